@@ -1,0 +1,63 @@
+"""The command line. Each command parses, calls and prints; heavy imports wait until it runs."""
+
+import os
+import sys
+
+import typer
+
+from qbench import __version__
+from qbench.cli import fit, listing, predict, report, run, score, sweep
+from qbench.notices import InputError, TrainingError, listening
+
+# Plain help text: Rich's would take longer to import than all the rest.
+app = typer.Typer(
+    help="Estimate class shares under prior shift, and benchmark the methods that do.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("sweep")(sweep.sweep)
+app.command("report")(report.report)
+app.command("list")(listing.listing)
+app.command("fit")(fit.fit)
+app.command("predict")(predict.predict)
+app.command("score")(score.score)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Print it and exit."
+    ),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0; 2 for bad usage or input; 1 when a cell, a training or a write failed."""
+    said: set[str] = set()
+
+    def say(level: str, message: str) -> None:
+        from qbench.cli.output import say_aside
+
+        if message not in said:
+            said.add(message)
+            say_aside(message, level)
+
+    try:
+        with listening(say):
+            app(arguments, prog_name="qbench")
+    except BrokenPipeError:  # as with `qbench report | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, TrainingError, OSError) as error:
+        say("error", str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)

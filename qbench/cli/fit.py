@@ -1,0 +1,52 @@
+"""qbench fit"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qbench.cli.options import LabelColumn, Preset, Settings, TextColumn, option
+from qbench.notices import InputError
+
+
+def fit(
+    file: Annotated[Path, typer.Argument(help="Labelled documents: a file or a folder.")],
+    model: Annotated[Path, option("Where to save the model.", "PATH")],
+    method: Annotated[str | None, option("Default: auto, or llp-rf-warm for bags.", "M")] = None,
+    encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    bag_column: Annotated[
+        str | None, option("Learn from bags: the column that names them.", "COLUMN")
+    ] = None,
+    shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
+    seed: Annotated[int, option("Default: 0.", "S")] = 0,
+    set: Settings = None,
+    preset: Preset = None,
+) -> None:
+    """Train on your own labelled documents, and save a model."""
+    from qbench.cli.output import check_writable, say_aside, show
+    from qbench.cli.progress import TrainingBar, bars, validation_measure
+    from qbench.experiment.spec import parsed_settings
+    from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
+    from qbench.inference.fitted import Recipe
+    from qbench.inference.model_file import check_replaceable, write_model
+
+    if (bag_column is None) != (shares is None):
+        raise InputError("--bag-column and --shares go together. Give both.")
+    check_writable(model, file, *filter(None, [shares]))
+    check_replaceable(model)
+    recipe = Recipe.of(
+        method or ("llp-rf-warm" if shares else "auto"), encoder, seed, preset, parsed_settings(set)
+    )
+    with bars() as shown:
+        bar = TrainingBar(shown, recipe.method.name, validation_measure(recipe.method.name))
+        if bag_column and shares:
+            fitted, expected_error = fit_bagged_file(
+                recipe, file, text_column, bag_column, shares, bar
+            )
+        else:
+            fitted, expected_error = fit_labelled_file(recipe, file, text_column, label_column, bar)
+    write_model(fitted, model)
+    say_aside(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
+    show(expected_error() + "\n")

@@ -1,0 +1,43 @@
+"""qbench list"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from qbench.cli.options import option
+
+Topic = Literal["methods", "datasets", "encoders", "protocols", "settings"]
+
+
+def listing(
+    topic: Annotated[Topic | None, typer.Argument(help="Default: all but the settings.")] = None,
+    plugin: Annotated[list[Path] | None, option("List this file's methods too.", "FILE")] = None,
+) -> None:
+    """Show the methods, data sets, encoders, protocols or settings."""
+    import textwrap
+
+    from qbench.cli.output import show, width
+    from qbench.data.catalogue import DATASETS
+    from qbench.experiment.spec import PROTOCOLS
+    from qbench.methods.plugins import PluginFile, load_plugins
+    from qbench.methods.registry import ENCODERS, METHODS, setting_defaults
+    from qbench.methods.settings import SETTINGS
+
+    load_plugins(tuple(map(PluginFile.read, plugin or ())))
+    topics = {
+        "methods": {n: m.summary + " (two classes)" * m.binary_only for n, m in METHODS.items()},
+        "datasets": {name: entry.summary for name, entry in DATASETS.items()},
+        "encoders": {n: f"{e.summary}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
+        "protocols": PROTOCOLS,
+        "settings": {
+            n: f"{s.described}. Default: {setting_defaults(n)}" for n, s in SETTINGS.items()
+        },
+    }
+    for name in [topic] if topic else list(topics)[:-1]:
+        show("" if topic else f"{name.capitalize()}\n")
+        longest = max(map(len, topics[name])) + 2
+        for key, text in topics[name].items():
+            indents = {"initial_indent": key.ljust(longest), "subsequent_indent": " " * longest}
+            show("".join(f"{line}\n" for line in textwrap.wrap(text, width(), **indents)))  # type: ignore[arg-type]
+        show("" if topic else "\n")

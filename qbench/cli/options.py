@@ -1,0 +1,108 @@
+"""The options that commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+DEFAULT_RESULTS = Path("results/local")
+
+
+def option(help: str, metavar: str | None = None, *flags: str) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
+
+
+Settings = Annotated[
+    list[str] | None,
+    option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
+]
+Preset = Annotated[
+    str | None, option("paper: the paper's literal settings. quick: a small, real run.", "NAME")
+]
+TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
+LabelColumn = Annotated[str | None, option("The column of labels, if it is not found.", "COLUMN")]
+
+
+@dataclass(frozen=True)
+class Grid:
+    flags: dict[str, Any]  # those that were given, as fields of Spec
+    config: Path | None
+    out: Path
+    device: str | None
+    jobs: int
+    cluster: str | None
+    dry_run: bool
+    force: bool
+
+
+def _grid(
+    method: Annotated[
+        list[str] | None, option("Repeat it or use commas; 'dqn-*' is a family.", "M")
+    ] = None,
+    dataset: Annotated[
+        list[str] | None,
+        option("A name, a folder with train.* and test.*, or a labelled file.", "D"),
+    ] = None,
+    encoder: Annotated[
+        list[str] | None, option("Default: lstm for text, mlp for numbers, cnn for images.", "E")
+    ] = None,
+    protocol: Annotated[
+        list[str] | None, option("paper (default), app, zipf, zipf-fixed, upp or npp.", "P")
+    ] = None,
+    sample_size: Annotated[
+        str | None, option("Documents in a test sample. Default: 1000, or what fits.", "N")
+    ] = None,
+    repeats: Annotated[
+        int | None, option("Samples at each shift level; for upp and npp, in all.", "N")
+    ] = None,
+    seed: Annotated[int | None, option("The first seed. Default: 0.", "S")] = None,
+    seeds: Annotated[int | None, option("Runs, seeded S, S+1, ... Default: 1.", "N")] = None,
+    train_size: Annotated[
+        str | None, option("A share with a decimal point (0.2), or rows (500).", "X")
+    ] = None,
+    bag_size: Annotated[
+        str | None, option("Documents in a training bag. Default: 16.", "N")
+    ] = None,
+    bags: Annotated[str | None, option("random (default), skewed or clustered.", "KIND")] = None,
+    folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
+    set: Settings = None,
+    preset: Preset = None,
+    config: Annotated[Path | None, option("A TOML suite. Flags override it.", "SUITE")] = None,
+    plugin: Annotated[
+        list[str] | None, option("A Python file that calls qbench.register.", "FILE")
+    ] = None,
+    intervals: Annotated[bool, option("Record 95% intervals.", None, "--intervals")] = False,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    out: Annotated[
+        Path, option("The results folder. Default: results/local.", "DIR")
+    ] = DEFAULT_RESULTS,
+    device: Annotated[
+        Literal["cpu", "gpu", "tpu"] | None, option("Default: the best there is.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Local processes.")] = 1,
+    cluster: Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS")] = None,
+    dry_run: Annotated[bool, option("Print the plan and stop.", None, "--dry-run")] = False,
+    force: Annotated[bool, option("Run finished cells again.", None, "--force")] = False,
+) -> Grid:
+    given = dict(locals())
+    own = {name: given.pop(name) for name in Grid.__annotations__ if name != "flags"}
+    return Grid({k: v for k, v in given.items() if v is not None and v is not False}, **own)
+
+
+def with_grid_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all the options of a grid; it receives them as its `grid` argument."""
+    shared = inspect.signature(_grid).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "grid"]
+
+    @wraps(command)
+    def called(**values: Any) -> None:
+        command(grid=_grid(**{name: values.pop(name) for name in shared}), **values)
+
+    called.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    called.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
+    return called

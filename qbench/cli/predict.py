@@ -1,0 +1,79 @@
+"""qbench predict"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from qbench.cli.options import TextColumn, option
+from qbench.notices import InputError
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Unlabelled documents. Each file is a group.")
+    ],
+    by: Annotated[
+        str | None,
+        option(
+            "Group by a column, or by its day, week, month, quarter or year: date:month.",
+            "COLUMN[:PERIOD]",
+        ),
+    ] = None,
+    format: Annotated[
+        Literal["table", "csv", "json", "lequa"], option("Default: table.")
+    ] = "table",
+    output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
+    plot: Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")] = None,
+    labels: Annotated[
+        Path | None, option("Write each document's label to this CSV file.", "FILE")
+    ] = None,
+    level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
+    text_column: TextColumn = None,
+    day_first: Annotated[
+        bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
+    ] = None,
+) -> None:
+    """Estimate the class shares of your own files."""
+    from qbench.cli.output import check_writable, save, say_aside, show, width
+    from qbench.data.shares import sample_files
+    from qbench.inference.fitted import read_fitted
+    from qbench.inference.groups import Grouping, document_labels, encode_files, estimate_groups
+    from qbench.inference.intervals import CAVEAT
+    from qbench.report.estimates import estimates_table, lequa_submission
+    from qbench.report.formats import spreadsheet_safe, terminal
+
+    if format == "lequa":
+        if by or len(files) > 1 or not files[0].is_dir():
+            raise InputError(
+                "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by."
+            )
+        files = sample_files(files[0])
+    if plot and plot.suffix.lower() != ".png":
+        raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
+    for path in (output, plot, labels):
+        check_writable(path, model, *files)
+    fitted, grouping = read_fitted(model), Grouping.parse(by, day_first) if by else None
+    encoded = encode_files(fitted, files, grouping, text_column)
+    if labels:
+        save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
+    estimates = estimate_groups(fitted, encoded, None if format == "lequa" else level)
+    notes = [f"{level:.0%} {CAVEAT}"] if estimates["lower"].notna().any() else []
+    if format == "table":
+        show(terminal([estimates_table(estimates, by or "file", notes)], width()), output)
+    elif format == "lequa":
+        show(lequa_submission(estimates), output)
+    else:
+        show(
+            spreadsheet_safe(estimates)
+            if format == "csv"
+            else estimates.to_json(orient="records", indent=1) + "\n",
+            output,
+        )
+        for note in notes:
+            say_aside(note)
+    if plot:
+        from qbench.report.plots import shares_plot
+
+        save(plot, shares_plot(estimates, by or "file", bool(grouping and grouping.period)))

@@ -1,0 +1,93 @@
+"""Progress: live bars on a terminal, and an occasional line in a log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from time import monotonic
+
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+from rich.table import Column
+
+from qbench.cli.output import aside, say_aside
+from qbench.experiment.cells import Cell, Job
+from qbench.experiment.events import Epoch, Failed, Finished, Notice
+from qbench.notices import tell
+from qbench.report.names import duration
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def bars() -> Iterator[Progress]:
+    name = TextColumn(
+        "{task.description}", markup=False, table_column=Column(max_width=30, no_wrap=True)
+    )
+    status = TextColumn("{task.fields[status]}", markup=False)
+    disable = not aside().is_terminal
+    with Progress(
+        name, BarColumn(12), status, console=aside(), transient=True, disable=disable
+    ) as shown:
+        yield shown
+
+
+class TrainingBar:
+    """Appears at a training's first epoch."""
+
+    def __init__(self, shown: Progress, name: str, measure: str) -> None:
+        self._shown, self._name, self._measure = shown, name, measure
+        self._task: TaskID | None = None
+        self._first, self._logged_at = (0.0, 0), monotonic()
+
+    def __call__(self, done: int, total: int, error: float) -> None:
+        status, now = f"epoch {done}/{total}, {self._measure} {error:.4f}", monotonic()
+        if self._task is None:  # timed from here, since the first epoch includes compiling
+            self._task, self._first = self._shown.add_task(self._name, status=""), (now, done)
+        elif done > self._first[1]:
+            status += f", {duration((now - self._first[0]) / (done - self._first[1]) * (total - done))} left"
+        self._shown.update(self._task, completed=done, total=total, status=status)
+        if self._shown.disable and now - self._logged_at > _SECONDS_BETWEEN_LINES:
+            self._logged_at = now
+            say_aside(f"{self._name}: {status}")
+
+    def close(self) -> None:
+        if self._task is not None:
+            self._shown.remove_task(self._task)
+
+
+def validation_measure(method: str) -> str:
+    return "val. MAE" if method.startswith(("dqn-", "dllp")) else "val. loss"
+
+
+class GridWatcher:
+    def __init__(self, shown: Progress, cells: int) -> None:
+        self._shown, self._total, self._done, self._left = shown, cells, 0, ""
+        self._task = shown.add_task("cells", total=cells, status=f"0/{cells}", visible=cells > 1)
+        self._trainings: dict[str, TrainingBar] = {}
+        self._context = copy_context()  # the runner's threads do not inherit the listener
+
+    def job_started(self, job: Job) -> None:
+        cell = job.cells[0]
+        name = f"{cell.method} on {cell.split.dataset.name}"
+        self._trainings[job.id] = TrainingBar(self._shown, name, validation_measure(cell.method))
+
+    def job_ended(self, job: Job, seconds_left: float | None) -> None:
+        self._trainings.pop(job.id).close()
+        self._left = f", about {duration(seconds_left)} left" if seconds_left else ""
+        self._shown.update(self._task, status=f"{self._done}/{self._total}{self._left}")
+
+    def cell_ended(self, cell: Cell, outcome: Finished | Failed) -> None:
+        self._done += 1
+        self._shown.advance(self._task)
+        ending = "failed"
+        if isinstance(outcome, Finished):
+            first = outcome.table.slice(0, 1).to_pylist()[0]
+            seconds = duration(first["fit_seconds"] + first["predict_seconds"])
+            ending = f"MAE {outcome.table['mae'].to_numpy().mean():.4f} in {seconds} on {first['device']}"
+        left = self._left if self._shown.disable and self._done < self._total else ""
+        say_aside(f"[{self._done}/{self._total}{left}] {cell.title}: {ending}")
+
+    def heard(self, event: Epoch | Notice) -> None:
+        if isinstance(event, Notice):
+            self._context.copy().run(tell, *event)
+        else:
+            self._trainings[event.job_id](*event[1:])

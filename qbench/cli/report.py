@@ -1,0 +1,67 @@
+"""qbench report"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from qbench.cli.options import DEFAULT_RESULTS, option
+from qbench.notices import InputError, unknown
+
+Format = Literal["table", "markdown", "latex", "csv", "json", "html"]
+_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".html": "html"}
+
+
+def report(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR]...")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, option("mae, rmae or kld. Default: all, with tests of mae.", "M")
+    ] = None,
+    format: Annotated[
+        Format | None, option("Default: by the suffix of --output, or table.")
+    ] = None,
+    output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
+    plots: Annotated[Path | None, option("Save the plots in this folder.", "DIR")] = None,
+    against: Annotated[Literal["paper"] | None, option("Show the DQN paper's figures too.")] = None,
+) -> None:
+    """Compare the methods in stored results."""
+    from qbench.cli.output import check_writable, save, show, width
+    from qbench.report.document import Report
+    from qbench.report.results import METRICS, Results
+    from qbench.store.files import read_results, result_files
+
+    folders = folders or [DEFAULT_RESULTS]
+    metrics = tuple(dict.fromkeys(",".join(metric or METRICS).lower().split(",")))
+    for name in set(metrics) - set(METRICS):
+        raise unknown("metric", name, METRICS)
+    for folder in folders:
+        if not folder.exists():
+            raise InputError(f"There is no folder {folder}. Make results with `qbench run`.")
+        for path, hidden in ((output, f"{folder}/_report"), (plots, f"{folder}/_plots")):
+            if path and _is_among_results(path, folder):
+                raise InputError(
+                    f"{path} would be read as a result. Write elsewhere, or under {hidden}."
+                )
+    files = [file for folder in folders for file in result_files(folder)]
+    check_writable(output, *files)
+    check_writable(plots, is_folder=True)
+    if not len(stored := read_results(files)):
+        raise InputError(
+            f"No results in {', '.join(map(str, folders))}. Make some with `qbench run`."
+        )
+    document = Report(Results.of(stored), metrics, against == "paper")
+    kind = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    show(document.rendered(kind, 80 if output else width()), output)
+    if plots:
+        for name, png in document.picture_files().items():
+            save(plots / name, png)
+
+
+def _is_among_results(path: Path, folder: Path) -> bool:
+    """Anything visible in a results folder would break `pandas.read_parquet` on it."""
+    path, folder = path.resolve(), folder.resolve()
+    if not path.is_relative_to(folder) or folder == Path.cwd():
+        return False
+    return not any(part[0] in "_." for part in path.relative_to(folder).parts)

@@ -1,0 +1,24 @@
+"""qbench run"""
+
+from qbench.cli.options import Grid, with_grid_options
+
+
+@with_grid_options
+def run(grid: Grid) -> None:
+    """Train methods and score them on shifted test samples."""
+    from qbench.cli.grid import carry_out
+    from qbench.cli.output import show, width
+    from qbench.experiment.spec import specs_of
+    from qbench.report.document import Report
+    from qbench.report.formats import terminal
+    from qbench.report.results import METRICS, Results
+    from qbench.report.shifts import shift_tables
+
+    def present(results: Results) -> None:
+        report = Report(results, METRICS)
+        tables = shift_tables(report.compared) + report.tables(
+            details=bool(grid.flags.get("intervals"))
+        )
+        show(terminal(tables, width()))
+
+    carry_out(specs_of(grid.flags, grid.config), grid, present)

@@ -1,0 +1,1 @@
+"""Data sets: the catalogue, its downloads, and readers of users' files."""

@@ -1,0 +1,128 @@
+"""The data sets known by name. Metadata only: `published.py` reads them."""
+
+from dataclasses import dataclass
+
+from qbench.data.downloads import Source
+
+
+@dataclass(frozen=True)
+class Entry:
+    summary: str
+    kind: str
+    reader: str  # a function of qbench.data.published
+    sources: tuple[Source, ...] = ()
+    rows: tuple[int, ...] = ()  # of the published training and test splits
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+_AGNEWS = f"{_GITHUB}/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
+_FEATURE_SELECTION = (
+    f"{_GITHUB}/jundongl/scikit-feature/48cffad4e88ff4b9d2f1c7baffb314d1b3303792/skfeature/data"
+)
+
+
+def _hub(name: str, repository: str, revision: str, *checksums: str | None) -> tuple[Source, ...]:
+    folder = f"https://huggingface.co/datasets/{repository}/resolve/{revision}/plain_text"
+    files = (f"{split}-00000-of-00001.parquet" for split in ("train", "test"))
+    return tuple(
+        Source(f"{folder}/{file}", f"{name}/{file}", checksum and f"sha256:{checksum}")
+        for file, checksum in zip(files, checksums, strict=True)
+    )
+
+
+def _numbers(summary: str, file: str, sha256: str, url: str = "") -> Entry:
+    source = Source(url or f"{_FEATURE_SELECTION}/{file}", f"llp/{file}", f"sha256:{sha256}")
+    return Entry(summary, "numbers", "matrix", (source,))
+
+
+DATASETS = {
+    "agnews": Entry(
+        "AG News titles, 4 topics",
+        "text",
+        "agnews",
+        (
+            Source(
+                f"{_AGNEWS}/train.csv", "agnews/train.csv", "md5:b1a00f826fdfbd249f79597b59e1dc12"
+            ),
+            Source(
+                f"{_AGNEWS}/test.csv", "agnews/test.csv", "md5:d52ea96a97a2d943681189a97654912d"
+            ),
+        ),
+        (120_000, 7_600),
+    ),
+    "imdb": Entry(
+        "Film reviews, 2 sentiments",
+        "text",
+        "polarity",
+        _hub(
+            "imdb",
+            "stanfordnlp/imdb",
+            "e6281661ce1c48d982bc483cf8a173c1bbeb5d31",
+            "db47d16b5c297cc0dd625e519c81319c24c9149e70e8496de5475f6fa928342c",
+            "b52e26e2f872d282ffac460bf9770b25ac6f102cda0e6ca7158df98c94e8b3da",
+        ),
+        (25_000, 25_000),
+    ),
+    "yelp": Entry(
+        "Yelp Polarity reviews, 2 sentiments",
+        "text",
+        "polarity",
+        _hub(
+            "yelp", "fancyzhx/yelp_polarity", "bbf1c97a1f0cf005e5aded43839fd814654a1557", None, None
+        ),
+        (560_000, 38_000),
+    ),
+    "20news": Entry(
+        "Usenet posts without headers, 20 groups", "text", "newsgroups", (), (11_314, 7_532)
+    ),
+    "digits": Entry("8×8 handwritten digits, 10 classes; no download", "images", "digits"),
+    "basehock": _numbers(
+        "Word counts, baseball or hockey: 1,993 × 4,862",
+        "BASEHOCK.mat",
+        "e0452e0f3c0fefdc5cb6352165e4ba4a25c3a2a7b5a5b4d44e103742d6317aa0",
+    ),
+    "pcmac": _numbers(
+        "Word counts, PC or Mac: 1,943 × 3,289",
+        "PCMAC.mat",
+        "9999dfccf97ab88f87127dd3457da436acb75cda9f0af4750e7cae5fe1a31b25",
+    ),
+    "arcene": _numbers(
+        "Mass spectra, 2 classes: 200 × 10,000",
+        "arcene.mat",
+        "779d678207b9a8c0ba8f2f5ecdb2216d9f98bf475ab040e806797efd36331bc5",
+    ),
+    "prostate": _numbers(
+        "Gene expression, 2 classes: 102 × 5,966",
+        "Prostate-GE.mat",
+        "050b598534dbc662f23e30f39b41354b61d02ab8567837bcf9b1091c1c636ab4",
+    ),
+    "leukemia": _numbers(
+        "Gene expression, 2 classes: 72 × 7,070",
+        "leukemia.mat",
+        "eb92382fb77c968864cb0a92a2c77acde7f88ba7fe5fd5a64b98184e3a05269d",
+    ),
+    "colon": _numbers(
+        "Gene expression, 2 classes: 62 × 2,000",
+        "colon.mat",
+        "ffcdeba03eb67cec403fa1dc9f827c22a6e2c57786bf3e01dfe1b4b3e25e0a2f",
+    ),
+    "heart": _numbers(
+        "Heart disease, 2 classes: 270 × 13",
+        "heart_scale",
+        "5defa0a4c4c5bdaf3f55ae3828310252e8565c13ee37ce279e0b86d82e7f4ce9",
+        f"{_GITHUB}/cjlin1/libsvm/6b907139084abf2da4d6d3cb10dc3b7eaffa2fbb/heart_scale",
+    ),
+    "dna": _numbers(
+        "Splice junctions, 3 classes: 2,000 × 180",
+        "dna.scale",
+        "f74937ccb8908628058ae1819d4d46c960ce64383f622c994d4f2e6e21026494",
+        f"{_GITHUB}/zpli0320/dataset/9d76c73bdf96dd61c1a47ebbcde19131fc1b574c/dna.scale",
+    ),
+    "vote": _numbers(
+        "Congressional votes, 2 parties: 435 × 16",
+        "vote.mat",
+        "d7460aba09d59ddcbaf4176214bea22833428762c9ded03cd1f1376076fdc754",
+        f"{_GITHUB}/liujiabin008/LLP_ELM/4d4eeb59284b8a08ba79eaf40d1d40f62045e32e/data/"
+        "vote%28%23435%2316%29.mat",
+    ),
+}

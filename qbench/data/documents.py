@@ -1,0 +1,97 @@
+"""What documents are: texts, rows of numbers (dense or sparse) or images; checked once, here."""
+
+import hashlib
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from qbench.notices import InputError
+
+# An object array of str, a float array (rows, features) or (rows, height, width[, channels]),
+# or a CSR matrix. All of them index by row and have `shape`.
+Documents: TypeAlias = Any
+
+_EMPTY = "There are no documents: a sample needs at least one row."
+
+
+def as_documents(values: Any) -> Documents:
+    """Check and convert lists, arrays, pandas objects and sparse matrices."""
+    if isinstance(values, str | bytes):
+        raise InputError("Expected many documents but got one string. Put it in a list.")
+    if sparse.issparse(values):
+        return _finite(sparse.csr_matrix(values, dtype=np.float64))
+    if isinstance(values, pd.DataFrame | pd.Series):
+        values = values.to_numpy()
+    elif not isinstance(values, np.ndarray):
+        values = list(values)
+        # A fixed-width string array would pad every text to the longest.
+        texts = any(isinstance(value, str) for value in values)
+        values = np.array(values, dtype=object) if texts else _rectangular(values)
+    if values.ndim == 0 or len(values) == 0:
+        raise InputError(_EMPTY)
+    one_column = values.size == len(values)
+    if one_column and values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values.flat):
+        return np.array([_text(value) for value in values.flat], dtype=object)
+    if values.ndim == 1:
+        raise InputError(
+            "Numbers need the shape (rows, features). For one feature, reshape(-1, 1)."
+        )
+    try:
+        numbers = np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
+        return _finite(np.asarray(numbers, dtype=np.float64))
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError("Give one column of text, or columns of numbers only.") from None
+
+
+def kind_of(documents: Documents) -> str:
+    if documents.dtype == object:
+        return "text"
+    return "numbers" if documents.ndim == 2 else "images"
+
+
+def flattened(documents: Documents) -> Documents:
+    return documents if documents.ndim == 2 else documents.reshape(len(documents), -1)
+
+
+def content_hash(*parts: Documents) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(repr(part.shape).encode())
+        if sparse.issparse(part):
+            digest.update(content_hash(part.data, part.indices, part.indptr).encode())
+        elif part.dtype == object:
+            for text in part:
+                digest.update(text.encode("utf-8", "surrogatepass") + b"\xff")
+        else:
+            digest.update(np.ascontiguousarray(part, dtype=np.float64).data)
+    return digest.hexdigest()[:20]
+
+
+def _rectangular(rows: list[Any]) -> np.ndarray:
+    try:
+        return np.array(rows)
+    except ValueError:
+        raise InputError("The rows differ in length. Give each the same features.") from None
+
+
+def _text(value: object) -> str:
+    return "" if pd.isna(value) else str(value)
+
+
+def _finite(numbers: Documents) -> Documents:
+    if 0 in numbers.shape:
+        raise InputError(_EMPTY)
+    values = numbers.data if sparse.issparse(numbers) else numbers
+    usable = np.abs(values) <= np.finfo(np.float32).max  # models compute in float32
+    if not usable.all():
+        first = np.argwhere(~usable)[0][0]
+        if sparse.issparse(numbers):
+            first = np.searchsorted(numbers.indptr, first, side="right") - 1
+        raise InputError(
+            f"Row {first} (counting from 0) has a NaN or infinite feature. Fill or drop it."
+        )
+    return numbers

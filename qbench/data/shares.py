@@ -1,0 +1,69 @@
+"""Tables of class shares: those of bags, and LeQua's prevalence files and sample folders."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qbench.data.cells import as_numbers, as_strings
+from qbench.data.folders import entries
+from qbench.data.labels import label_key
+from qbench.data.tables import column_key, table_chunks
+from qbench.notices import InputError, listed
+
+SUM_TOLERANCE = 1e-3
+
+
+def read_shares(path: Path, key: str) -> pd.DataFrame:
+    """One row for each value of the column `key` (or else of the first), one column a class."""
+    table = pd.concat(table_chunks(path, [key]))
+    own = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])
+    classes = table.drop(columns=own)
+    if classes.shape[1] < 2:
+        raise InputError(f"{path} needs a column {key!r} and one column of shares for each class.")
+    names = as_strings(table[own]).str.strip()
+    return pd.DataFrame(as_numbers(classes, str(path)), index=names, columns=classes.columns)
+
+
+def check_shares(shares: pd.DataFrame, what: str) -> None:
+    values = shares.to_numpy(dtype=float)
+    proper = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE + 1e-9)
+    if not proper.all():
+        row = int(proper.argmin())
+        raise InputError(
+            f"The shares of {what} {str(shares.index[row])!r} are {values[row].round(4).tolist()[:10]}. "
+            "They must lie between 0 and 1, and sum to 1."
+        )
+    keys = shares.index.map(label_key)
+    if keys.has_duplicates:
+        raise InputError(
+            f"There are two rows of shares for {what} {listed(keys[keys.duplicated()])}."
+        )
+
+
+def read_prevalences(path: Path) -> pd.DataFrame:
+    """A LeQua file: id,0,...,C-1, with ids from 0 and no gaps. Rows are put in the ids' order."""
+    shares = read_shares(path, "id")
+    if sorted(shares.columns) != sorted(map(str, range(shares.shape[1]))):
+        raise InputError(
+            f"{path} must have the header id,0,1,..., but has {listed(shares.columns)}."
+        )
+    check_shares(shares, f"{path.name}, sample")
+    shares.index = shares.index.map(label_key)
+    ids = [str(number) for number in range(len(shares))]
+    if missing := [number for number in ids if number not in shares.index]:
+        raise InputError(
+            f"{path} must number its samples from 0 without gaps, but lacks {listed(missing)}."
+        )
+    return shares.loc[ids, sorted(shares.columns, key=int)]
+
+
+def sample_files(folder: Path) -> list[Path]:
+    """A LeQua folder's 0.txt, 1.txt, ..., in order."""
+    count = sum(path.suffix == ".txt" and path.stem.isdecimal() for path in entries(folder))
+    files = [folder / f"{number}.txt" for number in range(max(1, count))]
+    if missing := [path.name for path in files if not path.is_file()]:
+        raise InputError(
+            f"{folder} must hold 0.txt, 1.txt, ... without gaps, but lacks {listed(missing)}."
+        )
+    return files

@@ -1,0 +1,166 @@
+"""Tables in CSV, TSV, JSON Lines, Parquet or xlsx, read in chunks of bounded size."""
+
+import json
+import unicodedata
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qbench.data.delimited import delimited_rows, open_text
+from qbench.notices import InputError, listed, note, warn
+
+TEXT_NAMES = (
+    *("text", "review", "body", "content", "document", "message"),
+    *("comment", "sentence", "title", "tweet"),
+)
+LABEL_NAMES = ("label", "class", "category", "target", "y", "sentiment", "topic")
+
+_ROWS_A_CHUNK = 32_768
+_CELLS_A_CHUNK = 1_000_000
+_ROWS_TO_FIND_THE_HEADER = 200
+_MOST_TITLE_ROWS = 20
+
+
+def column_key(name: object) -> str:
+    """What spellings of one header share."""
+    words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
+    return " ".join(words)
+
+
+def table_chunks(path: Path, expected: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
+    """Chunks indexed by data row, from 1. `expected` column names help to find the header."""
+    names = frozenset(map(column_key, (*TEXT_NAMES, *LABEL_NAMES, *expected)))
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
+    if suffix in (".parquet", ".pq"):
+        chunks = _parquet(path)
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        chunks = _json(path)
+    elif suffix in (".xlsx", ".xlsm"):
+        chunks = _under_header(path, _sheet_rows(path), names)
+    else:
+        chunks = _under_header(path, delimited_rows(path, names), names)
+    first = 1
+    try:
+        for chunk in chunks:
+            yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
+            first += len(chunk)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.") from None
+    except (
+        OSError,
+        EOFError,
+        KeyError,
+        pa.ArrowException,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+    if first == 1:
+        raise InputError(f"{path} has no rows of data.")
+
+
+def _parquet(path: Path) -> Iterator[pd.DataFrame]:
+    with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        for batch in file.iter_batches(_chunk_rows(len(file.schema_arrow))):
+            yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+
+
+def _json(path: Path) -> Iterator[pd.DataFrame]:
+    def parsed(text: str, first_line: int) -> Any:
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            line = first_line + text[: error.pos].rstrip().count("\n")
+            raise InputError(
+                f"{path}, line {line}: not valid JSON ({error.msg}). Write one object a line."
+            ) from None
+
+    with open_text(path) as file:
+        is_array = file.read(4096).lstrip().startswith("[")
+        file.seek(0)
+        lines = (parsed(line, number) for number, line in enumerate(file, 1) if line.strip())
+        records = iter(parsed(file.read(), 1)) if is_array else lines
+        while batch := list(islice(records, _ROWS_A_CHUNK)):
+            if not all(isinstance(record, dict) for record in batch):
+                raise InputError(f'{path} must hold JSON objects, such as {{"text": "..."}}.')
+            yield pd.DataFrame(batch, dtype=object)
+
+
+def _sheet_rows(path: Path) -> Iterator[list[str]]:
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        book = load_workbook(file, read_only=True, data_only=True)
+        for sheet in book:
+            sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
+        filled = [s for s in book if s.sheet_state == "visible" and any(map(any, s.values))]
+        if len(filled) > 1:
+            warn(
+                f"{path.name} has {len(filled)} sheets; only the first, {filled[0].title!r}, is read."
+            )
+        for row in filled[0].values if filled else ():
+            yield ["" if value is None else str(value) for value in row]
+
+
+def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) -> Iterator[Any]:
+    filled = (row for row in rows if any(map(str.strip, row)))
+    start = list(islice(filled, _ROWS_TO_FIND_THE_HEADER))
+    if not start:
+        return
+    at = _header_row(start, names)
+    if at:
+        note(f"{path.name}: the header is in row {at + 1}; what stands above it is skipped.")
+    header, width = start[at], len(start[at])
+    columns = [name.strip() or f"unnamed {number}" for number, name in enumerate(header, 1)]
+    if repeated := [key for key, count in Counter(map(column_key, columns)).items() if count > 1]:
+        raise InputError(
+            f"{path} has more than one column called {listed(repeated)}. The first row must name "
+            "each column once."
+        )
+
+    def fitted(number: int, row: list[str]) -> list[str]:
+        if any(map(str.strip, row[width:])):
+            raise InputError(
+                f"{path}, data row {number}: {len(row)} cells under a header of {width}. Put quotes "
+                "around cells that contain the separator."
+            )
+        return (row + [""] * width)[:width]
+
+    # Files joined end to end repeat their header.
+    data = enumerate((row for row in chain(start[at + 1 :], filled) if row != header), 1)
+    even = (row if len(row) == width else fitted(number, row) for number, row in data)
+    while batch := list(islice(even, _chunk_rows(width))):
+        yield pd.DataFrame(np.array(batch, dtype=object), columns=columns, dtype=object)
+
+
+def _header_row(rows: list[list[str]], names: frozenset[str]) -> int:
+    """The first row that fills the columns in use, unless a later one has a known column name."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    uses = Counter(column for columns in filled for column in columns)
+    in_use = {column for column, count in uses.items() if 2 * count > len(rows)}
+    # pandas leaves the header of its index, the first column, empty.
+    needed = in_use - {0} if len(in_use) > 1 else in_use
+    full = [i for i, columns in enumerate(filled[:_MOST_TITLE_ROWS]) if columns >= needed] or [0]
+    cells = Counter(column_key(cell) for row in rows for cell in row if len(cell) < 100)
+
+    def names_a_column(row: list[str]) -> bool:
+        return any(key in names and cells[key] == 1 for key in map(column_key, row))
+
+    if names & set(map(column_key, rows[full[0]])):
+        return full[0]
+    return next((i for i in full if names_a_column(rows[i])), full[0])
+
+
+def _chunk_rows(width: int) -> int:
+    return max(1, min(_ROWS_A_CHUNK, _CELLS_A_CHUNK // max(1, width)))

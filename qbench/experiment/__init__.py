@@ -1,0 +1,1 @@
+"""From a specification to cells, and from cells to stored results."""

@@ -1,0 +1,126 @@
+"""A cell is one method on one data set with one seed and fold; a job is cells that train once."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qbench.data.dataset import Dataset
+from qbench.methods.plugins import PluginFile
+from qbench.methods.settings import AGGREGATION_SETTINGS
+from qbench.notices import InputError
+from qbench.sampling.splits import fold_of_row, subset
+from qbench.store.files import cell_path
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which rows train and which test."""
+
+    dataset: Dataset = field(compare=False, repr=False)
+    seed: int
+    fold: int | None
+    folds: int | None
+    train_size: int | float | None
+    row_limit: int | None  # the quick preset's; a share is a share of this
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """(training rows, test rows) of `dataset.train`; no test rows if it has a test split."""
+        labels = self.dataset.train.labels
+        train, test = np.arange(len(labels)), None
+        if self.folds is not None:
+            held = fold_of_row(labels, self.folds, self.seed, "folds") == self.fold
+            train, test = np.flatnonzero(~held), np.flatnonzero(held)
+        available = min(len(train), self.row_limit or len(train))
+        wanted = self.train_size or available
+        if isinstance(wanted, float):
+            wanted = max(1, round(wanted * available))
+        if wanted > len(train):
+            raise InputError(
+                f"--train-size {wanted} is more than the {len(train):,} training rows. "
+                "Write 1.0 for all of them."
+            )
+        return train[subset(labels[train], wanted, self.seed)], test
+
+    def test_labels(self) -> np.ndarray:
+        fixed = self.dataset.test
+        return fixed.labels if fixed else self.dataset.train.labels[self.rows()[1]]
+
+    def identity(self) -> dict[str, Any]:
+        data = {"dataset": self.dataset.name, "content": self.dataset.fingerprint}
+        return vars(self) | data
+
+
+@dataclass(frozen=True)
+class Cell:
+    split: Split
+    method: str
+    version: str
+    encoder: str | None
+    settings: dict[str, Any]
+    bag_size: int | None
+    bags: str | None
+    protocol: str
+    sample_size: int
+    repeats: int | None
+    intervals: bool
+    preset: str | None
+    changed: tuple[str, ...]  # the settings that the user moved from their defaults
+    training: str  # the method's name, or the loss of a classifier that methods share
+
+    @cached_property
+    def id(self) -> str:
+        left_out = ("split", "changed", "training", "id")
+        return _hashed(
+            self.split.identity(), {k: v for k, v in vars(self).items() if k not in left_out}
+        )
+
+    @property
+    def job_id(self) -> str:
+        settings = {k: v for k, v in self.settings.items() if k not in AGGREGATION_SETTINGS}
+        own = (self.training, self.version, self.encoder, self.bag_size, self.bags)
+        return _hashed(self.split.identity(), settings, own)
+
+    @property
+    def params(self) -> str:
+        """The result column: the settings, and under "run" what the other columns leave unsaid."""
+        split = self.split
+        run = {"train_size": split.train_size, "row_limit": split.row_limit, "folds": split.folds}
+        own = {name: getattr(self, name) for name in ("repeats", "bags", "version", "changed")}
+        return json.dumps(self.settings | {"run": run | own}, sort_keys=True)
+
+    @property
+    def title(self) -> str:
+        split = self.split
+        details = {name: self.settings[name] for name in self.changed} | {
+            "bag size": self.bag_size,
+            "train size": split.train_size,
+            "fold": split.fold,
+            "seed": split.seed,
+        }
+        method = f"{self.method} ({self.encoder})" if self.encoder else self.method
+        said = ", ".join(f"{name} {value}" for name, value in details.items() if value is not None)
+        return f"{method} on {split.dataset.name}, {said}"
+
+    def path(self, folder: Path) -> Path:
+        return cell_path(folder, self.method, self.split.dataset.name, self.id)
+
+
+@dataclass(frozen=True)
+class Job:
+    cells: tuple[Cell, ...]
+    plugins: tuple[PluginFile, ...]
+    device: str | None
+    checkpoints: Path | None  # None: in the worker's own cache
+
+    @property
+    def id(self) -> str:
+        return self.cells[0].job_id
+
+
+def _hashed(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,186 @@
+"""Where jobs run: in this process, in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from qbench import __version__
+from qbench.data.dataset import Dataset
+from qbench.experiment.cells import Job
+from qbench.experiment.events import Event
+from qbench.notices import InputError, note
+
+Emit = Callable[[Event], None]
+
+_JOBS_QUEUED_ON_A_CLUSTER = 128
+
+
+class WorkerLost(Exception):
+    """The process that ran a job died. The job may be tried again."""
+
+
+class Executor:
+    """Runs each job in the calling thread. Subclasses run `slots` jobs at a time, elsewhere."""
+
+    slots = 1
+
+    def run(self, slot: int, job: Job, emit: Emit) -> None:
+        from qbench.experiment.work import run_job  # imports JAX
+
+        run_job(job, emit)
+
+    def close(self) -> None:
+        pass
+
+
+class Processes(Executor):
+    """One long-lived process a slot, each with a GPU of its own where there are several."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots, self._gpus = slots, _visible_gpus()
+        self._workers: dict[int, tuple[Any, Connection]] = {}
+
+    def run(self, slot: int, job: Job, emit: Emit) -> None:
+        if slot not in self._workers:
+            context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
+            near, far = context.Pipe()
+            process = context.Process(target=_serve, args=(far, self._environment(slot)))
+            process.start()
+            far.close()
+            self._workers[slot] = process, near
+        pipe = self._workers[slot][1]
+        event = self._exchange(slot, lambda: (pipe.send(job), pipe.recv())[1])
+        while event is not None:
+            emit(event)
+            event = self._exchange(slot, pipe.recv)
+
+    def close(self) -> None:
+        for slot in list(self._workers):
+            self._stop(slot)
+
+    def _exchange(self, slot: int, talk: Callable[[], Event | None]) -> Event | None:
+        try:
+            return talk()
+        except (EOFError, OSError):
+            self._stop(slot)
+            raise WorkerLost from None
+
+    def _stop(self, slot: int) -> None:
+        if worker := self._workers.pop(slot, None):
+            worker[0].kill()
+            worker[0].join()
+
+    def _environment(self, slot: int) -> dict[str, str]:
+        if not self._gpus:
+            return {}
+        sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if self.slots > len(self._gpus) else {}
+        return {"CUDA_VISIBLE_DEVICES": self._gpus[slot % len(self._gpus)], **sharing}
+
+
+def _visible_gpus() -> list[str]:
+    """Asked of the driver, because starting JAX here would take the first GPU's memory."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in chosen.split(",") if gpu]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return answer.stdout.split() if answer.returncode == 0 else []
+
+
+def _serve(pipe: Connection, environment: dict[str, str]) -> None:
+    os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            Executor().run(0, pipe.recv(), pipe.send)
+            pipe.send(None)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        wait([parent.sentinel])
+        os._exit(1)
+
+
+class Cluster(Executor):
+    """Dask distributed. Data and plugins travel to the workers, and results travel back."""
+
+    slots = _JOBS_QUEUED_ON_A_CLUSTER
+
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError(
+                "--cluster needs an extra. Install it with pip install '.[dask]' in the checkout."
+            ) from None
+        try:
+            self._client = Client(address, timeout=15, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address} ({error}).") from None
+        if not self._client.nthreads():
+            note("The cluster has no workers yet; cells wait for them.")
+        self._datasets: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def run(self, slot: int, job: Job, emit: Emit) -> None:
+        from distributed import KilledWorker
+
+        dataset = job.cells[0].split.dataset
+        bare = _with_dataset(replace(job, checkpoints=None), None)
+        try:
+            future = self._client.submit(
+                _run_remotely, bare, self._sent(dataset), __version__, pure=False
+            )
+            events = future.result()
+        except KilledWorker:
+            raise WorkerLost from None
+        for event in events:
+            emit(event)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _sent(self, dataset: Dataset) -> Any:
+        # A task, not `scatter`: the scheduler can then hand the data out again if a worker dies.
+        key = f"{dataset.name} {dataset.fingerprint}"
+        with self._lock, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            if key not in self._datasets:
+                self._datasets[key] = self._client.submit(
+                    pickle.loads, pickle.dumps(dataset), pure=False
+                )
+            return self._datasets[key]
+
+
+def _with_dataset(job: Job, dataset: Any) -> Job:
+    cells = (replace(cell, split=replace(cell.split, dataset=dataset)) for cell in job.cells)
+    return replace(job, cells=tuple(cells))
+
+
+def _run_remotely(job: Job, dataset: Dataset, client_version: str) -> list[Event]:
+    if client_version != __version__:
+        raise InputError(
+            f"A worker has qbench {__version__}, not {client_version}. Install the same."
+        )
+    events: list[Event] = []
+    Executor().run(0, _with_dataset(job, dataset), events.append)
+    return events
+
+
+def executor_for(jobs: int, cluster: str | None) -> Executor:
+    if cluster is not None:
+        return Cluster(cluster)
+    return Processes(jobs) if jobs > 1 else Executor()

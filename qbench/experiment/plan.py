@@ -1,0 +1,143 @@
+"""Expand grids into cells, and refuse or skip what cannot run, before any training."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+from qbench.data.dataset import Dataset
+from qbench.data.labels import check_class_sizes
+from qbench.data.loading import check_dataset_name, load_dataset
+from qbench.experiment.cells import Cell, Split
+from qbench.experiment.spec import Spec
+from qbench.features import pretrained
+from qbench.methods import registry
+from qbench.methods.plugins import PluginFile, load_plugins
+from qbench.notices import InputError, note
+from qbench.sampling import protocols
+
+DEFAULT_FOLDS = 5
+QUICK_ROWS = 10_000
+
+
+@dataclass
+class Plan:
+    cells: list[Cell] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # each reason once
+    plugins: tuple[PluginFile, ...] = ()
+
+
+def make_plan(specs: list[Spec]) -> Plan:
+    paths = dict.fromkeys(path for spec in specs for path in spec.plugin)
+    plan = Plan(plugins=tuple(PluginFile.read(Path(path)) for path in paths))
+    load_plugins(plan.plugins)
+    for spec in specs:  # names first, since reading data can mean a download
+        registry.methods_matching(spec.method)
+        registry.check_choices(spec.encoder, spec.preset)
+        for name in spec.dataset:
+            check_dataset_name(name)
+    load, accepted = cache(load_dataset), set()
+    for spec in specs:
+        for name in spec.dataset:
+            for cell in _cells(spec, load(name, spec.text_column, spec.label_column), plan.skipped):
+                plan.cells.append(cell)
+                accepted.update(cell.settings)
+    plan.skipped = list(dict.fromkeys(plan.skipped))
+    if not plan.cells:
+        raise InputError("\n".join(plan.skipped))
+    registry.check_setting_names((name for spec in specs for name in spec.set), accepted)
+    plan.cells = list({cell.id: cell for cell in plan.cells}.values())
+    return plan
+
+
+def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
+    if dataset.test is not None and spec.folds is not None:
+        note(f"{dataset.name} has a fixed test split, so --folds does not apply to it.")
+    variants, cells = _variants(spec, dataset, skipped), []
+    for train_size, protocol, sample_size in product(
+        spec.train_size, spec.protocol, spec.sample_size
+    ):
+        protocol = protocol or ("lequa" if dataset.given else "paper")
+        is_zipf = protocol == "zipf" or (protocol == "paper" and len(dataset.classes) > 2)
+        protocol = "zipf-fixed" if spec.preset == "paper" and is_zipf else protocol
+        try:
+            splits = _splits(spec, dataset, train_size, protocol)
+            size = _sample_size(splits, protocol, sample_size, spec.repeats)
+        except InputError as error:
+            skipped.append(f"{dataset.name}: {error}")
+            continue
+        common = {"protocol": protocol, "sample_size": size, "repeats": spec.repeats}
+        cells += [
+            Cell(split, **variant, **common, intervals=spec.intervals, preset=spec.preset)
+            for split, variant in product(splits, variants)
+        ]
+    return cells
+
+
+def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
+    """The fields of a cell that describe its method, for each method that fits the data."""
+    variants = []
+    for method, wanted in product(registry.methods_matching(spec.method), spec.encoder):
+        try:
+            method.check_classes(len(dataset.classes))
+            encoder = method.encoder_for(dataset.kind, wanted, spec.preset)
+            if encoder == "pretrained":
+                pretrained.require()
+        except InputError as error:
+            skipped.append(f"{dataset.name}: {error}")
+            continue
+        bag_sizes = spec.bag_size if method.from_bags else (None,)
+        for multiple, bag_size in product(spec.tuplet_multiple, bag_sizes):
+            swept = {"tuplet_size": multiple * len(dataset.classes)} if multiple else {}
+            settings = method.resolved(encoder, spec.preset, spec.set | swept)
+            if settings.get("pretrained") == "if-affordable" and not pretrained.installed():
+                settings["pretrained"] = "no"  # installing the extra changes the numbers
+            plain = method.resolved(encoder, spec.preset, {})
+            variants.append(
+                {
+                    "method": method.name,
+                    "version": method.version,
+                    "encoder": encoder,
+                    "settings": settings,
+                    "bag_size": bag_size,
+                    "bags": spec.bags if method.from_bags else None,
+                    "changed": tuple(name for name in settings if settings[name] != plain[name]),
+                    "training": method.arguments.get("loss", method.name),
+                }
+            )
+    return variants
+
+
+def _splits(
+    spec: Spec, dataset: Dataset, train_size: int | float | None, protocol: str
+) -> list[Split]:
+    folds = None if dataset.test or protocol == "lequa" else spec.folds or DEFAULT_FOLDS
+    labels = dataset.train.labels
+    if folds and folds > len(labels):
+        raise InputError(f"{len(labels)} rows cannot be cut into {folds} folds.")
+    limit = QUICK_ROWS if spec.preset == "quick" and len(labels) > QUICK_ROWS else None
+    first = [
+        Split(dataset, spec.seed, f, folds, train_size, limit)
+        for f in (range(folds) if folds else [None])
+    ]
+    for split in first:  # class counts do not depend on the seed
+        check_class_sizes(labels[split.rows()[0]], dataset.classes)
+    return [replace(split, seed=spec.seed + i) for i in range(spec.seeds) for split in first]
+
+
+def _sample_size(
+    splits: list[Split], protocol: str, wanted: int | None, repeats: int | None
+) -> int:
+    """One size for all folds, so that they can be averaged."""
+    dataset = splits[0].dataset
+    if protocol == "lequa":
+        if dataset.given is None or wanted not in (None, dataset.given.size):
+            raise InputError("Protocol lequa needs a LeQua folder, and keeps its samples' size.")
+        return dataset.given.size
+    pools = [split.test_labels() for split in splits[: splits[0].folds or 1]]
+    largest = min(protocols.largest_size(protocol, pool, dataset.classes) for pool in pools)
+    size = protocols.checked_size(wanted, largest, protocol)
+    protocols.sample_count(protocol, len(dataset.classes), repeats)
+    if wanted is None and size < protocols.DEFAULT_SAMPLE_SIZE:
+        note(f"{dataset.name}: samples hold {size} documents, the most that its test set can fill.")
+    return size

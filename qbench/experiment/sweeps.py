@@ -1,0 +1,74 @@
+"""The sweeps: each is a grid with one axis of many values."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from qbench.experiment.spec import Spec, parsed_settings, specs_of
+from qbench.notices import InputError, unknown
+
+LLP_SETS = "basehock,pcmac,arcene,prostate,leukemia,colon,heart,dna,vote"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    axis: str  # the result column, and the field of Spec that --values fills
+    grid: dict[str, Any]
+    quick: dict[str, Any] = field(default_factory=dict)
+
+
+SWEEPS = {
+    "tuplet-size": Sweep(
+        "tuplet_size",
+        {
+            "method": "dqn-r-nn,dqn-z-nn",
+            "dataset": "imdb,agnews",
+            "tuplet_multiple": [2**k for k in range(8)],
+        },
+    ),
+    "train-size": Sweep(
+        "train_size",
+        {
+            "method": "acc,pacc,ha,readme,dqn-z-nn",
+            "dataset": "imdb,agnews",
+            "train_size": [k / 10 for k in range(1, 11)],
+        },
+        {"train_size": [0.1, 0.25, 0.5, 1.0]},
+    ),
+    "sample-size": Sweep(
+        "sample_size",
+        {
+            "method": "cc,pacc,emq-bcts,readme,dqn-z-nn",
+            "dataset": "imdb,agnews",
+            "sample_size": [10, 25, 50, 100, 250, 500, 1000, 2500],
+        },
+    ),
+    "bag-size": Sweep(
+        "bag_size",
+        {
+            "method": "llp-rf,llp-rf-warm,meanmap,invcal,psvm,dllp,forest",
+            "dataset": LLP_SETS,
+            "bag_size": [2, 4, 8, 16, 32, 64],
+        },
+        {"dataset": "basehock,heart,dna", "folds": 2},
+    ),
+}
+
+
+def sweep_specs(
+    name: str, values: str | None, flags: dict[str, Any], suite: Path | None
+) -> list[Spec]:
+    if name not in SWEEPS:
+        raise unknown("sweep", name, SWEEPS)
+    sweep = SWEEPS[name]
+    grid = sweep.grid | (sweep.quick if flags.get("preset") == "quick" else {})
+    if sweep.axis in parsed_settings(flags.get("set")):
+        raise InputError(f"This sweep varies {sweep.axis}. Give its sizes with --values.")
+    if values is None:
+        return specs_of(flags, suite, grid)
+    if sweep.axis != "tuplet_size":
+        return specs_of(flags | {sweep.axis: values}, suite, grid)
+    # Explicit tuplet sizes count documents, where the default ones are multiples of the classes.
+    plain, chosen = grid | {"tuplet_multiple": []}, parsed_settings(flags.get("set"))
+    sized = [flags | {"set": chosen | {"tuplet_size": size}} for size in values.split(",")]
+    return [spec for own in sized for spec in specs_of(own, suite, plain)]

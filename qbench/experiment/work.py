@@ -1,0 +1,139 @@
+"""Carry out one job: fit, encode the pool once, estimate every sample and score it."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from qbench import metrics
+from qbench.disk import cache_folder
+from qbench.experiment.cells import Cell, Job, Split
+from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
+from qbench.features.corpus import cached_tokens
+from qbench.inference.intervals import ErrorModel
+from qbench.methods.fitting import Bagging, fit_labelled
+from qbench.methods.plugins import load_plugins
+from qbench.methods.registry import method_named
+from qbench.methods.task import Model, Shared, Task
+from qbench.notices import InputError, TrainingError, listening, note
+from qbench.runtime import device_name, using_device
+from qbench.sampling import protocols
+from qbench.store.files import cell_table
+
+
+def run_job(job: Job, emit: Callable[[Event], None]) -> None:
+    """Emit one Finished or Failed for each cell."""
+    split = job.cells[0].split
+    checkpoint = (job.checkpoints or cache_folder("checkpoints")) / f"{job.id}.npz"
+    work = _Work(split, checkpoint, lambda *progress: emit(Epoch(job.id, *progress)))
+    with (
+        listening(lambda level, message: emit(Notice(level, f"{split.dataset.name}: {message}"))),
+        cached_tokens(),
+        threadpool_limits(1, "blas"),  # sums must not depend on how many threads a worker has
+    ):
+        for cell in job.cells:
+            try:
+                with using_device(job.device):
+                    if cell is job.cells[0]:
+                        load_plugins(job.plugins)
+                    outcome: Event = Finished(cell.id, work.result(cell))
+            except (InputError, TrainingError) as error:
+                outcome = Failed(cell.id, str(error), isinstance(error, InputError))
+            except Exception as error:  # one cell's failure must not end the grid
+                outcome = Failed(cell.id, f"{type(error).__name__}: {error}", False)
+            emit(outcome)
+    checkpoint.unlink(missing_ok=True)
+
+
+class _Work:
+    def __init__(self, split: Split, checkpoint: Path, on_epoch: Any) -> None:
+        train_rows, test_rows = split.rows()
+        labelled = split.dataset.train
+        self.train = labelled.take(train_rows)
+        self.test = split.dataset.test if test_rows is None else labelled.take(test_rows)
+        self.checkpoint, self.on_epoch, self.shared = checkpoint, on_epoch, Shared()
+
+    def result(self, cell: Cell) -> pa.Table:
+        split, dataset, shared, size = cell.split, cell.split.dataset, self.shared, cell.sample_size
+        model, fit_seconds = shared.timed(
+            lambda: shared.once((cell.method, cell.settings), lambda: self._fit(cell))
+        )
+        pool, labels, true, shift, chunks = self._test_samples(cell)
+        encoding = (id(model.encoder_identity()), id(pool))
+        rows, encode_seconds = shared.timed(
+            lambda: shared.once(encoding, lambda: model.encode(pool))
+        )
+        started = perf_counter()
+        estimated = np.concatenate([model.aggregate(rows, chunk) for chunk in chunks])
+        predict_seconds = encode_seconds + perf_counter() - started
+        if not np.isfinite(estimated).all():
+            raise TrainingError("The model's estimates are not finite: training diverged.")
+        predicted = None if labels is None else model.label(rows)
+        by_sample = {
+            "shift": shift,
+            "true": true,
+            "estimated": estimated,
+            "mae": metrics.mae(true, estimated),
+            "rmae": metrics.rmae(true, estimated, size),
+            "kld": metrics.kld(true, estimated, size),
+        }
+        if cell.intervals and (errors := ErrorModel.of(model, split.seed)):
+            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size)
+        named = ("method", "encoder", "params", "preset", "protocol", "sample_size", "bag_size")
+        constants = {name: getattr(cell, name) for name in named} | {
+            "cell_id": cell.id,
+            "dataset": dataset.name,
+            "dataset_fingerprint": dataset.fingerprint,
+            "data_note": dataset.note,
+            "classes": dataset.classes,
+            "train_size": len(self.train.labels),
+            "seed": split.seed,
+            "fold": split.fold,
+            "accuracy": None if predicted is None else (predicted == labels).mean(),
+            "tuplet_size": cell.settings.get("tuplet_size"),
+            "fit_seconds": fit_seconds,
+            "predict_seconds": predict_seconds,
+            "device": device_name(),
+        }
+        return cell_table(constants, by_sample)
+
+    def _test_samples(
+        self, cell: Cell
+    ) -> tuple[Any, Any, np.ndarray, np.ndarray, Iterable[np.ndarray]]:
+        """(pool, its labels, each sample's shares, its shift, chunks of the samples' indices)."""
+        dataset, size = cell.split.dataset, cell.sample_size
+        if cell.protocol == "lequa" and (given := dataset.given):
+            indices = np.arange(len(given.documents)).reshape(-1, size)
+            return given.documents, None, given.shares, np.full(len(indices), np.nan), [indices]
+        assert self.test is not None
+        samples = protocols.draw(
+            cell.protocol,
+            self.test.labels,
+            len(dataset.classes),
+            cell.split.seed,
+            size,
+            cell.repeats,
+        )
+        return *self.test, samples.counts / size, samples.shift, samples.indices()
+
+    def _fit(self, cell: Cell) -> Model:
+        task = Task(
+            documents=self.train.documents,
+            labels=self.train.labels,
+            n_classes=len(cell.split.dataset.classes),
+            encoder=cell.encoder,
+            settings=cell.settings,
+            seed=cell.split.seed,
+            shared=self.shared,
+            on_epoch=self.on_epoch,
+            checkpoint=self.checkpoint,
+        )
+        bagging = Bagging(cell.bag_size, cell.bags) if cell.bag_size and cell.bags else None
+        model = fit_labelled(method_named(cell.method), task, bagging)
+        if model.account():
+            note(model.account())
+        return model

@@ -1,0 +1,1 @@
+"""Documents to arrays: tokens, TF-IDF, sentence embeddings and scaled numbers."""

@@ -1,0 +1,134 @@
+"""Texts as numbered words. Tokenising a large corpus is cached on disk during experiments."""
+
+import re
+import unicodedata
+import zipfile
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import regex
+
+from qbench.data.documents import content_hash
+from qbench.disk import cache_folder, replacing
+from qbench.notices import InputError, warn
+
+_VERSION = 1  # part of the cache key: raise it when `words_of` changes
+_CACHED_FROM_CHARACTERS = 1_000_000
+_CACHED_CORPORA = 40
+_caching: ContextVar[bool] = ContextVar("caching", default=False)
+
+_LINE_BREAK_TAG = re.compile(r"<br\s*/?>")
+_ASCII_WORD = re.compile(r"[a-z0-9_]+(?:'[a-z0-9_]+)*")
+# Scripts written without spaces give one token a character, as emoji do.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
+_WORD = regex.compile(
+    rf"{_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+(?:'[\w--{_UNSPACED}]+)*", regex.VERSION1
+)
+
+
+def words_of(text: str) -> list[str]:
+    """Case-folded words, in any script."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    text = _LINE_BREAK_TAG.sub(" ", text.casefold())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Document i is `words[j] for j in ids[starts[i]:starts[i + 1]]`."""
+
+    words: list[str]
+    ids: np.ndarray
+    starts: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def numbering(self, vocabulary: Sequence[str]) -> np.ndarray:
+        """The place in `vocabulary` of each of this corpus's words, or -1."""
+        place = {word: number for number, word in enumerate(vocabulary)}
+        return np.array([place.get(word, -1) for word in self.words], dtype=np.int32)
+
+    def chunks(self, rows: int = 10_000) -> Iterator["Corpus"]:
+        for first in range(0, len(self.starts) - 1, rows):
+            starts = self.starts[first : first + rows + 1]
+            yield Corpus(self.words, self.ids[starts[0] : starts[-1]], starts - starts[0])
+
+    def row_of_token(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), self.lengths)
+
+    def commonest(self, limit: int, rows: np.ndarray | None = None) -> list[str]:
+        """The most frequent words of `rows`, leaving out those seen once if any others exist."""
+        ids = self.ids
+        if rows is not None:
+            ids = ids[np.repeat(np.isin(np.arange(len(self.lengths)), rows), self.lengths)]
+        if not len(ids):
+            raise InputError("Every training text is empty. Check which column holds the text.")
+        counts = np.bincount(ids)
+        order = np.argsort(-counts, kind="stable")[:limit]
+        return [self.words[i] for i in order if counts[i] >= min(2, counts.max())]
+
+
+def report_unreadable(known_words: np.ndarray) -> None:
+    """Count the texts without a known word; refuse if that is all of them."""
+    blank = int((known_words == 0).sum())
+    if blank == len(known_words):
+        raise InputError(
+            f"All {blank:,} texts are empty or have no word known from training. "
+            "Check the text column and its language."
+        )
+    if blank:
+        warn(f"{blank:,} of {len(known_words):,} texts are empty or have no known word.")
+
+
+@contextmanager
+def cached_tokens() -> Iterator[None]:
+    """Keep tokenised corpora on disk. Off by default: users' texts are mostly read once."""
+    token = _caching.set(True)
+    try:
+        yield
+    finally:
+        _caching.reset(token)
+
+
+def tokenise(texts: np.ndarray) -> Corpus:
+    if not _caching.get() or sum(map(len, texts)) < _CACHED_FROM_CHARACTERS:
+        return _tokenise(texts)
+    path = cache_folder("tokens") / f"{_VERSION}-{content_hash(texts)}.npz"
+    with (
+        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+        np.load(path) as kept,
+    ):
+        path.touch()
+        return Corpus(kept["words"].tobytes().decode().split("\n"), kept["ids"], kept["starts"])
+    corpus = _tokenise(texts)
+    with suppress(OSError):  # a full or read-only cache only costs time
+        _keep(corpus, path)
+    return corpus
+
+
+def _tokenise(texts: np.ndarray) -> Corpus:
+    number: defaultdict[str, int] = defaultdict(count().__next__)
+    ids, starts = array("i"), array("q", [0])
+    for text in texts:
+        ids.extend(map(number.__getitem__, words_of(text)))
+        starts.append(len(ids))
+    return Corpus(list(number), np.asarray(ids, dtype=np.int32), np.asarray(starts))
+
+
+def _keep(corpus: Corpus, path: Path) -> None:
+    words = np.frombuffer("\n".join(corpus.words).encode(), dtype=np.uint8)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, words=words, ids=corpus.ids, starts=corpus.starts)
+    newest_first = sorted(path.parent.glob("*.npz"), key=lambda kept: -kept.stat().st_mtime)
+    for stale in newest_first[_CACHED_CORPORA:]:
+        stale.unlink(missing_ok=True)

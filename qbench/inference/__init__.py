@@ -1,0 +1,1 @@
+"""Fitted quantifiers as users hold them: model files, intervals and groups."""

@@ -1,0 +1,160 @@
+"""Shares for each group of a user's files, read and encoded a chunk at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qbench.data.cells import MISSING_GROUP, PERIODS, periods_of
+from qbench.data.columns import Columns
+from qbench.data.labels import in_order, label_key
+from qbench.data.loading import unlabelled_chunks
+from qbench.inference.fitted import UNLIKE, Fitted
+from qbench.inference.intervals import ErrorModel, simulated_size
+from qbench.notices import InputError, listed, warn
+
+MAX_GROUPS = 10_000
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    period: str | None = None
+    day_first: bool | None = None
+
+    @classmethod
+    def parse(cls, by: str, day_first: bool | None) -> "Grouping":
+        column, _, period = by.rpartition(":")
+        return (
+            cls(column, period.lower(), day_first)
+            if column and period.lower() in PERIODS
+            else cls(by)
+        )
+
+
+@dataclass
+class Encoded:
+    """One entry a document, over all files."""
+
+    rows: Any
+    binned: np.ndarray
+    group: np.ndarray
+    names: list[str]  # of the groups
+    files: list[tuple[str, int]]  # each file's name and number of documents
+
+
+def encode_files(
+    fitted: Fitted, paths: list[Path], grouping: Grouping | None, text: str | None
+) -> Encoded:
+    """Without a grouping, each file is a group."""
+    columns = fitted.columns if text is None else Columns(text, [])
+    rows, binned, codes, sizes = [], [], [], []
+    code_of: dict[str, int] = {}
+    for path in paths:
+        first = len(codes)
+        name = path.name if len({p.name for p in paths}) == len(paths) else str(path)
+        chunks = unlabelled_chunks(
+            path, columns, fitted.document_shape, grouping and grouping.column, text is not None
+        )
+        for documents, values in _with_readable_ends(chunks):
+            rows.append(fitted.encode(documents))
+            binned.append(fitted.profile.binned(documents, rows[-1]))
+            cells = [name] * documents.shape[0] if values is None else values
+            codes.append(
+                np.array([code_of.setdefault(cell, len(code_of)) for cell in cells], np.int32)
+            )
+            if grouping and not grouping.period:
+                _check_group_count(len(code_of), grouping.column)
+        sizes.append((name, sum(map(len, codes[first:]))))
+    names, group_of_code = _group_names(list(code_of), grouping)
+    group = group_of_code[np.concatenate(codes)]
+    return Encoded(_joined(rows), np.concatenate(binned), group, names, sizes)
+
+
+def estimate_groups(fitted: Fitted, encoded: Encoded, level: float | None) -> pd.DataFrame:
+    """The columns group, class, prevalence, lower, upper, n; no bounds if `level` is None."""
+    sizes = np.bincount(encoded.group)
+    members = np.split(np.argsort(encoded.group, kind="stable"), np.cumsum(sizes)[:-1])
+    shares = np.stack([fitted.shares(encoded.rows, own) for own in members])
+    is_unlike = [fitted.profile.is_unlike(encoded.binned[own]) for own in members]
+    if any(is_unlike):
+        warn(f"Group {listed(np.array(encoded.names)[is_unlike])} {UNLIKE}.")
+    lower, upper = np.full((2, *shares.shape), np.nan)
+    if level is not None and (errors := ErrorModel.of(fitted.model, fitted.seed)):
+        rounded = np.array([simulated_size(size) for size in sizes])
+        for size in np.unique(rounded):
+            alike = rounded == size
+            lower[alike], upper[alike] = errors.intervals(shares[alike], int(size), level)
+    n_classes = len(fitted.classes)
+    return pd.DataFrame(
+        {
+            "group": np.repeat(encoded.names, n_classes),
+            "class": np.tile([str(name) for name in fitted.classes], len(sizes)),
+            "prevalence": shares.ravel(),
+            "lower": lower.ravel(),
+            "upper": upper.ravel(),
+            "n": np.repeat(sizes, n_classes),
+        }
+    )
+
+
+def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
+    """Rows are numbered from 1 in each file, not counting its header and empty rows."""
+    names, sizes = zip(*encoded.files, strict=True)
+    return pd.DataFrame(
+        {
+            "file": np.repeat(np.array(names, dtype=object), sizes),
+            "row": np.concatenate([np.arange(1, size + 1) for size in sizes]),
+            "label": fitted.labels(encoded.rows),
+        }
+    )
+
+
+def _with_readable_ends(chunks: Iterator[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """Join a short last chunk to the one before, or a few blank rows would be refused as a whole."""
+    waiting = next(chunks)
+    for documents, values in chunks:
+        if documents.dtype == object and len(documents) < len(waiting[0]):
+            joined = None if values is None else pd.concat([waiting[1], values])
+            waiting = np.concatenate([waiting[0], documents]), joined
+        else:
+            yield waiting
+            waiting = documents, values
+    yield waiting
+
+
+def _group_names(cells: list[str], grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
+    """The groups in order, and the group of each distinct cell."""
+    if grouping is None:
+        return cells, np.arange(len(cells))
+    if grouping.period:
+        cells = periods_of(cells, grouping.period, grouping.day_first)
+    keys = [label_key(cell) or MISSING_GROUP for cell in cells]
+    spelling = {
+        key: cell.strip() or key for key, cell in reversed(list(zip(keys, cells, strict=True)))
+    }
+    _check_group_count(len(spelling), grouping.column)
+    ordered = in_order([key for key in spelling if key != MISSING_GROUP])
+    ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
+    return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
+
+
+def _check_group_count(count: int, column: str) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"Column {column!r} makes more than {MAX_GROUPS:,} groups. Group by another column, or "
+            f"by a period, as in --by {column}:month."
+        )
+
+
+def _joined(chunks: list[np.ndarray]) -> np.ndarray:
+    """Concatenate, freeing each chunk as it is copied, so that the rows are never held twice."""
+    whole, end = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype), 0
+    while chunks:
+        chunk = chunks.pop(0)
+        whole[end : end + len(chunk)] = chunk
+        end += len(chunk)
+    return whole

@@ -1,0 +1,104 @@
+"""Intervals for a sample's own shares, from a bootstrap of the held-out rows.
+
+Each replicate resamples the validation rows and calibrates again, then estimates resampled
+samples whose shares are known. An interval is read off the replicates whose estimate was nearest
+to the one in hand, so it also corrects a method's bias, and is wide when estimates say nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from qbench import metrics
+from qbench.methods.task import HeldOut, Model
+from qbench.notices import InputError, muted, note
+from qbench.sampling.draws import generator, largest_remainder, with_replacement
+
+CAVEAT = (
+    "intervals cover the noise of the sample and of the labelled data. They do not cover drift "
+    "within a class, which does not shrink as samples grow."
+)
+# Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.
+LARGEST_SIMULATED = 10_000
+_REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
+_NEIGHBOURS, _WINDOW_STRIDE = 400, 20
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    held: HeldOut
+    replicates: list[tuple[Model, np.ndarray]]  # a model, and the rows its samples are drawn from
+    seed: int
+
+    @classmethod
+    def of(cls, model: Model, seed: int) -> "ErrorModel | None":
+        held = model.held_out()
+        if held is None:
+            note("This method has no labelled held-out rows, so it gives no intervals.")
+            return None
+        rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
+        replicates = []
+        for _ in range(_REPLICATES):
+            resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
+            again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
+            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
+            replicates.append((again, everything) if again else (model, resampled))
+        return cls(held, replicates, seed)
+
+    def expected_mae(self, size: int) -> float:
+        """On samples whose shares are uniform on the simplex."""
+        return float(metrics.mae(*self._simulated(size, with_extremes=False)).mean())
+
+    def intervals(
+        self, estimated: np.ndarray, size: int, level: float = 0.95
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(lower, upper) for estimates (samples, classes) of samples of `size` documents."""
+        if not 0.5 <= level <= 0.99:
+            raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
+        true, simulated = self._simulated(min(size, LARGEST_SIMULATED), with_extremes=True)
+        columns = zip(true.T, simulated.T, estimated.T, strict=True)
+        lower, upper = np.stack([_bounds(*own, level) for own in columns], axis=-1)
+        # No error among k held-out rows still allows an error rate of about 3 / k.
+        sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)
+        lower = np.minimum(lower, estimated * (1 - unseen / sizes))
+        upper = np.maximum(upper, estimated + (1 - estimated) * unseen / (sizes.sum() - sizes))
+        return lower.clip(0, 1), upper.clip(0, 1)
+
+    def _simulated(self, size: int, with_extremes: bool) -> tuple[np.ndarray, np.ndarray]:
+        rng, (rows, labels) = generator(self.seed, "simulated samples"), self.held
+        n_classes, true, estimated = labels.max() + 1, [], []
+        for number, (model, pool) in enumerate(self.replicates):
+            # Among many classes, uniform shares are all small; a sparser draw reaches large ones.
+            concentration = 2 / n_classes if with_extremes and number % 2 else 1
+            shares = rng.dirichlet(np.full(n_classes, concentration), _SAMPLES_A_REPLICATE)
+            counts = largest_remainder(shares, size)
+            with muted():
+                estimated.append(
+                    model.aggregate(rows, pool[with_replacement(labels[pool], counts, rng)])
+                )
+            true.append(counts / size)
+        return np.concatenate(true), np.concatenate(estimated)
+
+
+def simulated_size(size: int) -> int:
+    """Round down by at most a fifth, so that groups of similar size share one simulation."""
+    return (
+        LARGEST_SIMULATED
+        if size >= LARGEST_SIMULATED
+        else min(size, round(1.25 ** int(np.log(size) / np.log(1.25))))
+    )
+
+
+def _bounds(
+    true: np.ndarray, simulated: np.ndarray, estimated: np.ndarray, level: float
+) -> np.ndarray:
+    """For one class: a line through the nearest (estimate, truth) pairs, plus residual quantiles."""
+    order = np.argsort(simulated, kind="stable")
+    x, y = (sliding_window_view(v[order], _NEIGHBOURS)[::_WINDOW_STRIDE] for v in (simulated, true))
+    x_mean, y_mean = x.mean(axis=1), y.mean(axis=1)
+    dx, dy = x - x_mean[:, None], y - y_mean[:, None]
+    slope = ((dx * dy).mean(axis=1) / (np.square(dx).mean(axis=1) + 1e-8)).clip(0)
+    spread = np.quantile(dy - slope[:, None] * dx, [(1 - level) / 2, (1 + level) / 2], axis=1)
+    near = np.searchsorted(x_mean, estimated).clip(max=len(x) - 1)
+    return y_mean[near] + slope[near] * (estimated - x_mean[near]) + spread[:, near]

@@ -1,0 +1,98 @@
+"""The Python interface to any method: fit, predict, save and load."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qbench.data.documents import as_documents
+from qbench.inference.bag_shares import numbered_bags
+from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
+from qbench.inference.intervals import ErrorModel
+from qbench.inference.model_file import write_model
+from qbench.methods import registry
+from qbench.notices import InputError, warn
+
+
+class Quantifier:
+    """Estimates class shares. Make one with `qbench.quantifier` or `qbench.load`."""
+
+    def __init__(self, recipe: Recipe, state: Fitted | None = None) -> None:
+        self._recipe, self._state = recipe, state
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise InputError("The quantifier is not fitted yet. Call fit or fit_bags first.")
+        return self._state
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, in the order of the shares."""
+        if self._state is None:
+            raise AttributeError("classes_ exists after fit or fit_bags.")
+        return np.asarray(self._state.classes)
+
+    def fit(self, X: Any, y: Any) -> "Quantifier":
+        """Learn from labelled documents. A label-proportion method gets random bags of 16."""
+        self._state = self._recipe.fit(as_documents(X), y)
+        return self
+
+    def fit_bags(self, X: Any, bag_ids: Any, shares: Any) -> "Quantifier":
+        """Learn from bags whose class shares are known.
+
+        `shares` maps each bag to its shares (a sequence, or a mapping from class to share), or is
+        a DataFrame indexed by bag, or an array whose row i belongs to bag i.
+        """
+        self._state = self._recipe.fit_bags(as_documents(X), *numbered_bags(bag_ids, shares))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class shares of the documents, taken as one sample: (classes,)."""
+        fitted, documents = self._fitted, as_documents(X)
+        rows = fitted.encode(documents)
+        if fitted.profile.is_unlike(fitted.profile.binned(documents, rows)):
+            warn(f"The sample {UNLIKE}.")
+        return fitted.shares(rows, np.arange(documents.shape[0]))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(shares, lower, upper). The bounds leave out drift within a class."""
+        documents, errors = as_documents(X), ErrorModel.of(self._fitted.model, self._fitted.seed)
+        if errors is None:
+            raise InputError(
+                f"{self._fitted.method} has no labelled held-out rows, so no intervals."
+            )
+        shares = self.predict(documents)
+        lower, upper = errors.intervals(shares[None], documents.shape[0], level)
+        return shares, lower[0], upper[0]
+
+    def predict_labels(self, X: Any) -> np.ndarray:
+        """Each document's class, for methods that classify."""
+        return self._fitted.labels(self._fitted.encode(as_documents(X)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file, which `qbench.load` and `qbench predict` open."""
+        write_model(self._fitted, Path(path))
+
+
+def quantifier(
+    method: str = "auto",
+    encoder: str | None = None,
+    seed: int = 0,
+    preset: str | None = None,
+    **settings: Any,
+) -> Quantifier:
+    """An unfitted quantifier. `settings` are those of `--set`, such as `epochs=20`."""
+    return Quantifier(Recipe.of(method, encoder, seed, preset, settings))
+
+
+def load(path: str | PathLike[str]) -> Quantifier:
+    """Open a model file."""
+    fitted = read_fitted(Path(path))
+    recipe = Recipe(
+        registry.method_named(fitted.method), fitted.encoder, fitted.seed, None, fitted.settings
+    )
+    return Quantifier(recipe, fitted)

@@ -1,0 +1,1 @@
+"""The quantification methods, one module a family."""

@@ -1,0 +1,100 @@
+"""Random forests as plain arrays, which outlive scikit-learn's versions; and the supervised one."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+
+from qbench.data.documents import Documents, kind_of
+from qbench.features.numbers import Unscaled
+from qbench.methods.aggregators import Validation
+from qbench.methods.classified import Classified
+from qbench.methods.classifiers import Classifier
+from qbench.methods.linear import vectors_of
+from qbench.methods.task import Task, Training
+from qbench.storable import storable
+
+_ROWS_AT_ONCE = 1000
+
+
+@storable("forest")
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of all trees, end to end."""
+
+    features: Any
+    roots: np.ndarray
+    children: np.ndarray  # (nodes, 2); negative at a leaf
+    columns: np.ndarray
+    thresholds: np.ndarray
+    posteriors: np.ndarray  # (nodes, classes)
+
+    @classmethod
+    def of(cls, features: Any, fitted: Any) -> "Forest":
+        """From a classification forest, or a regression forest fitted to soft labels."""
+        trees = [estimator.tree_ for estimator in fitted.estimators_]
+        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+        pairs = [np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees]
+        children = [
+            np.where(pair < 0, -1, pair + root) for pair, root in zip(pairs, roots, strict=True)
+        ]
+        values = np.concatenate([tree.value.reshape(tree.node_count, -1) for tree in trees])
+        if values.shape[1] == 1:
+            values = np.hstack([1 - values, values])
+        return cls(
+            features,
+            roots,
+            np.concatenate(children).astype(np.int32),
+            np.concatenate([tree.feature for tree in trees]).astype(np.int32),
+            np.concatenate([tree.threshold for tree in trees]),
+            values.astype(np.float32),
+        )
+
+    def transform(self, documents: Documents) -> np.ndarray:
+        vectors = self.features.transform(documents)
+        starts = range(0, vectors.shape[0], _ROWS_AT_ONCE)
+        return np.concatenate([self._descend(vectors[i : i + _ROWS_AT_ONCE]) for i in starts])
+
+    def _descend(self, vectors: Documents) -> np.ndarray:
+        count = vectors.shape[0]
+        nodes, row = np.tile(self.roots, count), np.repeat(np.arange(count), len(self.roots))
+        moving = np.flatnonzero(self.children[nodes, 0] >= 0)
+        while len(moving):
+            at = nodes[moving]
+            values = np.asarray(vectors[row[moving], self.columns[at]]).ravel()
+            nodes[moving] = self.children[at, (values > self.thresholds[at]).astype(np.int8)]
+            moving = moving[self.children[nodes[moving], 0] >= 0]
+        return self.posteriors[nodes].reshape(count, len(self.roots), -1).mean(axis=1)
+
+
+def tree_inputs(task: Training) -> tuple[Any, Documents]:
+    """TF-IDF of texts; numbers as they are, and sparse if they came so."""
+    if kind_of(task.documents) == "text":
+        return vectors_of(task)
+    return Unscaled(), Unscaled().transform(task.documents)
+
+
+def by_column(vectors: Documents) -> Documents:
+    """The layout that trees are grown on, made once instead of once a fit."""
+    return vectors.tocsc() if sparse.issparse(vectors) else vectors
+
+
+def supervised(task: Task) -> Classifier:
+    """A forest trained on labels, with its out-of-bag posteriors for validation."""
+    features, vectors = tree_inputs(task)
+    fitted = RandomForestClassifier(task.settings["trees"], oob_score=True, random_state=task.seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        fitted.fit(by_column(vectors), task.labels)
+    votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
+    posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
+    return Classifier(
+        Forest.of(features, fitted), Validation.unweighted(posteriors, task.labels), ""
+    )
+
+
+def fit(task: Task) -> Classified:
+    return Classified.of(supervised(task), ["cc"], task.settings)

@@ -1,0 +1,1 @@
+"""Learning from label proportions: these methods never see a document's label."""

@@ -1,0 +1,73 @@
+"""alter-∝SVM (Yu and others): alternate an SVM fit with relabelling each bag."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
+
+from qbench.methods.linear import Plane
+from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
+from qbench.methods.task import BagTask
+from qbench.sampling.draws import generator
+
+_CANDIDATE_C = (1.0,)
+_ANNEALING = np.append(1e-4 * 1.5 ** np.arange(23), 1)
+_ALTERNATIONS = 5
+
+
+def fit(task: BagTask) -> Labeller:
+    learn = partial(_learn, seed=task.seed, **task.only(["restarts", "share_penalty"]))
+    return linear_labeller(task, learn(bags_of(task), tuned_c(task, learn, _CANDIDATE_C)))
+
+
+def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
+    """The ±1 labels of least hinge loss + penalty × |count - share × size|, and that sum."""
+    as_negative, sizes = np.maximum(0, 1 + scores), bags.sizes
+    gain = as_negative - np.maximum(0, 1 - scores)
+    order = np.lexsort((-gain, bags.bag_of_row))
+    bag, starts = bags.bag_of_row[order], np.cumsum(sizes) - sizes
+    count, wanted = np.arange(len(order)) - starts[bag] + 1, (bags.shares[:, 1] * sizes)[bag]
+    # The cost is convex in the count, so the best prefix is the rows that each lower it.
+    saving = gain[order] - penalty * (np.abs(count - wanted) - np.abs(count - 1 - wanted))
+    labels = np.empty(len(order))
+    labels[order] = np.where(saving > 0, 1, -1)
+    all_negative = as_negative.sum() + penalty * wanted[starts].sum()
+    return labels, all_negative - saving[saving > 0].sum()
+
+
+def _learn(bags: Bags, c: float, seed: int, restarts: int, share_penalty: float) -> Plane:
+    vectors, basis = bags.vectors.astype(np.float64), None
+    if not sparse.issparse(vectors) and vectors.shape[1] > vectors.shape[0]:
+        # The same problem in the span of the rows, which is much smaller.
+        basis, triangle = np.linalg.qr(vectors.T)
+        vectors = np.ascontiguousarray(triangle.T)
+    small, penalty = bags._replace(vectors=vectors), share_penalty or 100.0
+    with (
+        warnings.catch_warnings(),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        runs = [_anneal(small, c, penalty, generator(seed, "restart", i)) for i in range(restarts)]
+    _, weights, bias = min(runs, key=lambda run: run[0])
+    return Plane.of_scores((weights if basis is None else basis @ weights)[None], np.array([bias]))
+
+
+def _anneal(
+    bags: Bags, c: float, penalty: float, rng: np.random.Generator
+) -> tuple[float, np.ndarray, float]:
+    """One restart: (objective, weights, bias)."""
+    labels = relabel(bags, rng.standard_normal(len(bags.bag_of_row)), penalty)[0]
+    for own_c in c * _ANNEALING:
+        for _ in range(_ALTERNATIONS):
+            if np.ptp(labels) == 0:
+                return np.inf, np.zeros(bags.vectors.shape[1]), labels[0]
+            svm = LinearSVC(C=own_c, loss="hinge", tol=0.1, max_iter=100, random_state=0)
+            weights, bias = svm.fit(bags.vectors, labels).coef_[0], svm.intercept_[0]
+            previous, (labels, cost) = labels, relabel(bags, bags.vectors @ weights + bias, penalty)
+            if (labels == previous).all():
+                break
+    return weights @ weights / 2 + c * cost, weights, bias

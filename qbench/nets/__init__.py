@@ -1,0 +1,1 @@
+"""Flax networks and the one loop that trains them."""

@@ -1,0 +1,24 @@
+"""What a network is made of. Hashable, so equal networks share their compiled code."""
+
+from dataclasses import dataclass
+
+from qbench.storable import storable
+
+
+@storable("architecture")
+@dataclass(frozen=True)
+class Architecture:
+    encoder: str  # lstm, bag, mlp or cnn
+    input_shape: tuple[int, ...]  # (table rows,) for text; one document's shape otherwise
+    n_classes: int
+    pooling: str | None = None  # None classifies each document
+    tuplet_size: int = 1
+    embedding_size: int = 150
+    hidden_size: int = 128
+    activation: str = "tanh"
+    summary: str = "mean"
+    dropout: float = 0.0
+    recurrent_dropout: float = 0.0
+    word_dropout: float = 0.0
+    gain: float = 0.0  # on the pooled features; 0 derives it from the class count
+    kernel: str = "scan"

@@ -1,0 +1,32 @@
+"""Training losses. Each takes the head's logits, the groups' class shares (groups, classes), and
+which places of each group hold a document (groups, m)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import xlogy
+
+
+def jensen_shannon(logits: Array, shares: Array, present: Array) -> Array:
+    """Summed over tuplets: (KL(P||M) + KL(P̂||M)) / 2, with M = (P + P̂) / 2."""
+    log_estimated = jax.nn.log_softmax(logits)
+    log_middle = jnp.logaddexp(jnp.log(jnp.maximum(shares, 1e-30)), log_estimated) - jnp.log(2)
+    true_side = xlogy(shares, shares) - shares * log_middle
+    return (true_side + jnp.exp(log_estimated) * (log_estimated - log_middle)).sum() / 2
+
+
+def cross_entropy(logits: Array, shares: Array, present: Array) -> Array:
+    """Between each group's shares and its mean posterior; a labelled document is a group of one."""
+    log_sums = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=1, where=present[..., None])
+    return -(shares * (log_sums - jnp.log(present.sum(axis=1))[:, None])).sum(axis=1).mean()
+
+
+def hybrid(logits: Array, shares: Array, present: Array) -> Array:
+    """Cross-entropy plus the class mean of |FPR - FNR|, both rates computed from probabilities."""
+    posteriors, others = jax.nn.softmax(logits[:, 0]), 1 - shares
+    false_positive = (posteriors * others).sum(axis=0) / jnp.maximum(others.sum(axis=0), 1)
+    false_negative = ((1 - posteriors) * shares).sum(axis=0) / jnp.maximum(shares.sum(axis=0), 1)
+    return cross_entropy(logits, shares, present) + jnp.abs(false_positive - false_negative).mean()
+
+
+LOSSES = {"jsd": jensen_shannon, "cross-entropy": cross_entropy, "hybrid": hybrid}

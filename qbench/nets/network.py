@@ -1,0 +1,113 @@
+"""An encoder with a head, and its weights as a flat dictionary of arrays."""
+
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from qbench.nets.architecture import Architecture
+from qbench.nets.encoders import ENCODERS
+from qbench.nets.poolings import POOLINGS
+
+Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
+
+TABLE = "encoder/table"
+_ENCODED_AT_ONCE = 8192
+
+
+class TupletHead(nnx.Module):
+    """Pooling, a sigmoid layer of 256, and logits: (tuplets, m, d) -> (tuplets, classes)."""
+
+    def __init__(self, shape: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
+        layer, self.pool = POOLINGS[pooling]
+        self.layer = layer(shape.hidden_size, rngs) if layer else None
+        width = self.layer.width if self.layer else shape.hidden_size
+        pooled = jax.eval_shape(self.pool, jnp.zeros((shape.tuplet_size, width)))
+        # Shares of many classes differ little between tuplets, and so do the pooled features.
+        # A network that has to amplify them by itself first sits on a plateau.
+        self.gain = shape.gain or shape.n_classes / 2
+        self.hidden = nnx.Linear(pooled.size, 256, rngs=rngs)
+        self.output = nnx.Linear(256, shape.n_classes, rngs=rngs)
+
+    def __call__(self, features: Array, training: bool) -> Array:
+        pooled = jax.vmap(self.pool)(self.layer(features, training) if self.layer else features)
+        # Centring the sigmoid is the same function with another bias, and conditions it better.
+        return self.output(nnx.sigmoid(self.hidden(self.gain * pooled)) - 0.5)
+
+
+class DocumentHead(nnx.Module):
+    """Logits for each document: (..., d) -> (..., classes)."""
+
+    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
+        self.output = nnx.Linear(shape.hidden_size, shape.n_classes, rngs=rngs)
+
+    def __call__(self, features: Array, training: bool) -> Array:
+        return self.output(features)
+
+
+class Network(nnx.Module):
+    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
+        self.encoder = ENCODERS[shape.encoder](shape, rngs)
+        self.head: TupletHead | DocumentHead = (
+            TupletHead(shape, shape.pooling, rngs) if shape.pooling else DocumentHead(shape, rngs)
+        )
+
+
+def weights_of(network: Network, kind: type) -> Weights:
+    flat = nnx.to_flat_state(nnx.state(network, kind))
+    return {"/".join(map(str, path)): variable[...] for path, variable in flat}
+
+
+@partial(jax.jit, static_argnums=0)
+def initial_weights(shape: Architecture, key: Array) -> tuple[Weights, Weights]:
+    """(trained parameters, running statistics)."""
+    network = Network(shape, nnx.Rngs(params=key))
+    return weights_of(network, nnx.Param), weights_of(network, nnx.BatchStat)
+
+
+@cache
+def _skeleton(shape: Architecture) -> Any:
+    return nnx.split(nnx.eval_shape(lambda: Network(shape, nnx.Rngs(0))))
+
+
+def assemble(shape: Architecture, weights: Weights) -> Network:
+    definition, state = _skeleton(shape)
+    filled = [
+        (path, type(variable)(weights["/".join(map(str, path))]))
+        for path, variable in nnx.to_flat_state(state)
+    ]
+    return nnx.merge(definition, nnx.from_flat_state(filled))
+
+
+def as_inputs(stored: Array) -> Array:
+    """Tokens are kept in 16 bits to save memory, but index in 32."""
+    return stored.astype(jnp.int32) if jnp.issubdtype(stored.dtype, jnp.integer) else stored
+
+
+@partial(jax.jit, static_argnums=0)
+def _encode_batch(shape: Architecture, weights: Weights, inputs: Array) -> Array:
+    network = assemble(shape, weights)
+    features = network.encoder(as_inputs(inputs), None)
+    return features if shape.pooling else nnx.softmax(network.head(features, False))
+
+
+def encode(shape: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
+    """One row a document: its features under a tuplet head, otherwise its posterior."""
+    size = min(_ENCODED_AT_ONCE, max(256, 1 << (len(inputs) - 1).bit_length()))
+    weights, rows = jax.device_put(weights), []
+    for start in range(0, len(inputs), size):
+        batch = inputs[start : start + size]
+        padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))
+        rows.append(np.asarray(_encode_batch(shape, weights, padded))[: len(batch)])
+    return np.concatenate(rows)
+
+
+@partial(jax.jit, static_argnums=0)
+def tuplet_shares(shape: Architecture, weights: Weights, rows: Array, tuplets: Array) -> Array:
+    """Estimated shares of each tuplet: (chunks, tuplets, m) indices -> (chunks, tuplets, classes)."""
+    head = assemble(shape, weights).head
+    return jax.lax.map(lambda chunk: nnx.softmax(head(rows[chunk], False)), tuplets)

@@ -1,0 +1,126 @@
+"""The one training loop: schedule, validation, early stopping and checkpoints."""
+
+import math
+import time
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from qbench.disk import replacing
+from qbench.nets.architecture import Architecture
+from qbench.nets.network import Weights
+from qbench.nets.step import Batches, Objective, State, initial_state, train_steps
+from qbench.notices import TrainingError, note, warn
+
+# An epoch of a small set is a step or two, so epochs are joined into rounds of at least this
+# many steps. Validation, patience and checkpoints go by rounds.
+_STEPS_A_ROUND = 25
+_SECONDS_BETWEEN_CHECKPOINTS = 5.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    objective: Objective
+    learning_rate: float
+    schedule: str
+    epochs: int
+    patience: int
+    seed: int
+
+
+class Trained(NamedTuple):
+    weights: Weights
+    epoch: int
+    validation_error: float
+
+
+class _Progress(NamedTuple):
+    """All that a resumed training needs: randomness is a function of seed and epoch."""
+
+    state: State
+    best: Weights
+    best_error: Any
+    best_round: Any
+    rounds_done: Any
+
+
+def train(
+    shape: Architecture,
+    plan: Plan,
+    inputs: np.ndarray,
+    batches_of_epoch: Callable[[int], Batches],
+    validation_error: Callable[[Weights], float],
+    on_epoch: Callable[[int, int, float], None],
+    checkpoint: Path | None = None,
+) -> Trained:
+    """Train, and return the weights of the round with the least validation error."""
+    steps_an_epoch = len(batches_of_epoch(0).indices)
+    joined = min(plan.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
+    rounds = plan.epochs // joined
+    rates = _learning_rates(plan, rounds * joined * steps_an_epoch).reshape(rounds, -1)
+    state = initial_state(shape, plan.seed)
+    progress = _Progress(state, _on_host(state), math.inf, 0, 0)
+    if checkpoint is not None and checkpoint.exists():
+        progress = _resumed(progress, checkpoint, joined)
+    state, best, best_error, best_round, done = progress
+    on_device, key = jax.device_put(inputs), jax.random.key(plan.seed + 1)
+    saved_at = time.monotonic()
+    while done < rounds and done - best_round < plan.patience:
+        epochs = [batches_of_epoch(done * joined + i) for i in range(joined)]
+        batches = Batches(*(np.concatenate(part) for part in zip(*epochs, strict=True)))
+        state, loss = train_steps(
+            shape, plan.objective, state, on_device, batches, rates[done], key
+        )
+        done += 1
+        error = validation_error(state.parameters | state.statistics)
+        if not math.isfinite(float(loss) + error):
+            if checkpoint is not None:
+                checkpoint.unlink(missing_ok=True)
+            raise TrainingError(
+                f"Training diverged in epoch {done * joined}: the loss is not finite. "
+                "Lower learning_rate, or use activation=tanh."
+            )
+        if error < best_error:
+            best, best_error, best_round = _on_host(state), error, done
+        on_epoch(done * joined, rounds * joined, error)
+        if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            _save(_Progress(state, best, best_error, best_round, done), checkpoint)
+            saved_at = time.monotonic()
+    return Trained(best, int(best_round) * joined, float(best_error))
+
+
+def _learning_rates(plan: Plan, steps: int) -> np.ndarray:
+    """Constant, or a short warm-up and then a cosine down to zero."""
+    factor = np.ones(steps)
+    if plan.schedule == "cosine":
+        step = np.arange(steps)
+        warm_up = np.minimum(1, (step + 1) / (0.03 * steps))
+        factor = warm_up * (1 + np.cos(np.pi * step / steps)) / 2
+    return (plan.learning_rate * factor).astype(np.float32)
+
+
+def _on_host(state: State) -> Weights:
+    return jax.tree.map(np.array, state.parameters | state.statistics)
+
+
+def _save(progress: _Progress, path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, *jax.tree.leaves(progress))
+
+
+def _resumed(fresh: _Progress, path: Path, epochs_a_round: int) -> _Progress:
+    blanks, structure = jax.tree.flatten(fresh)
+    try:
+        with np.load(path) as kept:
+            leaves = [kept[f"arr_{i}"].reshape(np.shape(blank)) for i, blank in enumerate(blanks)]
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        warn(f"The checkpoint {path} is damaged, so training starts again.")
+        return fresh
+    state, best, error, best_round, done = jax.tree.unflatten(structure, leaves)
+    note(f"Training resumes after epoch {int(done) * epochs_a_round}.")
+    return _Progress(jax.device_put(state), best, float(error), int(best_round), int(done))

@@ -1,0 +1,1 @@
+"""Statistics, tables and plots, made from stored results alone."""

@@ -1,0 +1,149 @@
+"""The comparison tables: errors in the layout of the paper's Figure 5, then tests and costs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from qbench.report import paper
+from qbench.report.names import data_notes, duration, family_of, problem_names, variant_names
+from qbench.report.results import Results
+from qbench.report.statistics import FEWEST_WILCOXON_PAIRS
+from qbench.report.summary import mean_ranks, summarise
+from qbench.report.table import BEST, NO_BETTER_THAN_GUESSING, NOT_RUN, Column, Table, figure
+
+_DIGITS = {"mae": 4, "rmae": 3, "kld": 4}
+
+
+def comparison_tables(
+    results: Results, metrics: Sequence[str], against_paper: bool = False, details: bool = True
+) -> list[Table]:
+    """For each protocol and training size. Tests and ranks are of the first metric."""
+    tables = []
+    for _, cells in results.cells.groupby(["protocol", "train_request"]):
+        block = _Block(results.only(cells), metrics)
+        tables += [block.errors(against_paper), *([block.details()] if details else [])]
+    return tables
+
+
+class _Block:
+    def __init__(self, results: Results, metrics: Sequence[str]) -> None:
+        self.cells, self.metrics = results.cells, metrics
+        self.summary = summarise(results, metrics[0])
+        self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
+        first = self.cells.iloc[0]
+        size = f", train size {first['train_request']}" if first["train_request"] else ""
+        self.condition = f"protocol {first['protocol']}{size}"
+
+    def errors(self, against_paper: bool) -> Table:
+        columns = []
+        for problem in self.problems:
+            own = self.summary.loc[problem]
+            for metric in self.metrics:
+                column = self._column(problem, metric.upper(), _error_cell(own, metric))
+                column.cells.append(_reduction(own, metric))
+                columns.append(column)
+                if against_paper and own["dataset"].iloc[0] in paper.DATASETS:
+                    columns.append(self._column(problem, "paper", _published_cell(metric)))
+                    columns[-1].cells.append("")
+            if own["accuracy"].notna().any() and own["bag_size"].any():
+                columns.append(self._column(problem, "acc. %", _accuracy_cell))
+                columns[-1].cells.append("")
+        ranks = mean_ranks(self.summary, self.metrics[0])
+        if len(self.problems) > 1 and len(ranks) > 2:
+            cells = [figure(ranks.get(variant), digits=1) for variant in self.variants]
+            columns.append(Column("", "mean rank", [*cells, ""]))
+        rows = [*self.variants.values(), "DQN's error reduction"]
+        notes = self._error_notes(any(column.cells[-1] for column in columns), against_paper)
+        return Table(f"Errors, {self.condition}", "method", rows, columns, notes)
+
+    def details(self) -> Table:
+        cells_of: dict[str, Callable[[Any], str]] = {
+            "seeds": lambda row: str(row.seeds),
+            "reduction": lambda row: "" if pd.isna(row.reduction) else f"{row.reduction:+.0%}",
+            "p (t)": lambda row: "best" if pd.isna(row.pairs) else _p_value(row.p_t_holm, row),
+            "p (W)": lambda row: _p_value(row.p_wilcoxon_holm, row),
+            "time": lambda row: "" if pd.isna(row.seconds) else duration(row.seconds),
+            "coverage": lambda row: "" if pd.isna(row.coverage) else f"{row.coverage:.1%}",
+            "width": lambda row: figure(row.width),
+        }
+        columns = [
+            self._column(p, name, cell) for p in self.problems for name, cell in cells_of.items()
+        ]
+        filled = [column for column in columns if set(column.cells) - {"", NOT_RUN}]
+        title = f"Tests of {self.metrics[0].upper()} and time, {self.condition}"
+        return Table(title, "method", list(self.variants.values()), filled, self._test_notes())
+
+    def _column(self, problem: int, name: str, cell: Callable[[Any], str]) -> Column:
+        rows = {row.Index: row for row in self.summary.loc[problem].itertuples()}
+        absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
+        cells = [cell(rows[variant]) if variant in rows else absent for variant in self.variants]
+        return Column(self.problems[problem], name, cells)
+
+    def _error_notes(self, has_reduction: bool, against_paper: bool) -> list[str]:
+        summary, sizes = self.summary, self.summary.groupby("problem")["sample_size"].first()
+        marks = f"{BEST} best; {NO_BETTER_THAN_GUESSING} no better than the uniform guess"
+        marks += "; ± standard deviation over seeds." if summary["seeds"].max() > 1 else "."
+        if sizes.nunique() == 1:
+            marks += f" Samples of {sizes.iloc[0]:,}."
+        else:
+            marks += f" Sample sizes: {', '.join(f'{n} {sizes[p]:,}' for p, n in self.problems.items())}."
+        notes = [marks]
+        if has_reduction:
+            notes.append("DQN's error reduction is that of the best DQN against the best baseline.")
+        if against_paper:
+            notes.append(
+                "paper: its Figure 5, with an LSTM, its own protocol and the published data."
+            )
+        expected = pd.to_numeric(summary["folds"], errors="coerce") * summary["seeds"]
+        if (summary["cells"] < expected).any():
+            notes.append("Some means lack folds that have not finished.")
+        return notes + data_notes(self.cells)
+
+    def _test_notes(self) -> list[str]:
+        notes = [
+            "reduction: of the error, against the best baseline. p: two-sided paired t-test and "
+            "Wilcoxon test against the best method, Holm-corrected within a data set. The tests "
+            "hold for this test pool only."
+        ]
+        units = set(self.summary["paired_by"])
+        if "seeds" in units:
+            notes.append(f"The pairs are seed means; Wilcoxon needs {FEWEST_WILCOXON_PAIRS} seeds.")
+        if "samples" in units:
+            notes.append(
+                "s: with one seed in common the pairs are test samples, which say nothing about "
+                "training noise. Add --seeds."
+            )
+        if self.summary["coverage"].notna().any():
+            notes.append("coverage and width: of the 95% intervals, over samples and classes.")
+        return notes
+
+
+def _error_cell(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
+    def cell(row: Any) -> str:
+        mean, guess = getattr(row, metric), getattr(row, f"uniform_{metric}")
+        text = figure(mean, getattr(row, f"{metric}_sd"), _DIGITS[metric])
+        flag = NO_BETTER_THAN_GUESSING if row.method != "uniform" and mean >= guess - 1e-12 else ""
+        return text + flag + (BEST if mean == own[metric].min() else "")
+
+    return cell
+
+
+def _published_cell(metric: str) -> Callable[[Any], str]:
+    return lambda row: figure(paper.published(row.method, row.dataset, metric), digits=3)
+
+
+def _accuracy_cell(row: Any) -> str:
+    return figure(row.accuracy, row.accuracy_sd, digits=1, scale=100)
+
+
+def _reduction(own: pd.DataFrame, metric: str) -> str:
+    dqn = own.loc[own["method"].map(family_of) == "dqn", metric].min()
+    baseline = own.loc[own["is_baseline"], metric].min()
+    return f"{1 - dqn / baseline:+.0%}" if baseline > 0 and pd.notna(dqn) else ""
+
+
+def _p_value(p: float, row: Any) -> str:
+    if pd.isna(p):
+        return ""
+    return (f"{p:.3f}" if p >= 0.001 else "<0.001") + (" s" if row.paired_by == "samples" else "")

@@ -1,0 +1,182 @@
+"""Plots, as PNG bytes. Figures are made without pyplot, so no window or global state is involved."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qbench.report.curves import Curves
+from qbench.report.names import problem_names, variant_names
+from qbench.report.results import Results, over_seeds
+from qbench.report.shifts import errors_by_shift
+
+_MOST_LINES = 8
+_MOST_POINTS = 3000
+_MARKERS = "osD^vPX"
+_LOOK: Any = {
+    "text.parse_math": False,  # a "$" in a name is a dollar sign
+    "font.size": 9,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 4,
+}
+
+
+def _as_png(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+    @wraps(draw)
+    def drawn(*arguments: Any) -> bytes:
+        with mpl.rc_context(_LOOK), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the default font lacks some scripts
+            draw(*arguments).savefig(
+                png := io.BytesIO(), format="png", dpi=120, bbox_inches="tight"
+            )
+        return png.getvalue()
+
+    return drawn
+
+
+def _grid(
+    count: int, size: tuple[float, float] = (4.2, 3.2), across: int = 3
+) -> tuple[Figure, list[Any]]:
+    across = min(count, 2 if count == 4 and across == 3 else across)
+    down = -(-count // across)
+    figure = Figure((size[0] * across + 0.8, size[1] * down + 0.5), layout="constrained")
+    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def _styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """One look for each name, the same in every panel. References are grey."""
+    distinct, reference = list(dict.fromkeys(names)), {"color": "0.45", "linestyle": "--"}
+    others = [name for name in distinct if name.split(" ")[0] not in ("uniform", "forest")]
+    styles = {
+        name: {"color": f"C{i % 10}", "marker": _MARKERS[i % 7]} for i, name in enumerate(others)
+    }
+    return {name: styles.get(name, reference) for name in distinct}
+
+
+def _legend(figure: Figure, handles: dict[str, Any]) -> None:
+    across = max(1, int(figure.get_figwidth() * 12 / (max(map(len, handles)) + 6)))
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=across, frameon=False
+    )
+
+
+@_as_png
+def curve_plot(curves: Curves) -> Figure:
+    figure, axes = _grid(len(curves.panels))
+    styles, handles = _styles(name for lines in curves.panels.values() for name in lines), {}
+    for ax, (title, lines) in zip(axes, curves.panels.items(), strict=True):
+        for name, line in lines.items():
+            if not line["x"].any():
+                handles[name] = ax.axhline(line["mean"].iloc[0], **styles[name])
+                continue
+            (handles[name],) = ax.plot(line["x"], line["mean"], **styles[name])
+            low, high = line["mean"] - line["sd"], line["mean"] + line["sd"]
+            ax.fill_between(
+                line["x"],
+                low.clip(line["mean"] / 3),
+                high,
+                color=styles[name]["color"],
+                alpha=0.18,
+                lw=0,
+            )
+        if curves.axis != "train_size":
+            ticks = sorted({x for line in lines.values() for x in line["x"]} - {0})
+            ax.set_xscale("log")
+            ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        if curves.value != "accuracy":
+            _log_errors(ax)
+        ax.minorticks_off()
+        ax.set(title=title, xlabel=curves.axis_name, ylabel=curves.value_name)
+    if curves.cells["seed"].nunique() > 1:
+        figure.suptitle("Bands: ± one standard deviation over seeds", fontsize=8, color="0.35")
+    _legend(figure, handles)
+    return figure
+
+
+def _log_errors(ax: Any) -> None:
+    """The guess is often ten times the rest, which would flatten them on a linear axis."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    ax.minorticks_off()
+
+
+def _leading(results: Results, problem: int, metric: str) -> Results:
+    """One problem's best few methods, and the guess."""
+    cells = results.cells[results.cells["problem"] == problem]
+    best = over_seeds(cells[cells["method"] != "uniform"], ["variant"], [metric])[metric].nsmallest(
+        _MOST_LINES
+    )
+    return results.only(cells[cells["variant"].isin(best.index) | (cells["method"] == "uniform")])
+
+
+@_as_png
+def shift_plot(results: Results, problem: int, metric: str) -> Figure:
+    errors = errors_by_shift(_leading(results, problem, metric), metric)
+    figure, (ax,) = _grid(1, (5.6, 3.8))
+    styles = _styles(errors.columns)
+    handles = {
+        name: ax.plot(errors[name].where(errors[name] > 1e-9), **styles[name])[0] for name in errors
+    }
+    _log_errors(ax)
+    ax.set(
+        title=problem_names(results.cells)[problem], xlabel=errors.index.name, ylabel=metric.upper()
+    )
+    _legend(figure, handles)
+    return figure
+
+
+@_as_png
+def diagonal_plot(results: Results, problem: int, metric: str) -> Figure:
+    """Estimated against true share: the positive class of two, or else every class."""
+    leading = _leading(results, problem, metric)
+    cells = leading.cells[leading.cells["method"] != "uniform"]
+    names = variant_names(cells)
+    figure, axes = _grid(len(names), (2.6, 2.7), across=4)
+    for ax, (variant, name) in zip(axes, names.items(), strict=True):
+        rows = leading.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
+        rows = rows[:: 1 + len(rows) // _MOST_POINTS]
+        true, estimated = (results.shares(rows, column) for column in ("true", "estimated"))
+        shown = slice(1 if true.shape[1] == 2 else 0, None)
+        top = min(1, 1.05 * max(true.max(), estimated.max()))
+        ax.plot([0, top], [0, top], color="0.45", linestyle="--", lw=1)
+        ax.scatter(true[:, shown], estimated[:, shown], s=8, alpha=0.4, lw=0)
+        ax.set(xlabel="true share", ylabel="estimated share", aspect="equal")
+        ax.set_title(name, fontsize=9, wrap=True)
+    figure.suptitle(problem_names(results.cells)[problem])
+    return figure
+
+
+@_as_png
+def shares_plot(estimates: pd.DataFrame, group_name: str, is_sequence: bool) -> Figure:
+    """The output of `predict`: lines with bands over periods, or points with bars for groups."""
+    figure, (ax,) = _grid(1, (7.5, 3.8))
+    groups, handles = list(dict.fromkeys(estimates["group"])), {}
+    classes = list(estimates.groupby("class", sort=False))
+    for number, (name, own) in enumerate(classes):
+        x, colour = np.arange(len(groups)), f"C{number % 10}"
+        style = {
+            "color": colour,
+            "marker": _MARKERS[number % 7],
+            "linestyle": "-" if is_sequence else "",
+        }
+        if is_sequence and len(groups) > 1:
+            ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
+        else:
+            x = x + 0.5 * ((number + 0.5) / len(classes) - 0.5)
+            ax.vlines(x, own["lower"], own["upper"], color=colour, alpha=0.4, lw=5)
+        (handles[str(name)],) = ax.plot(x, own["prevalence"], **style)
+    step = 1 + len(groups) // 25
+    ax.set_xticks(range(0, len(groups), step), groups[::step], rotation=40, ha="right")
+    ax.set(xlabel=group_name, ylabel="share", ylim=(0, None), xlim=(-0.5, len(groups) - 0.5))
+    _legend(figure, handles)
+    return figure

@@ -1,0 +1,141 @@
+"""Stored rows as two frames, cells and samples, with names for what may be compared."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qbench import metrics
+
+METRICS = ("mae", "rmae", "kld")
+
+# Cells are averaged only if they agree on all of these, and paired only if they agree on PROBLEM.
+PROBLEM = [
+    *("dataset", "dataset_fingerprint", "row_limit", "folds"),
+    *("train_request", "protocol", "repeats", "sample_size"),
+]
+VARIANT = ["method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"]
+
+_PER_CELL = [
+    *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
+    *("data_note", "train_size", "protocol", "seed", "fold", "sample_size", "accuracy"),
+    *("bag_size", "tuplet_size", "fit_seconds", "predict_seconds", "device"),
+]
+_RUN_FIELDS = ("row_limit", "folds", "repeats", "bags", "version")
+
+
+@dataclass(frozen=True)
+class Results:
+    cells: pd.DataFrame  # indexed by cell number; "" or 0 stands for what does not apply
+    samples: pd.DataFrame  # `row` points into the table
+    table: pa.Table
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Results":
+        """Each cell once, and a uniform guess for every set of test samples."""
+        samples = _samples(table)
+        firsts = samples.drop_duplicates("cell")
+        cells = table.select(_PER_CELL).take(firsts["row"].to_numpy()).to_pandas()
+        cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
+        means = samples.drop(columns=["row", "sample", "shift", "largest"]).groupby("cell").mean()
+        # The same cell with and without intervals has the same estimates, and counts once.
+        cells = cells.join(means).sort_values("coverage", kind="stable")
+        cells = cells.drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"]).sort_index()
+        cells, samples = _with_uniform(cells, samples[samples["cell"].isin(cells.index)])
+        for name, keys in (("problem", PROBLEM), ("variant", VARIANT)):
+            cells[name] = cells.groupby(keys).ngroup()
+        return cls(cells, samples, table)
+
+    def only(self, cells: pd.DataFrame) -> "Results":
+        return Results(cells, self.samples[self.samples["cell"].isin(cells.index)], self.table)
+
+    def shares(self, rows: np.ndarray, column: str) -> np.ndarray:
+        return _matrix(self.table[column].take(rows))
+
+
+def _matrix(lists: pa.ChunkedArray) -> np.ndarray:
+    return pc.list_flatten(lists).to_numpy().reshape(len(lists), -1)
+
+
+def _samples(table: pa.Table) -> pd.DataFrame:
+    samples = table.select(["sample", "shift", *METRICS]).to_pandas()
+    samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    samples["row"] = np.arange(len(samples))
+    extra = np.full((len(samples), 6), np.nan)
+    widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
+    has_bounds = pc.is_valid(table["lower"]).to_numpy()
+    for width in np.unique(widths):
+        rows = np.flatnonzero(widths == width)
+        true, guess = _matrix(table["true"].take(rows)), np.full(width, 1 / width)
+        errors = [
+            metrics.mae(true, guess),
+            *(f(true, guess, sizes[rows]) for f in (metrics.rmae, metrics.kld)),
+        ]
+        extra[rows, :4] = np.stack([*errors, true.max(axis=1)], axis=1)
+        if len(bounded := rows[has_bounds[rows]]):
+            true, lower, upper = (
+                _matrix(table[c].take(bounded)) for c in ("true", "lower", "upper")
+            )
+            covered = (lower <= true + 1e-12) & (true <= upper + 1e-12)
+            extra[bounded, 4:] = np.stack(
+                [covered.mean(axis=1), (upper - lower).mean(axis=1)], axis=1
+            )
+    samples[[*(f"uniform_{name}" for name in METRICS), "largest", "coverage", "width"]] = extra
+    return samples.drop_duplicates(["cell", "sample"])
+
+
+def _described(cells: pd.DataFrame) -> pd.DataFrame:
+    """Spread `params` over columns."""
+
+    def parts(params: str) -> dict[str, object]:
+        settings = json.loads(params)
+        run = settings.pop("run", {})
+        changed = {name: settings[name] for name in run.get("changed", ())}
+        settings.pop("tuplet_size", None)  # it has a column
+        return {
+            **{name: str(run.get(name) or "") for name in _RUN_FIELDS},
+            "train_request": str(run.get("train_size") or ""),
+            "settings": json.dumps(settings, sort_keys=True),
+            "changed": json.dumps(changed),
+        }
+
+    known = {params: parts(params) for params in cells["params"].unique()}
+    cells = cells.join(
+        pd.DataFrame([known[params] for params in cells["params"]], index=cells.index)
+    )
+    for name in ("encoder", "preset", "data_note"):
+        cells[name] = cells[name].astype(object).fillna("")
+    for name in ("fold", "bag_size", "tuplet_size"):
+        cells[name] = cells[name].fillna(0).astype(int)
+    return cells.assign(seconds=cells["fit_seconds"] + cells["predict_seconds"])
+
+
+def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The guess is computed from the stored true shares, whether or not it was run."""
+    donors = cells.drop_duplicates([*PROBLEM, "seed", "fold"])
+    offset, blank = cells.index.max() + 1, dict.fromkeys(("coverage", "width"), np.nan)
+
+    def guessed(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(**{name: frame[f"uniform_{name}"] for name in METRICS}, **blank)
+
+    own = guessed(samples[samples["cell"].isin(donors.index)])
+    guesses = guessed(donors).set_axis(donors.index + offset)
+    guesses = guesses.assign(
+        method="uniform", settings="{}", changed="{}", tuplet_size=0, bag_size=0
+    )
+    guesses = guesses.assign(
+        encoder="", preset="", bags="", version="", accuracy=np.nan, seconds=np.nan
+    )
+    others = cells[cells["method"] != "uniform"]
+    kept = samples[samples["cell"].isin(others.index)]
+    return pd.concat([guesses, others]), pd.concat([own.assign(cell=own["cell"] + offset), kept])
+
+
+def over_seeds(cells: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
+    """Means over folds, then the mean and the standard deviation (`*_sd`) over seeds."""
+    by_seed = cells.groupby([*keys, "seed"])[list(values)].mean().groupby(list(keys))
+    return by_seed.mean().join(by_seed.std().add_suffix("_sd")).assign(seeds=by_seed.size())

@@ -1,0 +1,48 @@
+"""JAX's device and its cache of compiled code. Importing this module imports JAX."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from typing import Any
+
+import jax
+
+from qbench.disk import cache_folder
+from qbench.notices import InputError
+
+
+@cache
+def keep_compiled_code() -> None:
+    """Cache compiled programs on disk, unless the user has set up JAX's cache already."""
+    if jax.config.jax_compilation_cache_dir:
+        return
+    with suppress(OSError):  # a read-only home only costs compile time
+        folder = cache_folder("compiled")
+        folder.mkdir(parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def using_device(platform: str | None) -> AbstractContextManager[Any]:
+    """Compute on the first device of `platform`, or on JAX's own choice."""
+    if platform is None:
+        return nullcontext()
+    try:
+        return jax.default_device(jax.devices(platform)[0])
+    except RuntimeError:
+        extra = "tpu" if platform == "tpu" else "cuda"
+        raise InputError(
+            f"JAX finds no {platform.upper()}. Install the extra (pip install '.[{extra}]' in the "
+            "checkout) or use --device cpu."
+        ) from None
+
+
+def _device() -> Any:
+    return jax.config.jax_default_device or jax.devices()[0]
+
+
+def platform() -> str:
+    return str(_device().platform)
+
+
+def device_name() -> str:
+    return "cpu" if platform() == "cpu" else f"{platform()}: {_device().device_kind}"

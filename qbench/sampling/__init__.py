@@ -1,0 +1,1 @@
+"""Labels to index arrays: protocols, tuplets, splits and bags."""

@@ -1,0 +1,37 @@
+"""Stratified, shuffled splits of labelled rows."""
+
+import numpy as np
+
+from qbench.sampling.draws import generator, largest_remainder
+
+# A tenth of a small set says too little about a class, so up to a third of it is held out.
+_WANTED_PER_CLASS = 20
+
+
+def hold_out(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to fit on, and a tenth of each class (more of a small one) to validate on."""
+    sizes = np.bincount(labels)
+    floor = np.minimum(_WANTED_PER_CLASS, np.maximum(1, sizes // 3))
+    held = _rank_in_class(labels, seed, "hold out") < np.maximum(sizes // 10, floor)[labels]
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def fold_of_row(labels: np.ndarray, folds: int, seed: int, purpose: str) -> np.ndarray:
+    """Deal each class's rows to the folds in turn; a class may be smaller than `folds`."""
+    sizes = np.bincount(labels)
+    return (_rank_in_class(labels, seed, purpose) + (np.cumsum(sizes) - sizes)[labels]) % folds
+
+
+def subset(labels: np.ndarray, rows: int, seed: int, purpose: str = "subset") -> np.ndarray:
+    """`rows` rows with the classes in proportion."""
+    counts = largest_remainder(np.bincount(labels) / len(labels), rows)
+    return np.flatnonzero(_rank_in_class(labels, seed, purpose) < counts[labels])
+
+
+def _rank_in_class(labels: np.ndarray, seed: int, purpose: str) -> np.ndarray:
+    """Each row's place in a shuffle of its class, whatever the classes are called."""
+    order = np.lexsort((generator(seed, purpose).random(len(labels)), labels))
+    sizes = np.bincount(labels)
+    rank = np.empty(len(labels), dtype=np.int64)
+    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return rank

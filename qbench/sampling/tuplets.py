@@ -1,0 +1,55 @@
+"""DQN's tuplets: small sets of documents, of which training sees only the class shares."""
+
+import numpy as np
+
+from qbench.sampling.draws import class_of_slot, largest_remainder, zipf_shares
+
+SKEW_LEVELS = 10
+
+
+def training_tuplets(
+    labels: np.ndarray,
+    n_classes: int,
+    strategy: str,
+    size: int,
+    rng: np.random.Generator,
+    max_skew: float = 1.0,
+    shuffle_ranks: bool = True,
+) -> np.ndarray:
+    """One epoch of floor(rows / size) tuplets, and at least one: (tuplets, size) row indices.
+
+    Strategy `r` cuts a shuffle, `z` draws Zipf shares, and `u` draws uniformly from the simplex.
+    """
+    count = max(1, len(labels) // size)
+    if strategy == "r":
+        return _deal(np.arange(len(labels)), count * size, rng).reshape(count, size)
+    if strategy == "z":
+        skews = rng.integers(1, SKEW_LEVELS + 1, count) * max_skew / SKEW_LEVELS
+        shares = zipf_shares(skews, n_classes)
+        if shuffle_ranks:
+            shares = rng.permuted(shares, axis=1)
+    else:
+        shares = rng.dirichlet(np.ones(n_classes), count)
+    # Shuffled inside each tuplet, or concatenation would read the labels off the positions.
+    slots = rng.permuted(class_of_slot(largest_remainder(shares, size)), axis=1)
+    tuplets = np.empty(slots.shape, dtype=np.int64)
+    for label in range(n_classes):
+        wanted = slots == label
+        tuplets[wanted] = _deal(np.flatnonzero(labels == label), int(wanted.sum()), rng)
+    return tuplets
+
+
+def partitions(sample_size: int, size: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
+    """The tuplets of `repeats` random partitions of a sample: (tuplets, size) positions in it.
+
+    A sample smaller than a tuplet is repeated to fill one.
+    """
+    used = max(1, sample_size // size) * size
+    positions = np.arange(sample_size, dtype=np.int32)
+    return np.concatenate([_deal(positions, used, rng) for _ in range(repeats)]).reshape(-1, size)
+
+
+def _deal(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw without replacement, and reshuffle whenever the rows run out."""
+    decks = np.tile(rows, (-(-count // len(rows)), 1))
+    return rng.permuted(decks, axis=1).ravel()[:count]

@@ -1,0 +1,1 @@
+"""Batched optimisation on the probability simplex, in pure JAX."""

@@ -1,0 +1,32 @@
+"""Maximum likelihood of mixture weights, and the densities that go into it."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from qbench.solvers.fixed_point import ascend
+
+
+def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Array, Array]:
+    """Maximise Σ_i w_i log(densities_i · p) by EM. A row's scale does not matter."""
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        mixed = densities @ shares + 1e-30
+        return weights @ jnp.log(mixed), (weights / mixed) @ densities
+
+    return ascend(evaluate, start)
+
+
+@jax.jit
+def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
+    """Each class's mean Gaussian kernel at each point, up to a factor for each point.
+
+    `members` (centres, classes) holds each centre's weight in each class. The largest exponent
+    is taken off first, so the nearest class never underflows.
+    """
+    with jax.default_matmul_precision("highest"):
+        exponents = (points @ centres.T - (centres * centres).sum(axis=1) / 2) / bandwidth**2
+        # Subnormal numbers are slow, and e^-60 is as good as nothing.
+        kernels = jnp.exp(jnp.maximum(exponents - exponents.max(axis=1, keepdims=True), -60))
+        densities = kernels @ members
+    return densities / densities.max(axis=1, keepdims=True)

@@ -1,0 +1,29 @@
+"""Distribution matching: the mixture of class histograms nearest to a sample's."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from qbench.solvers.fixed_point import ascend
+
+
+def hellinger(first: Array, second: Array) -> Array:
+    """||√p - √q|| over the last axis, from 0 to √2."""
+    return jnp.sqrt(jnp.square(jnp.sqrt(first) - jnp.sqrt(second)).sum(axis=-1) + 1e-10)
+
+
+def nearest_mixture(by_class: Array, observed: Array) -> tuple[Array, Array]:
+    """Minimise the mean Hellinger distance over channels, on the simplex.
+
+    `by_class` is (classes, channels, bins) and `observed` (channels, bins). Bounding each
+    distance by its tangent and each √(mixture) by Jensen's inequality gives the monotone update
+    p_c <- p_c g_c², which needs no gradient at bins that are empty in every class.
+    """
+    flat = by_class.reshape(len(by_class), -1)
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        mixture = (shares @ flat).reshape(observed.shape)
+        distances = hellinger(mixture, observed)
+        pull = jnp.sqrt(observed / (mixture + 1e-20)) / distances[:, None]
+        return -distances.mean(), jnp.square(flat @ pull.ravel()) + 1e-20
+
+    return ascend(evaluate, jnp.full(len(by_class), 1 / len(by_class)))

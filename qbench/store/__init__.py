@@ -1,0 +1,1 @@
+"""The result schema and its Parquet files."""

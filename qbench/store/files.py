@@ -1,0 +1,97 @@
+"""Result folders: one Parquet file a cell, written whole and then renamed."""
+
+import re
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qbench import __version__
+from qbench.disk import replacing
+from qbench.notices import warn
+from qbench.store.schema import SCHEMA, SCHEMA_VERSION
+
+_FILES_A_TASK = 200
+
+
+def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]) -> pa.Table:
+    """One cell's rows. Columns in neither mapping, and NaN in a plain column, are null."""
+    count = len(by_sample["true"])
+    constants = {"schema_version": SCHEMA_VERSION, "qbench_version": __version__, **constants}
+    by_sample = {"sample": np.arange(count), **by_sample}
+
+    def column(field: pa.Field) -> pa.Array:
+        values = by_sample.get(field.name)
+        if values is None:
+            return pa.repeat(pa.scalar(constants.get(field.name), field.type), count)
+        if values.ndim == 1:
+            return pa.array(values, field.type, from_pandas=True)
+        offsets = np.arange(count + 1, dtype=np.int32) * values.shape[1]
+        return pa.ListArray.from_arrays(offsets, pa.array(values.ravel(), pa.float64()))
+
+    return pa.table([column(field) for field in SCHEMA], schema=SCHEMA)
+
+
+def cell_path(folder: Path, method: str, dataset: str, cell_id: str) -> Path:
+    # Readers skip names that start with "_" or ".", so a name starts with the id.
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{method} {dataset}")[:80]
+    return folder / f"{cell_id}-{readable}.parquet"
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    with replacing(path) as partial:
+        pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
+
+
+def is_finished(path: Path) -> bool:
+    return path.exists() and isinstance(_read(path), pa.Table)
+
+
+def result_files(folder: Path) -> list[Path]:
+    """Every visible file in the folder and below, as pandas would read them."""
+    if folder.is_file():
+        return [folder]
+    visible = (path for path in sorted(folder.iterdir()) if path.name[0] not in "_.")
+    return [file for path in visible if path.exists() for file in result_files(path)]
+
+
+def read_results(paths: Iterable[Path]) -> pa.Table:
+    """All rows of these files. A damaged or foreign file is named in a warning and left out."""
+    files = list(paths)
+    batches = [files[i : i + _FILES_A_TASK] for i in range(0, len(files), _FILES_A_TASK)]
+    tables = [SCHEMA.empty_table()]
+    with ThreadPoolExecutor(4) as pool:
+        for table, problems in pool.map(_read_many, batches):
+            tables.append(table)
+            for problem in problems:
+                warn(problem)
+    return pa.concat_tables(tables)
+
+
+def _read_many(files: list[Path]) -> tuple[pa.Table, list[str]]:
+    read = [_read(path) for path in files]
+    tables = [SCHEMA.empty_table(), *(table for table in read if not isinstance(table, str))]
+    return pa.concat_tables(tables).combine_chunks(), [
+        text for text in read if isinstance(text, str)
+    ]
+
+
+def _read(path: Path) -> pa.Table | str:
+    """The file's rows in today's schema, or why it cannot be used."""
+    try:
+        with pq.ParquetFile(
+            pa.BufferReader(path.read_bytes()), page_checksum_verification=True
+        ) as file:
+            table = file.read(use_threads=False)
+        versions = table["schema_version"].unique().to_pylist()
+        if max(versions) > SCHEMA_VERSION:
+            return f"{path} is left out: a newer qbench wrote it. Upgrade to read it."
+        if table.schema.equals(SCHEMA):
+            return table
+        return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types when it saves
+    except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
+        return f"{path} is left out: it is damaged, or not a qbench result."
