@@ -21,7 +21,7 @@ class Tokens:
         cls, corpus: Corpus, rows: np.ndarray, vocabulary_size: int, max_tokens: int
     ) -> "Tokens":
         """Learn the vocabulary from `rows` alone."""
-        longest = -(-int(corpus.lengths.max()) // 8) * 8
+        longest = -(-int(corpus.lengths.max()) // 4) * 4
         return cls(corpus.commonest(vocabulary_size, rows), min(max_tokens, longest))
 
     def transform(self, texts: np.ndarray) -> np.ndarray:

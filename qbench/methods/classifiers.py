@@ -50,8 +50,10 @@ def _hybrid_plane(vectors: Documents, labels: np.ndarray, c: float) -> linear.Pl
     truth = np.eye(len(start.intercepts), dtype=np.float32)[labels]
     present = np.ones((len(labels), 1), dtype=bool)
 
+    with_gradient = jax.jit(jax.value_and_grad(hybrid))
+
     def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = jax.value_and_grad(hybrid)(logits[:, None], truth, present)
+        loss, gradient = with_gradient(logits[:, None], truth, present)
         return float(loss) * len(labels), np.asarray(gradient)[:, 0] * len(labels)
 
     return linear.minimise_linear(vectors, loss_of_logits, 1 / c, start, _HYBRID_ITERATIONS)

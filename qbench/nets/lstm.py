@@ -1,4 +1,4 @@
-"""The portable LSTM: embedding look-up, recurrence and summary in one loop over blocks.
+"""The portable LSTM: embedding look-up, recurrence and summary in one loop along lanes.
 
 Reverse-mode differentiation cannot pass through a loop whose bound is data, so the backward pass
 is written out. Gates are in Keras's order: input, forget, candidate, output.
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from qbench.nets.blocks import Blocks, by_length
+from qbench.nets.lanes import into_lanes
 
 
 class Weights(NamedTuple):
@@ -51,39 +51,34 @@ def _gates(activation: str, scores: Array) -> Array:
     return scale * jnp.tanh(scale * scores) + (1 - scale)
 
 
-def _advance(activation: str, gates: Array, cell: Array, active: Array) -> tuple[Array, Array]:
-    """The next (state, cell). Finished rows are zeroed, since ReLU could overflow on padding."""
+def _advance(activation: str, gates: Array, cell: Array) -> tuple[Array, Array]:
+    """The next (state, cell)."""
     enter, forget, candidate, output = jnp.split(gates, 4, axis=-1)
-    cell = jnp.where(active, forget * cell + enter * candidate, 0)
+    cell = forget * cell + enter * candidate
     return output * activate(activation, cell), cell
 
 
-def _in_blocks(sequences: Sequences, rows: int | None) -> tuple[Blocks, Sequences]:
-    """Tokens and emphasis become (blocks, width, rows), so that a step reads one line."""
-    blocks = by_length(sequences.lengths, rows)
-    tokens, lengths, emphasis, mask = map(blocks.split, sequences)
-    return blocks, Sequences(tokens.mT, lengths[..., None], emphasis.mT, mask)
+def _carried(position: Array, values: Array) -> Array:
+    """Zero where a document begins or the lane is idle; ReLU could overflow on padding."""
+    return jnp.where(position[:, None] > 0, values, 0)
 
 
-def encode(activation: str, rows: int | None, weights: Weights, sequences: Sequences) -> Array:
+def encode(activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences) -> Array:
     """The LSTM without dropout or gradients: (documents, hidden).
 
-    `weights.table` holds each word's projected gate scores (see `projected`), which halves the work.
+    `weights` come from `projected`, which halves the work of a step.
     """
-    blocks, split = _in_blocks(sequences, rows)
-    zeros = jnp.zeros((blocks.order.shape[1], len(weights.kernel)))
+    lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
+    tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
 
-    def one_block(block: Array) -> Array:
-        def step(time: Array, carry: Any) -> Any:
-            state, cell, summary = carry
-            scores = weights.table[split.tokens[block, time]] + state @ weights.kernel
-            active = time < split.lengths[block]
-            state, cell = _advance(activation, _gates(activation, scores), cell, active)
-            return state, cell, summary + split.emphasis[block, time][:, None] * state
+    def step(time: Array, carry: Any) -> Any:
+        state, cell = (_carried(lanes.position[time], values) for values in carry[:2])
+        scores = weights.table[tokens[time]] + state @ weights.kernel
+        state, cell = _advance(activation, _gates(activation, scores), cell)
+        return state, cell, carry[2].at[lanes.document[time]].add(emphasis[time][:, None] * state)
 
-        return lax.fori_loop(0, blocks.bound(block, split.tokens.shape[1]), step, (zeros,) * 3)[2]
-
-    return blocks.join(lax.map(one_block, jnp.arange(len(blocks.order))))
+    zeros, summary = (jnp.zeros((n, len(weights.kernel))) for n in (tokens.shape[1], len(sequences.tokens)))
+    return lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary))[2]
 
 
 def projected(weights: Weights) -> Weights:
@@ -94,83 +89,79 @@ def projected(weights: Weights) -> Weights:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def lstm(activation: str, rows: int | None, weights: Weights, sequences: Sequences) -> Array:
+def lstm(activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences) -> Array:
     """The emphasis-weighted sum of each document's states: (documents, hidden)."""
-    return _forward(activation, rows, weights, sequences)[0]
+    return _forward(activation, most_lanes, weights, sequences)[0]
 
 
 def _forward(
-    activation: str, rows: int | None, weights: Weights, sequences: Sequences
+    activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
 ) -> tuple[Array, Any]:
-    blocks, split = _in_blocks(sequences, rows)
-    count, width, size = split.tokens.shape
+    lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
+    tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
     hidden = len(weights.bias) // 4
-    zeros = jnp.zeros((size, hidden))
 
-    def one_block(tape: Any, block: Array) -> Any:
-        def step(time: Array, carry: Any) -> Any:
-            state, cell, summary, tape = carry
-            words = weights.table[split.tokens[block, time]]
-            inputs = jnp.concatenate([words, state], axis=1) * split.mask[block]
-            gates = _gates(activation, inputs @ weights.kernel + weights.bias)
-            gates = lax.optimization_barrier(gates)  # or each reader would compute them again
-            state, cell = _advance(activation, gates, cell, time < split.lengths[block])
-            tape = tuple(
-                lax.dynamic_update_index_in_dim(past, now, block * width + time, 0)
-                for past, now in zip(tape, (inputs, gates, cell), strict=True)
-            )
-            return state, cell, summary + split.emphasis[block, time][:, None] * state, tape
+    def step(time: Array, carry: Any) -> Any:
+        state, cell = (_carried(lanes.position[time], values) for values in carry[:2])
+        inputs = jnp.concatenate([weights.table[tokens[time]], state], axis=1)
+        inputs *= sequences.mask[lanes.document[time]]
+        gates = _gates(activation, inputs @ weights.kernel + weights.bias)
+        gates = lax.optimization_barrier(gates)  # or each reader would compute them again
+        state, cell = _advance(activation, gates, cell)
+        summary = carry[2].at[lanes.document[time]].add(emphasis[time][:, None] * state)
+        tape = tuple(
+            lax.dynamic_update_index_in_dim(past, now, time, 0)
+            for past, now in zip(carry[3], (inputs, gates, cell), strict=True)
+        )
+        return state, cell, summary, tape
 
-        start = (zeros, zeros, zeros, tape)
-        *_, summary, tape = lax.fori_loop(0, blocks.bound(block, width), step, start)
-        return tape, summary
-
+    zeros, summary = (jnp.zeros((n, hidden)) for n in (tokens.shape[1], len(sequences.tokens)))
     widths = (len(weights.kernel), 4 * hidden, hidden)
-    blank = tuple(lax.empty((count * width, size, n), jnp.float32) for n in widths)
-    tape, summaries = lax.scan(one_block, blank, jnp.arange(count))
-    return blocks.join(summaries), (weights, blocks, split, tape)
+    blank = tuple(lax.empty((*tokens.shape, width), jnp.float32) for width in widths)
+    *_, summary, tape = lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary, blank))
+    return summary, (weights, sequences.mask, lanes, tokens, emphasis, tape)
 
 
-def _backward(activation: str, rows: int | None, saved: Any, d_summary: Array) -> Any:
-    weights, blocks, split, (all_inputs, all_gates, all_cells) = saved
-    count, width, _ = split.tokens.shape
-    embedding = weights.table.shape[1]
-    d_summaries = blocks.split(d_summary)
-    zeros = jnp.zeros_like(d_summaries[0])
-    transposed = weights.kernel.T
+def _backward(activation: str, most_lanes: int | None, saved: Any, d_summary: Array) -> Any:
+    weights, mask, lanes, tokens, emphasis, (all_inputs, all_gates, all_cells) = saved
+    embedding, transposed = weights.table.shape[1], weights.kernel.T
 
-    def one_block(block: Array, d_weights: Weights) -> Weights:
-        steps = blocks.bound(block, width)
+    def step(done: Array, carry: Any) -> Any:
+        d_state, d_cell, d_weights = carry
+        time = lanes.bound - 1 - done
+        document, position = lanes.document[time], lanes.position[time]
+        d_state += emphasis[time][:, None] * d_summary[document]
+        cells = _carried(position, all_cells[time - 1]), all_cells[time]
+        gates = jnp.split(all_gates[time], 4, axis=-1)
+        d_gates, d_cell = gate_gradients(activation, gates, *cells, d_state, d_cell)
+        d_scores = jnp.concatenate(d_gates, axis=1)
+        d_inputs = d_scores @ transposed * mask[document]
+        d_weights = Weights(
+            d_weights.table.at[tokens[time]].add(d_inputs[:, :embedding]),
+            d_weights.kernel + all_inputs[time].T @ d_scores,
+            d_weights.bias + d_scores.sum(axis=0),
+        )
+        return _carried(position, d_inputs[:, embedding:]), _carried(position, d_cell), d_weights
 
-        def step(done: Array, carry: Any) -> Any:
-            d_state, d_cell, d_weights = carry
-            time = steps - 1 - done
-            at = block * width + time
-            enter, forget, candidate, output = jnp.split(all_gates[at], 4, axis=-1)
-            previous = jnp.where(time > 0, all_cells[at - 1], 0)
-            activated = activate(activation, all_cells[at])
-            d_state = d_state + split.emphasis[block, time][:, None] * d_summaries[block]
-            d_cell = d_cell + d_state * output * slope(activation, activated)
-            d_scores = jnp.concatenate(
-                [
-                    d_cell * candidate * enter * (1 - enter),
-                    d_cell * previous * forget * (1 - forget),
-                    d_cell * enter * slope(activation, candidate),
-                    d_state * activated * output * (1 - output),
-                ],
-                axis=1,
-            )
-            d_inputs = d_scores @ transposed * split.mask[block]
-            d_weights = Weights(
-                d_weights.table.at[split.tokens[block, time]].add(d_inputs[:, :embedding]),
-                d_weights.kernel + all_inputs[at].T @ d_scores,
-                d_weights.bias + d_scores.sum(axis=0),
-            )
-            return d_inputs[:, embedding:], d_cell * forget, d_weights
+    zeros = jnp.zeros(all_cells.shape[1:])
+    start = (zeros, zeros, jax.tree.map(jnp.zeros_like, weights))
+    return lax.fori_loop(0, lanes.bound, step, start)[2], None
 
-        return lax.fori_loop(0, steps, step, (zeros, zeros, d_weights))[2]
 
-    return lax.fori_loop(0, count, one_block, jax.tree.map(jnp.zeros_like, weights)), None
+def gate_gradients(
+    activation: str, gates: Any, previous: Array, cell: Array, d_state: Array, d_cell: Array
+) -> tuple[list[Array], Array]:
+    """One step backwards: the gradients of the four gates' scores, and of the previous cell."""
+    enter, forget, candidate, output = gates
+    activated = activate(activation, cell)
+    d_cell = d_cell + d_state * output * slope(activation, activated)
+    d_gates = [
+        d_cell * candidate * enter * (1 - enter),
+        d_cell * previous * forget * (1 - forget),
+        d_cell * enter * slope(activation, candidate),
+        d_state * activated * output * (1 - output),
+    ]
+    return d_gates, d_cell * forget
 
 
 lstm.defvjp(_forward, _backward)

@@ -79,7 +79,7 @@ def tuned_c(
         bags.vectors.multiply(bags.vectors) if sparse.issparse(bags.vectors) else bags.vectors**2
     )
     scaled = [c * len(bags.bag_of_row) / (float(squares.sum()) or 1) for c in candidates]
-    if task.settings["c"] or len(bags.shares) < _FEWEST_BAGS_TO_TUNE:
+    if task.settings["c"] or len(scaled) == 1 or len(bags.shares) < _FEWEST_BAGS_TO_TUNE:
         return task.settings["c"] or scaled[len(scaled) // 2]
     fold = generator(task.seed, "held-out bags").permutation(len(bags.shares)) % _TUNING_FOLDS
     errors = np.zeros(len(scaled))

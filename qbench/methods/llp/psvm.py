@@ -14,7 +14,7 @@ from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, 
 from qbench.methods.task import BagTask
 from qbench.sampling.draws import generator
 
-_CANDIDATE_C = (1.0,)
+_CANDIDATE_C = (1.0,)  # each further candidate would cost three more rounds of restarts
 _ANNEALING = np.append(1e-4 * 1.5 ** np.arange(23), 1)
 _ALTERNATIONS = 5
 

@@ -1,0 +1,59 @@
+"""What the speed benchmarks share: timing, and keeping figures with the hardware they came from."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from qbench.disk import replacing
+
+RESULTS = Path(__file__).parent.parent / "results"
+MEASUREMENTS = RESULTS / "_measurements"
+
+
+def seconds(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def interleaved(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+    """Median seconds. The calls take turns, so a slow spell of the machine hits them alike."""
+    taken = [{name: seconds(call) for name, call in calls.items()} for _ in range(rounds)]
+    return {name: statistics.median(own[name] for own in taken) for name in calls}
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    """(seconds, peak memory in GB) of one qbench command."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "qbench", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"qbench {arguments[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{os.cpu_count()} cores of {names[0] if names else platform.processor()}"
+
+
+def record(name: str, rows: list[dict[str, Any]], *packages: str) -> None:
+    """Print the rows, and save them for the docs."""
+    versions = {package: version(package) for package in ("jax", *packages)}
+    text = json.dumps({"hardware": hardware(), "versions": versions, "rows": rows}, indent=1)
+    print(text)
+    with replacing(MEASUREMENTS / f"{name}.json") as partial:
+        partial.write_text(text + "\n")

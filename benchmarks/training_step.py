@@ -1,0 +1,100 @@
+"""Time dqn-z-nn's real training step and encoding beside PyTorch's: python -m benchmarks.training_step
+
+On a GPU, both of qbench's LSTM kernels are timed.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs memory too
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks import torch_peer
+from benchmarks.measuring import interleaved, record, seconds
+from qbench.data.loading import load_dataset
+from qbench.methods.dqn import tuplet_batches
+from qbench.methods.networks import Untrained
+from qbench.methods.registry import METHODS
+from qbench.methods.task import Task
+from qbench.nets import network
+from qbench.nets.step import Batches, initial_state, train_steps
+from qbench.runtime import device_name, platform
+
+ON_GPU = platform() == "gpu"
+STEPS = {"agnews": 20, "imdb": 20 if ON_GPU else 2}
+
+
+def matmul_rate() -> float:
+    """The hardware's limit: operations a second in a large matrix product."""
+    size = 8192 if ON_GPU else 2048
+    square, multiply = jnp.ones((size, size), jnp.bfloat16 if ON_GPU else jnp.float32), jax.jit(jnp.matmul)
+    return 2 * size**3 / min(seconds(lambda: multiply(square, square).block_until_ready()) for _ in range(8))
+
+
+def own_calls(untrained: Untrained, batches: Batches, documents: np.ndarray) -> tuple[Callable[[], Any], ...]:
+    shape, objective = untrained.shape, untrained.objective("jsd")
+    state, inputs = [initial_state(shape, 0)], jax.device_put(untrained.inputs)
+    rates = np.full(len(batches.indices), 1e-3, np.float32)
+
+    def steps() -> None:
+        state[0], loss = train_steps(shape, objective, state[0], inputs, batches, rates, jax.random.key(0))
+        loss.block_until_ready()
+
+    return steps, lambda: network.encode(shape, state[0].parameters, documents)
+
+
+def measure(name: str, limit: float) -> list[dict[str, Any]]:
+    dataset, count = load_dataset(name), STEPS[name]
+    task = Task(
+        **dataset.train._asdict(),
+        n_classes=len(dataset.classes),
+        encoder="lstm",
+        settings=METHODS["dqn-z-nn"].defaults("lstm"),
+        seed=0,
+    )
+    rows = np.arange(len(task.labels))
+    untrained = Untrained.of(task, rows, "nn")
+    batches = Batches(*(part[:count] for part in tuplet_batches(task, rows, "z")(0)))
+    tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.shape
+    ours = {
+        kernel: own_calls(replace(untrained, shape=replace(shape, kernel=kernel)), batches, np.concatenate(tokens))
+        for kernel in (["scan", "fused"] if ON_GPU else ["scan"])
+    }
+    theirs = {
+        form: torch_peer.steps_and_encoding(shape, options, tokens, batches.shares, ON_GPU)
+        for form, options in torch_peer.forms(ON_GPU).items()
+    }
+    operations = 2 * (tokens > 0).sum() * (shape.embedding_size + shape.hidden_size) * 4 * shape.hidden_size
+    measured = []
+    for part, what in enumerate(["training step", "encoding"]):
+        calls = {key: both[part] for key, both in (ours | theirs).items()}
+        first = {key: seconds(call) for key, call in calls.items()}
+        # A form that is far behind on its first call is not worth timing again.
+        close = {k: c for k, c in calls.items() if k in ours or first[k] < 2 * min(first[f] for f in theirs)}
+        taken = interleaved(close, 5)
+        best = min(close.keys() - ours.keys(), key=taken.__getitem__)
+        measured += [
+            {
+                "dataset": name,
+                "what": what,
+                "device": device_name(),
+                "kernel": kernel,
+                "qbench_ms": 1000 * taken[kernel] / count,
+                "torch_ms": 1000 * taken[best] / count,
+                "torch_form": best,
+                "compile_seconds": first[kernel] - taken[kernel],
+                "share_of_limit": None if part else 3 * operations / taken[kernel] / limit,
+            }
+            for kernel in ours
+        ]
+    return measured
+
+
+if __name__ == "__main__":
+    rate = matmul_rate()
+    record(f"training_step_{platform()}", [row for name in STEPS for row in measure(name, rate)], "torch")
