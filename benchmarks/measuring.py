@@ -40,7 +40,9 @@ def command(*arguments: object) -> tuple[float, float]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"qbench {arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return time.perf_counter() - start, usage.ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    ) / 1e9
 
 
 def hardware() -> str:

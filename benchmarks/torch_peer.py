@@ -21,7 +21,9 @@ class Peer(nn.Module):
         self.embedding = nn.Embedding(shape.input_shape[0], shape.embedding_size, sparse=sparse)
         self.lstm = nn.LSTM(shape.embedding_size, shape.hidden_size, batch_first=True)
         self.each = nn.Linear(shape.hidden_size, 256)
-        self.head = nn.Sequential(nn.Linear(256, 256), nn.Sigmoid(), nn.Linear(256, shape.n_classes))
+        self.head = nn.Sequential(
+            nn.Linear(256, 256), nn.Sigmoid(), nn.Linear(256, shape.n_classes)
+        )
 
     def encode(self, tokens: Tensor) -> Tensor:
         """The mean of each document's states."""
@@ -29,7 +31,9 @@ class Peer(nn.Module):
         lengths = present.sum(1).clamp(min=1)
         mask = torch.ones(len(tokens), shape.embedding_size, device=tokens.device)
         if self.training:
-            tokens = torch.where(torch.rand_like(tokens, dtype=torch.float) < shape.word_dropout, 1, tokens)
+            tokens = torch.where(
+                torch.rand_like(tokens, dtype=torch.float) < shape.word_dropout, 1, tokens
+            )
             mask = nn.functional.dropout(mask, shape.dropout)
         if not self.packed:
             states = self.lstm(self.embedding(tokens) * mask[:, None])[0]
@@ -39,13 +43,18 @@ class Peer(nn.Module):
         packed = pack_padded_sequence(torch.stack([tokens, rows], -1), lengths, True, False)
         words, row = packed.data.unbind(-1)
         states = self.lstm(packed._replace(data=self.embedding(words) * mask[row]))[0].data
-        return states.new_zeros(len(tokens), shape.hidden_size).index_add(0, row, states) / lengths[:, None]
+        return (
+            states.new_zeros(len(tokens), shape.hidden_size).index_add(0, row, states)
+            / lengths[:, None]
+        )
 
     def loss(self, tokens: Tensor, shares: Tensor) -> Tensor:
         features = self.each(self.encode(tokens)).relu().view(len(shares), -1, 256)
         estimated = self.head(features.mean(1)).float().softmax(-1)
         middle = (estimated + shares) / 2
-        return (torch.xlogy(shares, shares / middle) + estimated * (estimated / middle).log()).sum() / 2
+        return (
+            torch.xlogy(shares, shares / middle) + estimated * (estimated / middle).log()
+        ).sum() / 2
 
 
 def forms(on_gpu: bool) -> dict[str, tuple[bool, bool]]:
@@ -56,7 +65,11 @@ def forms(on_gpu: bool) -> dict[str, tuple[bool, bool]]:
 
 
 def steps_and_encoding(
-    shape: Architecture, form: tuple[bool, bool], tokens: np.ndarray, shares: np.ndarray, on_gpu: bool
+    shape: Architecture,
+    form: tuple[bool, bool],
+    tokens: np.ndarray,
+    shares: np.ndarray,
+    on_gpu: bool,
 ) -> tuple[Callable[[], None], Callable[[], None]]:
     """Two functions over all batches (steps, documents, width): train on them, and encode them."""
     device = "cuda" if on_gpu else "cpu"
@@ -99,7 +112,9 @@ def steps_and_encoding(
     return over_batches(step), over_batches(encode)
 
 
-def _graphed(one: Callable[[Tensor, Tensor], None], batch: Tensor, target: Tensor) -> Callable[[Tensor, Tensor], None]:
+def _graphed(
+    one: Callable[[Tensor, Tensor], None], batch: Tensor, target: Tensor
+) -> Callable[[Tensor, Tensor], None]:
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

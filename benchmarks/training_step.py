@@ -32,17 +32,28 @@ STEPS = {"agnews": 20, "imdb": 20 if ON_GPU else 2}
 def matmul_rate() -> float:
     """The hardware's limit: operations a second in a large matrix product."""
     size = 8192 if ON_GPU else 2048
-    square, multiply = jnp.ones((size, size), jnp.bfloat16 if ON_GPU else jnp.float32), jax.jit(jnp.matmul)
-    return 2 * size**3 / min(seconds(lambda: multiply(square, square).block_until_ready()) for _ in range(8))
+    square, multiply = (
+        jnp.ones((size, size), jnp.bfloat16 if ON_GPU else jnp.float32),
+        jax.jit(jnp.matmul),
+    )
+    return (
+        2
+        * size**3
+        / min(seconds(lambda: multiply(square, square).block_until_ready()) for _ in range(8))
+    )
 
 
-def own_calls(untrained: Untrained, batches: Batches, documents: np.ndarray) -> tuple[Callable[[], Any], ...]:
+def own_calls(
+    untrained: Untrained, batches: Batches, documents: np.ndarray
+) -> tuple[Callable[[], Any], ...]:
     shape, objective = untrained.shape, untrained.objective("jsd")
     state, inputs = [initial_state(shape, 0)], jax.device_put(untrained.inputs)
     rates = np.full(len(batches.indices), 1e-3, np.float32)
 
     def steps() -> None:
-        state[0], loss = train_steps(shape, objective, state[0], inputs, batches, rates, jax.random.key(0))
+        state[0], loss = train_steps(
+            shape, objective, state[0], inputs, batches, rates, jax.random.key(0)
+        )
         loss.block_until_ready()
 
     return steps, lambda: network.encode(shape, state[0].parameters, documents)
@@ -62,20 +73,28 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
     batches = Batches(*(part[:count] for part in tuplet_batches(task, rows, "z")(0)))
     tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.shape
     ours = {
-        kernel: own_calls(replace(untrained, shape=replace(shape, kernel=kernel)), batches, np.concatenate(tokens))
+        kernel: own_calls(
+            replace(untrained, shape=replace(shape, kernel=kernel)), batches, np.concatenate(tokens)
+        )
         for kernel in (["scan", "fused"] if ON_GPU else ["scan"])
     }
     theirs = {
         form: torch_peer.steps_and_encoding(shape, options, tokens, batches.shares, ON_GPU)
         for form, options in torch_peer.forms(ON_GPU).items()
     }
-    operations = 2 * (tokens > 0).sum() * (shape.embedding_size + shape.hidden_size) * 4 * shape.hidden_size
+    operations = (
+        2 * (tokens > 0).sum() * (shape.embedding_size + shape.hidden_size) * 4 * shape.hidden_size
+    )
     measured = []
     for part, what in enumerate(["training step", "encoding"]):
         calls = {key: both[part] for key, both in (ours | theirs).items()}
         first = {key: seconds(call) for key, call in calls.items()}
         # A form that is far behind on its first call is not worth timing again.
-        close = {k: c for k, c in calls.items() if k in ours or first[k] < 2 * min(first[f] for f in theirs)}
+        close = {
+            k: c
+            for k, c in calls.items()
+            if k in ours or first[k] < 2 * min(first[f] for f in theirs)
+        }
         taken = interleaved(close, 5)
         best = min(close.keys() - ours.keys(), key=taken.__getitem__)
         measured += [
@@ -97,4 +116,8 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
 
 if __name__ == "__main__":
     rate = matmul_rate()
-    record(f"training_step_{platform()}", [row for name in STEPS for row in measure(name, rate)], "torch")
+    record(
+        f"training_step_{platform()}",
+        [row for name in STEPS for row in measure(name, rate)],
+        "torch",
+    )

@@ -58,7 +58,7 @@ class Untrained:
         features, inputs, input_shape = _inputs(task, fit_rows)
         chosen = task.only(field.name for field in fields(Architecture))
         if "kernel" in chosen:
-            chosen["kernel"] = _usable_kernel(chosen["kernel"])
+            chosen["kernel"] = _usable_kernel(chosen["kernel"], chosen["hidden_size"])
         encoder = "mlp" if task.encoder == "pretrained" else str(task.encoder)
         shape = Architecture(encoder, input_shape, task.n_classes, pooling, **chosen)
         return cls(task, features, inputs, shape)
@@ -133,15 +133,13 @@ def _dense(inputs: Any) -> np.ndarray:
     return inputs.toarray()
 
 
-def _usable_kernel(wanted: str) -> str:
+def _usable_kernel(wanted: str, hidden: int) -> str:
     if wanted == "fused":
         from qbench.nets.fused import why_unusable
 
-        if reason := why_unusable():
+        if reason := why_unusable(hidden):
             warn(f"The fused LSTM kernel cannot run here ({reason}); the portable scan runs.")
             return "scan"
-    if wanted != "scan":
-        note(f"LSTM kernel: {wanted}.")
-    elif platform() == "gpu":
-        note("LSTM kernel: portable scan. The fused one is opt-in: --set kernel=fused.")
+    offer = " The fused one is opt-in: --set kernel=fused." if platform() == "gpu" else ""
+    note(f"LSTM kernel: portable scan.{offer}" if wanted == "scan" else f"LSTM kernel: {wanted}.")
     return wanted

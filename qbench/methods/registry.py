@@ -116,7 +116,11 @@ class Method:
 
 # Where a network's best settings on validation data depend on what it is trained for.
 _TUNED: dict[str, dict[str, dict[str, Any]]] = {
-    "dqn": {"any": {"learning_rate": 0.0007, "embedding_boost": 40.0}, "cnn": {"learning_rate": 0.003}, "mlp": {"learning_rate": 0.003}},
+    "dqn": {
+        "any": {"learning_rate": 0.0007, "embedding_boost": 40.0},
+        "cnn": {"learning_rate": 0.003},
+        "mlp": {"learning_rate": 0.003},
+    },
     "documents": {"any": {"batch_size": 64, "steps": 3000, "max_epochs": 60, "patience": 5}},
 }
 
@@ -160,7 +164,16 @@ def _from_bags(name: str, summary: str, target: str, *settings: str, **more: Any
 
 
 _FOREST = ("trees", "rounds", "round_trees", "leaf_size", "share_penalty")
-_AUTO = ("pretrained", "pretrained_words", "model", "c", "validation_folds", "bandwidth", "bins", "trees")
+_AUTO = (
+    "pretrained",
+    "pretrained_words",
+    "model",
+    "c",
+    "validation_folds",
+    "bandwidth",
+    "bins",
+    "trees",
+)
 
 _BUILT_IN = (
     Method("uniform", "guess", "Equal shares, whatever the sample", "guesses:uniform"),

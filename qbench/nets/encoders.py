@@ -14,7 +14,7 @@ from qbench.nets.bag import embedding_sum
 from qbench.nets.blocks import lengths_of
 from qbench.runtime import platform
 
-# Measured on two cores: smaller blocks waste less on padding but multiply less efficiently.
+# LSTM lanes, or rows of a bag block. Fewer waste less on padding but multiply less efficiently.
 _CPU_BLOCK_ROWS = 160
 
 

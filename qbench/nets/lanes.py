@@ -39,7 +39,9 @@ def into_lanes(lengths: Array, width: int, most_lanes: int | None) -> Lanes:
         return filled.at[emptiest].add(padded[documents]), (emptiest, filled[emptiest])
 
     order = jnp.argsort(-padded)
-    filled, (lane, start) = lax.scan(deal, jnp.zeros_like(padded[:lanes]), order.reshape(rounds, -1))
+    filled, (lane, start) = lax.scan(
+        deal, jnp.zeros_like(padded[:lanes]), order.reshape(rounds, -1)
+    )
     place = jnp.arange(width)
     time = jnp.where(place < padded[order, None], start.reshape(-1, 1) + place, rounds * width)
     cells = jnp.full((rounds * width, lanes), -1).at[time, lane.reshape(-1, 1)]

@@ -63,7 +63,9 @@ def _carried(position: Array, values: Array) -> Array:
     return jnp.where(position[:, None] > 0, values, 0)
 
 
-def encode(activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences) -> Array:
+def encode(
+    activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
+) -> Array:
     """The LSTM without dropout or gradients: (documents, hidden).
 
     `weights` come from `projected`, which halves the work of a step.
@@ -77,7 +79,9 @@ def encode(activation: str, most_lanes: int | None, weights: Weights, sequences:
         state, cell = _advance(activation, _gates(activation, scores), cell)
         return state, cell, carry[2].at[lanes.document[time]].add(emphasis[time][:, None] * state)
 
-    zeros, summary = (jnp.zeros((n, len(weights.kernel))) for n in (tokens.shape[1], len(sequences.tokens)))
+    zeros, summary = (
+        jnp.zeros((n, len(weights.kernel))) for n in (tokens.shape[1], len(sequences.tokens))
+    )
     return lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary))[2]
 
 

@@ -100,7 +100,8 @@ def curve_tables(curves: Curves) -> list[Table]:
             best = max(swept) if curves.value == "accuracy" else min(swept)
             cells = [
                 "".join(
-                    figure(m, sd, digits) + BEST * bool(m == best) for _, m, sd in p.to_numpy().tolist()
+                    figure(m, sd, digits) + BEST * bool(m == best)
+                    for _, m, sd in p.to_numpy().tolist()
                 )
                 for p in points
             ]

@@ -1,0 +1,44 @@
+import os
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from qbench.cli import main
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the user's data or cache. Parallel workers share their compiled code."""
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QBENCH_CACHE", str(cache))
+        for name in ("QBENCH_DATA", "COLUMNS", "FORCE_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder, and check its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([*line.split(), *map(str, more)])
+        outcome = Outcome(stop.value.code, *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run

@@ -1,0 +1,128 @@
+"""Kills, local processes and a real Dask cluster all give the estimates of a plain run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests import toy
+
+pytestmark = pytest.mark.xdist_group("processes")
+
+# A method that kills its own process with SIGKILL, once, if the marker file exists.
+PLUGIN = """
+import os, pathlib, qbench
+
+class Fragile:
+    def fit(self, X, y):
+        try:
+            pathlib.Path({marker!r}).unlink()
+        except FileNotFoundError:
+            return
+        os.kill(os.getpid(), 9)
+
+    def predict(self, X):
+        share = sum("ants" in text for text in X) / len(X)
+        return [share, 1 - share]
+
+qbench.register("fragile", Fragile(), raw=True)
+"""
+
+
+class Grid:
+    def __init__(self, folder):
+        self.folder, self.marker = folder, folder / "die"
+        toy.dataset_folder(folder / "toy")
+        (folder / "fragile.py").write_text(PLUGIN.format(marker=str(self.marker)))
+        settings = "\n".join(f"{name} = {value}" for name, value in toy.TINY_DQN.items())
+        (folder / "suite.toml").write_text(
+            'dataset = "toy"\nseeds = 2\nplugin = "fragile.py"\n'
+            '[[run]]\nmethod = "prior,fragile,cc,pacc"\nencoder = "tfidf"\n'
+            f'[[run]]\nmethod = "dqn-z-nn"\nencoder = "bag"\n[run.set]\n{settings}\n'
+        )
+
+    def start(self, out, *flags):
+        command = [sys.executable, "-m", "qbench", "run", "--config", "suite.toml", "--out", out]
+        return subprocess.Popen(
+            [*command, *flags],
+            cwd=self.folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def finish(self, process):
+        try:
+            said = process.communicate(timeout=400)[1]
+        finally:
+            process.kill()
+        assert process.returncode == 0, said
+        return said
+
+    def estimates(self, out):
+        stored = pd.read_parquet(self.folder / out).sort_values(["cell_id", "sample"])
+        return [
+            (cell, *own) for cell, own in zip(stored["cell_id"], stored["estimated"], strict=True)
+        ]
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    grid = Grid(tmp_path_factory.mktemp("grid"))
+    grid.finish(grid.start("plain"))
+    assert len(grid.estimates("plain")) == 10 * 90
+    return grid
+
+
+def test_a_killed_grid_resumes_and_repeats_no_cell(grid):
+    grid.marker.touch()
+    killed = grid.start("killed")
+    killed.communicate(timeout=400)
+    assert killed.returncode == -9
+    written = {path: path.stat().st_mtime_ns for path in (grid.folder / "killed").glob("*.parquet")}
+    assert 0 < len(written) < 10
+    assert f"{len(written)} finished" in grid.finish(grid.start("killed"))
+    assert all(path.stat().st_mtime_ns == then for path, then in written.items())
+    assert grid.estimates("killed") == grid.estimates("plain")
+
+
+def test_two_runs_share_a_folder_and_split_the_work(grid):
+    both = [grid.start("shared"), grid.start("shared")]
+    assert sum(grid.finish(process).count(": MAE") for process in both) == 10
+    assert grid.estimates("shared") == grid.estimates("plain")
+
+
+def test_local_processes_agree_also_when_one_is_killed(grid):
+    grid.marker.touch()
+    assert "A worker died" in grid.finish(grid.start("jobs", "--jobs", "2"))
+    assert grid.estimates("jobs") == grid.estimates("plain")
+
+
+def test_a_dask_cluster_agrees_also_when_a_worker_is_killed(grid, tmp_path):
+    from distributed import Client
+
+    def dask(*arguments):
+        # In a folder of their own, so that the relative paths of data and plugin mean nothing.
+        common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [Path(sys.executable).with_name("dask"), *arguments, *common]
+        return subprocess.Popen(
+            [*command, "--scheduler-file", "at.json"], cwd=tmp_path, stderr=subprocess.DEVNULL
+        )
+
+    started = [dask("scheduler", "--port", "0")]
+    started += [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+    try:
+        with Client(scheduler_file=os.fspath(tmp_path / "at.json"), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        grid.marker.touch()
+        grid.finish(grid.start("dask", "--cluster", address))
+        assert sorted(worker.poll() or 0 for worker in started[1:]) == [-9, 0]
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    assert grid.estimates("dask") == grid.estimates("plain")

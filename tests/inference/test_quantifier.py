@@ -1,0 +1,65 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import qbench
+from qbench import QbenchWarning
+from qbench.inference.intervals import ErrorModel
+from qbench.sampling.draws import generator, shifted_samples
+from tests import toy
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, sparse.csr_matrix, sparse.coo_array])
+def test_lists_arrays_pandas_and_sparse(form):
+    vectors, labels = toy.numbers([100, 100])
+    fitted = qbench.quantifier("pacc", "linear").fit(form(vectors), pd.Series(labels))
+    assert fitted.classes_.tolist() == ["ants", "bees"]
+    np.testing.assert_allclose(
+        fitted.predict(form(toy.numbers([160, 40], 1)[0])), [0.8, 0.2], atol=0.05
+    )
+
+
+def test_auto_on_numbers_says_what_it_chose():
+    from qbench.notices import listening
+
+    said = []
+    with listening(lambda level, message: said.append(message)):
+        fitted = qbench.quantifier(trees=20).fit(*toy.numbers([100] * 3))
+    assert any("auto stacked linear" in message for message in said)
+    shares = fitted.predict(toy.numbers([140, 40, 20], 1)[0])
+    np.testing.assert_allclose(shares, [0.7, 0.2, 0.1], atol=0.05)
+
+
+@pytest.mark.parametrize("method", ["pacc", "cc"])
+def test_intervals_cover_the_truth_over_many_trainings(method):
+    covered, widths = [], []
+    for seed in range(8):
+        train, (pool, names) = (
+            toy.numbers([150, 150], seed, 1.5),
+            toy.numbers([4000, 4000], 99, 1.5),
+        )
+        model = qbench.quantifier(method, "linear", c=1).fit(*train)._fitted.model
+        indices, true = shifted_samples(names == "bees", 2, 50, 300, generator(seed, "test"))
+        estimated = model.aggregate(model.encode(pool), indices)
+        lower, upper = ErrorModel.of(model, seed).intervals(estimated, 300)
+        covered.append((lower <= true) & (true <= upper))
+        widths.append(upper - lower)
+    assert np.mean(covered) > 0.88 and np.mean(widths) < 0.17
+
+
+def test_an_uninformative_classifier_gives_a_wide_interval():
+    with pytest.warns(QbenchWarning, match="cannot tell"):
+        fitted = qbench.quantifier("pacc", "linear").fit(*toy.numbers([100, 100], gap=0))
+    _, lower, upper = fitted.predict_interval(toy.numbers([90, 10], 1, gap=0)[0])
+    assert (upper - lower > 0.7).all()
+
+
+def test_a_sample_unlike_the_training_classes_gets_a_warning():
+    fitted = qbench.quantifier("pacc", "linear").fit(*toy.numbers([200, 200]))
+    with warnings.catch_warnings(action="error"):
+        fitted.predict(toy.numbers([490, 10], 1)[0])
+    with pytest.warns(QbenchWarning, match="unlike any mixture"):
+        fitted.predict(toy.numbers([100, 100, 300], 1)[0])

@@ -1,0 +1,107 @@
+"""What every registered method promises."""
+
+import numpy as np
+import pytest
+
+import qbench
+from qbench import InputError, QbenchWarning, metrics
+from qbench.methods.registry import METHODS
+from tests import toy
+
+pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+GUESSES = ("uniform", "prior")
+
+
+class Case:
+    def __init__(self, name):
+        self.name, self.method = name, METHODS[name]
+        self.counts = [160, 40] if self.method.binary_only else [150, 40, 10]
+        self.texts, self.labels = toy.texts([200] * len(self.counts))
+        self.sample = toy.texts(self.counts, seed=1)[0]
+        self.fitted = self.fit(self.labels)
+
+    def unfitted(self):
+        return qbench.quantifier(self.name, **toy.quick_settings(self.name))
+
+    def fit(self, labels):
+        if not self.method.from_bags:
+            return self.unfitted().fit(self.texts, labels)
+        bags = np.arange(len(labels)) // 4
+        shares = {
+            b: {c: np.mean(labels[bags == b] == c) for c in sorted(set(labels))} for b in set(bags)
+        }
+        return self.unfitted().fit_bags(self.texts, bags, shares)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name[-3:])) for name in METHODS],
+)
+def case(request):
+    return Case(request.param)
+
+
+def assert_on_the_simplex(shares, classes):
+    assert shares.shape == (classes,) and shares.min() >= 0
+    assert shares.sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_it_beats_the_uniform_guess_under_shift(case):
+    shares, true = case.fitted.predict(case.sample), np.array(case.counts) / 200
+    assert_on_the_simplex(shares, len(true))
+    guessing = metrics.mae(true, np.full(len(true), 1 / len(true)))
+    if case.name in GUESSES:
+        assert metrics.mae(true, shares) == pytest.approx(guessing)
+    else:
+        assert metrics.mae(true, shares) < guessing / 2
+
+
+def test_estimates_follow_renamed_classes(case):
+    renamed = case.fit(np.where(case.labels == "ants", "zebras", case.labels))
+    assert renamed.classes_.tolist() == [*case.fitted.classes_[1:], "zebras"]
+    expected = np.roll(case.fitted.predict(case.sample), -1)
+    np.testing.assert_allclose(renamed.predict(case.sample), expected, atol=0.08)
+
+
+def test_it_predicts_the_same_after_saving_and_loading(case, tmp_path):
+    case.fitted.save(tmp_path / "model")
+    loaded = qbench.load(tmp_path / "model")
+    assert loaded.classes_.tolist() == case.fitted.classes_.tolist()
+    np.testing.assert_array_equal(loaded.predict(case.sample), case.fitted.predict(case.sample))
+
+
+def test_an_estimate_does_not_depend_on_the_rest_of_the_pool(case):
+    model = case.fitted._fitted.model
+    pools = [np.array(case.sample[:40] + rest, object) for rest in (case.sample[40:], ["ants0"])]
+    among = model.aggregate(model.encode(pools[0]), np.arange(80).reshape(2, 40))[0]
+    alone = model.aggregate(model.encode(pools[1]), np.arange(40)[None])[0]
+    np.testing.assert_allclose(among, alone, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_tiny_sample_of_one_class_gets_a_valid_estimate(case, size):
+    assert_on_the_simplex(case.fitted.predict(["bees0 bees1 bees2 bees3"] * size), len(case.counts))
+
+
+def test_unusable_samples_are_refused(case):
+    with pytest.raises(InputError, match="no documents"):
+        case.fitted.predict([])
+    with pytest.raises(InputError, match="Row 1"):
+        case.fitted.predict([[0.0, 1.0], [np.nan, 1.0]])
+    with pytest.raises(InputError, match="fitted on text"):
+        case.fitted.predict([[0.0, 1.0]])
+    if case.name not in GUESSES:
+        with pytest.raises(InputError, match="All 2 texts"):
+            case.fitted.predict(["", "unheard of"])
+        with pytest.warns(QbenchWarning, match="2 of 202 texts"):
+            case.fitted.predict([*case.sample, "", "unheard of"])
+
+
+def test_unusable_training_data_is_refused(case):
+    with pytest.raises(InputError, match="'rare' has 1"):
+        case.unfitted().fit(case.texts, ["rare", *case.labels[1:]])
+    with pytest.raises(InputError, match="setting 'epoch'"):
+        qbench.quantifier(case.name, epoch=3)
+    if case.method.binary_only:
+        with pytest.raises(InputError, match="two classes"):
+            case.unfitted().fit(*toy.texts([20] * 3))

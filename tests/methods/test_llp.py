@@ -1,0 +1,91 @@
+from dataclasses import fields
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+
+import qbench
+from qbench.features.numbers import Unscaled
+from qbench.methods.forest import Forest
+from qbench.methods.llp.annealed_forest import soft_labels
+from qbench.methods.llp.common import Bags
+from qbench.methods.llp.psvm import relabel
+from qbench.methods.task import BagTask
+from tests import toy
+
+LLP = ["llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp"]
+
+
+def bagged(classes):
+    vectors, labels = toy.numbers([200] * classes)
+    bags = np.repeat(np.arange(len(labels)), np.resize([2, 5, 9], len(labels)))[: len(labels)]
+    names = np.char.add("ward ", bags.astype(str))
+    return vectors, names, pd.crosstab(names, labels, normalize="index")
+
+
+@pytest.mark.parametrize("method", LLP)
+def test_documents_are_labelled_from_unequal_bags(method):
+    fitted = qbench.quantifier(method, **toy.quick_settings(method)).fit_bags(*bagged(2))
+    vectors, labels = toy.numbers([100, 100], 1)
+    assert (fitted.predict_labels(vectors) == labels).mean() > 0.9
+
+
+def test_no_label_can_reach_these_methods():
+    assert "labels" not in {field.name for field in fields(BagTask)}
+
+
+def test_sparse_input_is_never_made_dense(monkeypatch):
+    vectors, names, shares = bagged(3)
+    wide = sparse.hstack([sparse.csr_matrix(vectors), sparse.csr_matrix((600, 50))], "csr")
+    for kind in (sparse.csr_matrix, sparse.csc_matrix):
+        original = kind.toarray
+
+        def only_rows(self, *args, original=original, **kwargs):
+            assert min(self.shape) == 1
+            return original(self, *args, **kwargs)
+
+        monkeypatch.setattr(kind, "toarray", only_rows)
+    fitted = qbench.quantifier("llp-rf", **toy.quick_settings("llp-rf")).fit_bags(
+        wide, names, shares
+    )
+    assert (fitted.predict_labels(wide) == toy.numbers([200] * 3)[1]).mean() > 0.85
+
+
+@pytest.mark.parametrize("shares", [[[0.25, 0.75], [1, 0]], [[0.5, 0.3, 0.2], [0, 0.9, 0.1]]])
+def test_soft_labels_meet_each_bags_shares(shares):
+    bags = Bags(None, np.repeat([0, 1], [10, 30]), np.array(shares))
+    scores = np.random.default_rng(0).normal(size=(40, len(shares[0])))
+    np.testing.assert_allclose(
+        bags.averaging() @ soft_labels(bags, scores, 0.5, 0), shares, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("penalty", [0.3, 100])
+def test_relabelling_finds_the_best_of_all_labellings(penalty):
+    scores = np.random.default_rng(0).normal(size=6)
+    costs = {
+        signs: np.maximum(0, 1 - scores * signs).sum() + penalty * abs(signs.count(1) - 2)
+        for signs in product([-1, 1], repeat=6)
+    }
+    labels, cost = relabel(Bags(None, np.zeros(6, int), np.array([[4, 2]]) / 6), scores, penalty)
+    assert tuple(labels) == min(costs, key=costs.get) and cost == pytest.approx(min(costs.values()))
+
+
+def test_a_stored_forest_predicts_as_scikit_learns():
+    peer, vectors = (
+        RandomForestClassifier(5).fit(*toy.numbers([50] * 3, gap=1)),
+        toy.numbers([50], 1)[0],
+    )
+    ours = Forest.of(Unscaled(), peer).transform(vectors)
+    np.testing.assert_allclose(ours, peer.predict_proba(vectors), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shares", [{"north": [0.5, 0.5]}, {"north": [0.5, 0.5], "south": [0.5, 0.4]}]
+)
+def test_missing_or_improper_shares_are_refused_by_name(shares):
+    with pytest.raises(qbench.InputError, match="south"):
+        qbench.quantifier("llp-rf").fit_bags(np.eye(4), ["north", "south"] * 2, shares)

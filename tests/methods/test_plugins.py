@@ -1,0 +1,62 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qbench
+from qbench.methods import plugins, registry
+from tests import toy
+
+DOCS = Path(__file__).parents[2] / "docs/plugins.md"
+
+
+@pytest.fixture(autouse=True)
+def own_registry():
+    before = dict(registry.METHODS)
+    yield
+    registry.METHODS.clear()
+    registry.METHODS.update(before)
+
+
+def test_the_examples_in_the_docs_run(cli, tmp_path):
+    Path("mine.py").write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.S))
+    )
+    toy.dataset_folder(tmp_path / "toy")
+    cli("run --plugin mine.py --method centroids,svm-emq,quapy-pacc,uniform --dataset toy")
+    errors = pd.read_parquet("results/local").groupby("method")["mae"].mean()
+    assert len(errors) == 4 and (errors.drop("uniform") < errors["uniform"] / 2).all()
+
+
+def test_an_entry_point_registers_its_methods(tmp_path, monkeypatch):
+    (tmp_path / "theirs.py").write_text(
+        "import qbench\nfrom sklearn.naive_bayes import MultinomialNB\n"
+        "qbench.register('bayes', MultinomialNB())"
+    )
+    (info := tmp_path / "theirs-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[qbench.methods]\ntheirs = theirs\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    plugins._load_entry_points.cache_clear()
+    fitted = qbench.quantifier("bayes").fit(*toy.texts([100, 100]))
+    np.testing.assert_allclose(fitted.predict(toy.texts([80, 20], 1)[0]), [0.8, 0.2], atol=0.05)
+
+
+def test_a_failed_cell_is_listed_and_the_grid_goes_on(cli, tmp_path):
+    Path("bad.py").write_text(
+        "import qbench\n"
+        "class Bad:\n    def fit(self, X, y): pass\n    def predict(self, X): return [float('nan'), 1]\n"
+        "qbench.register('bad', Bad(), raw=True)"
+    )
+    toy.dataset_folder(tmp_path / "toy")
+    for _ in range(2):  # a rerun tries it again
+        outcome = cli("run --plugin bad.py --method bad,prior --dataset toy", status=1)
+        assert "1 cell failed" in outcome.err and "shares that sum to 1" in outcome.err
+    assert set(pd.read_parquet("results/local")["method"]) == {"prior"}
+
+
+def test_a_built_in_name_is_refused():
+    with pytest.raises(qbench.InputError, match="built-in"):
+        qbench.register("pacc", qbench.quantifier("cc"))

@@ -1,0 +1,92 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from qbench.nets import lstm
+
+EMBEDDING, HIDDEN, WIDTH = 6, 16, 9
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
+
+
+@pytest.fixture(scope="module")
+def case():
+    rng = np.random.default_rng(0)
+    lengths = np.append([0, 1, WIDTH], rng.integers(1, WIDTH + 1, 18))
+    present = np.arange(WIDTH) < lengths[:, None]
+    shapes = [(30, EMBEDDING), (EMBEDDING + HIDDEN, 4 * HIDDEN), (4 * HIDDEN,)]
+    weights = lstm.Weights(*(jnp.float32(rng.normal(0, 0.3, shape)) for shape in shapes))
+    sequences = lstm.Sequences(
+        jnp.int32(rng.integers(1, 30, present.shape) * present),
+        jnp.int32(lengths),
+        jnp.float32(rng.random(present.shape) * present),
+        jnp.float32((rng.random((len(lengths), EMBEDDING + HIDDEN)) > 0.2) / 0.8),
+    )
+    return weights, sequences, jnp.float32(rng.normal(size=(len(lengths), HIDDEN)))
+
+
+def flax_lstm(activation, weights, sequences):
+    """The same network from Flax's own cell, differentiated by JAX."""
+    cell = nnx.OptimizedLSTMCell(
+        EMBEDDING, HIDDEN, activation_fn=ACTIVATIONS[activation], rngs=nnx.Rngs(0)
+    )
+    cell.dense_i.kernel[...], cell.dense_h.kernel[...] = jnp.split(weights.kernel, [EMBEDDING])
+    cell.dense_h.bias[...] = weights.bias
+    input_mask, state_mask = jnp.split(sequences.mask, [EMBEDDING], axis=1)
+    memory = state = total = jnp.zeros((len(sequences.tokens), HIDDEN))
+    for time in range(WIDTH):
+        inputs = weights.table[sequences.tokens[:, time]] * input_mask
+        (memory, state), _ = cell((memory, state * state_mask), inputs)
+        total += sequences.emphasis[:, time, None] * state
+    return total
+
+
+def output_and_gradients(function, weights, sequences, direction):
+    @jax.jit
+    def both(weights):
+        output, backward = jax.vjp(lambda w: function(w, sequences), weights)
+        return output, *backward(direction)[0]
+
+    return both(weights)
+
+
+@pytest.mark.parametrize(("activation", "lanes"), [("tanh", 4), ("tanh", None), ("relu", 8)])
+def test_output_and_gradients_match_flax(case, activation, lanes):
+    ours = output_and_gradients(lambda *a: lstm.lstm(activation, lanes, *a), *case)
+    theirs = output_and_gradients(lambda *a: flax_lstm(activation, *a), *case)
+    for own, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(own, other, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("lanes", [4, None])
+def test_encoding_matches_flax_and_ignores_padding(case, lanes):
+    weights, sequences, _ = case
+    plain = sequences._replace(mask=jnp.ones_like(sequences.mask))
+    padded = plain._replace(
+        tokens=jnp.pad(plain.tokens, ((0, 0), (0, 7))),
+        emphasis=jnp.pad(plain.emphasis, ((0, 0), (0, 7))),
+    )
+    encoded = lstm.encode("tanh", lanes, lstm.projected(weights), padded)
+    np.testing.assert_allclose(encoded, flax_lstm("tanh", weights, plain), atol=1e-5)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_fused_kernel_matches_the_scan_to_bfloat16_accuracy(case, activation):
+    from qbench.nets.fused import fused_lstm
+
+    fused = output_and_gradients(lambda *a: fused_lstm(activation, True, *a), *case)
+    scan = output_and_gradients(lambda *a: lstm.lstm(activation, None, *a), *case)
+    # Rounding can flip a ReLU that is near zero, which changes a gradient outright.
+    tolerance = 0.01 if activation == "tanh" else 0.05
+    for own, other in zip(fused, scan, strict=True):
+        assert np.linalg.norm(own - other) < tolerance * np.linalg.norm(other)
+
+
+def test_the_fused_kernel_lowers_for_a_gpu(case):
+    from qbench.nets.fused import fused_lstm
+
+    weights, sequences, _ = case
+    gradient = jax.jit(jax.grad(lambda w: fused_lstm("tanh", False, w, sequences).sum()))
+    text = gradient.trace(weights).lower(lowering_platforms=("cuda",)).as_text()
+    assert "lstm_forward" in text and "lstm_backward" in text

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qbench import InputError
+from qbench.sampling import bags, protocols, splits
+from qbench.sampling.draws import generator, largest_remainder, zipf_shares
+from qbench.sampling.tuplets import partitions, training_tuplets
+from tests import toy
+
+
+def counts_of(labels, indices, classes):
+    return np.array([np.bincount(labels[row], minlength=classes) for row in indices])
+
+
+@given(st.lists(st.floats(0.001, 1), min_size=2, max_size=20), st.integers(1, 5000))
+def test_rounding_keeps_the_total_and_moves_no_count_by_one(weights, size):
+    shares = np.array(weights) / sum(weights)
+    counts = largest_remainder(shares, size)
+    assert counts.sum() == size and np.abs(counts - shares * size).max() < 1
+
+
+def test_zipf_matches_its_closed_form():
+    np.testing.assert_allclose(zipf_shares([1.0], 4)[0], np.array([12, 6, 4, 3]) / 25)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "classes", "samples"),
+    [
+        *[("paper", 2, 90), ("paper", 4, 100), ("zipf", 2, 100), ("zipf-fixed", 4, 100)],
+        *[("app", 2, 210), ("app", 3, 2310), ("upp", 4, 1000), ("npp", 3, 100)],
+    ],
+)
+def test_samples_have_the_stated_counts_and_no_row_twice(protocol, classes, samples):
+    labels = toy.labels_of([60] * classes)
+    size = protocols.largest_size(protocol, labels, tuple("abcd"[:classes]))
+    drawn = protocols.draw(protocol, labels, classes, 0, size)
+    indices = np.concatenate(list(drawn.indices()))
+    assert indices.shape == (samples, size)
+    assert (counts_of(labels, indices, classes) == drawn.counts).all()
+    assert (np.diff(np.sort(indices), axis=1) > 0).all()
+
+
+def test_the_papers_binary_protocol_runs_from_a_tenth_to_nine_tenths():
+    drawn = protocols.draw("paper", toy.labels_of([100, 100]), 2, 0, 100)
+    assert drawn.counts[:, 1].tolist() == np.repeat(range(10, 100, 10), 10).tolist()
+
+
+@pytest.mark.parametrize(("protocol", "leaders"), [("zipf", 4), ("zipf-fixed", 1)])
+def test_zipf_ranks_are_shuffled_or_fixed(protocol, leaders):
+    drawn = protocols.draw(protocol, toy.labels_of([100] * 4), 4, 0, 100)
+    assert len(set(drawn.counts[drawn.shift > 0].argmax(axis=1))) == leaders
+
+
+def test_samples_depend_on_the_seed():
+    labels = toy.labels_of([50, 50])
+    first, again, other = (
+        next(protocols.draw("upp", labels, 2, s, 20).indices()) for s in (1, 1, 2)
+    )
+    assert (first == again).all() and (first != other).any()
+
+
+def test_a_grid_of_billions_is_refused_at_once():
+    with pytest.raises(InputError, match="upp"):
+        protocols.sample_count("app", 20, None)
+
+
+@pytest.mark.parametrize("strategy", "rzu")
+def test_an_epoch_has_floor_rows_over_size_tuplets(strategy):
+    labels = toy.labels_of([500, 300, 255])
+    tuplets = training_tuplets(labels, 3, strategy, 100, generator(0, "test"))
+    assert tuplets.shape == (10, 100)
+    for label in range(3):  # without replacement, until a class runs out
+        uses = np.bincount(tuplets.ravel(), minlength=len(labels))[labels == label]
+        assert np.ptp(uses) <= 1
+
+
+def test_zipf_tuplets_have_zipf_counts_in_no_order():
+    labels = toy.labels_of([5000] * 4)
+    tuplets = training_tuplets(labels, 4, "z", 100, generator(0, "test"), shuffle_ranks=False)
+    allowed = largest_remainder(zipf_shares(np.arange(1, 11) / 10, 4), 100)
+    assert set(map(tuple, counts_of(labels, tuplets, 4))) == set(map(tuple, allowed))
+    assert abs(labels[tuplets[:, :50]].mean() - labels[tuplets[:, 50:]].mean()) < 0.05
+
+
+@given(st.integers(1, 300), st.integers(1, 100))
+def test_partitions_use_rows_evenly_and_fill_every_tuplet(sample_size, size):
+    tuplets = partitions(sample_size, size, 1, generator(0, "test"))
+    assert tuplets.shape == (max(1, sample_size // size), size)
+    assert np.ptp(np.bincount(tuplets.ravel(), minlength=sample_size)) <= 1
+
+
+def test_splits_are_stratified_even_when_rows_are_sorted():
+    labels = np.repeat([0, 1], [1000, 300])
+    kept, held = splits.hold_out(labels, 0)
+    assert np.bincount(labels[held]).tolist() == [100, 30] and not set(kept) & set(held)
+    fold = splits.fold_of_row(labels, 5, 0, "test")
+    assert all(np.bincount(labels[fold == k]).tolist() == [200, 60] for k in range(5))
+
+
+def test_bags_are_disjoint_and_differ_in_spread_by_kind():
+    vectors, names = toy.numbers([330, 330])
+    labels, spread = (names == "bees").astype(int), {}
+    for kind in ("random", "skewed", "clustered"):
+        bag_of_row = bags.bag_of_row(kind, labels, 32, 0, vectors)
+        assert np.bincount(bag_of_row).tolist() == [32] * 20 + [20]
+        spread[kind] = bags.shares_of_bags(bag_of_row, labels, 2)[:, 1].std()
+    assert 1.5 * spread["random"] < spread["skewed"] < spread["clustered"]

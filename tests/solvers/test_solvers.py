@@ -1,0 +1,64 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import nnls
+from scipy.special import softmax
+
+from qbench import QbenchWarning
+from qbench.solvers import batching, fixed_point
+from qbench.solvers.calibration import fit_calibration
+from qbench.solvers.least_squares import unmix
+from qbench.solvers.likelihood import mixture_weights
+from qbench.solvers.matching import nearest_mixture
+
+
+@given(st.integers(0, 10_000))
+def test_least_squares_matches_scipy(seed):
+    rng = np.random.default_rng(seed)
+    columns = (rng.dirichlet(np.ones(6), 6).T + np.eye(6)) / 2
+    observed = rng.dirichlet(np.full(6, 0.5))
+    expected = nnls(np.vstack([columns, np.full(6, 1e4)]), np.append(observed, 1e4))[0]
+    shares, converged = jax.jit(unmix)(columns, observed)
+    assert converged
+    np.testing.assert_allclose(shares, expected, atol=1e-4)
+
+
+def test_em_on_hard_posteriors_counts():
+    densities = np.eye(3, dtype=np.float32)[[0, 0, 0, 1]]
+    shares, converged = mixture_weights(np.full(3, 1 / 3), densities, np.full(4, 0.25))
+    assert converged
+    np.testing.assert_allclose(shares, [0.75, 0.25, 0], atol=1e-5)
+
+
+def test_matching_recovers_an_exact_mixture_despite_empty_bins():
+    by_class = np.random.default_rng(0).dirichlet(np.ones(6), (3, 2))
+    by_class = np.pad(by_class, ((0, 0), (0, 0), (0, 2))).astype(np.float32)
+    shares, _ = nearest_mixture(by_class, np.tensordot([0.6, 0.3, 0.1], by_class, 1))
+    np.testing.assert_allclose(shares, [0.6, 0.3, 0.1], atol=1e-3)
+
+
+def test_calibration_recovers_a_known_temperature():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (20_000, 3))
+    labels = rng.multinomial(1, softmax(logits, axis=1)).argmax(axis=1)
+    sharpness, _ = fit_calibration(4 * logits[:, None], labels, np.ones(len(labels)))
+    assert sharpness[0] == pytest.approx(0.25, rel=0.05)
+
+
+def test_a_solver_that_stops_early_warns(monkeypatch):
+    monkeypatch.setattr(fixed_point, "MAX_CYCLES", 1)
+    densities = np.random.default_rng(0).uniform(0.9, 1, (1, 50, 3))
+    solved = batching.over_items(
+        lambda _, own: mixture_weights(np.full(3, 1 / 3), own, np.full(50, 0.02)), None, densities
+    )
+    with pytest.warns(QbenchWarning, match="did not converge on 1 of 1"):
+        batching.checked("EM", *solved)
+
+
+def test_means_accumulate_over_the_pieces_of_a_long_sample():
+    rng = np.random.default_rng(0)
+    rows, indices = rng.random((100, 3), np.float32), rng.integers(100, size=(2, 40_001))
+    means = batching.sample_means(lambda _, own, weights: weights @ own, None, rows, indices)
+    np.testing.assert_allclose(means, rows.astype(float)[indices].mean(axis=1), atol=2e-5)

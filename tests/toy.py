@@ -1,0 +1,66 @@
+"""Small, made-up data for the tests."""
+
+import numpy as np
+import pandas as pd
+
+NAMES = np.array(["ants", "bees", "cats", "dogs"])
+# Networks small enough to train in a second.
+TINY = {"embedding_size": 16, "hidden_size": 16, "steps": 300, "learning_rate": 0.01}
+TINY_DQN = TINY | {"tuplet_size": 4, "batch_size": 64, "embedding_boost": 3}
+
+
+def labels_of(counts, seed=0):
+    return np.random.default_rng(seed).permutation(np.repeat(np.arange(len(counts)), counts))
+
+
+def texts(counts, seed=0, clarity=0.6):
+    """(texts, labels): each word is one of its class's own with probability `clarity`."""
+    rng, labels = np.random.default_rng(seed), labels_of(counts, seed)
+
+    def word(label):
+        stem = (
+            NAMES[label] if rng.random() < clarity else rng.choice(["the", *NAMES[: len(counts)]])
+        )
+        return f"{stem}{rng.integers(4)}"
+
+    made = [" ".join(word(label) for _ in range(rng.integers(5, 9))) for label in labels]
+    return made, NAMES[labels]
+
+
+def numbers(counts, seed=0, gap=3.0):
+    labels = labels_of(counts, seed)
+    noise = np.random.default_rng(seed).normal(size=(len(labels), 5))
+    return noise + gap * np.eye(5)[labels], NAMES[labels]
+
+
+def posteriors(counts, seed=0, gap=2.0):
+    scores, labels = numbers(counts, seed, gap)
+    odds = np.exp(gap * scores[:, : len(counts)])
+    return odds / odds.sum(axis=1, keepdims=True), np.searchsorted(NAMES, labels)
+
+
+def table(counts, seed=0, **more):
+    return pd.DataFrame(dict(zip(["text", "label"], texts(counts, seed, **more), strict=True)))
+
+
+def dataset_folder(folder, classes=2, rows=100):
+    folder.mkdir(parents=True)
+    for seed, split in enumerate(["train", "test"]):
+        table([rows] * classes, seed, clarity=0.4).to_csv(folder / f"{split}.csv", index=False)
+    return folder
+
+
+def quick_settings(name):
+    """Arguments of `qbench.quantifier` that make any method fast on these texts."""
+    if name.startswith("dqn"):
+        return {"encoder": "bag", **TINY_DQN}
+    if name in ("cc", "pcc", "acc", "pacc", "ha", "emq", "emq-bcts", "kdey", "hdy", "dmy"):
+        return {"encoder": "tfidf", "c": 10}
+    return {
+        "auto": {"pretrained": "no"},
+        "readme": {"subsets": 20, "subset_size": 4},
+        "llp-rf": {"trees": 20, "round_trees": 10, "rounds": 5},
+        "llp-rf-warm": {"trees": 20, "round_trees": 10, "rounds": 5},
+        "psvm": {"restarts": 3},
+        "forest": {"trees": 20},
+    }.get(name, {})
