@@ -1,6 +1,7 @@
 """What the speed benchmarks share: timing, and keeping figures with the hardware they came from."""
 
 import json
+import multiprocessing
 import os
 import platform
 import statistics
@@ -12,9 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import qbench
 from qbench.disk import replacing
 
-RESULTS = Path(__file__).parent.parent / "results"
+RESULTS = Path(__file__).resolve().parents[1] / "results"
 MEASUREMENTS = RESULTS / "_measurements"
 
 
@@ -40,9 +42,23 @@ def command(*arguments: object) -> tuple[float, float]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"qbench {arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    ) / 1e9
+    return time.perf_counter() - start, gigabytes(usage)
+
+
+def gigabytes(usage: Any) -> float:
+    """Peak memory. A child's includes its parent's, so a parent must stay small."""
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def tfidf_posteriors(dataset: Any) -> tuple[Any, Any]:
+    """((validation posteriors, their labels), the test set's posteriors) of qbench's classifier."""
+    model = qbench.quantifier("pcc", encoder="tfidf").fit(*dataset.train)._fitted.model
+    return model.held_out(), model.encode(dataset.test.documents)
 
 
 def hardware() -> str:

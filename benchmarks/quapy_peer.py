@@ -40,12 +40,30 @@ class Given(ClassifierMixin, BaseEstimator):
 
 
 def aggregator(
-    method: str, posteriors: np.ndarray, labels: np.ndarray
+    method: str, posteriors: np.ndarray, labels: np.ndarray, remember: bool = False
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """From one sample's posteriors to its shares, calibrated on validation posteriors."""
+    """From one sample's posteriors to its shares, calibrated on validation posteriors.
+
+    `remember` gives the same answers sooner, so it is for comparing errors and never times.
+    """
     validation = posteriors.astype(float), labels
     fitted = METHODS[method](Given().fit(*validation), fit_classifier=False, val_split=validation)
-    return fitted.fit(*validation).predict
+    fitted.fit(*validation)
+    for density in fitted.mix_densities if remember and method == "kdey" else ():
+        density.score_samples = _remembering(density.score_samples)
+    return fitted.predict
+
+
+def _remembering(score: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    known: dict[bytes, float] = {}
+
+    def remembered(points: np.ndarray) -> np.ndarray:
+        keys = [point.tobytes() for point in points]
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            known.update(zip([keys[row] for row in new], score(points[new]), strict=True))
+        return np.array([known[key] for key in keys])
+
+    return remembered
 
 
 def tfidf_posteriors(

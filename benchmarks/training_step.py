@@ -1,4 +1,4 @@
-"""Time dqn-z-nn's real training step and encoding beside PyTorch's: python -m benchmarks.training_step
+"""Time dqn-z-nn's training step and encoding beside PyTorch's: python -m benchmarks.training_step
 
 On a GPU, both of qbench's LSTM kernels are timed.
 """
@@ -59,6 +59,19 @@ def own_calls(
     return steps, lambda: network.encode(shape, state[0].parameters, documents)
 
 
+def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int) -> set[str]:
+    """The peer's forms that take three times its best on one tuplet; a batch could take minutes."""
+    if ON_GPU:
+        return set()
+    small = (tokens[:1, : shape.tuplet_size], shares[:1, :1], False)
+    calls = {
+        form: torch_peer.steps_and_encoding(shape, options, *small)[part]
+        for form, options in torch_peer.forms(False).items()
+    }
+    taken = interleaved(calls, 3)
+    return {form for form in taken if taken[form] > 3 * min(taken.values())}
+
+
 def measure(name: str, limit: float) -> list[dict[str, Any]]:
     dataset, count = load_dataset(name), STEPS[name]
     task = Task(
@@ -88,13 +101,9 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
     measured = []
     for part, what in enumerate(["training step", "encoding"]):
         calls = {key: both[part] for key, both in (ours | theirs).items()}
-        first = {key: seconds(call) for key, call in calls.items()}
-        # A form that is far behind on its first call is not worth timing again.
-        close = {
-            k: c
-            for k, c in calls.items()
-            if k in ours or first[k] < 2 * min(first[f] for f in theirs)
-        }
+        hopeless = hopeless_forms(shape, tokens, batches.shares, part)
+        close = {key: call for key, call in calls.items() if key not in hopeless}
+        first = {key: seconds(call) for key, call in close.items()}
         taken = interleaved(close, 5)
         best = min(close.keys() - ours.keys(), key=taken.__getitem__)
         measured += [

@@ -13,7 +13,7 @@ from qbench.notices import InputError
 @cache
 def keep_compiled_code() -> None:
     """Cache compiled programs on disk, unless the user has set up JAX's cache already."""
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         return
     with suppress(OSError):  # a read-only home only costs compile time
         folder = cache_folder("compiled")
@@ -37,7 +37,7 @@ def using_device(platform: str | None) -> AbstractContextManager[Any]:
 
 
 def _device() -> Any:
-    return jax.config.jax_default_device or jax.devices()[0]
+    return jax.config.jax_default_device or jax.devices()[0]  # type: ignore[attr-defined]
 
 
 def platform() -> str:

@@ -53,7 +53,8 @@ def dataset_folder(folder, classes=2, rows=100):
 def quick_settings(name):
     """Arguments of `qbench.quantifier` that make any method fast on these texts."""
     if name.startswith("dqn"):
-        return {"encoder": "bag", **TINY_DQN}
+        # Four documents at z = 1 never show a share above a half.
+        return {"encoder": "bag", **TINY_DQN} | ({"max_skew": 4} if "-z-" in name else {})
     if name in ("cc", "pcc", "acc", "pacc", "ha", "emq", "emq-bcts", "kdey", "hdy", "dmy"):
         return {"encoder": "tfidf", "c": 10}
     return {

@@ -43,7 +43,8 @@ class TrainingBar:
         if self._task is None:  # timed from here, since the first epoch includes compiling
             self._task, self._first = self._shown.add_task(self._name, status=""), (now, done)
         elif done > self._first[1]:
-            status += f", {duration((now - self._first[0]) / (done - self._first[1]) * (total - done))} left"
+            pace = (now - self._first[0]) / (done - self._first[1])
+            status += f", {duration(pace * (total - done))} left"
         self._shown.update(self._task, completed=done, total=total, status=status)
         if self._shown.disable and now - self._logged_at > _SECONDS_BETWEEN_LINES:
             self._logged_at = now
@@ -82,7 +83,8 @@ class GridWatcher:
         if isinstance(outcome, Finished):
             first = outcome.table.slice(0, 1).to_pylist()[0]
             seconds = duration(first["fit_seconds"] + first["predict_seconds"])
-            ending = f"MAE {outcome.table['mae'].to_numpy().mean():.4f} in {seconds} on {first['device']}"
+            error = outcome.table["mae"].to_numpy().mean()
+            ending = f"MAE {error:.4f} in {seconds} on {first['device']}"
         left = self._left if self._shown.disable and self._done < self._total else ""
         say_aside(f"[{self._done}/{self._total}{left}] {cell.title}: {ending}")
 

@@ -39,7 +39,7 @@ def check_dataset_name(name: str) -> None:
 
 
 def load_dataset(name: str, text: str | None = None, label: str | None = None) -> Dataset:
-    """A catalogue name, a folder with train.* and test.*, a LeQua folder, or one labelled source."""
+    """A catalogue name, a folder with train.* and test.*, a LeQua folder, or one source."""
     check_dataset_name(name)
     if name.lower() in DATASETS:
         return load_published(name.lower())
@@ -59,7 +59,7 @@ def load_dataset(name: str, text: str | None = None, label: str | None = None) -
 def read_labelled(
     path: Path, text: str | None, label: str | None, like: Read | None = None
 ) -> Read:
-    """Training documents and their labels as written. A test file is read `like` its training file."""
+    """Documents and their labels as written. A test file is read `like` its training file."""
     _check_exists(path)
     if path.is_dir():
         inner = (
@@ -138,8 +138,8 @@ def _columns_for(
         raise InputError("The model reads text, but no column looks like it. Use --text-column.")
     if own.text is not None and len(own.text.split()) > 3:
         raise InputError(
-            f"The first row, {own.text[:40]!r}, looks like a document. Add a header row, or name the "
-            "column with --text-column."
+            f"The first row, {own.text[:40]!r}, looks like a document. Add a header row, or name "
+            "the column with --text-column."
         )
     note(f"Reading {own}.")
     return own
@@ -159,7 +159,7 @@ def _split(folder: Path, name: str) -> Path | None:
 
 
 def _given_samples(folder: Path, train: Read, classes: tuple[str, ...]) -> GivenSamples | None:
-    """A LeQua folder's test samples if their prevalences are there, else its development samples."""
+    """A LeQua folder's test samples if their prevalences are there, else its dev samples."""
     parts = [part for part in ("test", "dev") if (folder / f"{part}_prevalences.txt").is_file()]
     if not parts:
         return None

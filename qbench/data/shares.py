@@ -31,8 +31,8 @@ def check_shares(shares: pd.DataFrame, what: str) -> None:
     if not proper.all():
         row = int(proper.argmin())
         raise InputError(
-            f"The shares of {what} {str(shares.index[row])!r} are {values[row].round(4).tolist()[:10]}. "
-            "They must lie between 0 and 1, and sum to 1."
+            f"The shares of {what} {str(shares.index[row])!r} are "
+            f"{values[row].round(4).tolist()[:10]}. They must lie between 0 and 1, and sum to 1."
         )
     keys = shares.index.map(label_key)
     if keys.has_duplicates:

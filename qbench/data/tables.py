@@ -106,9 +106,7 @@ def _sheet_rows(path: Path) -> Iterator[list[str]]:
             sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
         filled = [s for s in book if s.sheet_state == "visible" and any(map(any, s.values))]
         if len(filled) > 1:
-            warn(
-                f"{path.name} has {len(filled)} sheets; only the first, {filled[0].title!r}, is read."
-            )
+            warn(f"{path.name} has {len(filled)} sheets; only {filled[0].title!r} is read.")
         for row in filled[0].values if filled else ():
             yield ["" if value is None else str(value) for value in row]
 
@@ -132,8 +130,8 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
     def fitted(number: int, row: list[str]) -> list[str]:
         if any(map(str.strip, row[width:])):
             raise InputError(
-                f"{path}, data row {number}: {len(row)} cells under a header of {width}. Put quotes "
-                "around cells that contain the separator."
+                f"{path}, data row {number}: {len(row)} cells under a header of {width}. Put "
+                "quotes around cells that contain the separator."
             )
         return (row + [""] * width)[:width]
 

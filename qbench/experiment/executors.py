@@ -59,10 +59,9 @@ class Processes(Executor):
             far.close()
             self._workers[slot] = process, near
         pipe = self._workers[slot][1]
-        event = self._exchange(slot, lambda: (pipe.send(job), pipe.recv())[1])
-        while event is not None:
+        self._exchange(slot, lambda: pipe.send(job))
+        while (event := self._exchange(slot, pipe.recv)) is not None:
             emit(event)
-            event = self._exchange(slot, pipe.recv)
 
     def close(self) -> None:
         for slot in list(self._workers):

@@ -36,15 +36,15 @@ def make_plan(specs: list[Spec]) -> Plan:
         registry.check_choices(spec.encoder, spec.preset)
         for name in spec.dataset:
             check_dataset_name(name)
-    load, accepted = cache(load_dataset), set()
+    load = cache(load_dataset)
     for spec in specs:
         for name in spec.dataset:
-            for cell in _cells(spec, load(name, spec.text_column, spec.label_column), plan.skipped):
-                plan.cells.append(cell)
-                accepted.update(cell.settings)
+            dataset = load(name, spec.text_column, spec.label_column)
+            plan.cells += _cells(spec, dataset, plan.skipped)
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
         raise InputError("\n".join(plan.skipped))
+    accepted = {name for cell in plan.cells for name in cell.settings}
     registry.check_setting_names((name for spec in specs for name in spec.set), accepted)
     plan.cells = list({cell.id: cell for cell in plan.cells}.values())
     return plan
@@ -66,7 +66,7 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
         except InputError as error:
             skipped.append(f"{dataset.name}: {error}")
             continue
-        common = {"protocol": protocol, "sample_size": size, "repeats": spec.repeats}
+        common: dict = {"protocol": protocol, "sample_size": size, "repeats": spec.repeats}
         cells += [
             Cell(split, **variant, **common, intervals=spec.intervals, preset=spec.preset)
             for split, variant in product(splits, variants)

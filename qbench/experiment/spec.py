@@ -120,7 +120,7 @@ def _as_list(value: Any) -> list[Any]:
 def _converted(name: str, value: Any, default: Any) -> Any:
     if not isinstance(default, tuple):
         return _one(name, value)
-    items = []
+    items: list[Any] = []
     for item in _as_list(value):
         is_path = name in ("dataset", "plugin") and Path(str(item)).exists()
         items += [item] if is_path or not isinstance(item, str) else map(str.strip, item.split(","))

@@ -69,6 +69,6 @@ def sweep_specs(
     if sweep.axis != "tuplet_size":
         return specs_of(flags | {sweep.axis: values}, suite, grid)
     # Explicit tuplet sizes count documents, where the default ones are multiples of the classes.
-    plain, chosen = grid | {"tuplet_multiple": []}, parsed_settings(flags.get("set"))
+    plain, chosen = grid | {"tuplet_multiple": ()}, parsed_settings(flags.get("set"))
     sized = [flags | {"set": chosen | {"tuplet_size": size}} for size in values.split(",")]
     return [spec for own in sized for spec in specs_of(own, suite, plain)]

@@ -85,7 +85,11 @@ def _load(model: str) -> _Loaded:
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()[:20]
-    return _Loaded(session, Tokenizer.from_str(_unpadded(vocabulary)), digest)
+    tokenizer: Any = Tokenizer.from_str(_unpadded(vocabulary))
+    # From tokenizers 1.0 on, only a compiled tokenizer encodes.
+    return _Loaded(
+        session, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer, digest
+    )
 
 
 def _unpadded(vocabulary: Path) -> str:

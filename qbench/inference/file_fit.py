@@ -50,8 +50,8 @@ def _error_on_shifted_samples(fitted: Fitted) -> str:
     # The mean of |p - 1/C| when p is a share of a uniform draw from the simplex.
     guessing = 2 * (1 - 1 / n_classes) ** n_classes / n_classes
     return (
-        f"Expect a share to be off by about {errors.expected_mae(_SAMPLE_SIZE):.3f} (MAE on held-out "
-        f"shifted samples of {_SAMPLE_SIZE:,}; guessing gives {guessing:.3f})."
+        f"Expect a share to be off by about {errors.expected_mae(_SAMPLE_SIZE):.3f} (MAE on "
+        f"held-out shifted samples of {_SAMPLE_SIZE:,}; guessing gives {guessing:.3f})."
     )
 
 
@@ -63,7 +63,7 @@ def _error_on_held_out_bags(
     classes: list[Any],
 ) -> str:
     if len(shares) < _FEWEST_BAGS:
-        return f"With fewer than {_FEWEST_BAGS} bags, none can be held out to tell the error to expect."
+        return f"With fewer than {_FEWEST_BAGS} bags, none can be held out to measure the error."
     is_held = generator(recipe.seed, "error bags").permutation(len(shares)) % _FEWEST_BAGS == 0
     known, held = (np.flatnonzero(is_held[bag_of_row] == wanted) for wanted in (False, True))
     with muted():
@@ -78,6 +78,6 @@ def _error_on_held_out_bags(
         for own in (estimated, shares[~is_held].mean(axis=0))
     )
     return (
-        f"Expect a share to be off by about {error:.3f} (MAE on {is_held.sum():,} held-out bags; their "
-        f"mean share gives {guessing:.3f}), and by more on data unlike the bags."
+        f"Expect a share to be off by about {error:.3f} (MAE on {is_held.sum():,} held-out bags; "
+        f"their mean share gives {guessing:.3f}), and by more on data unlike the bags."
     )

@@ -51,14 +51,14 @@ def encode_files(
 ) -> Encoded:
     """Without a grouping, each file is a group."""
     columns = fitted.columns if text is None else Columns(text, [])
-    rows, binned, codes, sizes = [], [], [], []
+    rows, binned, sizes = [], [], []
+    codes: list[np.ndarray] = []
+    by = grouping.column if grouping else None
     code_of: dict[str, int] = {}
     for path in paths:
         first = len(codes)
         name = path.name if len({p.name for p in paths}) == len(paths) else str(path)
-        chunks = unlabelled_chunks(
-            path, columns, fitted.document_shape, grouping and grouping.column, text is not None
-        )
+        chunks = unlabelled_chunks(path, columns, fitted.document_shape, by, text is not None)
         for documents, values in _with_readable_ends(chunks):
             rows.append(fitted.encode(documents))
             binned.append(fitted.profile.binned(documents, rows[-1]))
@@ -114,7 +114,7 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
 
 
 def _with_readable_ends(chunks: Iterator[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
-    """Join a short last chunk to the one before, or a few blank rows would be refused as a whole."""
+    """Join a short last chunk to the one before, or a few blank rows could be refused alone."""
     waiting = next(chunks)
     for documents, values in chunks:
         if documents.dtype == object and len(documents) < len(waiting[0]):

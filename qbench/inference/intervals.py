@@ -93,7 +93,7 @@ def simulated_size(size: int) -> int:
 def _bounds(
     true: np.ndarray, simulated: np.ndarray, estimated: np.ndarray, level: float
 ) -> np.ndarray:
-    """For one class: a line through the nearest (estimate, truth) pairs, plus residual quantiles."""
+    """One class: a line through the nearest (estimate, truth) pairs, plus residual quantiles."""
     order = np.argsort(simulated, kind="stable")
     x, y = (sliding_window_view(v[order], _NEIGHBOURS)[::_WINDOW_STRIDE] for v in (simulated, true))
     x_mean, y_mean = x.mean(axis=1), y.mean(axis=1)

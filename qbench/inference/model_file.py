@@ -65,7 +65,7 @@ def read_model(path: Path) -> Any:
                 raise ValueError
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} was written by qbench {manifest['qbench_version']}. Upgrade to read it."
+                    f"{path} is from qbench {manifest['qbench_version']}. Upgrade to read it."
                 )
             return _unpacked(manifest["content"], file)
     except InputError:

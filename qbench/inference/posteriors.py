@@ -46,7 +46,7 @@ def from_posteriors(
     classes: Any = None,
     **settings: Any,
 ) -> PosteriorQuantifier:
-    """Calibrate a classifier-based method on posteriors of documents the classifier did not train on.
+    """Calibrate a method on posteriors of documents that the classifier did not train on.
 
     Columns follow `classes`, or else the sorted labels, as scikit-learn's `classes_` do.
     """
@@ -65,8 +65,8 @@ def from_posteriors(
         classes = sorted(number_labels(validation_labels)[0])
     if len(classes) != posteriors.shape[1]:
         raise InputError(
-            f"The posteriors have {posteriors.shape[1]} columns, but the validation labels have the "
-            f"classes {listed(classes)}. Every class needs validation rows."
+            f"The posteriors have {posteriors.shape[1]} columns, but the validation labels have "
+            f"the classes {listed(classes)}. Every class needs validation rows."
         )
     labels, kept = number_test_labels(validation_labels, list(classes))
     if len(kept) != len(posteriors):

@@ -131,7 +131,7 @@ def _member(name: str, task: Task, learn: linear.Learner) -> _Member:
     """The mean of the folds' planes: a refit on all rows would have larger logits than theirs."""
     features, vectors = linear.vectors_of(task)
     planes, logits = linear.cross_fitted(task, vectors, learn)
-    coefficients, intercepts = (sum(part) / len(planes) for part in zip(*planes, strict=True))
+    coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*planes, strict=True))
     return _Member(name, linear.Linear(features, coefficients, intercepts), logits)
 
 

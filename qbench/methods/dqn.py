@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from qbench import metrics
 from qbench.data.documents import Documents
 from qbench.methods.networks import FittedNetwork, Untrained, in_batches
-from qbench.methods.task import HeldOut, Model, Task
+from qbench.methods.task import HeldOut, Model, Settings, Task
 from qbench.nets import network
 from qbench.nets.architecture import Architecture
 from qbench.nets.step import Batches
@@ -76,16 +75,14 @@ def tuplet_batches(task: Task, fit_rows: np.ndarray, strategy: str) -> Callable[
     """A function from an epoch's number to its batches."""
     settings, labels = task.settings, task.labels[fit_rows]
     size = settings["tuplet_size"]
-    draw = partial(
-        training_tuplets,
-        max_skew=settings["max_skew"] or (_BINARY_MAX_SKEW if task.n_classes == 2 else 1.0),
-        shuffle_ranks=settings["ranks"] == "shuffled",
-    )
+    zipf: Settings = {}
+    if strategy == "z":
+        zipf["max_skew"] = settings["max_skew"] or (_BINARY_MAX_SKEW if task.n_classes == 2 else 1)
+        zipf["shuffle_ranks"] = settings["ranks"] == "shuffled"
 
     def of_epoch(epoch: int) -> Batches:
-        tuplets = draw(
-            labels, task.n_classes, strategy, size, generator(task.seed, "tuplets", epoch)
-        )
+        rng = generator(task.seed, "tuplets", epoch)
+        tuplets = training_tuplets(labels, task.n_classes, strategy, size, rng, **zipf)
         cells = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
         counts = np.bincount(cells.ravel(), minlength=len(tuplets) * task.n_classes)
         shares = counts.reshape(len(tuplets), -1) / size

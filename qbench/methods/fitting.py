@@ -1,6 +1,6 @@
 """Fit any method to labelled rows. Methods that learn from bags get bags, and no labels."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 from qbench.methods.linear import vectors_of
@@ -32,7 +32,7 @@ def _in_bags(task: Task, bagging: Bagging) -> BagTask:
     if bagging.kind == "clustered":
         # Always the default vectors, so that every method meets the same bags.
         terms = {"max_terms": 20_000, "word_pairs": False}
-        vectors = vectors_of(Training(**common | {"encoder": None, "settings": terms}))[1]
+        vectors = vectors_of(replace(task, encoder=None, settings=terms))[1]
     bags = bag_of_row(bagging.kind, task.labels, bagging.size, task.seed, vectors)
     return BagTask(
         **common, bag_of_row=bags, shares=shares_of_bags(bags, task.labels, task.n_classes)

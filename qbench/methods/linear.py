@@ -126,7 +126,7 @@ def minimise_linear(
     start: Plane,
     iterations: int = 200,
 ) -> Plane:
-    """Minimise loss(logits) + penalty × ||coefficients||² / 2. The loss returns its gradient too."""
+    """Minimise loss(logits) + penalty × ||coefficients||² / 2. The loss gives its gradient too."""
     width = len(start.intercepts)
 
     def plane_of(values: np.ndarray) -> Plane:

@@ -38,7 +38,8 @@ class Hdy:
             for channel in range(len(_HDY_BINS))
         ]
         shares, converged = map(np.stack, zip(*solved, strict=True))
-        return checked("Hellinger", np.median(normalised(shares), axis=0), converged.all(axis=0))
+        median = np.median(normalised(shares), axis=0)
+        return checked("Hellinger", median, converged.min(axis=0))
 
 
 def dmy(validation: Validation, settings: Settings) -> Dmy:

@@ -94,7 +94,7 @@ class Untrained:
 
 
 def in_batches(groups: np.ndarray, shares: np.ndarray, groups_a_batch: int) -> Batches:
-    """Cut an epoch's groups into equal batches; the few left over get their turn in later epochs."""
+    """Cut an epoch's groups into equal batches; the few left over get a turn in later epochs."""
     size = max(1, min(groups_a_batch, len(groups)))
     used = len(groups) // size * size
     return Batches(

@@ -81,7 +81,7 @@ class Method:
             return "bag" if preset == "quick" and fitting[0] == "lstm" else fitting[0]
         if wanted not in fitting:
             raise InputError(
-                f"Encoder {wanted} does not fit {self.name} on {kind}. Use one of {listed(fitting)}."
+                f"Encoder {wanted} does not fit {self.name} on {kind}. These do: {listed(fitting)}."
             )
         return wanted
 

@@ -98,7 +98,7 @@ class Model:
         return None
 
     def recalibrated(self, weights: np.ndarray) -> "Model | None":
-        """Calibrated again with these weights on the held-out rows; None if it calibrates nothing."""
+        """Calibrated again with these weights on the held-out rows; None if nothing changes."""
         return None
 
     def encoder_identity(self) -> object:

@@ -1,6 +1,7 @@
 """Encoders: a batch of documents to (documents, hidden). A key turns dropout on."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -125,7 +126,7 @@ class CnnEncoder(nnx.Module):
     def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
         height, width, channels = (*shape.input_shape, 1)[:3]
         self.shape = shape
-        self.convolutions = nnx.List()
+        self.convolutions: Any = nnx.List()
         while not self.convolutions or max(height, width) > 4:
             filters = min(128, 32 << len(self.convolutions))
             self.convolutions.append(nnx.Conv(channels, filters, (3, 3), strides=2, rngs=rngs))

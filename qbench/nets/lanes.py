@@ -5,7 +5,7 @@ steps is data, not a shape, so one compiled program serves every batch. Accelera
 regular work: there each document has a lane of its own and the bound is fixed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -34,14 +34,13 @@ def into_lanes(lengths: Array, width: int, most_lanes: int | None) -> Lanes:
     lanes = -(-count // rounds)
     padded = jnp.pad(lengths, (0, rounds * lanes - count))
 
-    def deal(filled: Array, documents: Array) -> tuple[Array, tuple[Array, Array]]:
+    def deal(filled: Array, documents: Array) -> tuple[Array, Any]:
         emptiest = jnp.argsort(filled)
         return filled.at[emptiest].add(padded[documents]), (emptiest, filled[emptiest])
 
     order = jnp.argsort(-padded)
-    filled, (lane, start) = lax.scan(
-        deal, jnp.zeros_like(padded[:lanes]), order.reshape(rounds, -1)
-    )
+    filled, dealt = lax.scan(deal, jnp.zeros_like(padded[:lanes]), order.reshape(rounds, -1))
+    lane, start = dealt
     place = jnp.arange(width)
     time = jnp.where(place < padded[order, None], start.reshape(-1, 1) + place, rounds * width)
     cells = jnp.full((rounds * width, lanes), -1).at[time, lane.reshape(-1, 1)]

@@ -108,6 +108,6 @@ def encode(shape: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndar
 
 @partial(jax.jit, static_argnums=0)
 def tuplet_shares(shape: Architecture, weights: Weights, rows: Array, tuplets: Array) -> Array:
-    """Estimated shares of each tuplet: (chunks, tuplets, m) indices -> (chunks, tuplets, classes)."""
+    """Each tuplet's shares: (chunks, tuplets, m) indices -> (chunks, tuplets, classes)."""
     head = assemble(shape, weights).head
     return jax.lax.map(lambda chunk: nnx.softmax(head(rows[chunk], False)), tuplets)

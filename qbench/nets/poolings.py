@@ -28,7 +28,8 @@ def median_pool(features: Array) -> Array:
     """
     size, fixed = len(features), jax.lax.stop_gradient(features)
     middles = (_ranked(fixed, rank) for rank in ((size - 1) // 2, size // 2))
-    return sum(features.mean(axis=0, where=fixed == middle) for middle in middles) / 2
+    lower, upper = (features.mean(axis=0, where=fixed == middle) for middle in middles)
+    return (lower + upper) / 2
 
 
 def _ranked(values: Array, rank: int) -> Array:

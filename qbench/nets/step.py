@@ -64,7 +64,8 @@ def train_steps(
     """Take one step for each batch, in one compiled call. Returns the mean loss too."""
 
     def step(state: State, item: Any) -> tuple[State, Array]:
-        return _step(shape, objective, state, inputs, *item, jax.random.fold_in(key, state.steps))
+        (batch, rate), own_key = item, jax.random.fold_in(key, state.steps)
+        return _step(shape, objective, state, inputs, batch, rate, own_key)
 
     state, losses = lax.scan(step, state, (batches, rates))
     return state, losses.mean()

@@ -87,7 +87,8 @@ class _Block:
         if sizes.nunique() == 1:
             marks += f" Samples of {sizes.iloc[0]:,}."
         else:
-            marks += f" Sample sizes: {', '.join(f'{n} {sizes[p]:,}' for p, n in self.problems.items())}."
+            each = (f"{name} {sizes[problem]:,}" for problem, name in self.problems.items())
+            marks += f" Sample sizes: {', '.join(each)}."
         notes = [marks]
         if has_reduction:
             notes.append("DQN's error reduction is that of the best DQN against the best baseline.")

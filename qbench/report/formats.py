@@ -20,11 +20,13 @@ _LATEX = {
     **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
 }
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem; color: #1c1c1c; background: #fff }
+body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
+html { color: #1c1c1c; background: #fff }
 h2 { font-size: 1.1rem; margin: 2.2rem 0 .5rem }
 div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; border-block: 2px solid #333 }
+table { border-collapse: collapse; border-block: 2px solid #333 }
 th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap }
+td { font-variant-numeric: tabular-nums }
 thead th { border-bottom: 1px solid #888 }
 th[colspan] { text-align: center; border-inline: .6rem solid #fff }
 tbody th, th.corner { text-align: left }
@@ -176,9 +178,8 @@ def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
         names = "".join(f"<th>{escaped(column.name)}</th>" for column in panel.columns)
         parts += [f'<tr><th class="corner">{escaped(panel.corner)}</th>{names}</tr></thead><tbody>']
         for i, row in enumerate(panel.rows):
-            parts += [
-                f"<tr><th>{escaped(row)}</th>{''.join(cell(c.cells[i]) for c in panel.columns)}</tr>"
-            ]
+            cells = "".join(cell(column.cells[i]) for column in panel.columns)
+            parts += [f"<tr><th>{escaped(row)}</th>{cells}</tr>"]
         parts += [
             "</tbody></table></div>",
             *(f"<p>{escaped(_in_bold(note))}</p>" for note in panel.notes),

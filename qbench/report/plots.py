@@ -1,4 +1,4 @@
-"""Plots, as PNG bytes. Figures are made without pyplot, so no window or global state is involved."""
+"""Plots, as PNG bytes. They are made without pyplot, so no window or global state is involved."""
 
 import io
 import warnings
@@ -163,7 +163,7 @@ def shares_plot(estimates: pd.DataFrame, group_name: str, is_sequence: bool) -> 
     groups, handles = list(dict.fromkeys(estimates["group"])), {}
     classes = list(estimates.groupby("class", sort=False))
     for number, (name, own) in enumerate(classes):
-        x, colour = np.arange(len(groups)), f"C{number % 10}"
+        x, colour = np.arange(len(groups), dtype=float), f"C{number % 10}"
         style = {
             "color": colour,
             "marker": _MARKERS[number % 7],
@@ -172,7 +172,7 @@ def shares_plot(estimates: pd.DataFrame, group_name: str, is_sequence: bool) -> 
         if is_sequence and len(groups) > 1:
             ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
         else:
-            x = x + 0.5 * ((number + 0.5) / len(classes) - 0.5)
+            x += 0.5 * ((number + 0.5) / len(classes) - 0.5)
             ax.vlines(x, own["lower"], own["upper"], color=colour, alpha=0.4, lw=5)
         (handles[str(name)],) = ax.plot(x, own["prevalence"], **style)
     step = 1 + len(groups) // 25

@@ -36,6 +36,6 @@ def ascend(evaluate: Ascent, start: Array) -> tuple[Array, Array]:
         done = (jnp.abs(velocity).max() < _TOLERANCE) & (growth.max() < 1 + 1e-3)
         return jnp.where(better, landed, twice), jnp.maximum(longest, 1), done, count + 1
 
-    begin = (start, jnp.float32(4), False, 0)
+    begin: Any = (start, jnp.float32(4), False, 0)
     shares, _, done, _ = lax.while_loop(lambda c: ~c[2] & (c[3] < MAX_CYCLES), cycle, begin)
     return shares, done

@@ -33,7 +33,7 @@ def minimise_quadratic(gram: Array, target: Array) -> tuple[Array, Array]:
         free = free.at[jnp.where(blocked, reach.argmin(), gain.argmax())].set(~blocked)
         return shares, free, optimal, count + 1
 
-    start = (jnp.full(size, 1 / size), jnp.ones(size, bool), False, 0)
+    start: Any = (jnp.full(size, 1 / size), jnp.ones(size, bool), False, 0)
     shares, _, optimal, _ = lax.while_loop(lambda c: ~c[2] & (c[3] < 5 * size + 10), step, start)
     return shares, optimal
 

@@ -47,7 +47,8 @@ def test_an_entry_point_registers_its_methods(tmp_path, monkeypatch):
 def test_a_failed_cell_is_listed_and_the_grid_goes_on(cli, tmp_path):
     Path("bad.py").write_text(
         "import qbench\n"
-        "class Bad:\n    def fit(self, X, y): pass\n    def predict(self, X): return [float('nan'), 1]\n"
+        "class Bad:\n    def fit(self, X, y): pass\n"
+        "    def predict(self, X): return [float('nan'), 1]\n"
         "qbench.register('bad', Bad(), raw=True)"
     )
     toy.dataset_folder(tmp_path / "toy")

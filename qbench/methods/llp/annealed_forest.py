@@ -30,7 +30,7 @@ def _fit(task: BagTask, warm: bool) -> Labeller:
     settings, (features, vectors) = task.settings, tree_inputs(task)
     bags, columns = Bags(vectors, task.bag_of_row, task.shares), by_column(vectors)
     penalty = settings["share_penalty"]
-    soft, head_start = task.shares[task.bag_of_row], 0.0
+    soft, head_start = task.shares[task.bag_of_row], np.zeros(1)
     if warm:
         head_start = _standardised(dllp.linear_plane(task).logits(bags_of(task).vectors))
         soft = soft_labels(bags, head_start, _FIRST_TEMPERATURE, penalty)

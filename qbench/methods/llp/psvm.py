@@ -1,7 +1,6 @@
 """alter-∝SVM (Yu and others): alternate an SVM fit with relabelling each bag."""
 
 import warnings
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,9 @@ _ALTERNATIONS = 5
 
 
 def fit(task: BagTask) -> Labeller:
-    learn = partial(_learn, seed=task.seed, **task.only(["restarts", "share_penalty"]))
+    def learn(bags: Bags, c: float) -> Plane:
+        return _learn(bags, c, task.seed, **task.only(["restarts", "share_penalty"]))
+
     return linear_labeller(task, learn(bags_of(task), tuned_c(task, learn, _CANDIDATE_C)))
 
 

@@ -1,0 +1,82 @@
+"""Time whole commands, with their peak memory: python -m benchmarks.commands"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measuring import command, in_new_process, interleaved, record
+
+MILLION = 1_000_000
+
+
+def write_inputs() -> None:
+    """500 labelled titles, a million dated ones, and a million result rows in 10,000 cells."""
+    import numpy as np
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from benchmarks.measuring import RESULTS
+    from qbench.data.loading import load_dataset
+    from qbench.store.files import write_table
+
+    dataset = load_dataset("agnews")
+    labelled = pd.DataFrame({"text": dataset.train.documents, "label": dataset.train.labels})
+    labelled.sample(500, random_state=0).to_csv("labelled.csv", index=False)
+    days = np.datetime64("2024-01-01") + np.arange(MILLION) % 366
+    pd.DataFrame({"date": days, "text": np.resize(dataset.test.documents, MILLION)}).to_csv(
+        "new.csv", index=False
+    )
+    cell = pq.read_table(RESULTS / "figure5", filters=[("dataset", "=", "agnews")]).slice(0, 100)
+    rng = np.random.default_rng(0)
+    for number in range(MILLION // len(cell)):
+        changes = {
+            "cell_id": str(number),
+            "method": f"m{number % 25}",
+            "dataset": f"d{number // 25 % 8}",
+        }
+        columns = {
+            name: [value] * len(cell) for name, value in (changes | {"seed": number // 200}).items()
+        }
+        changed = cell.to_pydict() | columns | {"mae": rng.random(len(cell)) / 20}
+        write_table(pa.table(changed, schema=cell.schema), Path(f"many/{number}.parquet"))
+
+
+def python(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True)
+
+
+def measure() -> list[dict[str, object]]:
+    starts = {
+        "qbench --help": partial(python, "-m", "qbench", "--help"),
+        'python -c "import jax"': partial(python, "-c", "import jax"),
+    }
+    rows: list[dict[str, object]] = [
+        {"what": what, "seconds": taken, "peak_gb": None}
+        for what, taken in interleaved(starts, 9).items()
+    ]
+    lines = {
+        "run dqn-z-nn on digits": "run --method dqn-z-nn --dataset digits",
+        "run dqn-z-nn on agnews": "run --method dqn-z-nn --dataset agnews",
+        "the same, finished already": "run --method dqn-z-nn --dataset agnews",
+        "run readme on imdb": "run --method readme --dataset imdb",
+        "report on a million rows": "report many",
+        "fit auto on 500 titles": "fit labelled.csv --model auto",
+        "predict a million titles by month": "predict auto new.csv --by date:month",
+    }
+    for what, line in lines.items():
+        taken, peak = command(*line.split())
+        rows.append({"what": what, "seconds": taken, "peak_gb": peak})
+    return rows
+
+
+if __name__ == "__main__":
+    if data := os.environ.get("QBENCH_DATA"):
+        os.environ["QBENCH_DATA"] = str(Path(data).resolve())
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        in_new_process(write_inputs)
+        record("commands", measure())
