@@ -9,7 +9,7 @@ from qbench.data.cells import as_numbers, as_strings, looks_like_dates, share_of
 from qbench.data.documents import Documents
 from qbench.data.labels import MAX_CLASSES, label_key
 from qbench.data.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.notices import InputError, listed, note, unknown
+from qbench.notices import InputError, listed, note, unknown, warn
 from qbench.storable import storable
 
 _ROWS_TO_JUDGE_BY = 2000
@@ -75,7 +75,8 @@ def document_columns(table: pd.DataFrame, text: str | None, taken: str | None) -
     some = table.iloc[:: max(1, len(table) // _ROWS_TO_JUDGE_BY)]
     others = [name for name in table if name != taken and not _is_identifier(name)]
     numeric = [name for name in others if share_of_numbers(some[name].head(200)) > 0.5]
-    wordy = [name for name in others if name not in set(numeric)]
+    is_numeric = set(numeric)
+    wordy = [name for name in others if name not in is_numeric]
     texts = [name for name in wordy if _is_text(some[name])]
     named = _called(wordy, TEXT_NAMES)
     if named or texts or not numeric:
@@ -91,7 +92,10 @@ def document_columns(table: pd.DataFrame, text: str | None, taken: str | None) -
         )
     # In a file of bags, a stray label column must not become a feature.
     numeric = [name for name in numeric if column_key(name) != "label"]
-    if unused := [name for name in table if name != taken and name not in set(numeric)]:
+    if wordy:
+        warn(f"Columns that do not hold plain numbers are not used as features: {listed(wordy)}.")
+    accounted_for = {taken, *numeric, *wordy}
+    if unused := [name for name in table if name not in accounted_for]:
         note(f"Not used as features: {listed(unused)}.")
     return Columns(None, numeric)
 

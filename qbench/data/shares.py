@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qbench.data.cells import as_numbers, as_strings
+from qbench.data.cells import as_numbers, as_strings, share_of_numbers
 from qbench.data.folders import entries
 from qbench.data.labels import label_key
 from qbench.data.tables import column_key, table_chunks
@@ -18,7 +18,8 @@ def read_shares(path: Path, key: str) -> pd.DataFrame:
     """One row for each value of the column `key` (or else of the first), one column a class."""
     table = pd.concat(table_chunks(path, [key]))
     own = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])
-    classes = table.drop(columns=own)
+    # Remarks and empty columns are no classes. If a real one is lost, the shares will not sum to 1.
+    classes = table[[name for name in table if name != own and share_of_numbers(table[name])]]
     if classes.shape[1] < 2:
         raise InputError(f"{path} needs a column {key!r} and one column of shares for each class.")
     names = as_strings(table[own]).str.strip()

@@ -47,7 +47,7 @@ def table_chunks(path: Path, expected: Iterable[str] = ()) -> Iterator[pd.DataFr
     elif suffix in (".jsonl", ".ndjson", ".json"):
         chunks = _json(path)
     elif suffix in (".xlsx", ".xlsm"):
-        chunks = _under_header(path, _sheet_rows(path), names)
+        chunks = _under_header(path, _sheet_rows(path, names), names)
     else:
         chunks = _under_header(path, delimited_rows(path, names), names)
     first = 1
@@ -97,14 +97,20 @@ def _json(path: Path) -> Iterator[pd.DataFrame]:
             yield pd.DataFrame(batch, dtype=object)
 
 
-def _sheet_rows(path: Path) -> Iterator[list[str]]:
+def _sheet_rows(path: Path, names: frozenset[str]) -> Iterator[list[str]]:
+    """The first sheet with a known column name near its top, or else the first filled one."""
     from openpyxl import load_workbook
+
+    def lacks_a_header(sheet: Any) -> bool:
+        top = chain.from_iterable(islice(sheet.values, _MOST_TITLE_ROWS))
+        return names.isdisjoint(map(column_key, top))
 
     with path.open("rb") as file:
         book = load_workbook(file, read_only=True, data_only=True)
         for sheet in book:
             sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
         filled = [s for s in book if s.sheet_state == "visible" and any(map(any, s.values))]
+        filled.sort(key=lacks_a_header)
         if len(filled) > 1:
             warn(f"{path.name} has {len(filled)} sheets; only {filled[0].title!r} is read.")
         for row in filled[0].values if filled else ():

@@ -93,7 +93,8 @@ class Method:
             )
 
     def defaults(self, encoder: str | None) -> dict[str, Any]:
-        names, tuned = self.settings, {}
+        names = self.settings
+        tuned: dict[str, Any] = {}
         if encoder is not None:
             parts = ENCODERS[encoder]
             if self.family == "plugin":
@@ -102,8 +103,13 @@ class Method:
                 names += (*parts.linear, "c", *(() if self.from_bags else ("validation_folds",)))
             else:
                 names += _TRAINING + (parts.network or ())
-                tuned = _TUNED["dqn" if self.family == "dqn" else "documents"]
-                tuned = tuned["any"] | tuned.get(encoder, {})
+                own = (
+                    ("dqn", self.name.rpartition("-")[0])
+                    if self.family == "dqn"
+                    else ("documents",)
+                )
+                for by_encoder in (_TUNED.get(purpose, {}) for purpose in own):
+                    tuned |= by_encoder.get("any", {}) | by_encoder.get(encoder, {})
         return {name: tuned.get(name, SETTINGS[name].default) for name in names}
 
     def resolved(
@@ -121,6 +127,8 @@ _TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "cnn": {"learning_rate": 0.003},
         "mlp": {"learning_rate": 0.003},
     },
+    # Random tuplets barely differ in their shares, and larger steps drown that signal.
+    "dqn-r": {"bag": {"learning_rate": 0.0001, "embedding_boost": 100.0, "gain": 8.0}},
     "documents": {"any": {"batch_size": 64, "steps": 3000, "max_epochs": 60, "patience": 5}},
 }
 
@@ -264,7 +272,7 @@ def check_setting_names(chosen: Iterable[str], accepted: Iterable[str]) -> None:
 
 def setting_defaults(name: str) -> str:
     """The default in words, with the cases that depart from it."""
-    purposes = {"dqn": "DQN", "documents": "classifiers and dllp"}
+    purposes = {"dqn": "DQN", "dqn-r": "dqn-r-*", "documents": "classifiers and dllp"}
     departures = [
         f"{values[name]} for {purposes[purpose]}" + ("" if encoder == "any" else f" with {encoder}")
         for purpose, by_encoder in _TUNED.items()

@@ -11,6 +11,7 @@ from scipy.io import savemat
 from qbench import InputError, QbenchWarning
 from qbench.data.cells import periods_of
 from qbench.data.loading import load_dataset
+from qbench.data.shares import read_shares
 
 TEXTS = [
     "très bien, merci",
@@ -59,6 +60,26 @@ def test_every_saved_form_reads_alike(tmp_path, name):
 def test_a_workbook_with_empty_rows_above_the_header(tmp_path):
     TABLE.to_excel(tmp_path / "own.xlsx", index=False, startrow=2, startcol=1)
     assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
+
+
+def test_a_sheet_of_notes_before_the_data_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "own.xlsx") as book:
+        pd.DataFrame({"Exported on Monday": []}).to_excel(book, sheet_name="notes", index=False)
+        TABLE.to_excel(book, sheet_name="data", index=False)
+    with pytest.warns(QbenchWarning, match="only 'data' is read"):
+        assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
+
+
+def test_a_column_of_numbers_with_units_is_not_dropped_silently(tmp_path):
+    with pytest.warns(QbenchWarning, match="not used as features: 'mass'"):
+        loaded(tmp_path, "mass,age,label\n1.5kg,3,a\n2kg,4,b\n")
+
+
+@pytest.mark.parametrize("extra", [("", ""), ("remarks", "checked")])
+def test_a_table_of_shares_may_have_an_empty_or_a_wordy_column(tmp_path, extra):
+    (tmp_path / "shares.csv").write_text("ward,yes,no,{}\nNorth,0.25,0.75,{}\n".format(*extra))
+    shares = read_shares(tmp_path / "shares.csv", "ward")
+    assert shares.to_dict("index") == {"North": {"yes": 0.25, "no": 0.75}}
 
 
 def test_a_folder_per_class(tmp_path):

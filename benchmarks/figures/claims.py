@@ -1,0 +1,161 @@
+"""The evidence on each claim of the DQN paper: ratios of MAE on the same test samples."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.figures.common import (
+    NETWORK,
+    TEXT_SETS,
+    cells_of,
+    marked,
+    over_seeds,
+    published,
+    table,
+)
+from qbench.report.results import Results
+
+_BASELINES = ("cc", "pcc", "acc", "pacc", "ha", "readme")
+_POOLINGS = ("con", "avg", "med", "max", "nn")
+_RATIO = ["ratio", "95% over samples", "range over seeds"]
+
+
+def _ratio(results: Results, above: pd.DataFrame, below: pd.DataFrame) -> list[str]:
+    """Over the seeds that both have, with a paired bootstrap of the test samples."""
+
+    def errors(cells: pd.DataFrame) -> pd.Series:
+        samples = results.only(cells).samples.join(cells["seed"], on="cell")
+        return samples.set_index(["seed", "sample"])["mae"].sort_index()
+
+    pairs = pd.concat([errors(above), errors(below)], axis=1, keys=[0, 1]).dropna()
+    drawn = np.random.default_rng(0).integers(len(pairs), size=(2000, len(pairs)))
+    low, high = np.quantile(np.divide(*pairs.to_numpy()[drawn].mean(axis=1).T), [0.025, 0.975])
+    means = pairs.groupby("seed").mean()
+    by_seed = means[0] / means[1]
+    spread = (
+        f"{by_seed.min():.2f} to {by_seed.max():.2f} ({len(means)})"
+        if len(means) > 1
+        else "one seed"
+    )
+    return [f"{pairs[0].mean() / pairs[1].mean():.2f}", f"{low:.2f} to {high:.2f}", spread]
+
+
+def _best(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[cells["variant"] == cells.groupby("variant")["mae"].mean().idxmin()]
+
+
+def _on_network(dataset: str, *methods: str) -> pd.DataFrame:
+    cells = cells_of(published("figure5"), dataset=dataset)
+    return cells[cells["method"].isin(methods) & cells["encoder"].isin([NETWORK[dataset], ""])]
+
+
+def against_baselines() -> str:
+    results, lines = published("figure5"), []
+    for name in TEXT_SETS:
+        dqn, linear = (
+            _on_network(name, "dqn-z-nn"),
+            cells_of(results, dataset=name, encoder="tfidf"),
+        )
+        for best in (_best(_on_network(name, *_BASELINES)), _best(linear)):
+            method = f"{best['method'].iloc[0]} ({best['encoder'].iloc[0]})"
+            lines.append([marked(name), method, *_ratio(results, dqn, best)])
+    return table(["dqn-z-nn on", "over", *_RATIO], lines)
+
+
+def zipf_against_random() -> str:
+    lines = []
+    for name in TEXT_SETS:
+        zipf, random = ({p: _on_network(name, f"dqn-{s}-{p}") for p in _POOLINGS} for s in "zr")
+        wins = sum(zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in _POOLINGS)
+        ratio = _ratio(published("figure5"), zipf["nn"], random["nn"])
+        lines.append([marked(name), *ratio, f"{wins} of {len(_POOLINGS)}"])
+    return table(["dqn-z-nn over dqn-r-nn", *_RATIO, "poolings where Zipf wins"], lines)
+
+
+def poolings() -> str:
+    lines = []
+    for name in TEXT_SETS:
+        cells = {pooling: _on_network(name, f"dqn-z-{pooling}") for pooling in _POOLINGS}
+        order = sorted(cells, key=lambda pooling: cells[pooling]["mae"].mean())
+        for own in ("nn", "max"):
+            ratio = _ratio(published("figure5"), cells[own], cells["avg"])
+            lines.append(
+                [marked(name), ", ".join(order) if own == "nn" else "", f"{own} over avg", *ratio]
+            )
+    return table(["dqn-z on", "best to worst", "compared", *_RATIO], lines)
+
+
+def fewer_labels() -> str:
+    results, lines = published("figure6"), []
+    for name in ("imdb", "agnews"):
+        dqn = cells_of(results, dataset=name, method="dqn-z-nn", train_request="0.6")
+        whole = cells_of(results, dataset=name)
+        best = _best(whole[whole["method"].isin(_BASELINES) & (whole["encoder"] != "tfidf")])
+        lines.append([marked(name), best["method"].iloc[0], *_ratio(results, dqn, best)])
+    return table(["dqn-z-nn with 60%", "over, with 100%", *_RATIO], lines)
+
+
+def tuplet_sizes() -> str:
+    results, lines = published("figure7"), []
+    for name in ("imdb", "agnews"):
+        cells = cells_of(results, dataset=name, method="dqn-z-nn")
+        classes = cells["tuplet_size"].min()
+        for larger, smaller in ((32, 1), (32, 8), (128, 32)):
+            pair = (cells[cells["tuplet_size"] == k * classes] for k in (larger, smaller))
+            lines.append([marked(name), f"{larger} over {smaller}", *_ratio(results, *pair)])
+    return table(["dqn-z-nn on", "tuplet size / classes", *_RATIO], lines)
+
+
+def _dqn(**wanted: Any) -> pd.DataFrame:
+    plain = {"method": "dqn-z-nn", "dataset": "agnews", "preset": "", "changed": "{}"}
+    return cells_of(published("departures"), **plain | wanted)
+
+
+def departures() -> str:
+    lines = []
+    cells = published("departures").cells.query("method != 'uniform' and protocol == 'paper'")
+    for (name, changed), own in cells.groupby(["dataset", "changed"]):
+        said = ", ".join(f"{key}={value}" for key, value in json.loads(changed).items())
+        ratio = _ratio(published("departures"), own, _dqn(dataset=name)) if said else [""] * 3
+        lines.append(
+            [
+                said or "defaults",
+                f"{marked(name)}, {own['encoder'].iloc[0]}",
+                over_seeds(own),
+                *ratio,
+            ]
+        )
+    lines.sort(key=lambda line: (line[1], line[0] != "defaults"))
+    return table(["dqn-z-nn with", "on", "MAE", "over the defaults", *_RATIO[1:]], lines)
+
+
+def zipf_ranks() -> str:
+    trainings = {
+        "shuffled ranks (default)": {},
+        "fixed ranks": {"changed": json.dumps({"ranks": "fixed"})},
+        "--preset paper": {"preset": "paper"},
+        "the uniform guess": {"method": "uniform"},
+    }
+    lines = [
+        [
+            name,
+            *(over_seeds(_dqn(protocol=protocol, **own)) for protocol in ("paper", "zipf-fixed")),
+        ]
+        for name, own in trainings.items()
+    ]
+    return table(
+        [f"MAE on {marked('agnews')}", "tested on shuffled ranks", "tested on fixed ranks"], lines
+    )
+
+
+TABLES = [
+    against_baselines,
+    zipf_against_random,
+    poolings,
+    fewer_labels,
+    tuplet_sizes,
+    departures,
+    zipf_ranks,
+]

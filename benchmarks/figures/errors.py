@@ -1,0 +1,131 @@
+"""Tables of errors, accuracy and coverage."""
+
+import pandas as pd
+from scipy.stats import gmean
+
+from benchmarks.figures.common import (
+    NETWORK,
+    TEXT_SETS,
+    cells_of,
+    marked,
+    measured,
+    over_seeds,
+    published,
+    table,
+)
+from qbench.methods.registry import METHODS
+from qbench.report import paper
+from qbench.report.names import data_notes
+from qbench.report.table import NOT_RUN, figure
+
+_SPREAD = "± is the standard deviation over seeds; a figure without one is from one seed."
+
+
+def _errors(method: str, encoder: str | None) -> list[str]:
+    """On each text set. The encoder None stands for that set's network."""
+    results = published("figure5", "auto")
+    encoders = [NETWORK[name] if encoder is None else encoder for name in TEXT_SETS]
+    return [
+        over_seeds(cells_of(results, dataset=name, method=method, encoder=own))
+        for name, own in zip(TEXT_SETS, encoders, strict=True)
+    ]
+
+
+def headline() -> str:
+    shown = [("uniform", ""), ("cc", "tfidf"), ("pacc", "tfidf"), ("emq-bcts", "tfidf")]
+    shown += [("kdey", "tfidf"), ("auto", ""), ("dqn-z-nn", None)]
+    rows = [[f"{m} ({e})" if e else m, *_errors(m, e)] for m, e in shown]
+    rows += [
+        ["dqn-z-nn, in the paper", *(paper.published("dqn-z-nn", n, "mae") for n in TEXT_SETS)]
+    ]
+    return table(["MAE", *map(marked, TEXT_SETS)], rows, _SPREAD)
+
+
+def data_differences() -> str:
+    return "".join(f"- {note}\n" for note in data_notes(published("figure5").cells))
+
+
+def figure5() -> str:
+    rows = []
+    for method in METHODS:
+        ours = _errors(method, None if METHODS[method].encoders else "")
+        theirs = [figure(paper.published(method, name, "mae"), digits=3) for name in TEXT_SETS]
+        if set(ours) != {NOT_RUN}:
+            rows.append(
+                [method, *(cell for pair in zip(ours, theirs, strict=True) for cell in pair)]
+            )
+    on_tfidf = {method: _errors(method, "tfidf") for method in METHODS}
+    rows += [
+        [f"{method} (tfidf)", *(cell for own in ours for cell in (own, ""))]
+        for method, ours in on_tfidf.items()
+        if set(ours) != {NOT_RUN}
+    ]
+    header = [cell for name in TEXT_SETS for cell in (f"{marked(name)}, {NETWORK[name]}", "paper")]
+    return table(["MAE", *header], rows, _SPREAD)
+
+
+def same_posteriors() -> str:
+    rows, lines = measured("same_posteriors")[0].set_index("method"), []
+    for name, own in rows.groupby("dataset", sort=False):
+        best = [f"{own[side].min():.4f} ({own[side].idxmin()})" for side in ("qbench", "quapy")]
+        lines.append([marked(name), *best, f"{own['qbench'].min() / own['quapy'].min():.3f}"])
+    return table(["MAE", "qbench", "QuaPy", "ratio"], lines)
+
+
+def auto_versus_quapy() -> str:
+    theirs, lines, ratios = measured("quapy_pipeline")[0], [], []
+    for (name, size), own in theirs.groupby(["dataset", "train_size"], sort=False):
+        cells = published("auto").cells.query("protocol == 'paper' and method == 'auto'")
+        ours = cells[(cells["dataset"] == name) & (cells["train_size"] == size)]
+        errors = own.drop(columns=["dataset", "train_size"]).set_index("seed")
+        assert sorted(ours["seed"]) == sorted(errors.index)
+        best = errors[errors.mean().idxmin()]
+        ratio = ours["mae"].mean() / best.mean()
+        ratios += [ratio] if ours["train_request"].iloc[0] == "" else []
+        shown = f"{figure(best.mean(), best.std())} ({best.name})"
+        lines.append([marked(name), f"{size:,}", over_seeds(ours), shown, f"{ratio:.2f}"])
+    note = (
+        f"Over {len(best)} seeds. On all rows, the ratios' geometric mean is {gmean(ratios):.2f}."
+    )
+    return table(["MAE", "training rows", "auto", "QuaPy", "ratio"], lines, note)
+
+
+def intervals() -> str:
+    cells = cells_of(published("auto"), protocol="upp", method="auto")
+    lines = [
+        [
+            *(marked(name), f"{size:,}", own["seed"].nunique()),
+            over_seeds(own, "coverage", digits=1, scale=100),
+            *(over_seeds(own, "width"), over_seeds(own)),
+            f"{own['width'].mean() / own['mae'].mean():.1f}",
+        ]
+        for (size, name), own in cells.groupby(["sample_size", "dataset"])
+    ]
+    return table(["data", "sample", "seeds", "coverage, %", "width", "MAE", "width / MAE"], lines)
+
+
+def bag_accuracy() -> str:
+    cells = published("bag-size").cells.query("method != 'uniform'")
+    means = 100 * cells.groupby(["dataset", "method", "bag_size"])["accuracy"].mean()
+    methods = [name for name in METHODS if METHODS[name].from_bags]
+
+    def cell(name: str, method: str) -> str:
+        own = [means.get((name, method, size)) for size in (4, 16, 64)]
+        return " / ".join(f"{value:.1f}" for value in own if pd.notna(value))
+
+    lines = [
+        [name, f"{means[name, 'forest', 0]:.1f}", *(cell(name, method) for method in methods)]
+        for name in cells["dataset"].unique()
+    ]
+    return table(["bags of 4 / 16 / 64", "forest", *methods], lines)
+
+
+TABLES = [
+    headline,
+    data_differences,
+    figure5,
+    same_posteriors,
+    auto_versus_quapy,
+    intervals,
+    bag_accuracy,
+]

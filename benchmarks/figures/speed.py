@@ -1,0 +1,93 @@
+"""The tables of docs/speed.md."""
+
+import pandas as pd
+
+from benchmarks.figures.common import measured, table
+from benchmarks.measuring import MEASUREMENTS
+
+
+def _steps(platform: str) -> str:
+    if not (MEASUREMENTS / f"training_step_{platform}.json").exists():
+        return f"On a {platform.upper()}: not measured.\n"
+    rows, where = measured(f"training_step_{platform}")
+    header = ["800 documents", "qbench, ms", "PyTorch, ms", "its best form", "times as fast"]
+    lines = [
+        [
+            f"{r.dataset}, {r.what} ({r.kernel})",
+            *(f"{r.qbench_ms:,.1f}", f"{r.torch_ms:,.1f}", r.torch_form),
+            f"{r.torch_ms / r.qbench_ms:.2f}",
+            f"{r.compile_seconds:.1f}",
+            "" if pd.isna(r.share_of_limit) else f"{r.share_of_limit:.0%}",
+        ]
+        for r in rows.itertuples()
+    ]
+    return table([*header, "compiling, s", "of the limit"], lines, where)
+
+
+def cpu_step() -> str:
+    return _steps("cpu")
+
+
+def gpu_step() -> str:
+    return _steps("gpu")
+
+
+def aggregation() -> str:
+    rows, where = measured("aggregation")
+    header = ["method", "QuaPy, ms", "its samples", "qbench, ms", "times as fast"]
+    lines = [
+        [
+            *(r.method, f"{r.quapy_ms:,.1f}", r.quapy_samples, f"{r.qbench_ms:.3f}"),
+            *(
+                f"{r.quapy_ms / ms:,.1f}"
+                for ms in (r.qbench_ms, r.with_compilation_ms, r.stacked_ms)
+            ),
+            f"{r.largest_difference:.4f}",
+        ]
+        for r in rows.itertuples()
+    ]
+    return table([*header, "with compiling", "no shared rows", "largest difference"], lines, where)
+
+
+def scaling() -> str:
+    rows, where = measured("scaling")
+    growth = rows["epoch_seconds"] / rows.groupby("dataset")["epoch_seconds"].transform("first")
+    lines = [
+        [
+            *(f"{r.dataset}, {r.encoder}", f"{r.rows:,}", f"{r.epoch_seconds:.1f}", f"{own:.1f}"),
+            f"{r.peak_gb:.2f}",
+            f"{r.ten_times_samples_seconds / r.samples_seconds:.1f}",
+        ]
+        for r, own in zip(rows.itertuples(), growth, strict=True)
+    ]
+    more = f"time of {10 * rows['samples'][0]:,} samples over {rows['samples'][0]}"
+    return table(["dqn-z-nn on", "rows", "epoch, s", "growth", "peak GB", more], lines, where)
+
+
+def commands() -> str:
+    rows, where = measured("commands")
+    lines = [
+        [
+            r.what,
+            f"{r.seconds:.{2 if r.seconds < 1 else 1}f}",
+            "" if pd.isna(r.peak_gb) else f"{r.peak_gb:.2f}",
+        ]
+        for r in rows.itertuples()
+    ]
+    return table(["command", "seconds", "peak GB"], lines, where)
+
+
+def llp_cost() -> str:
+    rows, where = measured("llp_cost")
+    lines = [
+        [
+            *(f"{r.rows:,}", f"{r.llp_rf_seconds:.1f}", f"{r.forest_seconds:.1f}"),
+            f"{r.llp_rf_seconds / r.forest_seconds:.1f}",
+            f"{r.llp_rf_seconds / rows['llp_rf_seconds'][0]:.1f}",
+        ]
+        for r in rows.itertuples()
+    ]
+    return table(["rows", "llp-rf, s", "100-tree forest, s", "in forests", "growth"], lines, where)
+
+
+TABLES = [cpu_step, gpu_step, aggregation, scaling, commands, llp_cost]
