@@ -109,45 +109,34 @@ def tuplet_sizes() -> str:
 
 
 def _dqn(**wanted: Any) -> pd.DataFrame:
-    plain = {"method": "dqn-z-nn", "dataset": "agnews", "preset": "", "changed": "{}"}
-    return cells_of(published("departures"), **plain | wanted)
+    plain = {"method": "dqn-z-nn", "dataset": "agnews", "encoder": "bag", "preset": ""}
+    return cells_of(published("departures"), **plain | {"changed": "{}"} | wanted)
 
 
 def departures() -> str:
-    lines = []
-    cells = published("departures").cells.query("method != 'uniform' and protocol == 'paper'")
-    for (name, changed), own in cells.groupby(["dataset", "changed"]):
+    results, lines = published("departures"), []
+    cells = cells_of(results, method="dqn-z-nn")
+    for (name, encoder, changed), own in cells.groupby(["dataset", "encoder", "changed"]):
         said = ", ".join(f"{key}={value}" for key, value in json.loads(changed).items())
-        ratio = _ratio(published("departures"), own, _dqn(dataset=name)) if said else [""] * 3
-        lines.append(
-            [
-                said or "defaults",
-                f"{marked(name)}, {own['encoder'].iloc[0]}",
-                over_seeds(own),
-                *ratio,
-            ]
-        )
+        ratio = _ratio(results, own, _dqn(dataset=name, encoder=encoder)) if said else [""] * 3
+        lines.append([said or "defaults", f"{marked(name)}, {encoder}", over_seeds(own), *ratio])
     lines.sort(key=lambda line: (line[1], line[0] != "defaults"))
     return table(["dqn-z-nn with", "on", "MAE", "over the defaults", *_RATIO[1:]], lines)
 
 
 def zipf_ranks() -> str:
     trainings = {
-        "shuffled ranks (default)": {},
-        "fixed ranks": {"changed": json.dumps({"ranks": "fixed"})},
-        "--preset paper": {"preset": "paper"},
-        "the uniform guess": {"method": "uniform"},
+        "trained on shuffled ranks (bag)": {},
+        "trained on fixed ranks (bag)": {"changed": json.dumps({"ranks": "fixed"})},
+        "--preset paper (lstm)": {"preset": "paper", "encoder": "lstm"},
+        "the uniform guess": {"method": "uniform", "encoder": ""},
     }
     lines = [
-        [
-            name,
-            *(over_seeds(_dqn(protocol=protocol, **own)) for protocol in ("paper", "zipf-fixed")),
-        ]
+        [name, *(over_seeds(_dqn(protocol=tested, **own)) for tested in ("paper", "zipf-fixed"))]
         for name, own in trainings.items()
     ]
-    return table(
-        [f"MAE on {marked('agnews')}", "tested on shuffled ranks", "tested on fixed ranks"], lines
-    )
+    header = [f"MAE on {marked('agnews')}", "tested on shuffled ranks", "tested on fixed ranks"]
+    return table(header, lines)
 
 
 TABLES = [

@@ -16,9 +16,8 @@ def run(grid: Grid) -> None:
 
     def present(results: Results) -> None:
         report = Report(results, METRICS)
-        tables = shift_tables(report.compared) + report.tables(
-            details=bool(grid.flags.get("intervals"))
-        )
+        has_intervals = bool(results.cells["coverage"].notna().any())
+        tables = shift_tables(report.compared) + report.tables(details=has_intervals)
         show(terminal(tables, width()))
 
     carry_out(specs_of(grid.flags, grid.config), grid, present)

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from qbench.data.documents import Documents
 from qbench.features.vectors import fit_vectors
 from qbench.methods.task import Task, Training
-from qbench.sampling.splits import fold_of_row
+from qbench.sampling.splits import fold_of_row, fold_of_run
 from qbench.storable import storable
 
 _CANDIDATE_C = (0.1, 1.0, 10.0, 100.0)
@@ -66,8 +66,11 @@ def vectors_of(task: Training) -> tuple[Any, Documents]:
 def folds_of(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
     """(rows to fit on, rows to predict) for each fold."""
     folds = min(task.settings["validation_folds"], len(task.labels))
-    fold = fold_of_row(task.labels, folds, task.seed, "validation folds")
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    if task.settings.get("folds_by") == "runs":
+        fold = fold_of_run(task.labels, folds, task.seed)
+    else:
+        fold = fold_of_row(task.labels, folds, task.seed, "validation folds")
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 def cross_fitted(task: Task, vectors: Documents, learn: Learner) -> tuple[list[Plane], np.ndarray]:

@@ -173,16 +173,9 @@ def _from_bags(name: str, summary: str, target: str, *settings: str, **more: Any
 
 _FOREST = ("trees", "rounds", "round_trees", "leaf_size", "share_penalty")
 _AUTO = (
-    "pretrained",
-    "pretrained_words",
-    "model",
-    "c",
-    "validation_folds",
-    "bandwidth",
-    "bins",
-    "trees",
+    *("pretrained", "pretrained_words", "model", "c", "validation_folds", "folds_by"),
+    *("bandwidth", "bins", "trees"),
 )
-
 _BUILT_IN = (
     Method("uniform", "guess", "Equal shares, whatever the sample", "guesses:uniform"),
     Method("prior", "guess", "The training shares, whatever the sample", "guesses:prior"),

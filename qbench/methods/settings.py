@@ -61,6 +61,7 @@ SETTINGS = {
     # Linear models and aggregation
     "c": Setting(0.0, "Inverse regularisation; 0 chooses it on validation data"),
     "validation_folds": Setting(5, "Folds for out-of-fold posteriors", 2, 100),
+    "folds_by": Setting("runs", "What auto deals to its folds", choices=("runs", "rows")),
     "bandwidth": Setting(0.1, "Of KDEy's Gaussian kernel", 1e-3),
     "bins": Setting(8, "Of DMy's histograms", 2, 255),
     "pretrained": Setting(

@@ -6,6 +6,7 @@ from qbench.sampling.draws import generator, largest_remainder
 
 # A tenth of a small set says too little about a class, so up to a third of it is held out.
 _WANTED_PER_CLASS = 20
+_RUNS_A_FOLD = 4
 
 
 def hold_out(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -20,6 +21,21 @@ def fold_of_row(labels: np.ndarray, folds: int, seed: int, purpose: str) -> np.n
     """Deal each class's rows to the folds in turn; a class may be smaller than `folds`."""
     sizes = np.bincount(labels)
     return (_rank_in_class(labels, seed, purpose) + (np.cumsum(sizes) - sizes)[labels]) % folds
+
+
+def fold_of_run(labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Deal runs of each class's consecutive rows to the folds in turn.
+
+    Neighbours in a file often share a source, such as one film's reviews. Shuffled folds then
+    validate on familiar sources, which new data lacks. In a shuffled file the two are alike.
+    """
+    fold, runs = np.empty(len(labels), dtype=np.int64), _RUNS_A_FOLD * folds
+    start = generator(seed, "runs").random()
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        run = np.arange(len(rows)) * min(runs, len(rows)) // len(rows)
+        fold[rows] = np.roll((run + (labels < label).sum()) % folds, int(start * len(rows)))
+    return fold
 
 
 def subset(labels: np.ndarray, rows: int, seed: int, purpose: str = "subset") -> np.ndarray:

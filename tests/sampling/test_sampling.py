@@ -99,6 +99,13 @@ def test_splits_are_stratified_even_when_rows_are_sorted():
     assert all(np.bincount(labels[fold == k]).tolist() == [200, 60] for k in range(5))
 
 
+def test_folds_of_runs_are_stratified_and_keep_neighbours_together():
+    labels = np.repeat([0, 1], [1000, 300])
+    fold = splits.fold_of_run(labels, 5, 0)
+    assert all(np.bincount(labels[fold == k]).tolist() == [200, 60] for k in range(5))
+    assert np.count_nonzero(np.diff(fold)) <= 41
+
+
 def test_bags_are_disjoint_and_differ_in_spread_by_kind():
     vectors, names = toy.numbers([330, 330])
     labels, spread = (names == "bees").astype(int), {}
