@@ -14,11 +14,30 @@ from benchmarks import quapy_peer
 from benchmarks.measuring import interleaved, record, seconds, tfidf_posteriors
 from qbench.data.loading import load_dataset
 from qbench.sampling.draws import generator, shifted_samples
+from qbench.solvers.matching import hellinger
 
 SAMPLES, SIZE = 1000, 1000
 # QuaPy takes the samples one by one, so its slow methods are timed on the first few.
 PEER_SAMPLES = {"pacc": 50, "kdey": 10, "emq": 1000, "dmy": 10}
 STACKED_SAMPLES = 64
+
+
+def why_they_differ(method: str, theirs: Any, samples: np.ndarray, *answers: np.ndarray) -> str:
+    """QuaPy stops early on two methods; check that this explains the difference."""
+    peer = theirs.__self__
+    if method == "emq":
+        converged = [peer.aggregate(sample, epsilon=1e-6) for sample in samples]
+        gap = np.abs(answers[0] - converged).max()
+        return f"With QuaPy's EM stopped at 1e-6 instead of 1e-4, the largest difference is {gap:.5f}."
+    if method != "dmy":
+        return ""
+    observed = np.stack([peer._get_distributions(sample) for sample in samples])
+    ours, other = (
+        hellinger(np.tensordot(shares, peer.validation_distribution, 1), observed).mean(axis=1)
+        for shares in answers
+    )
+    nearer = f"{(ours <= other + 1e-6).sum()} of {len(samples)}"
+    return f"In DMy, qbench's mixture is at least as near as QuaPy's on {nearer} samples."
 
 
 def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray) -> dict[str, Any]:
@@ -39,7 +58,7 @@ def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray)
         "stacked": partial(ours.predict, stacked),
         "quapy": lambda: answers.append(np.array([theirs(sample) for sample in some])),
     }
-    taken = interleaved(calls, 3)
+    taken, own = interleaved(calls, 3), ours.predict(pool, indices)[: len(some)]
     return {
         "method": method,
         "quapy_samples": len(some),
@@ -47,7 +66,8 @@ def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray)
         "qbench_ms": 1000 * taken["pooled"] / SAMPLES,
         "with_compilation_ms": 1000 * first / SAMPLES,
         "stacked_ms": 1000 * taken["stacked"] / len(stacked),
-        "largest_difference": np.abs(ours.predict(pool, indices)[: len(some)] - answers[0]).max(),
+        "largest_difference": np.abs(own - answers[0]).max(),
+        "remark": why_they_differ(method, theirs, some, own, answers[0]),
     }
 
 

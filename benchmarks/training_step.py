@@ -26,7 +26,8 @@ from qbench.nets.step import Batches, initial_state, train_steps
 from qbench.runtime import device_name, platform
 
 ON_GPU = platform() == "gpu"
-STEPS = {"agnews": 20, "imdb": 20 if ON_GPU else 2}
+STEPS = {"agnews": 20 if ON_GPU else 10, "imdb": 20 if ON_GPU else 2}
+ROUNDS = {"agnews": 21, "imdb": 5}
 
 
 def matmul_rate() -> float:
@@ -60,15 +61,15 @@ def own_calls(
 
 
 def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int) -> set[str]:
-    """The peer's forms that take three times its best on one tuplet; a batch could take minutes."""
+    """The peer's forms that take three times its best on 32 documents; a batch could take minutes."""
     if ON_GPU:
         return set()
-    small = (tokens[:1, : shape.tuplet_size], shares[:1, :1], False)
+    small = (tokens[:1, :32], shares[:1, :1], False)
     calls = {
         form: torch_peer.steps_and_encoding(shape, options, *small)[part]
         for form, options in torch_peer.forms(False).items()
     }
-    taken = interleaved(calls, 3)
+    taken = interleaved(calls, 2)
     return {form for form in taken if taken[form] > 3 * min(taken.values())}
 
 
@@ -104,7 +105,7 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
         hopeless = hopeless_forms(shape, tokens, batches.shares, part)
         close = {key: call for key, call in calls.items() if key not in hopeless}
         first = {key: seconds(call) for key, call in close.items()}
-        taken = interleaved(close, 5)
+        taken = interleaved(close, ROUNDS[name])
         best = min(close.keys() - ours.keys(), key=taken.__getitem__)
         measured += [
             {

@@ -46,7 +46,8 @@ def aggregation() -> str:
         ]
         for r in rows.itertuples()
     ]
-    return table([*header, "with compiling", "no shared rows", "largest difference"], lines, where)
+    header += ["with compiling", "no shared rows", "largest difference"]
+    return table(header, lines, *filter(None, rows["remark"]), where)
 
 
 def scaling() -> str:

@@ -14,6 +14,8 @@ from qbench.methods.llp.common import Bags, Labeller, bags_of
 from qbench.methods.task import BagTask
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
+# A tree on sparse data costs more than linear time, so the rounds draw at most this many rows.
+_ROWS_A_ROUND_TREE = 8000
 
 
 def cold(task: BagTask) -> Labeller:
@@ -35,10 +37,11 @@ def _fit(task: BagTask, warm: bool) -> Labeller:
         head_start = _standardised(dllp.linear_plane(task).logits(bags_of(task).vectors))
         soft = soft_labels(bags, head_start, _FIRST_TEMPERATURE, penalty)
 
-    def grow(trees: int, number: int) -> RandomForestRegressor:
+    def grow(trees: int, number: int, rows: int | None = None) -> RandomForestRegressor:
         forest = RandomForestRegressor(
             trees,
             max_features="sqrt",
+            max_samples=rows,
             # Fully grown trees would only memorise the soft labels.
             min_samples_leaf=settings["leaf_size"],
             random_state=(task.seed * 1000 + number) % 2**32,
@@ -47,9 +50,11 @@ def _fit(task: BagTask, warm: bool) -> Labeller:
             return forest.fit(columns, soft[:, 1] if task.n_classes == 2 else soft)
 
     running: Any = 0.0
+    rows_a_tree = _ROWS_A_ROUND_TREE if len(soft) > _ROWS_A_ROUND_TREE else None
     temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, settings["rounds"])
     for number, temperature in enumerate(temperatures):
-        predicted = _training_predictions(grow(settings["round_trees"], number), vectors, warm)
+        forest = grow(settings["round_trees"], number, rows_a_tree)
+        predicted = _training_predictions(forest, vectors, warm)
         running = _standardised(running + _standardised(predicted))
         soft = soft_labels(bags, running + head_start, temperature, penalty)
     return Labeller(Forest.of(features, grow(settings["trees"], len(temperatures))))
