@@ -28,7 +28,9 @@ def why_they_differ(method: str, theirs: Any, samples: np.ndarray, *answers: np.
     if method == "emq":
         converged = [peer.aggregate(sample, epsilon=1e-6) for sample in samples]
         gap = np.abs(answers[0] - converged).max()
-        return f"With QuaPy's EM stopped at 1e-6 instead of 1e-4, the largest difference is {gap:.5f}."
+        return (
+            f"With QuaPy's EM stopped at 1e-6 instead of 1e-4, the largest difference is {gap:.5f}."
+        )
     if method != "dmy":
         return ""
     observed = np.stack([peer._get_distributions(sample) for sample in samples])

@@ -13,15 +13,12 @@ MILLION = 1_000_000
 
 
 def write_inputs() -> None:
-    """500 labelled titles, a million dated ones, and a million result rows in 10,000 cells."""
+    """500 labelled titles, a million dated ones, and a million made-up results in 10,000 cells."""
     import numpy as np
     import pandas as pd
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
-    from benchmarks.measuring import RESULTS
     from qbench.data.loading import load_dataset
-    from qbench.store.files import write_table
+    from qbench.store.files import cell_table, write_table
 
     dataset = load_dataset("agnews")
     labelled = pd.DataFrame({"text": dataset.train.documents, "label": dataset.train.labels})
@@ -30,19 +27,24 @@ def write_inputs() -> None:
     pd.DataFrame({"date": days, "text": np.resize(dataset.test.documents, MILLION)}).to_csv(
         "new.csv", index=False
     )
-    cell = pq.read_table(RESULTS / "figure5", filters=[("dataset", "=", "agnews")]).slice(0, 100)
     rng = np.random.default_rng(0)
-    for number in range(MILLION // len(cell)):
-        changes = {
-            "cell_id": str(number),
+    common = {"params": "{}", "dataset_fingerprint": "", "protocol": "upp", "sample_size": 1000}
+    common |= {
+        "classes": dataset.classes,
+        "train_size": 500,
+        "fit_seconds": 1,
+        "predict_seconds": 1,
+    }
+    for number in range(MILLION // 100):
+        own = {
             "method": f"m{number % 25}",
             "dataset": f"d{number // 25 % 8}",
+            "seed": number // 200,
         }
-        columns = {
-            name: [value] * len(cell) for name, value in (changes | {"seed": number // 200}).items()
-        }
-        changed = cell.to_pydict() | columns | {"mae": rng.random(len(cell)) / 20}
-        write_table(pa.table(changed, schema=cell.schema), Path(f"many/{number}.parquet"))
+        by_sample = {name: rng.dirichlet(np.ones(4), 100) for name in ("true", "estimated")}
+        by_sample |= {name: rng.random(100) for name in ("mae", "rmae", "kld")}
+        cell = cell_table(common | own | {"cell_id": str(number)}, by_sample)
+        write_table(cell, Path(f"many/{number}.parquet"))
 
 
 def python(*arguments: str) -> None:

@@ -61,7 +61,7 @@ def own_calls(
 
 
 def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int) -> set[str]:
-    """The peer's forms that take three times its best on 32 documents; a batch could take minutes."""
+    """Forms that take three times the peer's best on a few documents; a batch takes minutes."""
     if ON_GPU:
         return set()
     small = (tokens[:1, :32], shares[:1, :1], False)

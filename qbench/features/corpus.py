@@ -17,7 +17,7 @@ import regex
 
 from qbench.data.documents import content_hash
 from qbench.disk import cache_folder, replacing
-from qbench.notices import InputError, warn
+from qbench.notices import InputError
 
 _VERSION = 1  # part of the cache key: raise it when `words_of` changes
 _CACHED_FROM_CHARACTERS = 1_000_000
@@ -76,18 +76,6 @@ class Corpus:
         counts = np.bincount(ids)
         order = np.argsort(-counts, kind="stable")[:limit]
         return [self.words[i] for i in order if counts[i] >= min(2, counts.max())]
-
-
-def report_unreadable(known_words: np.ndarray) -> None:
-    """Count the texts without a known word; refuse if that is all of them."""
-    blank = int((known_words == 0).sum())
-    if blank == len(known_words):
-        raise InputError(
-            f"All {blank:,} texts are empty or have no word known from training. "
-            "Check the text column and its language."
-        )
-    if blank:
-        warn(f"{blank:,} of {len(known_words):,} texts are empty or have no known word.")
 
 
 @contextmanager

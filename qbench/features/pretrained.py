@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qbench.disk import cache_folder
-from qbench.notices import InputError, note, warn
+from qbench.features.blanks import report_unreadable
+from qbench.notices import InputError, note
 from qbench.storable import storable
 
 MAX_TOKENS = 256
@@ -51,11 +52,7 @@ class SentenceEncoder:
         loaded = _load(self.model)
         if loaded.digest != self.digest:
             raise InputError(f"The weights of {self.model} changed since fitting. Fit again.")
-        blank = sum(not text.strip() for text in texts)
-        if blank == len(texts):
-            raise InputError(f"All {blank:,} texts are empty. Check which column holds the text.")
-        if blank:
-            warn(f"{blank:,} of {len(texts):,} texts are empty.")
+        report_unreadable(np.array([len(text.strip()) for text in texts]), "are empty")
         passes = range(0, len(texts), _TEXTS_A_PASS)
         with closing(_open_cache(self.digest)) as kept:
             return np.concatenate(

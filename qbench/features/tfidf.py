@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from qbench.features.corpus import Corpus, report_unreadable, tokenise
+from qbench.features.blanks import report_unreadable
+from qbench.features.corpus import Corpus, tokenise
 from qbench.storable import storable
 
 

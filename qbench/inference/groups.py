@@ -1,6 +1,5 @@
 """Shares for each group of a user's files, read and encoded a chunk at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from qbench.data.cells import MISSING_GROUP, PERIODS, periods_of
 from qbench.data.columns import Columns
 from qbench.data.labels import in_order, label_key
 from qbench.data.loading import unlabelled_chunks
+from qbench.features.blanks import counted_together
 from qbench.inference.fitted import UNLIKE, Fitted
 from qbench.inference.intervals import ErrorModel, simulated_size
 from qbench.notices import InputError, listed, warn
@@ -59,15 +59,15 @@ def encode_files(
         first = len(codes)
         name = path.name if len({p.name for p in paths}) == len(paths) else str(path)
         chunks = unlabelled_chunks(path, columns, fitted.document_shape, by, text is not None)
-        for documents, values in _with_readable_ends(chunks):
-            rows.append(fitted.encode(documents))
-            binned.append(fitted.profile.binned(documents, rows[-1]))
-            cells = [name] * documents.shape[0] if values is None else values
-            codes.append(
-                np.array([code_of.setdefault(cell, len(code_of)) for cell in cells], np.int32)
-            )
-            if grouping and not grouping.period:
-                _check_group_count(len(code_of), grouping.column)
+        with counted_together():
+            for documents, values in chunks:
+                rows.append(fitted.encode(documents))
+                binned.append(fitted.profile.binned(documents, rows[-1]))
+                cells = [name] * documents.shape[0] if values is None else values
+                numbered = [code_of.setdefault(cell, len(code_of)) for cell in cells]
+                codes.append(np.array(numbered, np.int32))
+                if grouping and not grouping.period:
+                    _check_group_count(len(code_of), grouping.column)
         sizes.append((name, sum(map(len, codes[first:]))))
     names, group_of_code = _group_names(list(code_of), grouping)
     group = group_of_code[np.concatenate(codes)]
@@ -111,19 +111,6 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
             "label": fitted.labels(encoded.rows),
         }
     )
-
-
-def _with_readable_ends(chunks: Iterator[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
-    """Join a short last chunk to the one before, or a few blank rows could be refused alone."""
-    waiting = next(chunks)
-    for documents, values in chunks:
-        if documents.dtype == object and len(documents) < len(waiting[0]):
-            joined = None if values is None else pd.concat([waiting[1], values])
-            waiting = np.concatenate([waiting[0], documents]), joined
-        else:
-            yield waiting
-            waiting = documents, values
-    yield waiting
 
 
 def _group_names(cells: list[str], grouping: Grouping | None) -> tuple[list[str], np.ndarray]:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from qbench.data.documents import Documents
-from qbench.features.corpus import report_unreadable, tokenise
+from qbench.features.blanks import report_unreadable
+from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
 from qbench.features.tokens import FIRST_WORD, Tokens
 from qbench.methods.task import Training

@@ -7,7 +7,8 @@ from jax import Array
 from scipy import sparse
 
 from qbench.data.documents import Documents
-from qbench.features.corpus import report_unreadable, tokenise
+from qbench.features.blanks import report_unreadable
+from qbench.features.corpus import tokenise
 from qbench.methods.task import HeldOut, Model, Task
 from qbench.notices import InputError, warn
 from qbench.sampling.draws import generator

@@ -31,6 +31,10 @@ class _Block:
         self.cells, self.metrics = results.cells, metrics
         self.summary = summarise(results, metrics[0])
         self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
+        self.rows = {
+            problem: {row.Index: row for row in self.summary.loc[problem].itertuples()}
+            for problem in self.problems
+        }
         first = self.cells.iloc[0]
         size = f", train size {first['train_request']}" if first["train_request"] else ""
         self.condition = f"protocol {first['protocol']}{size}"
@@ -75,7 +79,7 @@ class _Block:
         return Table(title, "method", list(self.variants.values()), filled, self._test_notes())
 
     def _column(self, problem: int, name: str, cell: Callable[[Any], str]) -> Column:
-        rows = {row.Index: row for row in self.summary.loc[problem].itertuples()}
+        rows = self.rows[problem]
         absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
         cells = [cell(rows[variant]) if variant in rows else absent for variant in self.variants]
         return Column(self.problems[problem], name, cells)

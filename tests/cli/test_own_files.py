@@ -46,6 +46,14 @@ def test_chunks_do_not_change_the_answer_and_group_names_stay_text(cli, monkeypa
     assert set(whole["group"]) == {"'=shop"}
 
 
+def test_empty_texts_are_counted_once_even_when_they_fill_a_chunk(cli, monkeypatch):
+    cli(f"fit labelled.csv {PACC}")
+    monkeypatch.setattr(tables, "_ROWS_A_CHUNK", 10)
+    pd.DataFrame({"id": range(45), "text": [""] * 25 + ["ants0"] * 20}).to_csv("gaps.csv")
+    said = cli("predict m gaps.csv").err
+    assert said.count("texts are empty") == 1 and "25 of 45" in said
+
+
 def test_no_input_is_written_over(cli):
     before = Path("new.csv").read_bytes()
     assert "not a qbench model" in cli("fit labelled.csv --model new.csv", status=2).err
