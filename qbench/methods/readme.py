@@ -17,7 +17,8 @@ from qbench.solvers.batching import checked, over_items
 from qbench.solvers.least_squares import minimise_quadratic
 from qbench.storable import storable
 
-_FEWEST_WORDS = 200  # short texts have few words above the threshold, so it is lowered to this
+# Short texts leave few words above the threshold. It is then lowered to admit this many.
+_TOO_FEW_WORDS, _WORDS_WHEN_LOWERED = 200, 3000
 _MOST_CANDIDATES = 50_000
 _VALUES_AT_ONCE = 2**23
 
@@ -69,8 +70,9 @@ def fit(task: Task) -> ReadMe:
     varying = np.flatnonzero(frequency < 1)
     if not len(varying):
         raise InputError("Every training text has the same words, so readme has nothing to match.")
-    lowered = np.sort(frequency[varying])[-_FEWEST_WORDS:][0]
-    kept = varying[frequency[varying] >= min(settings["min_frequency"], lowered)]
+    kept = varying[frequency[varying] >= settings["min_frequency"]]
+    if len(kept) < _TOO_FEW_WORDS:
+        kept = varying[frequency[varying] >= np.sort(frequency[varying])[-_WORDS_WHEN_LOWERED:][0]]
     variance = frequency[kept] * (1 - frequency[kept])
     rng, size = generator(task.seed, "word subsets"), min(settings["subset_size"], len(kept))
     subsets = np.array(

@@ -116,7 +116,7 @@ class _Block:
             notes.append(f"The pairs are seed means; Wilcoxon needs {FEWEST_WILCOXON_PAIRS} seeds.")
         if "samples" in units:
             notes.append(
-                "s: with one seed in common the pairs are test samples, which say nothing about "
+                "‡ With one seed in common the pairs are test samples, which say nothing about "
                 "training noise. Add --seeds."
             )
         if self.summary["coverage"].notna().any():
@@ -151,4 +151,4 @@ def _reduction(own: pd.DataFrame, metric: str) -> str:
 def _p_value(p: float, row: Any) -> str:
     if pd.isna(p):
         return ""
-    return (f"{p:.3f}" if p >= 0.001 else "<0.001") + (" s" if row.paired_by == "samples" else "")
+    return (f"{p:.3f}" if p >= 0.001 else "<0.001") + ("‡" if row.paired_by == "samples" else "")

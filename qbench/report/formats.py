@@ -18,6 +18,7 @@ _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
     **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
+    "‡": r"\ddag{}",
 }
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
@@ -123,7 +124,8 @@ def latex(tables: list[Table]) -> str:
         r"\usepackage{booktabs}",
         r"\usepackage[margin=15mm]{geometry}",
     ]
-    lines += [r"\setlength{\parindent}{0pt}", r"\begin{document}", r"\footnotesize"]
+    lines += [r"\setlength{\parindent}{0pt}", r"\setlength{\tabcolsep}{4pt}"]
+    lines += [r"\begin{document}", r"\footnotesize"]
     for panel in (panel for table in tables for panel in table.panels(_LATEX_WIDTH)):
         lines += [rf"\subsection*{{{escaped(panel.title)}}}" if panel.title else ""]
         lines += [rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}", r"\toprule"]
