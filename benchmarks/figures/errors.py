@@ -91,17 +91,19 @@ def auto_versus_quapy() -> str:
 
 
 def intervals() -> str:
-    cells = cells_of(published("auto"), protocol="upp", method="auto")
+    cells = published("auto").cells.query("protocol == 'upp' and method == 'auto'")
     lines = [
         [
-            *(marked(name), f"{size:,}", own["seed"].nunique()),
+            *(marked(name), f"{rows:,}", f"{size:,}", own["seed"].nunique()),
             over_seeds(own, "coverage", digits=1, scale=100),
             *(over_seeds(own, "width"), over_seeds(own)),
             f"{own['width'].mean() / own['mae'].mean():.1f}",
         ]
-        for (size, name), own in cells.groupby(["sample_size", "dataset"])
+        for (size, name, rows), own in cells.groupby(["sample_size", "dataset", "train_size"])
     ]
-    return table(["data", "sample", "seeds", "coverage, %", "width", "MAE", "width / MAE"], lines)
+    return table(
+        ["data", "labels", "sample", "seeds", "coverage, %", "width", "MAE", "width / MAE"], lines
+    )
 
 
 def bag_accuracy() -> str:

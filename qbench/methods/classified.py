@@ -10,11 +10,13 @@ from qbench.data.documents import Documents
 from qbench.methods import registry
 from qbench.methods.aggregators import Aggregator, Validation
 from qbench.methods.classifiers import Classifier, classifier_of
-from qbench.methods.counting import Count
 from qbench.methods.settings import AGGREGATION_SETTINGS
 from qbench.methods.task import HeldOut, Model, Settings, Task
 from qbench.notices import warn
 from qbench.storable import storable
+
+# They trust the classifier as it is, so calibrating again would hide the validation rows' noise.
+_UNCALIBRATED = {"cc", "pcc", "ha", "emq"}
 
 
 @storable("classified")
@@ -51,7 +53,7 @@ class Classified(Model):
         return HeldOut(self.posteriors, self.labels)
 
     def recalibrated(self, weights: np.ndarray) -> "Classified | None":
-        if all(isinstance(each, Count) and each.confusion is None for each in self.aggregators):
+        if not _UNCALIBRATED.isdisjoint(self.methods):
             return None
         validation = Validation(self.posteriors, self.labels, weights)
         again = [calibrate(method, validation, self.settings) for method in self.methods]

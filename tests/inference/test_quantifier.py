@@ -33,7 +33,7 @@ def test_auto_on_numbers_says_what_it_chose():
     np.testing.assert_allclose(shares, [0.7, 0.2, 0.1], atol=0.05)
 
 
-@pytest.mark.parametrize("method", ["pacc", "cc"])
+@pytest.mark.parametrize("method", ["pacc", "cc", "emq"])
 def test_intervals_cover_the_truth_over_many_trainings(method):
     covered, widths = [], []
     for seed in range(8):
@@ -49,6 +49,16 @@ def test_intervals_cover_the_truth_over_many_trainings(method):
         widths.append(upper - lower)
     # An adjusted count has a standard error of about 0.045 here, so a width of about 0.18.
     assert np.mean(covered) > 0.88 and np.mean(widths) < 0.21
+
+
+@pytest.mark.parametrize("method", ["pacc", "emq"])
+def test_fewer_labels_widen_the_interval(method):
+    widths = []
+    for rows in (100, 5000):
+        fitted = qbench.quantifier(method, "linear", c=1).fit(*toy.numbers([rows] * 2, gap=1.5))
+        _, lower, upper = fitted.predict_interval(toy.numbers([1000, 1000], 1, 1.5)[0])
+        widths.append(upper[0] - lower[0])
+    assert widths[0] > 2 * widths[1]
 
 
 def test_an_uninformative_classifier_gives_a_wide_interval():

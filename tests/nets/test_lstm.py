@@ -88,5 +88,10 @@ def test_the_fused_kernel_lowers_for_a_gpu(case):
 
     weights, sequences, _ = case
     gradient = jax.jit(jax.grad(lambda w: fused_lstm("tanh", False, w, sequences).sum()))
-    text = gradient.trace(weights).lower(lowering_platforms=("cuda",)).as_text()
+    try:
+        text = gradient.trace(weights).lower(lowering_platforms=("cuda",)).as_text()
+    except RuntimeError as error:
+        if "No supported GPU" not in str(error):
+            raise
+        pytest.skip("this version of JAX lowers Triton kernels only where there is a GPU")
     assert "lstm_forward" in text and "lstm_backward" in text
