@@ -35,7 +35,8 @@ def cells_of(results: Results, **wanted: Any) -> pd.DataFrame:
 
 def over_seeds(cells: pd.DataFrame, value: str = "mae", **style: Any) -> str:
     means = cells.groupby("seed")[value].mean()
-    return figure(means.mean(), means.std(), **style) or NOT_RUN
+    spread = means.std() if means.std() > 1e-12 else None  # a guess does not vary
+    return figure(means.mean(), spread, **style) or NOT_RUN
 
 
 @cache

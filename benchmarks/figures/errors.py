@@ -18,7 +18,7 @@ from qbench.report import paper
 from qbench.report.names import data_notes
 from qbench.report.table import NOT_RUN, figure
 
-_SPREAD = "± is the standard deviation over seeds; a figure without one is from one seed."
+_SPREAD = "± is the standard deviation over seeds; a method without one ran with one seed."
 
 
 def _errors(method: str, encoder: str | None) -> list[str]:
