@@ -1,6 +1,7 @@
 """Random forests as plain arrays, which outlive scikit-learn's versions; and the supervised one."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,9 +34,9 @@ class Forest:
     posteriors: np.ndarray  # (nodes, classes)
 
     @classmethod
-    def of(cls, features: Any, fitted: Any) -> "Forest":
-        """From a classification forest, or a regression forest fitted to soft labels."""
-        trees = [estimator.tree_ for estimator in fitted.estimators_]
+    def of(cls, features: Any, fitted: Iterable[Any]) -> "Forest":
+        """From classification trees, or regression trees fitted to soft labels."""
+        trees = [estimator.tree_ for estimator in fitted]
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
         pairs = [np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees]
         children = [

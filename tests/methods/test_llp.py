@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 import qbench
 from qbench.features.numbers import Unscaled
 from qbench.methods.forest import Forest
+from qbench.methods.llp import soft_trees
 from qbench.methods.llp.annealed_forest import soft_labels
 from qbench.methods.llp.common import Bags
 from qbench.methods.llp.psvm import relabel
@@ -19,8 +20,8 @@ from tests import toy
 LLP = ["llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp"]
 
 
-def bagged(classes):
-    vectors, labels = toy.numbers([200] * classes)
+def bagged(classes, rows=200):
+    vectors, labels = toy.numbers([rows] * classes)
     bags = np.repeat(np.arange(len(labels)), np.resize([2, 5, 9], len(labels)))[: len(labels)]
     names = np.char.add("ward ", bags.astype(str))
     return vectors, names, pd.crosstab(names, labels, normalize="index")
@@ -37,7 +38,16 @@ def test_no_label_can_reach_these_methods():
     assert "labels" not in {field.name for field in fields(BagTask)}
 
 
-def test_sparse_input_is_never_made_dense(monkeypatch):
+@pytest.mark.parametrize("method", ["llp-rf", "llp-rf-warm"])
+def test_forests_learn_from_more_rows_than_a_tree_draws(method):
+    fitted = qbench.quantifier(method, rounds=3, round_trees=4, trees=5).fit_bags(*bagged(3, 3000))
+    vectors, labels = toy.numbers([100] * 3, 1)
+    assert (fitted.predict_labels(vectors) == labels).mean() > 0.85
+
+
+@pytest.mark.parametrize("rows_worth_a_copy", [0, 10_000])
+def test_sparse_input_is_never_made_dense(monkeypatch, rows_worth_a_copy):
+    monkeypatch.setattr(soft_trees, "_ROWS_WORTH_A_COPY", rows_worth_a_copy)
     vectors, names, shares = bagged(3)
     wide = sparse.hstack([sparse.csr_matrix(vectors), sparse.csr_matrix((600, 50))], "csr")
     for kind in (sparse.csr_matrix, sparse.csc_matrix):

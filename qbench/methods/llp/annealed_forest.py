@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn import config_context
-from sklearn.ensemble import RandomForestRegressor
 
-from qbench.data.documents import Documents
-from qbench.methods.forest import Forest, by_column, tree_inputs
+from qbench.methods.forest import Forest, tree_inputs
 from qbench.methods.llp import dllp
 from qbench.methods.llp.common import Bags, Labeller, bags_of
+from qbench.methods.llp.soft_trees import SoftTrees
 from qbench.methods.task import BagTask
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
@@ -30,34 +28,25 @@ def warm(task: BagTask) -> Labeller:
 
 def _fit(task: BagTask, warm: bool) -> Labeller:
     settings, (features, vectors) = task.settings, tree_inputs(task)
-    bags, columns = Bags(vectors, task.bag_of_row, task.shares), by_column(vectors)
-    penalty = settings["share_penalty"]
+    bags, penalty = Bags(vectors, task.bag_of_row, task.shares), settings["share_penalty"]
     soft, head_start = task.shares[task.bag_of_row], np.zeros(1)
     if warm:
         head_start = _standardised(dllp.linear_plane(task).logits(bags_of(task).vectors))
         soft = soft_labels(bags, head_start, _FIRST_TEMPERATURE, penalty)
 
-    def grow(trees: int, number: int, rows: int | None = None) -> RandomForestRegressor:
-        forest = RandomForestRegressor(
-            trees,
-            max_features="sqrt",
-            max_samples=rows,
-            # Fully grown trees would only memorise the soft labels.
-            min_samples_leaf=settings["leaf_size"],
-            random_state=(task.seed * 1000 + number) % 2**32,
-        )
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            return forest.fit(columns, soft[:, 1] if task.n_classes == 2 else soft)
+    def grow(count: int, number: int, most_rows: int | None = None) -> SoftTrees:
+        targets = soft[:, 1] if task.n_classes == 2 else soft
+        seed = (task.seed * 1000 + number) % 2**32
+        return SoftTrees.grown(vectors, targets, count, settings["leaf_size"], seed, most_rows)
 
     running: Any = 0.0
-    rows_a_tree = _ROWS_A_ROUND_TREE if len(soft) > _ROWS_A_ROUND_TREE else None
     temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, settings["rounds"])
     for number, temperature in enumerate(temperatures):
-        forest = grow(settings["round_trees"], number, rows_a_tree)
-        predicted = _training_predictions(forest, vectors, warm)
+        forest = grow(settings["round_trees"], number, _ROWS_A_ROUND_TREE)
+        predicted = forest.training_predictions(vectors, out_of_bag=warm)
         running = _standardised(running + _standardised(predicted))
         soft = soft_labels(bags, running + head_start, temperature, penalty)
-    return Labeller(Forest.of(features, grow(settings["trees"], len(temperatures))))
+    return Labeller(Forest.of(features, grow(settings["trees"], len(temperatures)).trees))
 
 
 def soft_labels(bags: Bags, scores: np.ndarray, temperature: float, penalty: float) -> np.ndarray:
@@ -84,18 +73,6 @@ def soft_labels(bags: Bags, scores: np.ndarray, temperature: float, penalty: flo
         if np.abs(np.expm1(np.minimum(offsets - previous, 50)) * means).max() < 1e-4:
             break
     return soft
-
-
-def _training_predictions(forest: Any, vectors: Documents, out_of_bag: bool) -> np.ndarray:
-    """(rows, classes): the mean over the trees, or over those that did not train on the row."""
-    count = vectors.shape[0]
-    votes = np.stack([t.predict(vectors, check_input=False).reshape(count, -1) for t in forest])
-    counted = np.ones((len(votes), count, 1))
-    if out_of_bag:
-        for tree, rows in enumerate(forest.estimators_samples_):
-            counted[tree, rows] = 1e-9  # not 0, for the rare row that every tree has seen
-    means = (votes * counted).sum(axis=0) / counted.sum(axis=0)
-    return np.hstack([1 - means, means]) if means.shape[1] == 1 else means
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

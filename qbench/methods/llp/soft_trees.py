@@ -1,0 +1,61 @@
+"""Bootstrap regression trees, fitted to soft labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import config_context
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+from qbench.data.documents import Documents
+from qbench.methods.forest import by_column
+
+# scikit-learn's forest scans the rows that a tree did not draw too. Past this many rows, that
+# costs more than giving each tree a copy of its own.
+_ROWS_WORTH_A_COPY = 4000
+
+
+class SoftTrees(NamedTuple):
+    trees: list[Any]
+    drawn_rows: list[np.ndarray]
+
+    @classmethod
+    def grown(
+        cls,
+        vectors: Documents,
+        targets: np.ndarray,
+        count: int,
+        leaf_size: int,
+        seed: int,
+        most_rows: int | None,
+    ) -> "SoftTrees":
+        # Fully grown trees would only memorise the soft labels.
+        shape = {"max_features": "sqrt", "min_samples_leaf": leaf_size}
+        draws = min(len(targets), most_rows or len(targets))
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            if len(targets) <= _ROWS_WORTH_A_COPY:
+                forest = RandomForestRegressor(count, max_samples=draws, random_state=seed, **shape)
+                forest.fit(by_column(vectors), targets)
+                return cls(forest.estimators_, forest.estimators_samples_)
+            random, grown = np.random.RandomState(seed), cls([], [])
+            for _ in range(count):
+                rows, times = np.unique(
+                    random.randint(len(targets), size=draws), return_counts=True
+                )
+                tree = DecisionTreeRegressor(random_state=random, **shape)
+                grown.trees.append(tree.fit(by_column(vectors[rows]), targets[rows], times))
+                grown.drawn_rows.append(rows)
+            return grown
+
+    def training_predictions(self, vectors: Documents, out_of_bag: bool) -> np.ndarray:
+        """(rows, classes): the mean over the trees, or over those that did not draw the row."""
+        count = vectors.shape[0]
+        votes = np.stack(
+            [tree.predict(vectors, check_input=False).reshape(count, -1) for tree in self.trees]
+        )
+        counted = np.ones((len(votes), count, 1))
+        if out_of_bag:
+            for tree, rows in enumerate(self.drawn_rows):
+                counted[tree, rows] = 1e-9  # not 0, for the rare row that every tree has seen
+        means = (votes * counted).sum(axis=0) / counted.sum(axis=0)
+        return np.hstack([1 - means, means]) if means.shape[1] == 1 else means
