@@ -5,6 +5,7 @@ import html
 import re
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 from rich.cells import cell_len
@@ -13,6 +14,7 @@ from rich.text import Text
 from qbench.report.table import BEST, Table, column_widths
 
 _LATEX_WIDTH = 125
+_LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -43,6 +45,23 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
+def _folded(name: str, width: int) -> list[str]:
+    lines = textwrap.wrap(printable(name), width, subsequent_indent=" ", break_on_hyphens=False)
+    return lines or [""]
+
+
+def _with_folded_names(table: Table) -> Table:
+    """Each line of a long name gets a row, and the last one has the figures."""
+    names = [_folded(row, table.name_width) for row in table.rows]
+
+    def spread(cells: list[str]) -> list[str]:
+        pairs = zip(names, cells, strict=True)
+        return [text for lines, cell in pairs for text in [""] * (len(lines) - 1) + [cell]]
+
+    columns = [replace(column, cells=spread(column.cells)) for column in table.columns]
+    return replace(table, rows=[line for lines in names for line in lines], columns=columns)
+
+
 def terminal(tables: list[Table], width: int) -> Text:
     page = Text()
     for panel in (panel for table in tables for panel in table.panels(width)):
@@ -59,9 +78,7 @@ def terminal(tables: list[Table], width: int) -> Text:
             (row, [column.cells[i] for column in panel.columns]) for i, row in enumerate(panel.rows)
         ]
         for number, (name, cells) in enumerate(header + body):
-            *above, last = textwrap.wrap(
-                printable(name), first, subsequent_indent=" ", break_on_hyphens=False
-            ) or [""]
+            *above, last = _folded(name, first)
             page.append(
                 "".join(line + "\n" for line in above) + last + " " * (first - cell_len(last))
             )
@@ -126,7 +143,8 @@ def latex(tables: list[Table]) -> str:
     ]
     lines += [r"\setlength{\parindent}{0pt}", r"\setlength{\tabcolsep}{4pt}"]
     lines += [r"\begin{document}", r"\footnotesize"]
-    for panel in (panel for table in tables for panel in table.panels(_LATEX_WIDTH)):
+    panels = [_with_folded_names(panel) for table in tables for panel in table.panels(_LATEX_WIDTH)]
+    for panel in (page for whole in panels for page in whole.pages(_LATEX_HEIGHT)):
         lines += [rf"\subsection*{{{escaped(panel.title)}}}" if panel.title else ""]
         lines += [rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}", r"\toprule"]
         if any(column.group for column in panel.columns):
@@ -141,9 +159,8 @@ def latex(tables: list[Table]) -> str:
             r"\midrule",
         ]
         for i, row in enumerate(panel.rows):
-            lines += [
-                " & ".join([escaped(row), *(cell(c.cells[i]) for c in panel.columns)]) + r" \\"
-            ]
+            name = (r"\quad" if row.startswith(" ") else "") + escaped(row)
+            lines += [" & ".join([name, *(cell(c.cells[i]) for c in panel.columns)]) + r" \\"]
         lines += [
             r"\bottomrule",
             r"\end{tabular}\par\smallskip",

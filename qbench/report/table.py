@@ -62,6 +62,19 @@ class Table:
             self.notes if is_last else [],
         )
 
+    def pages(self, height: int) -> list["Table"]:
+        """Cut into tables of at most `height` rows."""
+        return [
+            Table(
+                "" if start else self.title,
+                self.corner,
+                self.rows[start : start + height],
+                [replace(c, cells=c.cells[start : start + height]) for c in self.columns],
+                self.notes if start + height >= len(self.rows) else [],
+            )
+            for start in range(0, max(1, len(self.rows)), height)
+        ]
+
     def transposed(self, corner: str) -> "Table":
         columns = [
             Column("", row, [c.cells[i] for c in self.columns]) for i, row in enumerate(self.rows)

@@ -138,6 +138,15 @@ def test_the_latex_compiles(awkward):
     assert Path("table.pdf").stat().st_size > 0
 
 
+def test_a_long_latex_table_is_cut_to_fit_pages(cli):
+    names = [f"m{number:03}" for number in range(80)]
+    for name in names:
+        store(name, 0.02)
+    tabulars = cli("report --format latex").out.split(r"\begin{tabular}")[1:]
+    assert max(tabular.count(r"\\") for tabular in tabulars) < 60
+    assert all(name in tabulars[0] + tabulars[1] for name in names)
+
+
 def test_plots_are_saved_but_never_among_the_results(cli):
     for size in (2, 4, 8):
         store("dqn-z-nn", 0.1 / size, tuplet_size=size)
