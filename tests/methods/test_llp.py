@@ -45,9 +45,9 @@ def test_forests_learn_from_more_rows_than_a_tree_draws(method):
     assert (fitted.predict_labels(vectors) == labels).mean() > 0.85
 
 
-@pytest.mark.parametrize("rows_worth_a_copy", [0, 10_000])
-def test_sparse_input_is_never_made_dense(monkeypatch, rows_worth_a_copy):
-    monkeypatch.setattr(soft_trees, "_ROWS_WORTH_A_COPY", rows_worth_a_copy)
+@pytest.mark.parametrize("rows_a_tree", [500, 10_000])
+def test_sparse_input_is_never_made_dense(monkeypatch, rows_a_tree):
+    monkeypatch.setattr(soft_trees, "_ROWS_A_TREE", rows_a_tree)
     vectors, names, shares = bagged(3)
     wide = sparse.hstack([sparse.csr_matrix(vectors), sparse.csr_matrix((600, 50))], "csr")
     for kind in (sparse.csr_matrix, sparse.csc_matrix):

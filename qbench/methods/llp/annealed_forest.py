@@ -12,8 +12,6 @@ from qbench.methods.llp.soft_trees import SoftTrees
 from qbench.methods.task import BagTask
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
-# A tree on sparse data costs more than linear time, so the rounds draw at most this many rows.
-_ROWS_A_ROUND_TREE = 8000
 
 
 def cold(task: BagTask) -> Labeller:
@@ -34,15 +32,15 @@ def _fit(task: BagTask, warm: bool) -> Labeller:
         head_start = _standardised(dllp.linear_plane(task).logits(bags_of(task).vectors))
         soft = soft_labels(bags, head_start, _FIRST_TEMPERATURE, penalty)
 
-    def grow(count: int, number: int, most_rows: int | None = None) -> SoftTrees:
+    def grow(count: int, number: int) -> SoftTrees:
         targets = soft[:, 1] if task.n_classes == 2 else soft
         seed = (task.seed * 1000 + number) % 2**32
-        return SoftTrees.grown(vectors, targets, count, settings["leaf_size"], seed, most_rows)
+        return SoftTrees.grown(vectors, targets, count, settings["leaf_size"], seed)
 
     running: Any = 0.0
     temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, settings["rounds"])
     for number, temperature in enumerate(temperatures):
-        forest = grow(settings["round_trees"], number, _ROWS_A_ROUND_TREE)
+        forest = grow(settings["round_trees"], number)
         predicted = forest.training_predictions(vectors, out_of_bag=warm)
         running = _standardised(running + _standardised(predicted))
         soft = soft_labels(bags, running + head_start, temperature, penalty)

@@ -10,9 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 from qbench.data.documents import Documents
 from qbench.methods.forest import by_column
 
-# scikit-learn's forest scans the rows that a tree did not draw too. Past this many rows, that
-# costs more than giving each tree a copy of its own.
-_ROWS_WORTH_A_COPY = 4000
+# A tree on sparse data costs far more than linear time, so it draws at most this many rows.
+_ROWS_A_TREE = 8000
 
 
 class SoftTrees(NamedTuple):
@@ -21,27 +20,20 @@ class SoftTrees(NamedTuple):
 
     @classmethod
     def grown(
-        cls,
-        vectors: Documents,
-        targets: np.ndarray,
-        count: int,
-        leaf_size: int,
-        seed: int,
-        most_rows: int | None,
+        cls, vectors: Documents, targets: np.ndarray, count: int, leaf_size: int, seed: int
     ) -> "SoftTrees":
         # Fully grown trees would only memorise the soft labels.
         shape = {"max_features": "sqrt", "min_samples_leaf": leaf_size}
-        draws = min(len(targets), most_rows or len(targets))
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            if len(targets) <= _ROWS_WORTH_A_COPY:
-                forest = RandomForestRegressor(count, max_samples=draws, random_state=seed, **shape)
+            if len(targets) <= _ROWS_A_TREE:
+                forest = RandomForestRegressor(count, random_state=seed, **shape)
                 forest.fit(by_column(vectors), targets)
                 return cls(forest.estimators_, forest.estimators_samples_)
+            # The forest's own `max_samples` would still scan the rows that a tree did not draw.
             random, grown = np.random.RandomState(seed), cls([], [])
             for _ in range(count):
-                rows, times = np.unique(
-                    random.randint(len(targets), size=draws), return_counts=True
-                )
+                draws = random.randint(len(targets), size=_ROWS_A_TREE)
+                rows, times = np.unique(draws, return_counts=True)
                 tree = DecisionTreeRegressor(random_state=random, **shape)
                 grown.trees.append(tree.fit(by_column(vectors[rows]), targets[rows], times))
                 grown.drawn_rows.append(rows)
