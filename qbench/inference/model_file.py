@@ -4,7 +4,6 @@ import json
 import zipfile
 import zlib
 from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,9 @@ import numpy as np
 from qbench import __version__
 from qbench.disk import replacing
 from qbench.notices import InputError
-from qbench.storable import STORABLE
+from qbench.storable import STORABLE, stored_class
 
 FORMAT, FORMAT_VERSION = "qbench-model", 1
-
-# Where a stored class is defined, if importing the quantifier does not load it already.
-_HOMES = {
-    "dqn": "dqn",
-    "network": "networks",
-    "guess": "guesses",
-    "readme": "readme",
-    "classified": "classified",
-    "emq": "likelihood",
-    "kdey": "likelihood",
-    "stack": "auto",
-    "forest": "forest",
-    "labeller": "llp.common",
-}
 
 
 def write_model(content: Any, path: Path) -> None:
@@ -122,6 +107,4 @@ def _unpacked(value: Any, file: zipfile.ZipFile) -> Any:
         return tuple(_unpacked(value["tuple"], file))
     if "dict" in value:
         return {key: _unpacked(item, file) for key, item in value["dict"].items()}
-    if home := _HOMES.get(value["class"]):
-        import_module(f"qbench.methods.{home}")
-    return STORABLE[value["class"]](**_unpacked({"dict": value["fields"]}, file))
+    return stored_class(value["class"])(**_unpacked({"dict": value["fields"]}, file))

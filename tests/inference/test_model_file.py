@@ -8,15 +8,15 @@ import pytest
 
 import qbench
 from qbench.storable import STORABLE
+from tests.fresh import predicted_in_a_new_process
 
 KEPT = Path(__file__).parents[1] / "formats/models-1"
 EXPECTED = json.loads((KEPT / "expected.json").read_text())
 
 
-@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 @pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_opens_and_predicts_as_it_did(name):
-    shares = qbench.load(KEPT / f"{name}.qbench").predict(EXPECTED[name]["sample"])
+def test_format_1_opens_in_a_new_process_and_predicts_as_it_did(name):
+    shares = predicted_in_a_new_process(KEPT / f"{name}.qbench", EXPECTED[name]["sample"])
     np.testing.assert_allclose(shares, EXPECTED[name]["shares"], atol=1e-3)
 
 

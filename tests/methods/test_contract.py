@@ -7,6 +7,7 @@ import qbench
 from qbench import InputError, QbenchWarning, metrics
 from qbench.methods.registry import METHODS
 from tests import toy
+from tests.fresh import predicted_in_a_new_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 GUESSES = ("uniform", "prior")
@@ -63,11 +64,12 @@ def test_estimates_follow_renamed_classes(case):
     np.testing.assert_allclose(renamed.predict(case.sample), expected, atol=0.08)
 
 
-def test_it_predicts_the_same_after_saving_and_loading(case, tmp_path):
+def test_it_predicts_the_same_after_saving_and_opening_in_a_new_process(case, tmp_path):
     case.fitted.save(tmp_path / "model")
     loaded = qbench.load(tmp_path / "model")
     assert loaded.classes_.tolist() == case.fitted.classes_.tolist()
-    np.testing.assert_array_equal(loaded.predict(case.sample), case.fitted.predict(case.sample))
+    shares = predicted_in_a_new_process(tmp_path / "model", case.sample)
+    np.testing.assert_array_equal(shares, case.fitted.predict(case.sample))
 
 
 def test_an_estimate_does_not_depend_on_the_rest_of_the_pool(case):

@@ -1,0 +1,21 @@
+"""Use a model as a user does: in a process that has fitted nothing."""
+
+import json
+import multiprocessing
+import warnings
+
+# Each child starts with the slow libraries imported, but with none of qbench.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["jax", "flax.nnx", "optax", "pandas", "sklearn.ensemble"])
+
+
+def _predicted(path, sample):
+    import qbench
+
+    with warnings.catch_warnings(action="ignore"):
+        return qbench.load(path).predict(json.loads(sample))
+
+
+def predicted_in_a_new_process(path, sample):
+    with _CONTEXT.Pool(1) as pool:
+        return pool.apply_async(_predicted, (path, json.dumps(sample))).get(timeout=300)
