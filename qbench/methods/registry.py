@@ -163,6 +163,7 @@ def _on_classifier(
         arguments,
         (*ENCODERS,),
         aggregator=aggregator,
+        version="2",
         **more,
     )
 
@@ -202,7 +203,14 @@ _BUILT_IN = (
         "dmy", "The same, for any number of classes", "matching:dmy", settings=("bins",)
     ),
     *(_dqn(strategy, pooling) for strategy in _TUPLETS for pooling in _POOLINGS),
-    Method("auto", "auto", "Stacks and selects by validation", "auto:fit", settings=_AUTO + _TERMS),
+    Method(
+        "auto",
+        "auto",
+        "Stacks and selects by validation",
+        "auto:fit",
+        settings=_AUTO + _TERMS,
+        version="2",
+    ),
     _from_bags("llp-rf", "Annealed forest", "annealed_forest:cold", *_FOREST),
     _from_bags("llp-rf-warm", "The same, started from dllp", "annealed_forest:warm", *_FOREST, "c"),
     _from_bags("meanmap", "Class means from bag means", "bag_means:meanmap", "c"),

@@ -40,10 +40,12 @@ def sample_means(
     summarise: Callable[..., Array], state: Any, rows: Any, indices: np.ndarray
 ) -> np.ndarray:
     """`over_samples` for a weighted sum, which accumulates over pieces of a long sample."""
-    size, total = indices.shape[1], 0.0
+    size, total = indices.shape[1], np.zeros(())
     for first in range(0, size, _DOCUMENTS_A_PIECE):
         piece = indices[:, first : first + _DOCUMENTS_A_PIECE]
-        total += over_samples(summarise, state, rows, piece) * (piece.shape[1] / size)
+        total = total + over_samples(summarise, state, rows, piece) * np.float64(
+            piece.shape[1] / size
+        )
     return np.asarray(total, dtype=np.float32)
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from qbench.solvers.fixed_point import ascend
+from qbench.solvers.sums import long_dot
 
 
 def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Array, Array]:
@@ -12,7 +13,7 @@ def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Arr
 
     def evaluate(shares: Array) -> tuple[Array, Array]:
         mixed = densities @ shares + 1e-30
-        return weights @ jnp.log(mixed), (weights / mixed) @ densities
+        return long_dot(weights, jnp.log(mixed)), long_dot(weights / mixed, densities)
 
     return ascend(evaluate, start)
 
