@@ -9,7 +9,7 @@ from qbench.data.labels import check_class_sizes, number_labels, number_test_lab
 from qbench.methods import registry
 from qbench.methods.aggregators import Aggregator, Validation
 from qbench.methods.classified import warn_if_uninformative
-from qbench.notices import InputError, listed
+from qbench.notices import InputError, listed, warn
 from qbench.runtime import keep_compiled_code
 
 
@@ -44,11 +44,13 @@ def from_posteriors(
     validation_labels: Any,
     *,
     classes: Any = None,
+    prior: Any = None,
     **settings: Any,
 ) -> PosteriorQuantifier:
     """Calibrate a method on posteriors of documents that the classifier did not train on.
 
-    Columns follow `classes`, or else the sorted labels, as scikit-learn's `classes_` do.
+    Columns follow `classes`, or else the sorted labels, as scikit-learn's `classes_` do. `prior` is
+    the class shares of the classifier's training rows; by default, those of the validation labels.
     """
     entry = registry.method_named(method)
     usable = [
@@ -75,11 +77,43 @@ def from_posteriors(
         )
     entry.check_classes(len(classes))
     check_class_sizes(labels, list(classes))
-    validation = Validation.unweighted(posteriors[kept], labels)
+    shares = None if prior is None else _checked_prior(prior, list(classes))
+    validation = Validation(posteriors[kept], labels, np.ones(len(labels)), shares)
+    if prior is None and entry.name == "emq":
+        _warn_if_prior_differs(validation)
     warn_if_uninformative(validation)
     keep_compiled_code()
     aggregator = entry.calibrate(validation, entry.resolved(None, None, settings))
     return PosteriorQuantifier(np.asarray(classes), aggregator)
+
+
+def _checked_prior(prior: Any, classes: list[Any]) -> np.ndarray:
+    try:
+        by_name = hasattr(prior, "keys")
+        shares = np.array([prior[name] for name in classes] if by_name else prior, dtype=float)
+    except (KeyError, TypeError, ValueError):
+        shares = np.zeros(0)
+    if shares.shape != (len(classes),) or not (shares.min() > 0 and abs(shares.sum() - 1) < 0.011):
+        raise InputError(
+            f"prior needs a share above 0 for each of {listed(classes)}, and they must sum to 1."
+        )
+    return shares / shares.sum()
+
+
+def _warn_if_prior_differs(validation: Validation) -> None:
+    """A classifier's mean posterior is the labels' shares only where those are its prior."""
+    gaps = validation.posteriors - np.eye(validation.n_classes)[validation.labels]
+    noise = gaps.std(axis=0) / np.sqrt(len(gaps))
+    if (np.abs(gaps.mean(axis=0)) > np.maximum(3.5 * noise, 0.01)).any():
+        means, shares = (
+            validation.posteriors.mean(axis=0, dtype=float),
+            validation.class_weights / len(gaps),
+        )
+        warn(
+            f"The validation posteriors average {means.round(3).tolist()[:10]}, but the labels' "
+            f"shares are {shares.round(3).tolist()[:10]}. If the classifier was trained at other "
+            "shares, give them as prior=; or use emq-bcts, which calibrates it."
+        )
 
 
 def _checked(values: Any, dimensions: tuple[int, ...]) -> np.ndarray:

@@ -13,6 +13,7 @@ class Validation:
     posteriors: np.ndarray  # (rows, classes), float32
     labels: np.ndarray
     weights: np.ndarray  # all 1, except in a bootstrap resample
+    prior: np.ndarray | None = None  # the classifier's training shares, where these rows' differ
 
     @classmethod
     def unweighted(cls, posteriors: np.ndarray, labels: np.ndarray) -> "Validation":

@@ -11,7 +11,7 @@ from qbench.methods import linear
 from qbench.methods.aggregators import Validation
 from qbench.methods.settings import AGGREGATION_SETTINGS
 from qbench.methods.task import Task
-from qbench.sampling.draws import generator
+from qbench.sampling.draws import class_shares, generator
 from qbench.sampling.splits import hold_out
 
 _HYBRID_ITERATIONS = 15
@@ -78,7 +78,8 @@ def _neural(task: Task, loss: str) -> Classifier:
         return float(-np.log(posteriors[np.arange(len(held)), held_labels] + 1e-12).mean())
 
     fitted = untrained.train(loss, batches_of_epoch, validation_error)
-    validation = Validation.unweighted(fitted.of_inputs(held_inputs), held_labels)
+    prior = class_shares(task.labels[fit_rows], task.n_classes)
+    validation = Validation(fitted.of_inputs(held_inputs), held_labels, np.ones(len(held)), prior)
     account = (
         f"Kept epoch {fitted.best_epoch}, with validation log loss {fitted.validation_error:.4f}."
     )

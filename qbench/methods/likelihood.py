@@ -55,7 +55,8 @@ class Kdey:
 
 
 def emq(validation: Validation, settings: Settings) -> Emq:
-    return Emq((validation.class_weights / validation.weights.sum()).astype(np.float32))
+    own = validation.class_weights / validation.weights.sum()
+    return Emq((own if validation.prior is None else validation.prior).astype(np.float32))
 
 
 def emq_bcts(validation: Validation, settings: Settings) -> Emq:

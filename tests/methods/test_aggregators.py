@@ -87,3 +87,18 @@ def test_bad_posteriors_are_refused(posteriors, indices, message):
 def test_a_class_without_validation_rows_is_refused():
     with pytest.raises(InputError, match="Every class needs validation rows"):
         qbench.from_posteriors("pacc", *toy.posteriors([50, 50, 0]))
+
+
+@pytest.mark.parametrize("prior", [[0.5, 0.5], {1: 0.5, 0: 0.5}])
+def test_emq_takes_the_prior_of_a_classifier_that_was_validated_at_other_shares(prior, recwarn):
+    validation, sample = toy.posteriors([900, 100], gap=1), toy.posteriors([3500, 1500], 1, 1)[0]
+    told = qbench.from_posteriors("emq", *validation, prior=prior)
+    assert told.predict(sample)[1] == pytest.approx(0.3, abs=0.02) and not recwarn
+    with pytest.warns(QbenchWarning, match="prior="):
+        qbench.from_posteriors("emq", *validation)
+
+
+@pytest.mark.parametrize("prior", [[1, 0], [0.5, 0.4], [1], {"a": 1}, "even", [np.nan, 1]])
+def test_a_prior_that_is_not_shares_is_refused(prior):
+    with pytest.raises(InputError, match="prior needs a share"):
+        qbench.from_posteriors("emq", *toy.posteriors([50, 50]), prior=prior)
