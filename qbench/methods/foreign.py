@@ -1,12 +1,14 @@
 """Adapters that fit a plugin's estimator into the four steps of a method."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 
 from qbench.data.documents import Documents
 from qbench.methods.aggregators import Validation
@@ -14,7 +16,7 @@ from qbench.methods.classified import Classified
 from qbench.methods.classifiers import Classifier
 from qbench.methods.linear import folds_of, vectors_of
 from qbench.methods.task import Model, Task
-from qbench.notices import TrainingError
+from qbench.notices import TrainingError, warn
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,16 @@ class _Quantifier(Model):
 def fit(task: Task, estimator: Any, aggregator: str) -> Model:
     features, vectors = vectors_of(task) if task.encoder else (None, task.documents)
 
+    if (
+        _is_classifier(estimator)
+        and hasattr(estimator, "classes_")
+        and not isinstance(estimator, FrozenEstimator)
+    ):
+        warn(
+            f"The plugin's {type(estimator).__name__} is fitted already; a fresh copy is trained "
+            "instead. To keep it as it is, register sklearn.frozen.FrozenEstimator(it) with raw=True."
+        )
+
     def fitted_on(rows: np.ndarray) -> Any:
         fresh = _seeded_copy(estimator, task.seed)
         if _is_classifier(fresh) and not hasattr(fresh, "predict_proba"):
@@ -84,8 +96,16 @@ def _is_classifier(estimator: Any) -> bool:
     return hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
 
 
+def _unfitted_copy(estimator: Any) -> Any:
+    # QuaPy's way to say that its classifier is to stay as it is.
+    if getattr(estimator, "fit_classifier", True):
+        with suppress(AttributeError, RuntimeError, TypeError):  # not scikit-learn's conventions
+            return clone(estimator)
+    return copy.deepcopy(estimator)
+
+
 def _seeded_copy(estimator: Any, seed: int) -> Any:
-    fresh = copy.deepcopy(estimator)
+    fresh = _unfitted_copy(estimator)
     for name, value in fresh.get_params().items() if hasattr(fresh, "get_params") else ():
         if name.endswith("random_state") and value is None:
             fresh.set_params(**{name: seed})

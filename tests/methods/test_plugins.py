@@ -61,3 +61,30 @@ def test_a_failed_cell_is_listed_and_the_grid_goes_on(cli, tmp_path):
 def test_a_built_in_name_is_refused():
     with pytest.raises(qbench.InputError, match="built-in"):
         qbench.register("pacc", qbench.quantifier("cc"))
+
+
+def test_a_fitted_classifier_is_cloned_so_that_it_cannot_leak_into_its_folds():
+    from sklearn.ensemble import RandomForestClassifier
+
+    (vectors, labels), sample = toy.numbers([500, 500], gap=1), toy.numbers([1800, 200], 1, 1)[0]
+    forest = RandomForestClassifier(30, warm_start=True, random_state=0).fit(
+        vectors, labels == "bees"
+    )
+    qbench.register("warm", forest, raw=True)
+    with pytest.warns(qbench.QbenchWarning, match="fitted already.*FrozenEstimator"):
+        fitted = qbench.quantifier("warm").fit(vectors, labels)
+    assert fitted.predict(sample)[1] == pytest.approx(0.1, abs=0.06)
+
+
+def test_a_frozen_classifier_is_kept_as_it_is(recwarn):
+    from sklearn.frozen import FrozenEstimator
+    from sklearn.linear_model import LogisticRegression
+
+    own, sample = (
+        LogisticRegression().fit(*toy.numbers([9, 3], 2, 1)),
+        toy.numbers([50, 50], 1, 1)[0],
+    )
+    qbench.register("frozen", FrozenEstimator(own), aggregator="pcc", raw=True)
+    shares = qbench.quantifier("frozen").fit(*toy.numbers([200, 200], gap=1)).predict(sample)
+    np.testing.assert_allclose(shares, own.predict_proba(sample).mean(axis=0), atol=1e-5)
+    assert not recwarn
