@@ -96,7 +96,7 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
             variants.append(
                 {
                     "method": method.name,
-                    "version": method.version,
+                    "version": method.version_with(encoder),
                     "encoder": encoder,
                     "settings": settings,
                     "bag_size": bag_size,

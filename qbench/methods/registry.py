@@ -61,6 +61,10 @@ class Method:
     def from_bags(self) -> bool:
         return self.family == "llp"
 
+    def version_with(self, encoder: str | None) -> str:
+        trains_a_network = self.from_bags and encoder and ENCODERS[encoder].linear is None
+        return "2" if trains_a_network else self.version
+
     def fit(self, task: Any) -> Any:
         fit = _imported(self.target) if isinstance(self.target, str) else self.target
         return fit(task, **self.arguments)
@@ -148,7 +152,16 @@ def _dqn(strategy: str, pooling: str) -> Method:
     own = ("tuplet_size", "partitions", "gain", *(("max_skew", "ranks") if strategy == "z" else ()))
     summary = f"DQN on {_TUPLETS[strategy]} tuplets, {_POOLINGS[pooling]}"
     arguments = {"strategy": strategy, "pooling": pooling}
-    return Method(f"dqn-{strategy}-{pooling}", "dqn", summary, "dqn:fit", arguments, _NETWORKS, own)
+    return Method(
+        f"dqn-{strategy}-{pooling}",
+        "dqn",
+        summary,
+        "dqn:fit",
+        arguments,
+        _NETWORKS,
+        own,
+        version="2",
+    )
 
 
 def _on_classifier(

@@ -61,8 +61,8 @@ def train(
     """Train, and return the weights of the round with the least validation error."""
     steps_an_epoch = len(batches_of_epoch(0).indices)
     joined = min(plan.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
-    rounds = plan.epochs // joined
-    rates = _learning_rates(plan, rounds * joined * steps_an_epoch).reshape(rounds, -1)
+    rounds = math.ceil(plan.epochs / joined)
+    rates = _learning_rates(plan, plan.epochs * steps_an_epoch).reshape(plan.epochs, -1)
     state = initial_state(shape, plan.seed)
     progress = _Progress(state, _on_host(state), math.inf, 0, 0)
     if checkpoint is not None and checkpoint.exists():
@@ -71,10 +71,11 @@ def train(
     on_device, key = jax.device_put(inputs), jax.random.key(plan.seed + 1)
     saved_at = time.monotonic()
     while done < rounds and done - best_round < plan.patience:
-        epochs = [batches_of_epoch(done * joined + i) for i in range(joined)]
-        batches = Batches(*(np.concatenate(part) for part in zip(*epochs, strict=True)))
+        epochs = range(done * joined, min(plan.epochs, (done + 1) * joined))
+        parts = zip(*map(batches_of_epoch, epochs), strict=True)
+        batches = Batches(*(np.concatenate(part) for part in parts))
         state, loss = train_steps(
-            shape, plan.objective, state, on_device, batches, rates[done], key
+            shape, plan.objective, state, on_device, batches, rates[epochs].ravel(), key
         )
         done += 1
         error = validation_error(state.parameters | state.statistics)
@@ -82,16 +83,16 @@ def train(
             if checkpoint is not None:
                 checkpoint.unlink(missing_ok=True)
             raise TrainingError(
-                f"Training diverged in epoch {done * joined}: the loss is not finite. "
+                f"Training diverged in epoch {epochs.stop}: the loss is not finite. "
                 "Lower learning_rate, or use activation=tanh."
             )
         if error < best_error:
             best, best_error, best_round = _on_host(state), error, done
-        on_epoch(done * joined, rounds * joined, error)
+        on_epoch(epochs.stop, plan.epochs, error)
         if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             _save(_Progress(state, best, best_error, best_round, done), checkpoint)
             saved_at = time.monotonic()
-    return Trained(best, int(best_round) * joined, float(best_error))
+    return Trained(best, min(plan.epochs, int(best_round) * joined), float(best_error))
 
 
 def _learning_rates(plan: Plan, steps: int) -> np.ndarray:

@@ -68,3 +68,20 @@ def test_weight_decay_is_the_gradient_of_the_penalty():
     name = "head/output/kernel"
     start = initial_state(SHAPE, 0).parameters[name]
     np.testing.assert_allclose(stepped(0.0)[name] - stepped(0.5)[name], 0.1 * start, atol=1e-6)
+
+
+@pytest.mark.parametrize("epochs", [24, 49, 50])
+def test_short_epochs_are_joined_but_none_is_lost(epochs):
+    drawn, reported = set(), []
+
+    def one_step(epoch):
+        drawn.add(epoch)
+        return Batches(*(part[:1] for part in batches_of_epoch(epoch)))
+
+    plan, errors = training.Plan(OBJECTIVE, 0.01, "cosine", epochs, 9, 0), iter([2, 1])
+    trained = training.train(
+        SHAPE, plan, TOKENS, one_step, lambda _: next(errors), lambda *own: reported.append(own[:2])
+    )
+    assert (
+        drawn == set(range(epochs)) and reported[-1] == (epochs, epochs) and trained.epoch == epochs
+    )
