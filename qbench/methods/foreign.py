@@ -72,7 +72,8 @@ def fit(task: Task, estimator: Any, aggregator: str) -> Model:
     ):
         warn(
             f"The plugin's {type(estimator).__name__} is fitted already; a fresh copy is trained "
-            "instead. To keep it as it is, register sklearn.frozen.FrozenEstimator(it) with raw=True."
+            "instead. To keep it as it is, register sklearn.frozen.FrozenEstimator(it) "
+            "with raw=True."
         )
 
     def fitted_on(rows: np.ndarray) -> Any:

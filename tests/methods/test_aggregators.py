@@ -91,7 +91,10 @@ def test_a_class_without_validation_rows_is_refused():
 
 @pytest.mark.parametrize("prior", [[0.5, 0.5], {1: 0.5, 0: 0.5}])
 def test_emq_takes_the_prior_of_a_classifier_that_was_validated_at_other_shares(prior, recwarn):
-    validation, sample = toy.posteriors([900, 100], gap=1), toy.posteriors([3500, 1500], 1, 1)[0]
+    validation, sample = (
+        toy.posteriors([900, 100], gap=1),
+        toy.posteriors([70_000, 30_000], 1, 1)[0],
+    )
     told = qbench.from_posteriors("emq", *validation, prior=prior)
     assert told.predict(sample)[1] == pytest.approx(0.3, abs=0.02) and not recwarn
     with pytest.warns(QbenchWarning, match="prior="):
