@@ -42,3 +42,14 @@ def cli(capsys, tmp_path, monkeypatch):
         return outcome
 
     return run
+
+
+@pytest.fixture
+def own_registry():
+    """What a test registers is gone after it."""
+    from qbench.methods.registry import METHODS
+
+    before = dict(METHODS)
+    yield
+    METHODS.clear()
+    METHODS.update(before)

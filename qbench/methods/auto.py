@@ -94,8 +94,8 @@ def _text_members(task: Task) -> list[_Member]:
 
 
 def _number_members(task: Task) -> list[_Member]:
-    trees, validation, _ = forest.supervised(task)
-    votes = _Member("forest", Votes(trees, 1), np.log(validation.posteriors + _VOTE_FLOOR))
+    trees, posteriors = forest.cross_fitted(task)
+    votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
     return [_tuned_logistic("linear", task), votes]
 
 

@@ -64,7 +64,7 @@ def _neural(task: Task, loss: str) -> Classifier:
     from qbench.methods.networks import Untrained, in_batches
     from qbench.nets import network
 
-    fit_rows, held = hold_out(task.labels, task.seed)
+    fit_rows, held = hold_out(task.labels, task.seed, task.settings["folds_by"])
     untrained = Untrained.of(task, fit_rows)
     held_inputs, held_labels = untrained.inputs[held], task.labels[held]
     one_hot = np.eye(task.n_classes, dtype=np.float32)

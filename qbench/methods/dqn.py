@@ -50,7 +50,7 @@ class Dqn(Model):
 
 
 def fit(task: Task, strategy: str, pooling: str) -> Dqn:
-    fit_rows, held = hold_out(task.labels, task.seed)
+    fit_rows, held = hold_out(task.labels, task.seed, task.settings["folds_by"])
     untrained = Untrained.of(task, fit_rows, pooling)
     held_inputs, held_labels = untrained.inputs[held], task.labels[held]
     samples, true = shifted_samples(

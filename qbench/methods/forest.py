@@ -14,8 +14,9 @@ from qbench.features.numbers import Unscaled
 from qbench.methods.aggregators import Validation
 from qbench.methods.classified import Classified
 from qbench.methods.classifiers import Classifier
-from qbench.methods.linear import vectors_of
+from qbench.methods.linear import folds_of, vectors_of
 from qbench.methods.task import Task, Training
+from qbench.sampling.draws import generator
 from qbench.storable import storable
 
 _ROWS_AT_ONCE = 1000
@@ -95,6 +96,20 @@ def supervised(task: Task) -> Classifier:
     return Classifier(
         Forest.of(features, fitted), Validation.unweighted(posteriors, task.labels), ""
     )
+
+
+def cross_fitted(task: Task) -> tuple[Forest, np.ndarray]:
+    """The trees of all folds as one forest, and each row's votes from those that did not see it."""
+    features, vectors = tree_inputs(task)
+    folds, trees = folds_of(task), []
+    posteriors = np.zeros((len(task.labels), task.n_classes))
+    for number, (fit_rows, held) in enumerate(folds):
+        seed = generator(task.seed, "trees", number).integers(2**31)
+        fitted = RandomForestClassifier(task.settings["trees"], random_state=seed, n_jobs=-1)
+        fitted.fit(by_column(vectors[fit_rows]), task.labels[fit_rows])
+        posteriors[held] = Forest.of(Unscaled(), fitted).transform(vectors[held])
+        trees += fitted.estimators_[: -(-task.settings["trees"] // len(folds))]
+    return Forest.of(features, trees), posteriors
 
 
 def fit(task: Task) -> Classified:

@@ -66,7 +66,7 @@ def vectors_of(task: Training) -> tuple[Any, Documents]:
 def folds_of(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
     """(rows to fit on, rows to predict) for each fold."""
     folds = min(task.settings["validation_folds"], len(task.labels))
-    if task.settings.get("folds_by") == "runs":
+    if task.settings["folds_by"] == "runs":
         fold = fold_of_run(task.labels, folds, task.seed)
     else:
         fold = fold_of_row(task.labels, folds, task.seed, "validation folds")

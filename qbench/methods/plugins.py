@@ -67,7 +67,7 @@ def register(
         "foreign:fit",
         {"estimator": estimator, "aggregator": aggregator},
         encoders=() if raw else registry.LINEAR_ENCODERS,
-        settings=("validation_folds", *registry.METHODS[aggregator].settings),
+        settings=("validation_folds", "folds_by", *registry.METHODS[aggregator].settings),
         binary_only=binary_only or registry.METHODS[aggregator].binary_only,
         version=_origin.get(),
     )

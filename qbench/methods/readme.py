@@ -63,7 +63,10 @@ class ReadMe(Model):
 
 
 def fit(task: Task) -> ReadMe:
-    settings, (fit_rows, held) = task.settings, hold_out(task.labels, task.seed)
+    settings, (fit_rows, held) = (
+        task.settings,
+        hold_out(task.labels, task.seed, task.settings["folds_by"]),
+    )
     candidates = tokenise(task.documents).commonest(_MOST_CANDIDATES, fit_rows)
     presence = _presence(task.documents, candidates)
     frequency = np.asarray(presence[fit_rows].sum(axis=0, dtype=float)).ravel() / len(fit_rows)

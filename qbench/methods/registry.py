@@ -98,6 +98,7 @@ class Method:
 
     def defaults(self, encoder: str | None) -> dict[str, Any]:
         names = self.settings
+        names += ("folds_by",) if self.family in ("classifier", "dqn") else ()
         tuned: dict[str, Any] = {}
         if encoder is not None:
             parts = ENCODERS[encoder]
@@ -203,7 +204,8 @@ _BUILT_IN = (
         "direct",
         "Frequencies of word patterns",
         "readme:fit",
-        settings=("subsets", "subset_size", "min_frequency"),
+        settings=("subsets", "subset_size", "min_frequency", "folds_by"),
+        version="2",
         kinds=("text",),
     ),
     _on_classifier("emq", "Expectation maximisation", "likelihood:emq"),

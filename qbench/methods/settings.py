@@ -61,7 +61,9 @@ SETTINGS = {
     # Linear models and aggregation
     "c": Setting(0.0, "Inverse regularisation; 0 chooses it on validation data"),
     "validation_folds": Setting(5, "Folds for out-of-fold posteriors", 2, 100),
-    "folds_by": Setting("runs", "What auto deals to its folds", choices=("runs", "rows")),
+    "folds_by": Setting(
+        "runs", "Validate on runs of neighbours, or on shuffled rows", choices=("runs", "rows")
+    ),
     "bandwidth": Setting(0.1, "Of KDEy's Gaussian kernel", 1e-3),
     "bins": Setting(8, "Of DMy's histograms", 2, 255),
     "pretrained": Setting(

@@ -1,4 +1,4 @@
-"""Stratified, shuffled splits of labelled rows."""
+"""Stratified splits of labelled rows."""
 
 import numpy as np
 
@@ -9,11 +9,19 @@ _WANTED_PER_CLASS = 20
 _RUNS_A_FOLD = 4
 
 
-def hold_out(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(labels: np.ndarray, seed: int, by: str) -> tuple[np.ndarray, np.ndarray]:
     """Rows to fit on, and a tenth of each class (more of a small one) to validate on."""
     sizes = np.bincount(labels)
     floor = np.minimum(_WANTED_PER_CLASS, np.maximum(1, sizes // 3))
-    held = _rank_in_class(labels, seed, "hold out") < np.maximum(sizes // 10, floor)[labels]
+    wanted = np.maximum(sizes // 10, floor)[labels]
+    if by == "runs":
+        start = (generator(seed, "runs").random() * sizes).astype(int)[labels]
+        place = (_ranks(np.argsort(labels, kind="stable"), labels) + start) % sizes[labels]
+        # Of each of a few stretches of the class, the first rows.
+        depth = place * _RUNS_A_FOLD % sizes[labels]
+        held = _ranks(np.lexsort((depth, labels)), labels) < wanted
+    else:
+        held = _rank_in_class(labels, seed, "hold out") < wanted
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
@@ -46,7 +54,11 @@ def subset(labels: np.ndarray, rows: int, seed: int, purpose: str = "subset") ->
 
 def _rank_in_class(labels: np.ndarray, seed: int, purpose: str) -> np.ndarray:
     """Each row's place in a shuffle of its class, whatever the classes are called."""
-    order = np.lexsort((generator(seed, purpose).random(len(labels)), labels))
+    return _ranks(np.lexsort((generator(seed, purpose).random(len(labels)), labels)), labels)
+
+
+def _ranks(order: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's place in its class, from an order that sorts the classes."""
     sizes = np.bincount(labels)
     rank = np.empty(len(labels), dtype=np.int64)
     rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

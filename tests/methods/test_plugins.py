@@ -6,18 +6,13 @@ import pandas as pd
 import pytest
 
 import qbench
-from qbench.methods import plugins, registry
+from qbench.methods import plugins
 from tests import toy
 
 DOCS = Path(__file__).parents[2] / "docs/plugins.md"
 
 
-@pytest.fixture(autouse=True)
-def own_registry():
-    before = dict(registry.METHODS)
-    yield
-    registry.METHODS.clear()
-    registry.METHODS.update(before)
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def test_the_examples_in_the_docs_run(cli, tmp_path):

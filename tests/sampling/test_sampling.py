@@ -93,7 +93,7 @@ def test_partitions_use_rows_evenly_and_fill_every_tuplet(sample_size, size):
 
 def test_splits_are_stratified_even_when_rows_are_sorted():
     labels = np.repeat([0, 1], [1000, 300])
-    kept, held = splits.hold_out(labels, 0)
+    kept, held = splits.hold_out(labels, 0, "rows")
     assert np.bincount(labels[held]).tolist() == [100, 30] and not set(kept) & set(held)
     fold = splits.fold_of_row(labels, 5, 0, "test")
     assert all(np.bincount(labels[fold == k]).tolist() == [200, 60] for k in range(5))
@@ -104,6 +104,13 @@ def test_folds_of_runs_are_stratified_and_keep_neighbours_together():
     fold = splits.fold_of_run(labels, 5, 0)
     assert all(np.bincount(labels[fold == k]).tolist() == [200, 60] for k in range(5))
     assert np.count_nonzero(np.diff(fold)) <= 41
+
+
+def test_a_hold_out_of_runs_is_stratified_and_keeps_neighbours_together():
+    labels = np.repeat([0, 1, 2], [1000, 300, 3])
+    held = splits.hold_out(labels, 0, "runs")[1]
+    assert np.bincount(labels[held]).tolist() == [100, 30, 1]
+    assert np.count_nonzero(np.diff(held) > 1) <= 10
 
 
 def test_bags_are_disjoint_and_differ_in_spread_by_kind():
