@@ -183,7 +183,9 @@ def _trial_errors(task: Task, validation: Validation) -> dict[str, float]:
         rest = Validation.unweighted(posteriors[known], labels[known])
         for name in names:
             with muted():
-                estimated = calibrate(name, rest, task.settings).aggregate(
+                # The stack's calibration has seen the trial's rows, so EMQ gets one that has not.
+                own = "emq-bcts" if name == "emq" else name
+                estimated = calibrate(own, rest, task.settings).aggregate(
                     posteriors[~known], samples
                 )
             errors[name] += float(metrics.mae(true, estimated).mean()) / folds
