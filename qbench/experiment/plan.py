@@ -10,6 +10,7 @@ from qbench.data.labels import check_class_sizes
 from qbench.data.loading import check_dataset_name, load_dataset
 from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
+from qbench.experiment.versions import version_of
 from qbench.features import pretrained
 from qbench.methods import registry
 from qbench.methods.plugins import PluginFile, load_plugins
@@ -67,10 +68,13 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
             skipped.append(f"{dataset.name}: {error}")
             continue
         common: dict = {"protocol": protocol, "sample_size": size, "repeats": spec.repeats}
-        cells += [
-            Cell(split, **variant, **common, intervals=spec.intervals, preset=spec.preset)
-            for split, variant in product(splits, variants)
-        ]
+        for split in splits:
+            documents = dataset.train.documents[split.rows()[0]]
+            for variant in variants:
+                method = registry.method_named(variant["method"])
+                version = version_of(method, variant["encoder"], variant["settings"], documents)
+                own = {"version": version, "intervals": spec.intervals, "preset": spec.preset}
+                cells.append(Cell(split, **variant, **common, **own))
     return cells
 
 
@@ -90,13 +94,10 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
         for multiple, bag_size in product(spec.tuplet_multiple, bag_sizes):
             swept = {"tuplet_size": multiple * len(dataset.classes)} if multiple else {}
             settings = method.resolved(encoder, spec.preset, spec.set | swept)
-            if settings.get("pretrained") == "if-affordable" and not pretrained.installed():
-                settings["pretrained"] = "no"  # installing the extra changes the numbers
             plain = method.resolved(encoder, spec.preset, {})
             variants.append(
                 {
                     "method": method.name,
-                    "version": method.version_with(encoder),
                     "encoder": encoder,
                     "settings": settings,
                     "bag_size": bag_size,

@@ -13,6 +13,7 @@ from qbench import metrics
 from qbench.disk import cache_folder
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
+from qbench.experiment.versions import version_of
 from qbench.features.corpus import cached_tokens
 from qbench.inference.intervals import ErrorModel
 from qbench.methods.fitting import Bagging, fit_labelled
@@ -121,6 +122,12 @@ class _Work:
         return *self.test, samples.counts / size, samples.shift, samples.indices()
 
     def _fit(self, cell: Cell) -> Model:
+        method = method_named(cell.method)
+        if version_of(method, cell.encoder, cell.settings, self.train.documents) != cell.version:
+            raise InputError(
+                "The pretrained model or the plugin is not the one that the run was planned with. "
+                "Give every worker the same files, and run again."
+            )
         task = Task(
             documents=self.train.documents,
             labels=self.train.labels,
@@ -133,7 +140,7 @@ class _Work:
             checkpoint=self.checkpoint,
         )
         bagging = Bagging(cell.bag_size, cell.bags) if cell.bag_size and cell.bags else None
-        model = fit_labelled(method_named(cell.method), task, bagging)
+        model = fit_labelled(method, task, bagging)
         if model.account():
             note(model.account())
         return model

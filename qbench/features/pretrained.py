@@ -5,9 +5,10 @@ import json
 import os
 import sqlite3
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +17,19 @@ import numpy as np
 
 from qbench.disk import cache_folder
 from qbench.features.blanks import report_unreadable
-from qbench.notices import InputError, note
+from qbench.features.hub import DEFAULT_MODEL, locate
+from qbench.notices import InputError, listed, note, warn
 from qbench.storable import storable
 
 MAX_TOKENS = 256
 _TOKENS_A_BATCH = 2048
 _TEXTS_A_PASS = 5000
+_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "mean": lambda states: states.mean(axis=1),
+    "max": lambda states: states.max(axis=1),
+    "cls": lambda states: states[:, 0],
+    "lasttoken": lambda states: states[:, -1],
+}
 
 
 def installed() -> bool:
@@ -41,29 +49,65 @@ def require() -> None:
 class SentenceEncoder:
     model: str  # a hub name or a folder
     digest: str  # of the weights, since a name can come to mean other weights
+    tokenizer_digest: str = ""  # model format 1 has none
+    pooling: str = "mean"
 
     @classmethod
     def named(cls, model: str) -> "SentenceEncoder":
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
-        return cls(model, _load(model).digest)
+        loaded = _load(model)
+        return cls(model, loaded.digest, loaded.tokenizer_digest, _pooling_of(model))
+
+    @property
+    def identity(self) -> str:
+        """Of all that an embedding depends on but the text."""
+        parts = (self.digest, _load(self.model).tokenizer_digest, self.pooling)
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:20]
 
     def transform(self, texts: np.ndarray) -> np.ndarray:
-        """The mean of each text's token states, at unit length: (texts, dimensions)."""
+        """Each text's pooled token states, at unit length: (texts, dimensions)."""
         loaded = _load(self.model)
-        if loaded.digest != self.digest:
-            raise InputError(f"The weights of {self.model} changed since fitting. Fit again.")
+        if loaded.digest != self.digest or self.tokenizer_digest not in (
+            "",
+            loaded.tokenizer_digest,
+        ):
+            raise InputError(f"The files of {self.model} changed since fitting. Fit again.")
         report_unreadable(np.array([len(text.strip()) for text in texts]), "are empty")
         passes = range(0, len(texts), _TEXTS_A_PASS)
-        with closing(_open_cache(self.digest)) as kept:
+        embed = partial(_embed, loaded, _POOLINGS[self.pooling])
+        with closing(_open_cache(self.identity)) as kept:
             return np.concatenate(
-                [_cached(loaded, kept, texts[i : i + _TEXTS_A_PASS]) for i in passes]
+                [_cached(embed, kept, texts[i : i + _TEXTS_A_PASS]) for i in passes]
             )
+
+
+def is_used(texts: np.ndarray, settings: dict[str, Any]) -> bool:
+    """Whether `auto` embeds these training texts."""
+    if settings["pretrained"] != "if-affordable":
+        return settings["pretrained"] == "yes"
+    if not installed():
+        note("auto can do better with few labels if the 'pretrained' extra is installed.")
+        return False
+    words = sum(min(text.count(" ") + 1, MAX_TOKENS) for text in texts)
+    if words > settings["pretrained_words"]:
+        note(
+            f"auto leaves out the pretrained encoder: {words:,} training words are slow to embed. "
+            "--set pretrained=yes includes it."
+        )
+        return False
+    try:
+        SentenceEncoder.named(settings["model"])
+    except InputError as error:
+        warn(f"auto goes on without the pretrained encoder. {error}")
+        return False
+    return True
 
 
 class _Loaded(NamedTuple):
     session: Any
     tokenizer: Any
     digest: str
+    tokenizer_digest: str
 
 
 @cache
@@ -72,21 +116,43 @@ def _load(model: str) -> _Loaded:
     import onnxruntime
     from tokenizers import Tokenizer
 
-    weights, vocabulary = _locate(model, "onnx/model.onnx"), _locate(model, "tokenizer.json")
+    weights, vocabulary = (locate(model, name) for name in ("onnx/model.onnx", "tokenizer.json"))
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry(
         "session.intra_op.allow_spinning", "0"
     )  # others need the cores
     if hasattr(os, "sched_getaffinity"):
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-    with weights.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:20]
-    tokenizer: Any = Tokenizer.from_str(_unpadded(vocabulary))
+    try:
+        session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        tokenizer: Any = Tokenizer.from_str(_unpadded(vocabulary))
+    except Exception as error:  # neither library's errors share a narrower class
+        raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None
     # From tokenizers 1.0 on, only a compiled tokenizer encodes.
-    return _Loaded(
-        session, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer, digest
-    )
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    return _Loaded(session, tokenizer, _digest(weights), _digest(vocabulary))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+@cache
+def _pooling_of(model: str) -> str:
+    """As the model's own sentence-transformers configuration has it."""
+    if model == DEFAULT_MODEL:
+        return "mean"
+    try:
+        declared = json.loads(locate(model, "1_Pooling/config.json").read_bytes())
+    except (InputError, ValueError):
+        note(f"{model} gives no 1_Pooling/config.json, so its token states are averaged.")
+        return "mean"
+    modes = [key for key, value in declared.items() if key.startswith("pooling_mode_") and value]
+    named = str(declared.get("pooling_mode", " ".join(modes).removeprefix("pooling_mode_")))
+    if " " in named or named.split("_")[0] not in _POOLINGS:
+        raise InputError(f"{model} pools by {named}; qbench pools by one of {listed(_POOLINGS)}.")
+    return named.split("_")[0]
 
 
 def _unpadded(vocabulary: Path) -> str:
@@ -98,26 +164,6 @@ def _unpadded(vocabulary: Path) -> str:
         "stride": 0,
     }
     return json.dumps(json.loads(vocabulary.read_bytes()) | {"padding": None, "truncation": limit})
-
-
-def _locate(model: str, name: str) -> Path:
-    if Path(model).is_dir():
-        for path in (Path(model) / name, Path(model) / Path(name).name):
-            if path.is_file():
-                return path
-        raise InputError(f"The encoder folder {model} has no {name}.")
-    from huggingface_hub import hf_hub_download
-
-    with suppress(Exception):
-        return Path(hf_hub_download(model, name, local_files_only=True))
-    try:
-        return Path(hf_hub_download(model, name))
-    except Exception as error:  # the hub client raises many unrelated types
-        raise InputError(
-            f"Cannot fetch https://huggingface.co/{model}/resolve/main/{name} "
-            f"({type(error).__name__}). Put model.onnx and tokenizer.json in a folder, and name it "
-            "with --set model=FOLDER."
-        ) from None
 
 
 def _open_cache(digest: str) -> sqlite3.Connection:
@@ -132,21 +178,25 @@ def _open_cache(digest: str) -> sqlite3.Connection:
     return kept
 
 
-def _cached(loaded: _Loaded, kept: sqlite3.Connection, texts: np.ndarray) -> np.ndarray:
+def _cached(
+    embed: Callable[[list[str]], list[bytes]], kept: sqlite3.Connection, texts: np.ndarray
+) -> np.ndarray:
     hashes = [hashlib.sha256(text.encode(errors="replace")).digest()[:16] for text in texts]
     query = f"SELECT * FROM embeddings WHERE text_hash IN ({','.join('?' * len(hashes))})"
     vectors = dict(kept.execute(query, hashes))
     missing = {key: text for key, text in zip(hashes, texts, strict=True) if key not in vectors}
     if len(missing) > _TEXTS_A_PASS // 2:
         note("Embedding texts with the pretrained encoder; they are cached for later runs.")
-    fresh = dict(zip(missing, _embed(loaded, list(missing.values())), strict=True))
+    fresh = dict(zip(missing, embed(list(missing.values())), strict=True))
     with suppress(sqlite3.Error), kept:
         kept.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", fresh.items())
     vectors |= fresh
     return np.stack([np.frombuffer(vectors[key], dtype=np.float32) for key in hashes])
 
 
-def _embed(loaded: _Loaded, texts: list[str]) -> list[bytes]:
+def _embed(
+    loaded: _Loaded, pool: Callable[[np.ndarray], np.ndarray], texts: list[str]
+) -> list[bytes]:
     """Texts of equal length go together, so nothing is padded and none affects another."""
     tokens = [loaded.tokenizer.encode(text).ids for text in texts]
     by_length = defaultdict(list)
@@ -159,7 +209,8 @@ def _embed(loaded: _Loaded, texts: list[str]) -> list[bytes]:
             ids = np.array([tokens[row] for row in batch], dtype=np.int64)
             feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             states = loaded.session.run(None, {name: feed[name] for name in wanted})[0]
-            means = states.mean(axis=1) if states.ndim == 3 else states
-            for row, mean in zip(batch, means, strict=True):
-                vectors[row] = (mean / np.linalg.norm(mean)).astype(np.float32).tobytes()
+            for row, pooled in zip(
+                batch, pool(states) if states.ndim == 3 else states, strict=True
+            ):
+                vectors[row] = (pooled / np.linalg.norm(pooled)).astype(np.float32).tobytes()
     return vectors

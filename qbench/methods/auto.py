@@ -20,7 +20,7 @@ from qbench.methods.aggregators import Validation
 from qbench.methods.classified import Classified, calibrate
 from qbench.methods.classifiers import Classifier
 from qbench.methods.task import Task
-from qbench.notices import InputError, muted, note, warn
+from qbench.notices import muted
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.splits import fold_of_row
 from qbench.solvers.calibration import fit_calibration
@@ -88,7 +88,7 @@ def _text_members(task: Task) -> list[_Member]:
         _member("tfidf weighted by class contrast", words, _contrast_weighted),
         _member("naive Bayes", words, _naive_bayes),
     ]
-    if _uses_pretrained(task):
+    if pretrained.is_used(task.documents, task.settings):
         members.append(_tuned_logistic("pretrained", task))
     return members
 
@@ -97,28 +97,6 @@ def _number_members(task: Task) -> list[_Member]:
     trees, posteriors = forest.cross_fitted(task)
     votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
     return [_tuned_logistic("linear", task), votes]
-
-
-def _uses_pretrained(task: Task) -> bool:
-    wanted = task.settings["pretrained"]
-    if wanted != "if-affordable":
-        return wanted == "yes"
-    if not pretrained.installed():
-        note("auto can do better with few labels if the 'pretrained' extra is installed.")
-        return False
-    words = sum(min(text.count(" ") + 1, pretrained.MAX_TOKENS) for text in task.documents)
-    if words > task.settings["pretrained_words"]:
-        note(
-            f"auto leaves out the pretrained encoder: {words:,} training words are slow to embed. "
-            "--set pretrained=yes includes it."
-        )
-        return False
-    try:
-        pretrained.SentenceEncoder.named(task.settings["model"])
-    except InputError as error:
-        warn(f"auto goes on without the pretrained encoder. {error}")
-        return False
-    return True
 
 
 def _tuned_logistic(encoder: str, task: Task) -> _Member:

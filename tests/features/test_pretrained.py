@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -6,27 +7,32 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import qbench
-from qbench.features import pretrained
+from qbench.features import hub, pretrained
 from tests import toy
 
 WORDS = ["[UNK]"] + [f"{stem}{i}" for stem in ["the", *toy.NAMES] for i in range(4)]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 24)).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """An encoder whose states are rows of TABLE."""
-    folder = tmp_path_factory.mktemp("encoder")
+@pytest.fixture
+def folder(tmp_path):
+    return write_encoder(tmp_path / "encoder")
+
+
+def write_encoder(folder, table=TABLE, words=WORDS):
+    """An encoder whose states are rows of the table."""
+    folder.mkdir(exist_ok=True)
+    pretrained._load.cache_clear()
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
         "encoder",
         [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])],
         [helper.make_tensor_value_info("states", TensorProto.FLOAT, ["texts", "tokens", 24])],
-        [numpy_helper.from_array(TABLE, "table")],
+        [numpy_helper.from_array(table, "table")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
     onnx.save(model, folder / "model.onnx")
-    vocabulary = {word: number for number, word in enumerate(WORDS)}
+    vocabulary = {word: number for number, word in enumerate(words)}
     tokenizer = {
         "version": "1.0",
         "added_tokens": [],
@@ -45,7 +51,7 @@ def test_an_embedding_is_the_unit_mean_of_its_own_tokens_and_is_cached(folder, m
     expected = np.stack([TABLE[1:3].mean(axis=0), TABLE[3]])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     np.testing.assert_allclose(encoder.transform(texts), expected, atol=1e-6)
-    monkeypatch.setattr(pretrained, "_embed", lambda _, missing: [] if not missing else 1 / 0)
+    monkeypatch.setattr(pretrained, "_embed", lambda _, pool, missing: [] if not missing else 1 / 0)
     np.testing.assert_allclose(encoder.transform(texts[::-1]), expected[::-1], atol=1e-6)
 
 
@@ -67,3 +73,55 @@ def test_it_serves_each_kind_of_method(folder, tmp_path, method, settings):
 def test_other_weights_under_the_same_name_are_refused(folder):
     with pytest.raises(qbench.InputError, match="changed since fitting"):
         pretrained.SentenceEncoder(folder, "other").transform(np.array(["the0"], object))
+
+
+def test_another_tokenizer_does_not_get_the_cached_embeddings(tmp_path):
+    text = np.array(["the0"], object)
+    for words, row in ((WORDS, 1), (WORDS[::-1], -2)):
+        encoder = pretrained.SentenceEncoder.named(write_encoder(tmp_path / "own", words=words))
+        np.testing.assert_allclose(encoder.transform(text)[0], unit(TABLE[row]), atol=1e-6)
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, TABLE[1]),
+        ({"pooling_mode_max_tokens": True}, TABLE[1:3].max(axis=0)),
+        ({"pooling_mode": "lasttoken"}, TABLE[2]),
+    ],
+)
+def test_a_models_own_pooling_is_followed(folder, declared, expected):
+    Path(folder, "1_Pooling").mkdir()
+    Path(folder, "1_Pooling/config.json").write_text(json.dumps(declared))
+    embedded = pretrained.SentenceEncoder.named(folder).transform(np.array(["the0 the1"], object))
+    np.testing.assert_allclose(embedded[0], unit(expected), atol=1e-6)
+
+
+def test_the_default_model_is_asked_for_at_a_fixed_revision(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision, **__: revision)
+    assert len(str(hub.locate(hub.DEFAULT_MODEL, "tokenizer.json"))) == 40
+    assert str(hub.locate("some/model@v2", "tokenizer.json")) == "v2"
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+@pytest.mark.parametrize("method", ["auto", "pacc --encoder pretrained"])
+def test_other_weights_make_a_new_cell(cli, folder, tmp_path, method):
+    toy.dataset_folder(tmp_path / "toy")
+    run = f"run --dataset toy --set model=encoder --method {method}"
+    cli(run)
+    assert "0 to run" in cli(f"{run} --dry-run").out
+    write_encoder(Path(folder), table=2 * TABLE)
+    assert "1 to run" in cli(f"{run} --dry-run").out
+
+
+def test_auto_without_its_encoder_is_another_cell(cli, tmp_path):
+    toy.dataset_folder(tmp_path / "toy")
+    (tmp_path / "encoder").mkdir()
+    run = "run --dataset toy --set model=encoder --method auto"
+    assert "goes on without" in cli(run).err
+    write_encoder(tmp_path / "encoder")
+    assert "1 to run" in cli(f"{run} --dry-run").out

@@ -1,0 +1,32 @@
+"""A pretrained model's files, from a folder or from the Hugging Face hub."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from qbench.notices import InputError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_PINNED = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
+
+
+def locate(model: str, name: str) -> Path:
+    """`model` is a folder, a hub name, or NAME@REVISION."""
+    if Path(model).is_dir():
+        for path in (Path(model) / name, Path(model) / name.removeprefix("onnx/")):
+            if path.is_file():
+                return path
+        raise InputError(f"The encoder folder {model} has no {name}.")
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = model.partition("@")
+    revision = revision or _PINNED.get(repository, "main")
+    with suppress(Exception):
+        return Path(hf_hub_download(repository, name, revision=revision, local_files_only=True))
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except Exception as error:  # the hub client raises many unrelated types
+        raise InputError(
+            f"Cannot fetch https://huggingface.co/{repository}/resolve/{revision}/{name} "
+            f"({type(error).__name__}). Put the model's files in a folder, and name it with "
+            "--set model=FOLDER."
+        ) from None
