@@ -1,6 +1,5 @@
 """Other people's methods: `qbench.register`, plugin files and entry points."""
 
-import hashlib
 import sys
 import threading
 import types
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qbench.methods import registry
+from qbench.methods.sources import own_imports, source_digest
 from qbench.notices import InputError, unknown, warn
 
 ENTRY_POINT_GROUP = "qbench.methods"
@@ -81,8 +81,7 @@ def load_plugins(files: tuple[PluginFile, ...] = ()) -> None:
 
 
 def _run(file: PluginFile) -> None:
-    # The source's hash is the method's version, so an edited plugin runs its cells again.
-    digest = hashlib.sha256(file.source.encode()).hexdigest()[:12]
+    digest = source_digest(file.source, Path(file.name).parent)
     module = sys.modules[f"qbench_plugin_{digest}"] = types.ModuleType(f"qbench_plugin_{digest}")
     module.__file__ = file.name
     token = _origin.set(digest)
@@ -99,7 +98,9 @@ def _run(file: PluginFile) -> None:
 @cache
 def _load_entry_points() -> None:
     for point in entry_points(group=ENTRY_POINT_GROUP):
-        token = _origin.set(point.dist.version if point.dist else "1")
+        version, source = point.dist.version if point.dist else "1", f"import {point.module}"
+        is_editable = bool(own_imports(source))
+        token = _origin.set(f"{version}+{source_digest(source)}" if is_editable else version)
         try:
             point.load()
         except Exception as error:  # someone else's broken package must not stop every run

@@ -83,3 +83,22 @@ def test_a_frozen_classifier_is_kept_as_it_is(recwarn):
     shares = qbench.quantifier("frozen").fit(*toy.numbers([200, 200], gap=1)).predict(sample)
     np.testing.assert_allclose(shares, own.predict_proba(sample).mean(axis=0), atol=1e-5)
     assert not recwarn
+
+
+@pytest.mark.parametrize("edited", ["mine.py", "lib/first.py", "lib/more/second.py"])
+def test_an_edit_to_a_plugin_or_to_what_it_imports_makes_a_new_cell(
+    cli, tmp_path, monkeypatch, edited
+):
+    Path("lib/more").mkdir(parents=True)
+    Path("lib/more/second.py").write_text("from sklearn.naive_bayes import MultinomialNB\n")
+    Path("lib/first.py").write_text("from more.second import MultinomialNB\n")
+    Path("mine.py").write_text(
+        "import first, qbench\nqbench.register('m', first.MultinomialNB())\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    toy.dataset_folder(tmp_path / "toy")
+    run = "run --plugin mine.py --method m --dataset toy"
+    cli(run)
+    assert "0 to run" in cli(f"{run} --dry-run").out
+    Path(edited).write_text(Path(edited).read_text() + "edited = True\n")
+    assert "1 to run" in cli(f"{run} --dry-run").out
