@@ -13,7 +13,8 @@ from qbench.methods.task import HeldOut, Model, Settings, Task
 from qbench.nets import network
 from qbench.nets.architecture import Architecture
 from qbench.nets.step import Batches
-from qbench.sampling.draws import generator, shifted_samples
+from qbench.notices import warn
+from qbench.sampling.draws import generator, is_constant, shifted_samples
 from qbench.sampling.splits import hold_out
 from qbench.sampling.tuplets import partitions, training_tuplets
 from qbench.storable import storable
@@ -68,6 +69,12 @@ def fit(task: Task, strategy: str, pooling: str) -> Dqn:
 
     fitted = untrained.train("jsd", tuplet_batches(task, fit_rows, strategy), validation_error)
     held_rows = fitted.of_inputs(held_inputs)
+    estimated = _estimate(fitted.shape, fitted.weights, held_rows, samples, 1, task.seed)
+    if is_constant(true, estimated):
+        warn(
+            "DQN collapsed: it gives nearly the same shares for every validation sample. Try more "
+            "steps, another learning_rate or smaller tuplets."
+        )
     return Dqn(fitted, task.settings["partitions"], task.seed, held_rows, held_labels)
 
 

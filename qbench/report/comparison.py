@@ -10,7 +10,15 @@ from qbench.report.names import data_notes, duration, family_of, problem_names, 
 from qbench.report.results import Results
 from qbench.report.statistics import FEWEST_WILCOXON_PAIRS
 from qbench.report.summary import mean_ranks, summarise
-from qbench.report.table import BEST, NO_BETTER_THAN_GUESSING, NOT_RUN, Column, Table, figure
+from qbench.report.table import (
+    BEST,
+    COLLAPSED,
+    NO_BETTER_THAN_GUESSING,
+    NOT_RUN,
+    Column,
+    Table,
+    figure,
+)
 
 _DIGITS = {"mae": 4, "rmae": 3, "kld": 4}
 
@@ -87,6 +95,7 @@ class _Block:
     def _error_notes(self, has_reduction: bool, against_paper: bool) -> list[str]:
         summary, sizes = self.summary, self.summary.groupby("problem")["sample_size"].first()
         marks = f"{BEST} best; {NO_BETTER_THAN_GUESSING} no better than the uniform guess"
+        marks += f"; {COLLAPSED} collapsed to a constant" if summary["collapsed"].any() else ""
         marks += "; ± standard deviation over seeds." if summary["seeds"].max() > 1 else "."
         if sizes.nunique() == 1:
             marks += f" Samples of {sizes.iloc[0]:,}."
@@ -129,7 +138,9 @@ def _error_cell(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
         mean, guess = getattr(row, metric), getattr(row, f"uniform_{metric}")
         text = figure(mean, getattr(row, f"{metric}_sd"), _DIGITS[metric])
         flag = NO_BETTER_THAN_GUESSING if row.method != "uniform" and mean >= guess - 1e-12 else ""
-        return text + flag + (BEST if mean == own[metric].min() else "")
+        if row.collapsed:
+            return text + flag + COLLAPSED
+        return text + flag + (BEST if mean == own.loc[~own["collapsed"], metric].min() else "")
 
     return cell
 

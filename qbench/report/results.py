@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qbench import metrics
+from qbench.sampling.draws import is_constant
 
 METRICS = ("mae", "rmae", "kld")
 
@@ -43,7 +44,11 @@ class Results:
         cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
         means = samples.drop(columns=["row", "sample", "shift", "largest"]).groupby("cell").mean()
         # The same cell with and without intervals has the same estimates, and counts once.
-        cells = cells.join(means).sort_values("coverage", kind="stable")
+        cells = (
+            cells.join(means)
+            .assign(constant=_constant(table, samples))
+            .sort_values("coverage", kind="stable")
+        )
         cells = cells.drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"]).sort_index()
         cells, samples = _with_uniform(cells, samples[samples["cell"].isin(cells.index)])
         for name, keys in (("problem", PROBLEM), ("variant", VARIANT)):
@@ -86,6 +91,21 @@ def _samples(table: pa.Table) -> pd.DataFrame:
             )
     samples[[*(f"uniform_{name}" for name in METRICS), "largest", "coverage", "width"]] = extra
     return samples.drop_duplicates(["cell", "sample"])
+
+
+def _constant(table: pa.Table, samples: pd.DataFrame) -> pd.Series:
+    """By cell: whether its estimates stay the same while the true shares move."""
+    lists = [table[name].combine_chunks() for name in ("true", "estimated")]
+    flat, starts = [own.flatten().to_numpy() for own in lists], lists[0].offsets.to_numpy()
+
+    def judged(rows: np.ndarray) -> bool:
+        places = starts[rows, None] + np.arange(starts[rows[0] + 1] - starts[rows[0]]) - starts[0]
+        return is_constant(flat[0][places], flat[1][places])
+
+    rows = samples["row"].to_numpy()
+    return pd.Series(
+        {cell: judged(rows[own]) for cell, own in samples.groupby("cell").indices.items()}
+    )
 
 
 def _described(cells: pd.DataFrame) -> pd.DataFrame:

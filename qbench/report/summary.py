@@ -28,8 +28,15 @@ def summarise(results: Results, metric: str) -> pd.DataFrame:
         summary[metric].where(summary["is_baseline"]).groupby("problem").transform("min")
     )
     summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
-    summary["is_best"] = summary[metric] == summary[metric].groupby("problem").transform("min")
+    is_guess = summary["method"].map(family_of) == "guess"
+    summary["collapsed"] = cells.groupby(keys)["constant"].all() & ~is_guess
+    summary["is_best"] = summary[metric] == least(summary, metric)
     return summary.join(_tests(results, summary, metric))
+
+
+def least(summary: pd.DataFrame, metric: str) -> pd.Series:
+    """The best error on each row's problem. A model that collapsed does not compete."""
+    return summary[metric].mask(summary["collapsed"]).groupby("problem").transform("min")
 
 
 def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
@@ -78,7 +85,7 @@ def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame
     frames = []
     for problem, own in samples.groupby("problem"):
         errors = own.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")
-        best = summary.loc[problem, metric].idxmin()
+        best = summary.loc[problem, "is_best"].idxmax()
         others = [variant for variant in errors if variant != best]
         tests = pd.DataFrame(
             [paired_test(errors[variant], errors[best]) for variant in others],

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-BEST, NO_BETTER_THAN_GUESSING, NOT_RUN = "*", "†", "not run"
+BEST, NO_BETTER_THAN_GUESSING, COLLAPSED, NOT_RUN = "*", "†", "‡", "not run"
 _WIDEST_NAME = 30  # a longer row name is folded
 
 

@@ -51,3 +51,8 @@ def shifted_samples(
     """Validation samples, uniform on the simplex and drawn with replacement: (indices, shares)."""
     counts = largest_remainder(rng.dirichlet(np.ones(n_classes), samples), size)
     return with_replacement(labels, counts, rng), counts / size
+
+
+def is_constant(true: np.ndarray, estimated: np.ndarray) -> bool:
+    """Whether estimates (samples, classes) move less than a fiftieth as much as the truth."""
+    return bool(50 * estimated.std(axis=0).sum() < true.std(axis=0).sum() - 1e-9)

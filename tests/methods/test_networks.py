@@ -47,3 +47,9 @@ def test_the_paper_preset_restores_its_literal_settings():
     literal = {"optimizer": "sgd", "learning_rate": 1e-5, "activation": "relu", "ranks": "fixed"}
     literal |= {"max_skew": 1, "tuplet_size": 100, "batch_size": 800, "embedding_size": 150}
     assert settings.items() >= literal.items()
+
+
+def test_a_dqn_that_learned_nothing_says_so():
+    idle = toy.TINY_DQN | {"steps": 1, "learning_rate": 1e-9}
+    with pytest.warns(qbench.QbenchWarning, match="collapsed"):
+        qbench.quantifier("dqn-z-nn", "bag", **idle).fit(*TRAIN)

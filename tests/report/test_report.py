@@ -17,11 +17,11 @@ from qbench.store.files import cell_table, write_table
 AWKWARD = ["a_b", "100%", "<b>bold", "[red]x", "=1+1", r"$\x{#&~^|"]
 
 
-def store(method, noise, seed=0, dataset="toy", settings=None, **columns):
+def store(method, noise, seed=0, dataset="toy", settings=None, slope=1, **columns):
     """Write one made-up cell, and return its errors."""
     positive = np.repeat(np.arange(2, 9) / 10, 4)
     rng = np.random.default_rng([seed, *method.encode()])
-    off = (positive + rng.normal(0, noise, len(positive))).clip(0, 1)
+    off = (0.45 + slope * (positive - 0.45) + rng.normal(0, noise, len(positive))).clip(0, 1)
     true, estimated = (np.stack([1 - own, own], axis=1) for own in (positive, off))
     name = str(len(list(Path().rglob("*.parquet"))))
     constants = {
@@ -69,6 +69,15 @@ def test_p_values_match_scipy(cli, seeds):
     assert table.loc["pacc", "reduction"] == 0 and table.loc["pacc", "is_best"]
     if seeds > 1:
         assert row["mae_sd"] == pytest.approx(pairs[0].std(ddof=1))
+
+
+def test_a_model_that_collapsed_is_marked_and_is_never_the_best(cli):
+    errors = store("dqn-z-nn", 1e-4, slope=0), store("cc", 0.5)
+    table = summary(cli).set_index("method")
+    assert table["collapsed"].to_dict() == {"uniform": False, "cc": False, "dqn-z-nn": True}
+    assert errors[0].mean() < errors[1].mean() and not table.loc["dqn-z-nn", "is_best"]
+    line = next(line for line in cli("report").out.splitlines() if line.startswith("dqn"))
+    assert "‡" in line and "*" not in line
 
 
 def test_holm():
