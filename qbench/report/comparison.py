@@ -1,5 +1,6 @@
 """The comparison tables: errors in the layout of the paper's Figure 5, then tests and costs."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ import pandas as pd
 from qbench.report import paper
 from qbench.report.names import data_notes, duration, family_of, problem_names, variant_names
 from qbench.report.results import Results
-from qbench.report.statistics import FEWEST_WILCOXON_PAIRS
 from qbench.report.summary import mean_ranks, summarise
 from qbench.report.table import (
     BEST,
@@ -73,8 +73,7 @@ class _Block:
         cells_of: dict[str, Callable[[Any], str]] = {
             "seeds": lambda row: str(row.seeds),
             "reduction": lambda row: "" if pd.isna(row.reduction) else f"{row.reduction:+.0%}",
-            "p (t)": lambda row: "best" if pd.isna(row.pairs) else _p_value(row.p_t_holm, row),
-            "p (W)": lambda row: _p_value(row.p_wilcoxon_holm, row),
+            "p": _p_value,
             "time": lambda row: "" if pd.isna(row.seconds) else duration(row.seconds),
             "coverage": lambda row: "" if pd.isna(row.coverage) else f"{row.coverage:.1%}",
             "width": lambda row: figure(row.width),
@@ -116,17 +115,14 @@ class _Block:
 
     def _test_notes(self) -> list[str]:
         notes = [
-            "reduction: of the error, against the best baseline. p: two-sided paired t-test and "
-            "Wilcoxon test against the best method, Holm-corrected within a data set. The tests "
-            "hold for this test pool only."
+            "reduction: of the error, against the best baseline. p: of the ratio to the best "
+            "method's error, with the noise of both seeds and samples, Holm-corrected within a "
+            "data set. It holds for this test pool only."
         ]
-        units = set(self.summary["paired_by"])
-        if "seeds" in units:
-            notes.append(f"The pairs are seed means; Wilcoxon needs {FEWEST_WILCOXON_PAIRS} seeds.")
-        if "samples" in units:
+        if self.summary["p_one_seed"].notna().any():
             notes.append(
-                "‡ With one seed in common the pairs are test samples, which say nothing about "
-                "training noise. Add --seeds."
+                "1 seed: no test can tell a better method from a lucky training. The figure is "
+                "the least that p could be, from the samples' noise alone. Add --seeds 3."
             )
         if self.summary["coverage"].notna().any():
             notes.append("coverage and width: of the 95% intervals, over samples and classes.")
@@ -159,7 +155,9 @@ def _reduction(own: pd.DataFrame, metric: str) -> str:
     return f"{1 - dqn / baseline:+.0%}" if baseline > 0 and pd.notna(dqn) else ""
 
 
-def _p_value(p: float, row: Any) -> str:
-    if pd.isna(p):
-        return ""
-    return (f"{p:.3f}" if p >= 0.001 else "<0.001") + ("‡" if row.paired_by == "samples" else "")
+def _p_value(row: Any) -> str:
+    if pd.isna(row.pairs):
+        return "best"
+    if pd.notna(row.p_one_seed):
+        return f"1 seed, >{math.floor(100 * row.p_one_seed) / 100:.2f}"
+    return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)

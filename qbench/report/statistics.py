@@ -1,6 +1,5 @@
-"""Paired tests between methods that met the same test samples."""
+"""The test between methods that met the same test samples."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,35 +7,57 @@ import pandas as pd
 from scipy import stats
 
 # With five pairs, the least two-sided p-value of Wilcoxon's test is above 0.05.
-FEWEST_WILCOXON_PAIRS = 6
+_FEWEST_WILCOXON_PAIRS = 6
 
 
 class Paired(NamedTuple):
-    unit: str  # "seeds", "samples", or "" if the two have nothing in common
+    paired_by: str  # "seeds"; "samples" with one seed in common; "" with none
     pairs: int
-    t: float
-    wilcoxon: float
+    p_t: float = np.nan
+    p_one_seed: float = np.nan  # counts the samples' noise alone, so the real p is larger
+    p_wilcoxon: float = np.nan
 
 
 def paired_test(first: pd.Series, second: pd.Series) -> Paired:
-    """Two-sided p-values for errors indexed by (seed, fold, sample).
+    """Is the ratio of two mean errors 1? They are indexed by (seed, fold, sample).
 
-    Samples from one trained model say nothing about training noise, so with several seeds in
-    common the pairs are the seeds' means.
+    A t-test of the log ratio in which seeds and samples are both random effects (Obuchowski and
+    Rockette 1995; degrees of freedom by Hillis 2007). With the mean squares of a two-way analysis
+    of variance, its variance is (seeds + max(samples - residual, 0)) / cells.
     """
-    differences = (first - second).dropna()
-    if differences.empty:
-        return Paired("", 0, np.nan, np.nan)
-    seed_means = differences.groupby(level="seed").mean()
-    unit, pairs = ("seeds", seed_means) if len(seed_means) > 1 else ("samples", differences)
-    t = wilcoxon = np.nan
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # constant differences
-        if len(pairs) > 1:
-            t = stats.ttest_1samp(pairs.to_numpy(), 0).pvalue if pairs.any() else 1.0
-        if len(pairs) >= FEWEST_WILCOXON_PAIRS:
-            wilcoxon = stats.wilcoxon(pairs.to_numpy()).pvalue if pairs.any() else 1.0
-    return Paired(unit, len(pairs), float(t), float(wilcoxon))
+    pairs = pd.concat([first, second], axis=1).dropna()
+    if pairs.empty:
+        return Paired("", 0)
+    means = pairs.groupby(level="seed").transform("mean") + 1e-12
+    # Each sample's part in its seed's log ratio, to first order.
+    parts = (pairs + 1e-12) / means + np.log(means)
+    table = (parts.iloc[:, 0] - parts.iloc[:, 1]).unstack("seed").to_numpy()
+    table = table[~np.isnan(table).any(axis=1)]  # a fold that some seed has not finished
+    (samples, seeds), effect = table.shape, table.mean() if table.size else np.nan
+    by_sample = seeds * table.mean(axis=1).var(ddof=1) if samples > 1 else 0.0
+    if seeds == 1:
+        return Paired("samples", samples, p_one_seed=_p(effect, by_sample / samples, samples - 1))
+    if not samples:
+        return Paired("", 0)
+    seed_means = table.mean(axis=0)
+    left = table - seed_means - table.mean(axis=1, keepdims=True) + effect
+    residual = np.square(left).sum() / ((seeds - 1) * max(1, samples - 1))
+    by_seed = max(samples * seed_means.var(ddof=1), residual, 1e-30)
+    total = by_seed + max(by_sample - residual, 0)
+    freedom = total**2 / (by_seed**2 / (seeds - 1) + (total - by_seed) ** 2 / max(1, samples - 1))
+    return Paired(
+        "seeds", seeds, _p(effect, total / table.size, freedom), np.nan, _signed_rank(seed_means)
+    )
+
+
+def _p(effect: float, variance: float, freedom: float) -> float:
+    return float(2 * stats.t.sf(abs(effect) / np.sqrt(variance + 1e-24), freedom))
+
+
+def _signed_rank(seed_means: np.ndarray) -> float:
+    if len(seed_means) < _FEWEST_WILCOXON_PAIRS:
+        return np.nan
+    return float(stats.wilcoxon(seed_means).pvalue) if seed_means.any() else 1.0
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

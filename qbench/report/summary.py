@@ -6,7 +6,7 @@ import pandas as pd
 from qbench.report import paper
 from qbench.report.names import family_of, problem_names, variant_names
 from qbench.report.results import METRICS, Results, over_seeds
-from qbench.report.statistics import holm, paired_test
+from qbench.report.statistics import Paired, holm, paired_test
 
 _BASELINE_FAMILIES = ("classifier", "direct")
 _DESCRIPTION = [
@@ -90,7 +90,7 @@ def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame
         tests = pd.DataFrame(
             [paired_test(errors[variant], errors[best]) for variant in others],
             index=pd.MultiIndex.from_product([[problem], others], names=["problem", "variant"]),
-            columns=["paired_by", "pairs", "p_t", "p_wilcoxon"],
+            columns=Paired._fields,
         )
         for name in ("p_t", "p_wilcoxon"):
             tests[f"{name}_holm"] = holm(tests[name].to_numpy(dtype=np.float64))

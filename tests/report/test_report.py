@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from qbench import metrics
 from qbench.report.statistics import holm
@@ -52,23 +51,24 @@ def summary(cli):
     return pd.read_csv(io.StringIO(cli("report --format csv").out))
 
 
-@pytest.mark.parametrize("seeds", [1, 3, 7])
-def test_p_values_match_scipy(cli, seeds):
-    best, other = (
-        np.array([store(method, noise, seed) for seed in range(seeds)])
-        for method, noise in (("pacc", 0.02), ("cc", 0.03))
+def test_means_spreads_and_a_holm_family_that_one_seed_does_not_join(cli):
+    _, other, _ = (
+        np.array([store(method, noise, seed) for seed in range(3)])
+        for method, noise in (("pacc", 0.02), ("cc", 0.04), ("pcc", 0.05))
     )
-    pairs = (other[0], best[0]) if seeds == 1 else (other.mean(axis=1), best.mean(axis=1))
+    store("acc", 0.1)
     table = summary(cli).set_index("method")
-    row = table.loc["cc"]
-    assert row["paired_by"] == ("samples" if seeds == 1 else "seeds")
-    assert row["p_t"] == pytest.approx(stats.ttest_rel(*pairs).pvalue)
-    wilcoxon = np.nan if seeds == 3 else stats.wilcoxon(*pairs).pvalue
-    assert row["p_wilcoxon"] == pytest.approx(wilcoxon, nan_ok=True)
-    assert row["mae"] == pytest.approx(other.mean())
+    assert table.loc["cc", "mae"] == pytest.approx(other.mean())
+    assert table.loc["cc", "mae_sd"] == pytest.approx(other.mean(axis=1).std(ddof=1))
     assert table.loc["pacc", "reduction"] == 0 and table.loc["pacc", "is_best"]
-    if seeds > 1:
-        assert row["mae_sd"] == pytest.approx(pairs[0].std(ddof=1))
+    tested = table.dropna(subset="p_t").sort_values("p_t")
+    assert set(tested.index) == {"uniform", "cc", "pcc"} and table.loc["acc", "p_one_seed"] < 0.01
+    expected = np.maximum.accumulate(tested["p_t"] * [3, 2, 1])
+    np.testing.assert_allclose(tested["p_t_holm"], expected)
+    page = cli("report").out
+    assert f"{table.loc['cc', 'p_t_holm']:.3f}" in page and "lucky training" in " ".join(
+        page.split()
+    )
 
 
 def test_a_model_that_collapsed_is_marked_and_is_never_the_best(cli):
