@@ -43,7 +43,7 @@ class Report:
         for problem, name in problem_names(cells).items():
             if (cells.loc[cells["problem"] == problem, "method"] != "uniform").any():
                 drawn[f"Estimated against true share, {name}"] = plots.diagonal_plot(
-                    self.compared, problem, metric
+                    self.compared, problem
                 )
                 drawn[f"{metric.upper()} by shift, {name}"] = plots.shift_plot(
                     self.compared, problem, metric

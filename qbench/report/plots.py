@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 
 from qbench.report.curves import Curves
 from qbench.report.names import problem_names, variant_names
-from qbench.report.results import Results, over_seeds
+from qbench.report.results import Results
 from qbench.report.shifts import errors_by_shift
 
-_MOST_LINES = 8
 _MOST_POINTS = 3000
-_MARKERS = "osD^vPX"
+_MARKERS, _LINES = "osD^vPX", ("-", ":", "-.")
 _LOOK: Any = {
     "text.parse_math": False,  # a "$" in a name is a dollar sign
     "font.size": 9,
@@ -57,7 +56,8 @@ def _styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     distinct, reference = list(dict.fromkeys(names)), {"color": "0.45", "linestyle": "--"}
     others = [name for name in distinct if name.split(" ")[0] not in ("uniform", "forest")]
     styles = {
-        name: {"color": f"C{i % 10}", "marker": _MARKERS[i % 7]} for i, name in enumerate(others)
+        name: {"color": f"C{i % 10}", "marker": _MARKERS[i % 7], "linestyle": _LINES[i // 10 % 3]}
+        for i, name in enumerate(others)
     }
     return {name: styles.get(name, reference) for name in distinct}
 
@@ -110,20 +110,13 @@ def _log_errors(ax: Any) -> None:
     ax.minorticks_off()
 
 
-def _leading(results: Results, problem: int, metric: str) -> Results:
-    """One problem's best few methods, and the guess."""
-    cells = results.cells[results.cells["problem"] == problem]
-    best = over_seeds(cells[cells["method"] != "uniform"], ["variant"], [metric])[metric].nsmallest(
-        _MOST_LINES
-    )
-    return results.only(cells[cells["variant"].isin(best.index) | (cells["method"] == "uniform")])
-
-
 @_as_png
 def shift_plot(results: Results, problem: int, metric: str) -> Figure:
-    errors = errors_by_shift(_leading(results, problem, metric), metric)
-    figure, (ax,) = _grid(1, (5.6, 3.8))
-    styles = _styles(errors.columns)
+    own = results.only(results.cells[results.cells["problem"] == problem])
+    names, errors = variant_names(results.cells), errors_by_shift(own, metric)
+    errors.columns = [names[variant] for variant in variant_names(own.cells)]
+    figure, (ax,) = _grid(1, (6.4, 3.8 + errors.shape[1] / 16))
+    styles = _styles(names.values())  # of all problems, so that a method keeps its look
     handles = {
         name: ax.plot(errors[name].where(errors[name] > 1e-9), **styles[name])[0] for name in errors
     }
@@ -136,14 +129,13 @@ def shift_plot(results: Results, problem: int, metric: str) -> Figure:
 
 
 @_as_png
-def diagonal_plot(results: Results, problem: int, metric: str) -> Figure:
+def diagonal_plot(results: Results, problem: int) -> Figure:
     """Estimated against true share: the positive class of two, or else every class."""
-    leading = _leading(results, problem, metric)
-    cells = leading.cells[leading.cells["method"] != "uniform"]
+    cells = results.cells.query("problem == @problem and method != 'uniform'")
     names = variant_names(cells)
-    figure, axes = _grid(len(names), (2.6, 2.7), across=4)
+    figure, axes = _grid(len(names), (2.6, 2.7), across=4 if len(names) < 17 else 6)
     for ax, (variant, name) in zip(axes, names.items(), strict=True):
-        rows = leading.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
+        rows = results.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
         rows = rows[:: 1 + len(rows) // _MOST_POINTS]
         true, estimated = (results.shares(rows, column) for column in ("true", "estimated"))
         shown = slice(1 if true.shape[1] == 2 else 0, None)

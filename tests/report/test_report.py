@@ -162,3 +162,24 @@ def test_plots_are_saved_but_never_among_the_results(cli):
     cli("report --plots plots")
     assert "mae-by-tuplet-size.png" in {path.name for path in Path("plots").iterdir()}
     assert "_plots" in cli("report --plots results/local/plots", status=2).err
+
+
+def test_plots_show_every_method_and_each_keeps_its_look(cli, monkeypatch):
+    from matplotlib.figure import Figure
+
+    methods = [f"m{number:02}" for number in range(12)]
+    for dataset, own in (("all", methods), ("some", methods[5:])):
+        for method in own:
+            store(method, 0.02, dataset=dataset)
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    cli("report --plots plots")
+    assert [len(figure.axes) for figure in figures] == [12, 1, 7, 1]
+    whole, part = (
+        {
+            text.get_text(): (line.get_color(), line.get_marker(), line.get_linestyle())
+            for text, line in zip(legend.get_texts(), legend.get_lines(), strict=True)
+        }
+        for legend in (figures[1].legends[0], figures[3].legends[0])
+    )
+    assert len(set(whole.values())) == 13 and part.items() < whole.items()
