@@ -121,8 +121,8 @@ class _Block:
         ]
         if self.summary["p_one_seed"].notna().any():
             notes.append(
-                "1 seed: no test can tell a better method from a lucky training. The figure is "
-                "the least that p could be, from the samples' noise alone. Add --seeds 3."
+                "With 1 seed no test can tell a better method from a lucky training; > marks a "
+                "difference that the samples' noise alone explains. Add --seeds 3."
             )
         if self.summary["coverage"].notna().any():
             notes.append("coverage and width: of the 95% intervals, over samples and classes.")
@@ -159,5 +159,7 @@ def _p_value(row: Any) -> str:
     if pd.isna(row.pairs):
         return "best"
     if pd.notna(row.p_one_seed):
-        return f"1 seed, >{math.floor(100 * row.p_one_seed) / 100:.2f}"
+        return (
+            f">{math.floor(100 * row.p_one_seed) / 100:.2f}" if row.p_one_seed > 0.05 else "1 seed"
+        )
     return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)

@@ -28,7 +28,7 @@ def test_equal_methods_seldom_differ_whichever_noise_is_the_larger(by_seed, by_s
         logs = rng.normal(0, by_seed, (3, 1)) + rng.normal(0, by_sample, 40)
         return errors(np.exp(logs + rng.normal(0, 0.1, (3, 40))))
 
-    assert np.mean([paired_test(drawn(), drawn()).p_t < 0.05 for _ in range(200)]) < 0.09
+    assert np.mean([paired_test(drawn(), drawn()).p_t < 0.05 for _ in range(400)]) < 0.09
 
 
 def test_a_far_worse_method_is_told_apart_although_its_seeds_vary():
