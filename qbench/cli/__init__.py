@@ -1,6 +1,5 @@
 """The command line. Each command parses, calls and prints; heavy imports wait until it runs."""
 
-import os
 import sys
 
 import typer
@@ -57,7 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
         with listening(say):
             app(arguments, prog_name="qbench")
     except BrokenPipeError:  # as with `qbench report | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except (InputError, TrainingError, OSError) as error:
         say("error", str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from qbench.cli.options import Grid
-from qbench.cli.output import check_writable, say_aside
+from qbench.cli.output import check_writable, say_aside, show
 from qbench.cli.progress import GridWatcher, bars
 from qbench.experiment.cells import Job
 from qbench.experiment.executors import executor_for
@@ -40,7 +40,7 @@ def carry_out(specs: list[Spec], grid: Grid, present: Callable[[Results], None])
 
 
 def _print_plan(plan: Plan, jobs: list[Job], grid: Grid) -> None:
-    say: Callable[[str], None] = print if grid.dry_run else say_aside
+    say: Callable[[str], None] = (lambda line: show(f"{line}\n")) if grid.dry_run else say_aside
     pending = [cell for job in jobs for cell in job.cells]
     say(
         f"Plan: {_count(len(plan.cells), 'cell')}, {len(plan.cells) - len(pending)} finished, "

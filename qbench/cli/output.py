@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from qbench.disk import replacing
-from qbench.notices import InputError
+from qbench.notices import InputError, listed
 
 _PREFIXES = {"error": ("Error: ", "bold red"), "warning": ("Warning: ", "yellow")}
+
+_DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xlsx", ".pdf", ".png")
 
 
 @cache
@@ -30,14 +32,40 @@ def width() -> int:
 
 
 def show(content: str | Text, path: Path | None = None) -> None:
+    """Plain text is data, and always UTF-8. Styled text is for a reader, in the terminal's code."""
     if path is not None:
         save(path, str(content).encode())
     elif isinstance(content, Text):
-        encoding = sys.stdout.encoding or "utf-8"
-        content.plain = content.plain.encode(encoding, "replace").decode(encoding)
-        Console(highlight=False).print(content, end="", soft_wrap=True)
+        with (console := Console(highlight=False)).capture() as drawn:
+            console.print(content, end="", soft_wrap=True)
+        _write_whole(drawn.get().encode(sys.stdout.encoding or "utf-8", "replace"))
     else:
-        sys.stdout.write(content)
+        _write_whole(content.encode(errors="surrogateescape"))
+
+
+def _write_whole(content: bytes) -> None:
+    try:
+        while content:  # an unbuffered stream may take only a part, and say nothing
+            content = content[sys.stdout.buffer.write(content) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting tries again
+        raise OSError(error.errno, f"Cannot write to standard output: {error.strerror}") from None
+
+
+def format_for(output: Path | None, by_suffix: dict[str, str]) -> str:
+    """The format that an output's name implies."""
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _DATA_SUFFIXES and suffix not in by_suffix:
+        raise InputError(f"This command writes no {suffix} files. Use one of {listed(by_suffix)}.")
+    return by_suffix.get(suffix, "table")
+
+
+def check_distinct(*outputs: Path | None) -> None:
+    paths = [path.resolve() for path in outputs if path]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise InputError(f"Two outputs would go to {path}. Give each its own path.")
 
 
 def save(path: Path, content: bytes) -> None:

@@ -22,8 +22,9 @@ def predict(
         ),
     ] = None,
     format: Annotated[
-        Literal["table", "csv", "json", "lequa"], option("Default: table.")
-    ] = "table",
+        Literal["table", "csv", "json", "lequa"] | None,
+        option("Default: by the suffix of --output, or table."),
+    ] = None,
     output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
     plot: Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")] = None,
     labels: Annotated[
@@ -36,7 +37,15 @@ def predict(
     ] = None,
 ) -> None:
     """Estimate the class shares of your own files."""
-    from qbench.cli.output import check_writable, save, say_aside, show, width
+    from qbench.cli.output import (
+        check_distinct,
+        check_writable,
+        format_for,
+        save,
+        say_aside,
+        show,
+        width,
+    )
     from qbench.data.shares import sample_files
     from qbench.inference.fitted import read_fitted
     from qbench.inference.groups import Grouping, document_labels, encode_files, estimate_groups
@@ -44,7 +53,9 @@ def predict(
     from qbench.report.estimates import estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
 
-    if format == "lequa":
+    kind = format or format_for(output, {".csv": "csv", ".json": "json"})
+    check_distinct(output, plot, labels)
+    if kind == "lequa":
         if by or len(files) > 1 or not files[0].is_dir():
             raise InputError(
                 "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by."
@@ -58,16 +69,16 @@ def predict(
     encoded = encode_files(fitted, files, grouping, text_column)
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
-    estimates = estimate_groups(fitted, encoded, None if format == "lequa" else level)
+    estimates = estimate_groups(fitted, encoded, None if kind == "lequa" else level)
     notes = [f"{level:.0%} {CAVEAT}"] if estimates["lower"].notna().any() else []
-    if format == "table":
+    if kind == "table":
         show(terminal([estimates_table(estimates, by or "file", notes)], width()), output)
-    elif format == "lequa":
+    elif kind == "lequa":
         show(lequa_submission(estimates), output)
     else:
         show(
             spreadsheet_safe(estimates)
-            if format == "csv"
+            if kind == "csv"
             else estimates.to_json(orient="records", indent=1) + "\n",
             output,
         )

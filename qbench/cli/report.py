@@ -27,11 +27,13 @@ def report(
     against: Annotated[Literal["paper"] | None, option("Show the DQN paper's figures too.")] = None,
 ) -> None:
     """Compare the methods in stored results."""
-    from qbench.cli.output import check_writable, save, show, width
+    from qbench.cli.output import check_distinct, check_writable, format_for, save, show, width
     from qbench.report.document import Report
     from qbench.report.results import METRICS, Results
     from qbench.store.files import read_results, result_files
 
+    kind = format or format_for(output, _BY_SUFFIX)
+    check_distinct(output, plots)
     folders = folders or [DEFAULT_RESULTS]
     metrics = tuple(dict.fromkeys(",".join(metric or METRICS).lower().split(",")))
     for name in set(metrics) - set(METRICS):
@@ -52,7 +54,6 @@ def report(
             f"No results in {', '.join(map(str, folders))}. Make some with `qbench run`."
         )
     document = Report(Results.of(stored), metrics, against == "paper")
-    kind = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     show(document.rendered(kind, 80 if output else width()), output)
     if plots:
         for name, png in document.picture_files().items():

@@ -17,12 +17,15 @@ def score(
 ) -> None:
     """Check a LeQua submission and score it. LeQua ranks by RMAE."""
     from qbench import metrics
+    from qbench.cli.output import show
     from qbench.data.shares import read_prevalences
 
     true, estimated = read_prevalences(truth), read_prevalences(submission)
     if true.shape != estimated.shape:
         sizes = [f"{len(own):,} samples of {own.shape[1]} classes" for own in (estimated, true)]
         raise InputError(f"{submission} has {sizes[0]}, but {truth} has {sizes[1]}.")
-    print(f"MAE   {metrics.mae(true, estimated).mean():.6f}")
-    print(f"RMAE  {metrics.rmae(true, estimated, sample_size).mean():.6f}")
-    print(f"KLD   {metrics.kld(true, estimated, sample_size).mean():.6f}")
+    show(
+        f"MAE   {metrics.mae(true, estimated).mean():.6f}\n"
+        f"RMAE  {metrics.rmae(true, estimated, sample_size).mean():.6f}\n"
+        f"KLD   {metrics.kld(true, estimated, sample_size).mean():.6f}\n"
+    )
