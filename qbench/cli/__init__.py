@@ -6,6 +6,7 @@ import typer
 
 from qbench import __version__
 from qbench.cli import fit, listing, predict, report, run, score, sweep
+from qbench.cli.options import Command
 from qbench.notices import InputError, TrainingError, listening
 
 # Plain help text: Rich's would take longer to import than all the rest.
@@ -17,13 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("run")(run.run)
-app.command("sweep")(sweep.sweep)
-app.command("report")(report.report)
-app.command("list")(listing.listing)
-app.command("fit")(fit.fit)
-app.command("predict")(predict.predict)
-app.command("score")(score.score)
+for _command in (
+    run.run,
+    sweep.sweep,
+    report.report,
+    listing.listing,
+    fit.fit,
+    predict.predict,
+    score.score,
+):
+    app.command("list" if _command is listing.listing else None, cls=Command)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,8 +8,24 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
+
+from qbench.notices import InputError
 
 DEFAULT_RESULTS = Path("results/local")
+
+
+class Command(TyperCommand):
+    """Refuses a flag that is given twice, where the parser would keep the last unsaid."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            is_switch = getattr(flag, "is_flag", False) and not flag.secondary_opts
+            if given.count(flag) > 1 and not flag.multiple and not is_switch:
+                names = "/".join(flag.opts + flag.secondary_opts)
+                raise InputError(f"{names} is given twice, but takes one value. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def option(help: str, metavar: str | None = None, *flags: str) -> Any:

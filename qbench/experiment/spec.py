@@ -83,13 +83,20 @@ def specs_of(
 
 def parsed_settings(given: Any) -> dict[str, Any]:
     """From a table, or from strings of the form key=value."""
-    if isinstance(given, dict):
-        return {name.replace("-", "_"): value for name, value in given.items()}
     pairs = [str(item).partition("=") for item in _as_list(given or [])]
-    for name, sign, _ in pairs:
+    if isinstance(given, dict):
+        pairs = [(name, "=", value) for name, value in given.items()]
+    settings: dict[str, Any] = {}
+    for written, sign, value in pairs:
         if not sign:
-            raise InputError(f"--set takes key=value, as in --set epochs=20, not {name!r}.")
-    return parsed_settings({name.strip(): value.strip() for name, _, value in pairs})
+            raise InputError(f"--set takes key=value, as in --set epochs=20, not {written!r}.")
+        name, value = (
+            written.strip().replace("-", "_"),
+            value.strip() if isinstance(value, str) else value,
+        )
+        if settings.setdefault(name, value) != value:
+            raise InputError(f"{name} is set twice, to {settings[name]} and {value}. Set it once.")
+    return settings
 
 
 def _read_suite(path: Path) -> dict[str, Any]:
