@@ -33,7 +33,7 @@ def test_a_short_write_is_a_failure(unbuffered):
     with Path("out.csv").open("wb") as out:
         done = in_a_new_process(
             f"{PREDICT} --format csv",
-            {"PYTHONUNBUFFERED": unbuffered},
+            {"PYTHONUNBUFFERED": unbuffered, "QBENCH_CACHE": "cache"},
             stdout=out,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (512, 512)),
         )
