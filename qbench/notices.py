@@ -70,3 +70,11 @@ def unknown(what: str, name: str, known: Iterable[str], remedy: str = "") -> Inp
         f"Nearest: {listed(nearest)}." if nearest else f"Known: {listed(choices, 12) or 'none'}."
     )
     return InputError(f"Unknown {what} {name!r}. {offer} {remedy}".strip())
+
+
+def missing_device(platform: str) -> InputError:
+    extra = "tpu" if platform == "tpu" else "cuda"
+    return InputError(
+        f"JAX finds no {platform.upper()}. Install the extra (pip install '.[{extra}]' in the "
+        "checkout) or use --device cpu."
+    )

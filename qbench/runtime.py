@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from qbench.disk import cache_folder
-from qbench.notices import InputError
+from qbench.notices import missing_device
 
 
 @cache
@@ -29,11 +29,7 @@ def using_device(platform: str | None) -> AbstractContextManager[Any]:
     try:
         return jax.default_device(jax.devices(platform)[0])
     except RuntimeError:
-        extra = "tpu" if platform == "tpu" else "cuda"
-        raise InputError(
-            f"JAX finds no {platform.upper()}. Install the extra (pip install '.[{extra}]' in the "
-            "checkout) or use --device cpu."
-        ) from None
+        raise missing_device(platform) from None
 
 
 def _device() -> Any:

@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls and prints; heavy imports wait until it runs."""
 
+import os
 import sys
 
 import typer
@@ -8,6 +9,8 @@ from qbench import __version__
 from qbench.cli import fit, listing, predict, report, run, score, sweep
 from qbench.cli.options import Command
 from qbench.notices import InputError, TrainingError, listening
+
+_INTERRUPTED = 130
 
 # Plain help text: Rich's would take longer to import than all the rest.
 app = typer.Typer(
@@ -59,6 +62,12 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with listening(say):
             app(arguments, prog_name="qbench")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            # JAX's threads may still be computing, and would crash in the interpreter's teardown.
+            sys.stderr.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except BrokenPipeError:  # as with `qbench report | head`
         pass
     except (InputError, TrainingError, OSError) as error:

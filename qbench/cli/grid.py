@@ -9,7 +9,7 @@ from qbench.cli.options import Grid
 from qbench.cli.output import check_writable, say_aside, show
 from qbench.cli.progress import GridWatcher, bars
 from qbench.experiment.cells import Job
-from qbench.experiment.executors import executor_for
+from qbench.experiment.executors import check_device, executor_for
 from qbench.experiment.plan import Plan, make_plan
 from qbench.experiment.runner import Failure, Runner, pending_jobs
 from qbench.experiment.spec import Spec
@@ -24,6 +24,8 @@ def carry_out(specs: list[Spec], grid: Grid, present: Callable[[Results], None])
     if grid.cluster and grid.jobs > 1:
         raise InputError("Give --jobs or --cluster, not both: a cluster's workers set its size.")
     check_writable(grid.out, is_folder=True)
+    if not grid.cluster:
+        check_device(grid.device)
     plan = make_plan(specs)
     jobs = pending_jobs(plan, grid.out, grid.device, grid.force)
     _print_plan(plan, jobs, grid)

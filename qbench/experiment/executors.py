@@ -6,9 +6,11 @@ import pickle
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import warnings
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -18,7 +20,7 @@ from qbench import __version__
 from qbench.data.dataset import Dataset
 from qbench.experiment.cells import Job
 from qbench.experiment.events import Event
-from qbench.notices import InputError, note
+from qbench.notices import InputError, missing_device, note
 
 Emit = Callable[[Event], None]
 
@@ -131,6 +133,7 @@ class Cluster(Executor):
             raise InputError(f"No Dask scheduler answers at {address} ({error}).") from None
         if not self._client.nthreads():
             note("The cluster has no workers yet; cells wait for them.")
+        self._address = address
         self._datasets: dict[str, Any] = {}
         self._lock = threading.Lock()
 
@@ -146,6 +149,10 @@ class Cluster(Executor):
             events = future.result()
         except KilledWorker:
             raise WorkerLost from None
+        except Exception as error:  # a lost connection takes many forms
+            if self._client.status == "running" and not isinstance(error, CancelledError | OSError):
+                raise
+            raise OSError(f"The Dask scheduler at {self._address} stopped answering") from None
         for event in events:
             emit(event)
 
@@ -174,9 +181,20 @@ def _run_remotely(job: Job, dataset: Dataset, client_version: str) -> list[Event
         raise InputError(
             f"A worker has qbench {__version__}, not {client_version}. Install the same."
         )
+    # Workers may share a GPU, and JAX would otherwise take three quarters of it for each.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     events: list[Event] = []
     Executor().run(0, _with_dataset(job, dataset), events.append)
     return events
+
+
+def check_device(platform: str | None) -> None:
+    """Asked in another process, because starting JAX here would take the workers' device."""
+    if platform in (None, "cpu"):
+        return
+    probe = [sys.executable, "-c", f"import jax; jax.devices({platform!r})"]
+    if subprocess.run(probe, capture_output=True, check=False).returncode:
+        raise missing_device(str(platform))
 
 
 def executor_for(jobs: int, cluster: str | None) -> Executor:

@@ -72,6 +72,7 @@ def test_a_cell_that_does_not_fit_is_skipped_with_the_reason(cli):
         ("--method cc --dataset toy --train-size 4", "'ants' has 2"),
         ("--method cc --dataset toy --train-size 1.5", "share up to 1.0"),
         ("--dataset toy", "Name a method"),
+        ("--method cc --dataset toy --device tpu", "JAX finds no TPU"),
         ("--method cc --dataset toy --seed 1 --seed=2", "--seed is given twice"),
         ("--method cc --dataset toy --set max_epochs=1 --set max-epochs=2", "set twice"),
     ],

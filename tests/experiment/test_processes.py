@@ -101,11 +101,12 @@ def test_local_processes_agree_also_when_one_is_killed(grid):
     assert grid.estimates("jobs") == grid.estimates("plain")
 
 
-def test_a_dask_cluster_agrees_also_when_a_worker_is_killed(grid, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """(address, scheduler, workers), in a folder where the grid's relative paths mean nothing."""
     from distributed import Client
 
     def dask(*arguments):
-        # In a folder of their own, so that the relative paths of data and plugin mean nothing.
         common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command = [Path(sys.executable).with_name("dask"), *arguments, *common]
         return subprocess.Popen(
@@ -118,11 +119,41 @@ def test_a_dask_cluster_agrees_also_when_a_worker_is_killed(grid, tmp_path):
         with Client(scheduler_file=os.fspath(tmp_path / "at.json"), timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        grid.marker.touch()
-        grid.finish(grid.start("dask", "--cluster", address))
-        assert sorted(worker.poll() or 0 for worker in started[1:]) == [-9, 0]
+        yield address, started[0], started[1:]
     finally:
         for process in started:
             process.kill()
             process.wait()
+
+
+def test_a_dask_cluster_agrees_also_when_a_worker_is_killed(grid, cluster):
+    address, _, workers = cluster
+    grid.marker.touch()
+    grid.finish(grid.start("dask", "--cluster", address))
+    assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
     assert grid.estimates("dask") == grid.estimates("plain")
+
+
+def wait_for(process, words):
+    assert any(words in line for line in process.stderr)
+
+
+def test_a_scheduler_that_stops_ends_the_run_with_a_message(grid, cluster):
+    run = grid.start("stopped", "--cluster", cluster[0], "--seeds", "9")
+    wait_for(run, ": MAE")
+    cluster[1].kill()
+    said = run.communicate(timeout=200)[1]
+    assert run.returncode == 1 and "stopped answering" in said and "Traceback" not in said
+
+
+def test_ctrl_c_during_training_ends_without_a_teardown(grid):
+    # An exit handler stands for the teardown in which JAX's threads would crash.
+    script = (
+        "import atexit, signal; from qbench.cli import main, progress;"
+        "atexit.register(print, 'down');"
+        "progress.TrainingBar.__call__ = lambda *_: signal.raise_signal(signal.SIGINT);"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "main('fit toy/train.csv --model m --method pacc --encoder bag'.split())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=grid.folder, capture_output=True)
+    assert (done.returncode, done.stdout) == (130, b"") and not (grid.folder / "m").exists()
