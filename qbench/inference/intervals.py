@@ -23,6 +23,9 @@ CAVEAT = (
 LARGEST_SIMULATED = 10_000
 _REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
 _NEIGHBOURS, _WINDOW_STRIDE = 400, 20
+# A sample's cost grows with its classes, but so do the errors that it shows. Past this many,
+# fewer samples are simulated, and classes with errors of like size share them.
+_CLASSES_THAT_STAND_ALONE, _MOST_CLASSES_POOLED = 20, 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class ErrorModel:
             return None
         rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
         replicates = []
-        for _ in range(_REPLICATES):
+        pooled = min(_MOST_CLASSES_POOLED, -(-(held.labels.max() + 1) // _CLASSES_THAT_STAND_ALONE))
+        for _ in range(-(-_REPLICATES // pooled)):
             resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
             again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
             # With nothing to calibrate, the held-out rows' own noise enters through the samples.
@@ -57,8 +61,11 @@ class ErrorModel:
         if not 0.5 <= level <= 0.99:
             raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
         true, simulated = self._simulated(min(size, LARGEST_SIMULATED), with_extremes=True)
-        columns = zip(true.T, simulated.T, estimated.T, strict=True)
-        lower, upper = np.stack([_bounds(*own, level) for own in columns], axis=-1)
+        lower, upper = np.empty((2, *estimated.shape))
+        by_error = np.argsort(np.abs(true - simulated).mean(axis=0))
+        for own in np.array_split(by_error, len(by_error) * len(self.replicates) // _REPLICATES):
+            pairs = true[:, own].ravel(), simulated[:, own].ravel()
+            lower[:, own], upper[:, own] = _bounds(*pairs, estimated[:, own], level)
         # No error among k held-out rows still allows an error rate of about 3 / k.
         sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)
         lower = np.minimum(lower, estimated * (1 - unseen / sizes))
@@ -93,7 +100,7 @@ def simulated_size(size: int) -> int:
 def _bounds(
     true: np.ndarray, simulated: np.ndarray, estimated: np.ndarray, level: float
 ) -> np.ndarray:
-    """One class: a line through the nearest (estimate, truth) pairs, plus residual quantiles."""
+    """A line through the nearest (estimate, truth) pairs, plus residual quantiles."""
     order = np.argsort(simulated, kind="stable")
     x, y = (sliding_window_view(v[order], _NEIGHBOURS)[::_WINDOW_STRIDE] for v in (simulated, true))
     x_mean, y_mean = x.mean(axis=1), y.mean(axis=1)

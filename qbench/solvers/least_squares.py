@@ -12,14 +12,15 @@ def minimise_quadratic(gram: Array, target: Array) -> tuple[Array, Array]:
     """argmin of p·Gp/2 - b·p on the simplex, and whether it was reached.
 
     Each step solves the problem with only the sum constraint on the free classes, and walks
-    towards that answer until a class reaches zero (Lawson and Hanson's scheme).
+    towards that answer until a class reaches zero (Lawson and Hanson's scheme). Until the first
+    answer that lies in the simplex, a step drops all its negative classes at once.
     """
     size = len(target)
     scale = jnp.maximum(jnp.trace(gram) / size, 1e-8)
     gram, target = gram / scale + _RIDGE * jnp.eye(size), target / scale
 
     def step(carry: Any) -> Any:
-        shares, free, _, count = carry
+        shares, free, _, count, hasty = carry
         inside = jnp.where(jnp.outer(free, free), gram, jnp.eye(size))
         border = free[:, None].astype(gram.dtype)
         system = jnp.block([[inside, border], [border.T, jnp.zeros((1, 1))]])
@@ -30,11 +31,17 @@ def minimise_quadratic(gram: Array, target: Array) -> tuple[Array, Array]:
         shares = jnp.maximum(shares + jnp.minimum(reach.min(), 1) * (goal - shares), 0)
         gain = jnp.where(free, 0, target - gram @ shares - multiplier)
         optimal = ~blocked & (gain.max() < 1e-5)
-        free = free.at[jnp.where(blocked, reach.argmin(), gain.argmax())].set(~blocked)
-        return shares, free, optimal, count + 1
+        hasty &= blocked
+        kept = jnp.maximum(goal, 0)
+        one_changed = free.at[jnp.where(blocked, reach.argmin(), gain.argmax())].set(~blocked)
+        shares, free = (
+            jnp.where(hasty, kept / kept.sum(), shares),
+            jnp.where(hasty, kept > 0, one_changed),
+        )
+        return shares, free, optimal, count + 1, hasty
 
-    start: Any = (jnp.full(size, 1 / size), jnp.ones(size, bool), False, 0)
-    shares, _, optimal, _ = lax.while_loop(lambda c: ~c[2] & (c[3] < 5 * size + 10), step, start)
+    start: Any = (jnp.full(size, 1 / size), jnp.ones(size, bool), False, 0, True)
+    shares, _, optimal, *_ = lax.while_loop(lambda c: ~c[2] & (c[3] < 5 * size + 10), step, start)
     return shares, optimal
 
 

@@ -74,3 +74,15 @@ def test_a_sample_unlike_the_training_classes_gets_a_warning():
         fitted.predict(toy.numbers([490, 10], 1)[0])
     with pytest.warns(QbenchWarning, match="unlike any mixture"):
         fitted.predict(toy.numbers([100, 100, 300], 1)[0])
+
+
+def test_many_classes_share_fewer_simulated_samples_and_are_still_covered():
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(100, 20)), np.arange(3000) % 100
+    own = rng.choice(100, 2000, p=rng.dirichlet(np.ones(100)))
+    train, sample = (centres[rows] + rng.normal(size=(len(rows), 20)) for rows in (labels, own))
+    fitted = qbench.quantifier("pacc", "linear", c=1).fit(train, labels)
+    _, lower, upper = fitted.predict_interval(sample)
+    true = np.bincount(own, minlength=100) / 2000
+    assert ((lower <= true) & (true <= upper)).mean() > 0.9 and (upper - lower).mean() < 0.012
+    assert len(ErrorModel.of(fitted._fitted.model, 0).replicates) == 20
