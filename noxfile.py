@@ -22,6 +22,16 @@ def tests(session: nox.Session) -> None:
     )
 
 
+@nox.session(venv_backend="uv")
+def lowest(session: nox.Session) -> None:
+    """Install the lowest declared versions, and run the README's first command."""
+    session.install("--resolution", "lowest-direct", ".[dask,pretrained]")
+    session.chdir(session.create_tmp())
+    session.run("qbench", "--help", silent=True)
+    session.run("qbench", "run", "--method", "dqn-z-nn", "--dataset", "digits", "--force")
+    session.run("qbench", "report", "--output", "report.html")
+
+
 @nox.session
 def docs(session: nox.Session) -> None:
     """Write every table and plot of the README and docs/ again, from results/."""
