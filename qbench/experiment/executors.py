@@ -1,5 +1,6 @@
 """Where jobs run: in this process, in local processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -127,6 +128,8 @@ class Cluster(Executor):
             raise InputError(
                 "--cluster needs an extra. Install it with pip install '.[dask]' in the checkout."
             ) from None
+        for library in ("distributed", "tornado"):  # they log a traceback for a lost connection
+            logging.getLogger(library).setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -143,7 +143,7 @@ def test_a_scheduler_that_stops_ends_the_run_with_a_message(grid, cluster):
     wait_for(run, ": MAE")
     cluster[1].kill()
     said = run.communicate(timeout=200)[1]
-    assert run.returncode == 1 and "stopped answering" in said and "Traceback" not in said
+    assert run.returncode == 1 and "stopped answering" in said and "Traceback" not in said, said
 
 
 def test_ctrl_c_during_training_ends_without_a_teardown(grid):
