@@ -138,3 +138,9 @@ def test_the_tuplet_sweep_is_the_papers_figure_7(cli):
 )
 def test_list(cli, topic, name):
     assert name in cli(f"list {topic}").out
+
+
+def test_a_changed_test_split_makes_a_new_cell(cli):
+    cli("run --method prior --dataset toy")
+    toy.table([100, 100], seed=5).to_csv("toy/test.csv", index=False)
+    assert "1 to run" in cli("run --method prior --dataset toy --dry-run").out
