@@ -5,40 +5,64 @@ cell would be mostly Parquet footers, so results/SUITE gets one file for each da
 """
 
 import argparse
-import subprocess
-import sys
+import json
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.measuring import RESULTS
+from qbench.cli.progress import GridWatcher, bars
+from qbench.experiment.cells import Cell
+from qbench.experiment.executors import Executor
 from qbench.experiment.plan import make_plan
+from qbench.experiment.runner import Runner, pending_jobs
 from qbench.experiment.spec import specs_of
-from qbench.store.files import cell_path, read_results, result_files, write_table
+from qbench.store.files import read_results, result_files, write_table
 
 SUITES, WORK = Path(__file__).parent / "suites", RESULTS / "_work"
 
 
-def unpack_published() -> None:
-    table = read_results(result_files(RESULTS))
-    for cell in table.group_by(["method", "dataset", "cell_id"]).aggregate([]).to_pylist():
-        rows = table.filter(pc.field("cell_id") == cell["cell_id"])
-        # A cell that several suites share is published once in each.
-        samples = pc.count_distinct(rows["sample"]).as_py()
-        write_table(rows.slice(0, samples), cell_path(WORK, **cell))
+def place(row: dict[str, Any]) -> str:
+    """Where a cell stands in a suite, whichever version of its method ran."""
+    params = json.loads(row["params"])
+    run = params["run"] | {"version": None}
+    run["changed"] = {name: params[name] for name in run["changed"] if name != "folds_by"}
+    named = ("method", "encoder", "preset", "dataset", "protocol", "seed", "fold", "bag_size")
+    return json.dumps([run, *(row[name] for name in (*named, "sample_size"))], sort_keys=True)
 
 
-def publish(name: str) -> None:
-    suite = SUITES / f"{name}.toml"
-    run = [sys.executable, "-m", "qbench", "run", "--config", str(suite), "--out", str(WORK)]
-    subprocess.run(run, check=True)
+def place_of(cell: Cell) -> str:
+    split = cell.split
+    more = {"params": cell.params, "dataset": split.dataset.name, "seed": split.seed}
+    return place(vars(cell) | more | {"fold": split.fold})
+
+
+def published_cells(name: str) -> dict[str, pa.Table]:
+    table = read_results(result_files(RESULTS / name) if (RESULTS / name).exists() else [])
+    cells = (table.filter(pc.field("cell_id") == own) for own in table["cell_id"].unique())
+    return {place(cell.slice(0, 1).to_pylist()[0]): cell for cell in cells}
+
+
+def publish(name: str, keep: bool) -> None:
+    plan = make_plan(specs_of({}, SUITES / f"{name}.toml"))
+    kept = published_cells(name) if keep else {}
+    missing = [cell for cell in plan.cells if place_of(cell) not in kept]
+    if jobs := pending_jobs(replace(plan, cells=missing), WORK, None, force=False):
+        with bars() as shown:
+            watcher = GridWatcher(shown, sum(len(job.cells) for job in jobs))
+            for failure in Runner(WORK, Executor(), watcher, force=False).run(jobs):
+                raise SystemExit(f"{failure.cell.title}: {failure.cause}")
     files = defaultdict(list)
-    for cell in make_plan(specs_of({}, suite)).cells:
+    for cell in plan.cells:
         packed = RESULTS / name / f"{cell.split.dataset.name}-{cell.split.seed}.parquet"
-        files[packed].append(cell.path(WORK))
-    for packed, cells in files.items():
-        write_table(read_results(cells), packed)
+        is_new = cell.path(WORK).exists()
+        files[packed].append(read_results([cell.path(WORK)]) if is_new else kept[place_of(cell)])
+    for packed, tables in files.items():
+        write_table(pa.concat_tables(tables), packed)
     for outdated in set((RESULTS / name).iterdir()) - set(files):
         outdated.unlink()
 
@@ -46,9 +70,9 @@ def publish(name: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help="default: all")
-    parser.add_argument("--keep", action="store_true", help="run only cells not yet published")
+    parser.add_argument(
+        "--keep", action="store_true", help="run only cells that no version has published"
+    )
     arguments = parser.parse_args()
-    if arguments.keep:
-        unpack_published()
     for wanted in arguments.suites or sorted(path.stem for path in SUITES.glob("*.toml")):
-        publish(wanted)
+        publish(wanted, arguments.keep)
