@@ -128,8 +128,11 @@ class Cluster(Executor):
             raise InputError(
                 "--cluster needs an extra. Install it with pip install '.[dask]' in the checkout."
             ) from None
-        for library in ("distributed", "tornado"):  # they log a traceback for a lost connection
-            logging.getLogger(library).setLevel(logging.CRITICAL)
+        for logger in (
+            "distributed.client",
+            "distributed.batched",
+        ):  # tracebacks of lost connections
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:
