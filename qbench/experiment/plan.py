@@ -73,7 +73,7 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
             for variant in variants:
                 method = registry.method_named(variant["method"])
                 version = version_of(method, variant["encoder"], variant["settings"], documents)
-                own = {"version": version, "intervals": spec.intervals, "preset": spec.preset}
+                own: dict = {"version": version, "intervals": spec.intervals, "preset": spec.preset}
                 cells.append(Cell(split, **variant, **common, **own))
     return cells
 
