@@ -9,7 +9,7 @@ import qbench
 
 LAYERS = [
     *("cli", "experiment", "report", "store", "inference", "methods"),
-    *("nets", "solvers", "features", "sampling", "data"),
+    *("nets", "solvers", "features", "sampling", "data", "files"),
 ]
 
 

@@ -46,7 +46,7 @@ def predict(
         show,
         width,
     )
-    from qbench.data.shares import sample_files
+    from qbench.files.shares import sample_files
     from qbench.inference.fitted import read_fitted
     from qbench.inference.groups import Grouping, document_labels, encode_files, estimate_groups
     from qbench.inference.intervals import CAVEAT

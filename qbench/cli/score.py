@@ -18,7 +18,7 @@ def score(
     """Check a LeQua submission and score it. LeQua ranks by RMAE."""
     from qbench import metrics
     from qbench.cli.output import show
-    from qbench.data.shares import read_prevalences
+    from qbench.files.shares import read_prevalences
 
     true, estimated = read_prevalences(truth), read_prevalences(submission)
     if true.shape != estimated.shape:

@@ -1,1 +1,1 @@
-"""Data sets: the catalogue, its downloads, and readers of users' files."""
+"""Data sets: the catalogue, its downloads, and those made of users' files."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qbench.data.documents import Documents, content_hash, kind_of
-from qbench.data.labels import number_labels, number_test_labels
+from qbench.documents import Documents, content_hash, kind_of
+from qbench.files.labels import number_labels, number_test_labels
 from qbench.notices import InputError
 
 

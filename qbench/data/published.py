@@ -10,10 +10,10 @@ import pandas as pd
 
 from qbench.data.catalogue import DATASETS, Entry
 from qbench.data.dataset import Dataset
-from qbench.data.documents import as_documents
 from qbench.data.downloads import fetch, local_copy
-from qbench.data.matrices import read_matrix
 from qbench.disk import cache_folder
+from qbench.documents import as_documents
+from qbench.files.matrices import read_matrix
 from qbench.notices import InputError, note
 
 Split = tuple[Any, Any]  # documents, and the names of their labels

@@ -6,12 +6,12 @@ from itertools import product
 from pathlib import Path
 
 from qbench.data.dataset import Dataset
-from qbench.data.labels import check_class_sizes
 from qbench.data.loading import check_dataset_name, load_dataset
 from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
 from qbench.experiment.versions import version_of
 from qbench.features import pretrained
+from qbench.files.labels import check_class_sizes
 from qbench.methods import registry
 from qbench.methods.plugins import PluginFile, load_plugins
 from qbench.notices import InputError, note

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qbench.data.documents import Documents, kind_of
+from qbench.documents import Documents, kind_of
 from qbench.features import pretrained
 from qbench.methods.registry import Method
 

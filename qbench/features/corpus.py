@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import regex
 
-from qbench.data.documents import content_hash
 from qbench.disk import cache_folder, replacing
+from qbench.documents import content_hash
 from qbench.notices import InputError
 
 _VERSION = 1  # part of the cache key: raise it when `words_of` changes

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from qbench.data.documents import Documents, flattened
+from qbench.documents import Documents, flattened
 from qbench.storable import storable
 
 

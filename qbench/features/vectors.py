@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qbench.data.documents import Documents, kind_of
+from qbench.documents import Documents, kind_of
 from qbench.features.numbers import Scaled
 from qbench.features.pretrained import SentenceEncoder
 from qbench.features.tfidf import CountWeights, Tfidf

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qbench.data.labels import label_key
-from qbench.data.shares import check_shares
+from qbench.files.labels import label_key
+from qbench.files.shares import check_shares
 from qbench.notices import InputError, listed, warn
 
 

@@ -13,7 +13,7 @@ from scipy.stats import chi2
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from qbench.data.documents import Documents, flattened, kind_of
+from qbench.documents import Documents, flattened, kind_of
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
 from qbench.methods.matching import class_histograms

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from qbench import metrics
-from qbench.data.documents import Documents
-from qbench.data.loading import read_bagged, read_labelled
-from qbench.data.shares import read_shares
+from qbench.documents import Documents
+from qbench.files.reading import read_bagged, read_labelled
+from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, OnEpoch, Recipe
 from qbench.inference.intervals import ErrorModel

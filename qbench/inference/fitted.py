@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qbench.data.columns import Columns
-from qbench.data.documents import Documents, kind_of
-from qbench.data.labels import check_class_sizes, number_labels
+from qbench.documents import Documents, kind_of
+from qbench.files.columns import Columns
+from qbench.files.labels import check_class_sizes, number_labels
 from qbench.inference.drift import Profile
 from qbench.inference.model_file import read_model
 from qbench.methods import registry

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qbench.data.cells import MISSING_GROUP, PERIODS, periods_of
-from qbench.data.columns import Columns
-from qbench.data.labels import in_order, label_key
-from qbench.data.loading import unlabelled_chunks
 from qbench.features.blanks import counted_together
+from qbench.files.columns import Columns
+from qbench.files.labels import in_order, label_key
+from qbench.files.reading import unlabelled_chunks
+from qbench.files.values import MISSING_GROUP, PERIODS, periods_of
 from qbench.inference.fitted import UNLIKE, Fitted
 from qbench.inference.intervals import ErrorModel, simulated_size
 from qbench.notices import InputError, listed, warn

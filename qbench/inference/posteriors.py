@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qbench.data.labels import check_class_sizes, number_labels, number_test_labels
+from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
 from qbench.methods import registry
 from qbench.methods.aggregators import Aggregator, Validation
 from qbench.methods.classified import warn_if_uninformative

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qbench.data.documents import as_documents
+from qbench.documents import as_documents
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
 from qbench.inference.intervals import ErrorModel

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from sklearn.naive_bayes import ComplementNB
 
 from qbench import metrics
-from qbench.data.documents import Documents, kind_of
+from qbench.documents import Documents, kind_of
 from qbench.features import pretrained
 from qbench.methods import forest, linear
 from qbench.methods.aggregators import Validation

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import f as f_distribution
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods import registry
 from qbench.methods.aggregators import Aggregator, Validation
 from qbench.methods.classifiers import Classifier, classifier_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods import linear
 from qbench.methods.aggregators import Validation
 from qbench.methods.settings import AGGREGATION_SETTINGS

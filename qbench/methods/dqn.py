@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from qbench import metrics
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods.networks import FittedNetwork, Untrained, in_batches
 from qbench.methods.task import HeldOut, Model, Settings, Task
 from qbench.nets import network

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods.aggregators import Validation
 from qbench.methods.classified import Classified
 from qbench.methods.classifiers import Classifier

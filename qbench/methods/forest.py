@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
-from qbench.data.documents import Documents, kind_of
+from qbench.documents import Documents, kind_of
 from qbench.features.numbers import Unscaled
 from qbench.methods.aggregators import Validation
 from qbench.methods.classified import Classified

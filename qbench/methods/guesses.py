@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods.task import HeldOut, Model, Task
 from qbench.sampling.draws import class_shares
 from qbench.storable import storable

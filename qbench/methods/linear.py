@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.features.vectors import fit_vectors
 from qbench.methods.task import Task, Training
 from qbench.sampling.splits import fold_of_row, fold_of_run

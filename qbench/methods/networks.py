@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.methods.task import HeldOut, Model, Task

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 
 T = TypeVar("T")
 Settings = dict[str, Any]

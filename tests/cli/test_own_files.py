@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from qbench import metrics
-from qbench.data import tables
+from qbench.files import tables
 from tests import toy
 
 PACC = "--model m --method pacc --encoder tfidf"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods.counting import Count
 from qbench.methods.linear import Linear, Plane, vectors_of
 from qbench.methods.task import BagTask, Model

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from qbench.data.documents import Documents
+from qbench.documents import Documents
 from qbench.methods.forest import by_column
 
 # A tree on sparse data costs far more than linear time, so it draws at most this many rows.

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qbench.data.cells import as_numbers, as_strings, share_of_numbers
-from qbench.data.folders import entries
-from qbench.data.labels import label_key
-from qbench.data.tables import column_key, table_chunks
+from qbench.files.folders import entries
+from qbench.files.labels import label_key
+from qbench.files.tables import column_key, table_chunks
+from qbench.files.values import as_numbers, as_strings, share_of_numbers
 from qbench.notices import InputError, listed
 
 SUM_TOLERANCE = 1e-3

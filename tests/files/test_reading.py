@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 from qbench import InputError, QbenchWarning
-from qbench.data.cells import periods_of
 from qbench.data.loading import load_dataset
-from qbench.data.shares import read_shares
+from qbench.files.shares import read_shares
+from qbench.files.values import periods_of
 
 TEXTS = [
     "très bien, merci",

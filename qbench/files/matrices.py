@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from qbench.data.documents import Documents, as_documents
+from qbench.documents import Documents, as_documents
 from qbench.notices import InputError, listed
 
 _DOCUMENT_NAMES = ("x", "data", "features", "fea", "images", "texts", "text", "arr_0")

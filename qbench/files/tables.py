@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qbench.data.delimited import delimited_rows, open_text
+from qbench.files.delimited import delimited_rows, open_text
 from qbench.notices import InputError, listed, note, warn
 
 TEXT_NAMES = (

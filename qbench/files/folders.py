@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qbench.data.delimited import open_text
-from qbench.data.documents import Documents, as_documents
+from qbench.documents import Documents, as_documents
+from qbench.files.delimited import open_text
 from qbench.notices import InputError, muted
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
