@@ -53,11 +53,11 @@ def main(arguments: list[str] | None = None) -> None:
     said: set[str] = set()
 
     def say(level: str, message: str) -> None:
-        from qbench.cli.output import say_aside
+        from qbench.cli.output import to_stderr
 
         if message not in said:
             said.add(message)
-            say_aside(message, level)
+            to_stderr(message, level)
 
     try:
         with listening(say):

@@ -25,7 +25,7 @@ def fit(
     preset: Preset = None,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
-    from qbench.cli.output import check_writable, say_aside, show
+    from qbench.cli.output import check_writable, show, to_stderr
     from qbench.cli.progress import TrainingBar, bars, validation_measure
     from qbench.experiment.spec import parsed_settings
     from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
@@ -48,5 +48,5 @@ def fit(
         else:
             fitted, expected_error = fit_labelled_file(recipe, file, text_column, label_column, bar)
     write_model(fitted, model)
-    say_aside(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
+    to_stderr(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     show(expected_error() + "\n")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from qbench.cli.options import Grid
-from qbench.cli.output import check_writable, say_aside, show
+from qbench.cli.output import check_writable, show, to_stderr
 from qbench.cli.progress import GridWatcher, bars
 from qbench.experiment.cells import Job
 from qbench.experiment.executors import check_device, executor_for
@@ -42,7 +42,7 @@ def carry_out(specs: list[Spec], grid: Grid, present: Callable[[Results], None])
 
 
 def _print_plan(plan: Plan, jobs: list[Job], grid: Grid) -> None:
-    say: Callable[[str], None] = (lambda line: show(f"{line}\n")) if grid.dry_run else say_aside
+    say: Callable[[str], None] = (lambda line: show(f"{line}\n")) if grid.dry_run else to_stderr
     pending = [cell for job in jobs for cell in job.cells]
     say(
         f"Plan: {_count(len(plan.cells), 'cell')}, {len(plan.cells) - len(pending)} finished, "
@@ -65,19 +65,19 @@ def _run(jobs: list[Job], grid: Grid) -> list[Failure]:
             watcher = GridWatcher(shown, sum(len(job.cells) for job in jobs))
             return Runner(grid.out, executor, watcher, grid.force).run(jobs)
     except KeyboardInterrupt:
-        say_aside("Stopped. Finished cells are kept; the same command carries on.")
+        to_stderr("Stopped. Finished cells are kept; the same command carries on.")
         raise typer.Exit(130) from None
     except OSError as error:
         raise OSError(f"{error}. Finished cells are kept; the same command carries on.") from None
 
 
 def _print_failures(failures: list[Failure]) -> None:
-    say_aside(f"{_count(len(failures), 'cell')} failed; the same command tries again.", "error")
+    to_stderr(f"{_count(len(failures), 'cell')} failed; the same command tries again.", "error")
     titles: dict[str, list[str]] = {}
     for failure in failures:
         titles.setdefault(failure.cause, []).append(failure.cell.title)
     for cause, own in titles.items():
-        say_aside("".join(f"  {title}\n" for title in own) + f"    {cause}")
+        to_stderr("".join(f"  {title}\n" for title in own) + f"    {cause}")
 
 
 def _count(number: int, noun: str) -> str:

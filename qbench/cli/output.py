@@ -17,12 +17,12 @@ _DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xlsx"
 
 
 @cache
-def aside() -> Console:
+def stderr_console() -> Console:
     return Console(stderr=True, highlight=False)
 
 
-def say_aside(message: str, level: str = "note") -> None:
-    aside().print(
+def to_stderr(message: str, level: str = "note") -> None:
+    stderr_console().print(
         Text.assemble(_PREFIXES.get(level, ""), message.replace("\x1b", "")), soft_wrap=True
     )
 
@@ -71,7 +71,7 @@ def check_distinct(*outputs: Path | None) -> None:
 def save(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
-    say_aside(f"Wrote {path}")
+    to_stderr(f"Wrote {path}")
 
 
 def check_writable(path: Path | None, *inputs: Path, is_folder: bool = False) -> None:

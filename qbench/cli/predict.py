@@ -42,8 +42,8 @@ def predict(
         check_writable,
         format_for,
         save,
-        say_aside,
         show,
+        to_stderr,
         width,
     )
     from qbench.files.shares import sample_files
@@ -83,7 +83,7 @@ def predict(
             output,
         )
         for note in notes:
-            say_aside(note)
+            to_stderr(note)
     if plot:
         from qbench.report.plots import shares_plot
 

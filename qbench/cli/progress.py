@@ -8,7 +8,7 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from qbench.cli.output import aside, say_aside
+from qbench.cli.output import stderr_console, to_stderr
 from qbench.experiment.cells import Cell, Job
 from qbench.experiment.events import Epoch, Failed, Finished, Notice
 from qbench.notices import tell
@@ -23,9 +23,9 @@ def bars() -> Iterator[Progress]:
         "{task.description}", markup=False, table_column=Column(max_width=30, no_wrap=True)
     )
     status = TextColumn("{task.fields[status]}", markup=False)
-    disable = not aside().is_terminal
+    disable = not stderr_console().is_terminal
     with Progress(
-        name, BarColumn(12), status, console=aside(), transient=True, disable=disable
+        name, BarColumn(12), status, console=stderr_console(), transient=True, disable=disable
     ) as shown:
         yield shown
 
@@ -48,7 +48,7 @@ class TrainingBar:
         self._shown.update(self._task, completed=done, total=total, status=status)
         if self._shown.disable and now - self._logged_at > _SECONDS_BETWEEN_LINES:
             self._logged_at = now
-            say_aside(f"{self._name}: {status}")
+            to_stderr(f"{self._name}: {status}")
 
     def close(self) -> None:
         if self._task is not None:
@@ -86,7 +86,7 @@ class GridWatcher:
             error = outcome.table["mae"].to_numpy().mean()
             ending = f"MAE {error:.4f} in {seconds} on {first['device']}"
         left = self._left if self._shown.disable and self._done < self._total else ""
-        say_aside(f"[{self._done}/{self._total}{left}] {cell.title}: {ending}")
+        to_stderr(f"[{self._done}/{self._total}{left}] {cell.title}: {ending}")
 
     def heard(self, event: Epoch | Notice) -> None:
         if isinstance(event, Notice):

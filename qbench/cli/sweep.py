@@ -17,7 +17,7 @@ def sweep(
 ) -> None:
     """Vary one size, and end with a table and a plot."""
     from qbench.cli.grid import carry_out
-    from qbench.cli.output import save, say_aside, show, width
+    from qbench.cli.output import save, show, to_stderr, width
     from qbench.experiment.sweeps import SWEEPS, sweep_specs
     from qbench.notices import warn
     from qbench.report.curves import curve_tables, curves_along
@@ -26,7 +26,7 @@ def sweep(
 
     specs = sweep_specs(name, values, grid.flags, grid.config)
     if specs[0].preset != "quick":
-        say_aside(
+        to_stderr(
             "A full sweep can take hours on a CPU. The cheapest cells run first, and you can stop "
             "and resume. --preset quick ends within about ten minutes."
         )

@@ -16,7 +16,7 @@ from qbench.documents import as_documents
 from qbench.files.matrices import read_matrix
 from qbench.notices import InputError, note
 
-Split = tuple[Any, Any]  # documents, and the names of their labels
+NamedRows = tuple[Any, Any]  # documents, and the names of their labels
 
 _TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 _SENTIMENTS = {"0": "neg", "1": "pos", "neg": "neg", "pos": "pos"}
@@ -28,7 +28,7 @@ def load_published(name: str) -> Dataset:
 
 
 def agnews(name: str, entry: Entry) -> Dataset:
-    def read(path: Path) -> Split:
+    def read(path: Path) -> NamedRows:
         rows = pd.read_csv(path, header=None, dtype=str, keep_default_na=False)
         return rows[1], rows[0].map(_TOPICS)
 
@@ -36,7 +36,7 @@ def agnews(name: str, entry: Entry) -> Dataset:
 
 
 def polarity(name: str, entry: Entry) -> Dataset:
-    def read(path: Path) -> Split:
+    def read(path: Path) -> NamedRows:
         rows = pd.read_parquet(path)
         return rows["text"], rows["label"].astype(str).map(_SENTIMENTS)
 
@@ -71,19 +71,19 @@ def matrix(name: str, entry: Entry) -> Dataset:
     return Dataset.of(name, read_matrix(path), note=difference)
 
 
-def _local_splits(name: str, column: str) -> list[Split] | None:
+def _local_splits(name: str, column: str) -> list[NamedRows] | None:
     paths = [path for s in ("train", "test") if (path := local_copy(f"{name}/{s}.parquet"))]
     if len(paths) == 1:
         raise InputError(f"{paths[0].parent} needs both train.parquet and test.parquet.")
 
-    def read(path: Path) -> Split:
+    def read(path: Path) -> NamedRows:
         rows = pd.read_parquet(path, columns=[column, "label"])
         return rows[column], rows["label"]
 
     return [_readable(read, path) for path in paths] or None
 
 
-def _fetched(entry: Entry, read: Callable[[Path], Split]) -> list[Split]:
+def _fetched(entry: Entry, read: Callable[[Path], NamedRows]) -> list[NamedRows]:
     splits = []
     for source, expected in zip(entry.sources, entry.rows, strict=True):
         path = fetch(source)
@@ -97,7 +97,7 @@ def _fetched(entry: Entry, read: Callable[[Path], Split]) -> list[Split]:
     return splits
 
 
-def _readable(read: Callable[[Path], Split], path: Path) -> Split:
+def _readable(read: Callable[[Path], NamedRows], path: Path) -> NamedRows:
     try:
         return read(path)
     except (OSError, ValueError, KeyError) as error:
@@ -105,7 +105,7 @@ def _readable(read: Callable[[Path], Split], path: Path) -> Split:
         raise InputError(f"Cannot read {path} ({cause}). Replace or delete it.") from None
 
 
-def _fetch_newsgroups(split: str) -> Split:
+def _fetch_newsgroups(split: str) -> NamedRows:
     from sklearn.datasets import fetch_20newsgroups
 
     home = cache_folder("data") / "20news"
@@ -122,7 +122,7 @@ def _fetch_newsgroups(split: str) -> Split:
     return bunch.data, np.array(bunch.target_names)[bunch.target]
 
 
-def _texts(name: str, entry: Entry, splits: list[Split]) -> Dataset:
+def _texts(name: str, entry: Entry, splits: list[NamedRows]) -> Dataset:
     rows, difference = tuple(len(labels) for _, labels in splits), None
     if rows != entry.rows:
         # A copy with the published test set can only have left training rows out.

@@ -73,8 +73,8 @@ def _occurrences(
     adjacent = known[1:] & known[:-1] & (row[1:] == row[:-1]) & pairs
     terms = np.concatenate([word[known], ((word[:-1] + 1) * words + word[1:])[adjacent]])
     rows, size = np.concatenate([row[known], row[1:][adjacent]]), len(chunk.lengths)
-    cells, counts = np.unique(terms * size + rows, return_counts=True)
-    return cells // size, cells % size, counts
+    entries, counts = np.unique(terms * size + rows, return_counts=True)
+    return entries // size, entries % size, counts
 
 
 def _counts(
@@ -85,8 +85,8 @@ def _counts(
         found, rows, counts = _occurrences(chunk, numbering, len(vocabulary), pairs)
         columns = np.minimum(np.searchsorted(terms, found), len(terms) - 1)
         kept = terms[columns] == found
-        cells = (counts[kept].astype(np.float32), (rows[kept], columns[kept]))
-        blocks.append(sparse.csr_matrix(cells, shape=(len(chunk.lengths), len(terms))))
+        entries = (counts[kept].astype(np.float32), (rows[kept], columns[kept]))
+        blocks.append(sparse.csr_matrix(entries, shape=(len(chunk.lengths), len(terms))))
     matrix = sparse.vstack(blocks, format="csr")
     report_unreadable(np.diff(matrix.indptr))
     return matrix

@@ -134,6 +134,6 @@ def _has_few_values(column: pd.Series) -> bool:
 
 
 def _is_text(column: pd.Series) -> bool:
-    cells = as_strings(column)
-    is_prose = cells.str.contains(r"\S\s+\S|[^\x00-\x7f]").mean() > 0.5
-    return is_prose and cells.nunique() > len(cells) / 5 and not looks_like_dates(column)
+    values = as_strings(column)
+    is_prose = values.str.contains(r"\S\s+\S|[^\x00-\x7f]").mean() > 0.5
+    return is_prose and values.nunique() > len(values) / 5 and not looks_like_dates(column)

@@ -1,4 +1,4 @@
-"""Table cells to numbers, texts and periods, without guessing where a spelling is ambiguous."""
+"""A table's values to numbers, texts and periods. An ambiguous spelling is never guessed."""
 
 import re
 from datetime import date
@@ -23,19 +23,19 @@ def as_strings(column: pd.Series) -> pd.Series:
 
 
 def share_of_numbers(column: pd.Series) -> float:
-    """Among the filled cells."""
+    """Among the filled values."""
     if pd.api.types.is_numeric_dtype(column):
         return 1.0
-    cells = as_strings(column).str.strip()
-    cells = cells[~cells.str.casefold().isin(["", "na", "nan", "n/a", "null", "none", "?", "-"])]
-    is_number = cells.str.fullmatch(_NUMBER) & ~cells.str.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
-    return float(is_number.mean()) if len(cells) else 0.0
+    values = as_strings(column).str.strip()
+    values = values[~values.str.casefold().isin(["", "na", "nan", "n/a", "null", "none", "?", "-"])]
+    is_number = values.str.fullmatch(_NUMBER) & ~values.str.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
+    return float(is_number.mean()) if len(values) else 0.0
 
 
 def looks_like_dates(column: pd.Series) -> bool:
-    cells = [cell for cell in as_strings(column).str.strip() if cell]
-    dated = [len(c) < 40 and bool(_YEAR_FIRST.match(c) or _YEAR_LAST.match(c)) for c in cells]
-    return 2 * sum(dated) > len(cells)
+    values = [value for value in as_strings(column).str.strip() if value]
+    dated = [len(c) < 40 and bool(_YEAR_FIRST.match(c) or _YEAR_LAST.match(c)) for c in values]
+    return 2 * sum(dated) > len(values)
 
 
 def as_numbers(table: pd.DataFrame, source: str) -> np.ndarray:
@@ -43,8 +43,8 @@ def as_numbers(table: pd.DataFrame, source: str) -> np.ndarray:
     try:
         numbers = table.to_numpy(dtype=np.float64)
     except (TypeError, ValueError):
-        cells = as_strings(pd.Series(table.to_numpy(dtype=object).ravel()))
-        numbers = _spelled(cells, source).reshape(table.shape)
+        values = as_strings(pd.Series(table.to_numpy(dtype=object).ravel()))
+        numbers = _spelled(values, source).reshape(table.shape)
     if not np.isfinite(numbers).all():
         row, column = np.argwhere(~np.isfinite(numbers))[0]
         raise InputError(
@@ -54,9 +54,9 @@ def as_numbers(table: pd.DataFrame, source: str) -> np.ndarray:
     return numbers
 
 
-def _spelled(cells: pd.Series, source: str) -> np.ndarray:
-    cells = cells.str.replace(r"[\s']", "", regex=True).str.replace("−", "-")
-    numeric = cells[cells.str.fullmatch(_NUMBER)]
+def _spelled(values: pd.Series, source: str) -> np.ndarray:
+    values = values.str.replace(r"[\s']", "", regex=True).str.replace("−", "-")
+    numeric = values[values.str.fullmatch(_NUMBER)]
     # A mark that cannot be grouping thousands must be the decimal mark.
     decimal = {
         mark: numeric[
@@ -72,9 +72,9 @@ def _spelled(cells: pd.Series, source: str) -> np.ndarray:
             "Save the numbers with one decimal mark and no thousands separator."
         )
     if len(decimal[","]):
-        cells = cells.str.replace(".", "", regex=False).str.replace(",", ".")
-    plain = pd.to_numeric(cells.str.replace(",", "").str.removesuffix("%"), errors="coerce")
-    return plain.to_numpy(dtype=np.float64) / np.where(cells.str.endswith("%"), 100, 1)
+        values = values.str.replace(".", "", regex=False).str.replace(",", ".")
+    plain = pd.to_numeric(values.str.replace(",", "").str.removesuffix("%"), errors="coerce")
+    return plain.to_numpy(dtype=np.float64) / np.where(values.str.endswith("%"), 100, 1)
 
 
 def periods_of(values: list[str], period: str, day_first: bool | None) -> list[str]:

@@ -63,8 +63,8 @@ def encode_files(
             for documents, values in chunks:
                 rows.append(fitted.encode(documents))
                 binned.append(fitted.profile.binned(documents, rows[-1]))
-                cells = [name] * documents.shape[0] if values is None else values
-                numbered = [code_of.setdefault(cell, len(code_of)) for cell in cells]
+                written = [name] * documents.shape[0] if values is None else values
+                numbered = [code_of.setdefault(value, len(code_of)) for value in written]
                 codes.append(np.array(numbered, np.int32))
                 if grouping and not grouping.period:
                     _check_group_count(len(code_of), grouping.column)
@@ -113,15 +113,15 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
     )
 
 
-def _group_names(cells: list[str], grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
-    """The groups in order, and the group of each distinct cell."""
+def _group_names(written: list[str], grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
+    """The groups in order, and the group of each distinct value."""
     if grouping is None:
-        return cells, np.arange(len(cells))
+        return written, np.arange(len(written))
     if grouping.period:
-        cells = periods_of(cells, grouping.period, grouping.day_first)
-    keys = [label_key(cell) or MISSING_GROUP for cell in cells]
+        written = periods_of(written, grouping.period, grouping.day_first)
+    keys = [label_key(value) or MISSING_GROUP for value in written]
     spelling = {
-        key: cell.strip() or key for key, cell in reversed(list(zip(keys, cells, strict=True)))
+        key: value.strip() or key for key, value in reversed(list(zip(keys, written, strict=True)))
     }
     _check_group_count(len(spelling), grouping.column)
     ordered = in_order([key for key in spelling if key != MISSING_GROUP])

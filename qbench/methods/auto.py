@@ -113,7 +113,7 @@ def _member(name: str, task: Task, learn: linear.Learner) -> _Member:
     return _Member(name, linear.Linear(features, coefficients, intercepts), logits)
 
 
-def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> linear.Plane:
+def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> linear.LinearWeights:
     """Logistic regression on terms scaled by how much their rates differ between classes.
 
     For two classes this is the log-count ratio of Wang and Manning's NBSVM.
@@ -124,10 +124,12 @@ def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> linear.Plane:
     return plane._replace(coefficients=plane.coefficients * contrast[:, None])
 
 
-def _naive_bayes(vectors: Documents, labels: np.ndarray) -> linear.Plane:
+def _naive_bayes(vectors: Documents, labels: np.ndarray) -> linear.LinearWeights:
     scores = ComplementNB(alpha=0.1).fit(vectors, labels).feature_log_prob_
     centred = (scores - scores.mean(axis=0)).T.astype(np.float32)
-    return linear.Plane(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
+    return linear.LinearWeights(
+        np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32)
+    )
 
 
 def _weighted(members: list[_Member], weights: np.ndarray) -> list[Any]:

@@ -40,7 +40,7 @@ def _linear(task: Task, loss: str) -> Classifier:
     return Classifier(model, validation, f"Logistic regression with C = {c:g}.")
 
 
-def _hybrid_plane(vectors: Documents, labels: np.ndarray, c: float) -> linear.Plane:
+def _hybrid_plane(vectors: Documents, labels: np.ndarray, c: float) -> linear.LinearWeights:
     """Logistic regression, carried on under the hybrid loss."""
     import jax
 

@@ -90,8 +90,8 @@ def tuplet_batches(task: Task, fit_rows: np.ndarray, strategy: str) -> Callable[
     def of_epoch(epoch: int) -> Batches:
         rng = generator(task.seed, "tuplets", epoch)
         tuplets = training_tuplets(labels, task.n_classes, strategy, size, rng, **zipf)
-        cells = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
-        counts = np.bincount(cells.ravel(), minlength=len(tuplets) * task.n_classes)
+        entries = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
+        counts = np.bincount(entries.ravel(), minlength=len(tuplets) * task.n_classes)
         shares = counts.reshape(len(tuplets), -1) / size
         return in_batches(fit_rows[tuplets], shares, round(settings["batch_size"] / size))
 

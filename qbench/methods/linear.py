@@ -23,7 +23,7 @@ _ROWS_TO_TUNE_ON = 2000
 _ROWS_FOR_SAG = 2000  # from here on it reaches Newton's log loss in a third of the time
 
 
-class Plane(NamedTuple):
+class LinearWeights(NamedTuple):
     coefficients: np.ndarray  # (features, classes)
     intercepts: np.ndarray  # (classes,)
 
@@ -31,7 +31,7 @@ class Plane(NamedTuple):
         return np.asarray(vectors @ self.coefficients + self.intercepts)
 
     @classmethod
-    def of_scores(cls, coefficients: np.ndarray, intercepts: np.ndarray) -> "Plane":
+    def of_scores(cls, coefficients: np.ndarray, intercepts: np.ndarray) -> "LinearWeights":
         """From scikit-learn's (classes, features) layout, where two classes share one row."""
         if len(coefficients) == 1:
             signs = np.array([-0.5, 0.5], dtype=coefficients.dtype)
@@ -47,13 +47,15 @@ class Linear:
     intercepts: np.ndarray
 
     def logits(self, documents: Documents) -> np.ndarray:
-        return Plane(self.coefficients, self.intercepts).logits(self.features.transform(documents))
+        return LinearWeights(self.coefficients, self.intercepts).logits(
+            self.features.transform(documents)
+        )
 
     def transform(self, documents: Documents) -> np.ndarray:
         return softmax(self.logits(documents), axis=1).astype(np.float32)
 
 
-Learner = Callable[[Documents, np.ndarray], Plane]
+Learner = Callable[[Documents, np.ndarray], LinearWeights]
 
 
 def vectors_of(task: Training) -> tuple[Any, Documents]:
@@ -73,7 +75,9 @@ def folds_of(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def cross_fitted(task: Task, vectors: Documents, learn: Learner) -> tuple[list[Plane], np.ndarray]:
+def cross_fitted(
+    task: Task, vectors: Documents, learn: Learner
+) -> tuple[list[LinearWeights], np.ndarray]:
     """Each fold's plane, and every row's logits from the plane that did not see it."""
     planes, logits = [], np.empty((len(task.labels), task.n_classes))
     for fit_rows, held in folds_of(task):
@@ -82,7 +86,7 @@ def cross_fitted(task: Task, vectors: Documents, learn: Learner) -> tuple[list[P
     return planes, logits
 
 
-def logistic(vectors: Documents, labels: np.ndarray, c: float) -> Plane:
+def logistic(vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
     if sparse.issparse(vectors) and len(labels) >= _ROWS_FOR_SAG:
         model = LogisticRegression(C=c, solver="sag", tol=1e-2, random_state=0)
     else:
@@ -92,7 +96,7 @@ def logistic(vectors: Documents, labels: np.ndarray, c: float) -> Plane:
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "(?i).*line search")
         model.fit(vectors, labels)
-    return Plane.of_scores(model.coef_, model.intercept_)
+    return LinearWeights.of_scores(model.coef_, model.intercept_)
 
 
 def chosen_c(task: Task, vectors: Documents) -> float:
@@ -126,15 +130,15 @@ def minimise_linear(
     vectors: Documents,
     loss_of_logits: Callable[[np.ndarray], tuple[float, np.ndarray]],
     penalty: float,
-    start: Plane,
+    start: LinearWeights,
     iterations: int = 200,
-) -> Plane:
+) -> LinearWeights:
     """Minimise loss(logits) + penalty × ||coefficients||² / 2. The loss gives its gradient too."""
     width = len(start.intercepts)
 
-    def plane_of(values: np.ndarray) -> Plane:
+    def plane_of(values: np.ndarray) -> LinearWeights:
         stacked = values.reshape(-1, width).astype(np.float32)
-        return Plane(stacked[:-1], stacked[-1])
+        return LinearWeights(stacked[:-1], stacked[-1])
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         loss, d_logits = loss_of_logits(plane_of(values).logits(vectors))

@@ -56,16 +56,16 @@ def class_histograms(
     binned: np.ndarray, bins: int, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Bin numbers (rows, channels) -> each class's distribution (classes, channels, bins)."""
-    cells = (labels.max() + 1) * bins
-    counts = [np.bincount(labels * bins + b, weights, cells).reshape(-1, bins) for b in binned.T]
+    entries = (labels.max() + 1) * bins
+    counts = [np.bincount(labels * bins + b, weights, entries).reshape(-1, bins) for b in binned.T]
     return normalised(np.stack(counts, axis=1)).astype(np.float32)
 
 
 def histograms(template: Array, binned: Array, weights: Array) -> Array:
     """One sample's bin numbers (n, channels) -> its distribution, shaped like `template`."""
     channels, bins = template.shape
-    cells = (binned.astype(jnp.int32) + jnp.arange(channels) * bins).ravel()
-    counts = jnp.zeros(template.size).at[cells].add(jnp.repeat(1.0 * (weights > 0), channels))
+    entries = (binned.astype(jnp.int32) + jnp.arange(channels) * bins).ravel()
+    counts = jnp.zeros(template.size).at[entries].add(jnp.repeat(1.0 * (weights > 0), channels))
     return counts.reshape(template.shape) / (weights > 0).sum()
 
 

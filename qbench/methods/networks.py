@@ -17,7 +17,7 @@ from qbench.methods.task import Training
 from qbench.nets import network
 from qbench.nets.architecture import Architecture
 from qbench.nets.step import Batches, Objective
-from qbench.nets.training import Plan, train
+from qbench.nets.training import Schedule, train
 from qbench.notices import InputError, note, warn
 from qbench.runtime import platform
 from qbench.storable import storable
@@ -79,11 +79,11 @@ class Untrained:
             _FEWEST_EPOCHS,
             min(settings["max_epochs"], math.ceil(settings["steps"] / steps_an_epoch)),
         )
-        timing = task.only(["learning_rate", "schedule", "patience"])
-        plan = Plan(self.objective(loss), epochs=epochs, seed=task.seed, **timing)
+        timing = task.only(["learning_rate", "patience"]) | {"decay": settings["schedule"]}
+        schedule = Schedule(self.objective(loss), epochs=epochs, seed=task.seed, **timing)
         trained = train(
             self.shape,
-            plan,
+            schedule,
             self.inputs,
             batches_of_epoch,
             validation_error,

@@ -98,9 +98,11 @@ def _presence(texts: np.ndarray, vocabulary: list[str]) -> sparse.csr_matrix:
     numbering = corpus.numbering(vocabulary)
     for chunk in corpus.chunks():
         words = numbering[chunk.ids]
-        cells = (chunk.row_of_token()[words >= 0], words[words >= 0])
+        entries = (chunk.row_of_token()[words >= 0], words[words >= 0])
         shape = (len(chunk.lengths), len(vocabulary))
-        blocks.append(sparse.csr_matrix((np.ones(len(cells[0]), dtype=bool), cells), shape=shape))
+        blocks.append(
+            sparse.csr_matrix((np.ones(len(entries[0]), dtype=bool), entries), shape=shape)
+        )
     return sparse.vstack(blocks, format="csr")
 
 
@@ -131,8 +133,8 @@ def _normal_equations(
     place = place_of_code[ordered[starts]]
     seen = place >= 0
     observed = np.diff(starts, append=len(ordered))[seen] / size
-    cells = (observed, (starts[seen] // size, place[seen]))
-    frequencies = sparse.csr_matrix(cells, shape=(samples, len(patterns)))
+    entries = (observed, (starts[seen] // size, place[seen]))
+    frequencies = sparse.csr_matrix(entries, shape=(samples, len(patterns)))
     # As in `unmix`, the mean column comes off both sides, for the sake of single precision.
     centre = likelihoods.mean(axis=1, keepdims=True, dtype=float)
     centred, n_classes = likelihoods - centre, likelihoods.shape[1]

@@ -11,8 +11,8 @@ from jax import Array
 from qbench.features.tokens import PADDING, UNKNOWN
 from qbench.nets import lstm
 from qbench.nets.architecture import Architecture
-from qbench.nets.bag import embedding_sum
 from qbench.nets.blocks import lengths_of
+from qbench.nets.word_sum import embedding_sum
 from qbench.runtime import platform
 
 # LSTM lanes, or rows of a bag block. Fewer waste less on padding but multiply less efficiently.
@@ -48,97 +48,109 @@ def _random_bytes(key: Array, shape: tuple[int, ...]) -> Array:
     return jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[:size].reshape(shape)
 
 
-def _embedding_table(shape: Architecture, rngs: nnx.Rngs) -> nnx.Param:
-    size = (shape.input_shape[0], shape.embedding_size)
+def _embedding_table(architecture: Architecture, rngs: nnx.Rngs) -> nnx.Param:
+    size = (architecture.input_shape[0], architecture.embedding_size)
     return nnx.Param(jax.random.uniform(rngs.params(), size, minval=-0.05, maxval=0.05))
 
 
 class LstmEncoder(nnx.Module):
     """Embedding and one LSTM layer, initialised and dropped out as in Keras."""
 
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        hidden = shape.hidden_size
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        hidden = architecture.hidden_size
         inward = nnx.initializers.glorot_uniform()(
-            rngs.params(), (shape.embedding_size, 4 * hidden)
+            rngs.params(), (architecture.embedding_size, 4 * hidden)
         )
         recurrent = nnx.initializers.orthogonal()(rngs.params(), (hidden, 4 * hidden))
-        self.shape = shape
-        self.table = _embedding_table(shape, rngs)
+        self.architecture = architecture
+        self.table = _embedding_table(architecture, rngs)
         self.kernel = nnx.Param(jnp.concatenate([inward, recurrent]))
         self.bias = nnx.Param(jnp.zeros(4 * hidden).at[hidden : 2 * hidden].set(1))  # forget gate
 
     def __call__(self, tokens: Array, key: Array | None) -> Array:
-        shape = self.shape
+        architecture = self.architecture
         weights = lstm.Weights(self.table[...], self.kernel[...], self.bias[...])
         sequences = self._sequences(tokens, key)
-        if shape.kernel != "scan":
+        if architecture.kernel != "scan":
             from qbench.nets.fused import fused_lstm  # Pallas is slow to import
 
-            return fused_lstm(shape.activation, shape.kernel == "interpreted", weights, sequences)
+            return fused_lstm(
+                architecture.activation, architecture.kernel == "interpreted", weights, sequences
+            )
         if key is not None:
-            return lstm.lstm(shape.activation, block_rows(), weights, sequences)
-        return lstm.encode(shape.activation, block_rows(), lstm.projected(weights), sequences)
+            return lstm.lstm(architecture.activation, block_rows(), weights, sequences)
+        return lstm.encode(
+            architecture.activation, block_rows(), lstm.projected(weights), sequences
+        )
 
     def _sequences(self, tokens: Array, key: Array | None) -> lstm.Sequences:
-        shape, lengths = self.shape, lengths_of(tokens)
-        if shape.summary == "mean":
+        architecture, lengths = self.architecture, lengths_of(tokens)
+        if architecture.summary == "mean":
             emphasis = (tokens != PADDING) / jnp.maximum(lengths, 1)[:, None]
         else:
             emphasis = jax.nn.one_hot(lengths - 1, tokens.shape[1])
         keys = (None, None) if key is None else jax.random.split(key)
         masks = [
-            dropout_mask(keys[0], shape.dropout, (len(tokens), shape.embedding_size)),
-            dropout_mask(keys[1], shape.recurrent_dropout, (len(tokens), shape.hidden_size)),
+            dropout_mask(keys[0], architecture.dropout, (len(tokens), architecture.embedding_size)),
+            dropout_mask(
+                keys[1], architecture.recurrent_dropout, (len(tokens), architecture.hidden_size)
+            ),
         ]
         return lstm.Sequences(tokens, lengths, emphasis, jnp.concatenate(masks, axis=1))
 
 
-class BagEncoder(nnx.Module):
+class WordSumEncoder(nnx.Module):
     """The sum of word embeddings over the square root of the length, through one dense layer."""
 
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        self.shape = shape
-        self.table = _embedding_table(shape, rngs)
-        self.dense = nnx.Linear(shape.embedding_size, shape.hidden_size, rngs=rngs)
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        self.architecture = architecture
+        self.table = _embedding_table(architecture, rngs)
+        self.dense = nnx.Linear(architecture.embedding_size, architecture.hidden_size, rngs=rngs)
 
     def __call__(self, tokens: Array, key: Array | None) -> Array:
         total = embedding_sum(block_rows(), self.table[...], tokens)
         total /= jnp.sqrt(jnp.maximum(lengths_of(tokens), 1))[:, None]
-        return jnp.tanh(self.dense(total * dropout_mask(key, self.shape.dropout, total.shape)))
+        return jnp.tanh(
+            self.dense(total * dropout_mask(key, self.architecture.dropout, total.shape))
+        )
 
 
 class MlpEncoder(nnx.Module):
     """Two dense layers."""
 
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        self.shape = shape
-        self.first = nnx.Linear(math.prod(shape.input_shape), 2 * shape.hidden_size, rngs=rngs)
-        self.second = nnx.Linear(2 * shape.hidden_size, shape.hidden_size, rngs=rngs)
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        self.architecture = architecture
+        self.first = nnx.Linear(
+            math.prod(architecture.input_shape), 2 * architecture.hidden_size, rngs=rngs
+        )
+        self.second = nnx.Linear(2 * architecture.hidden_size, architecture.hidden_size, rngs=rngs)
 
     def __call__(self, numbers: Array, key: Array | None) -> Array:
         hidden = nnx.relu(self.first(numbers))
-        return jnp.tanh(self.second(hidden * dropout_mask(key, self.shape.dropout, hidden.shape)))
+        return jnp.tanh(
+            self.second(hidden * dropout_mask(key, self.architecture.dropout, hidden.shape))
+        )
 
 
 class CnnEncoder(nnx.Module):
     """3×3 convolutions of stride 2, until the image is at most 4×4, then a dense layer."""
 
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        height, width, channels = (*shape.input_shape, 1)[:3]
-        self.shape = shape
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        height, width, channels = (*architecture.input_shape, 1)[:3]
+        self.architecture = architecture
         self.convolutions: Any = nnx.List()
         while not self.convolutions or max(height, width) > 4:
             filters = min(128, 32 << len(self.convolutions))
             self.convolutions.append(nnx.Conv(channels, filters, (3, 3), strides=2, rngs=rngs))
             height, width, channels = -(-height // 2), -(-width // 2), filters
-        self.dense = nnx.Linear(height * width * channels, shape.hidden_size, rngs=rngs)
+        self.dense = nnx.Linear(height * width * channels, architecture.hidden_size, rngs=rngs)
 
     def __call__(self, pixels: Array, key: Array | None) -> Array:
-        maps = pixels.reshape(len(pixels), *self.shape.input_shape[:2], -1)
+        maps = pixels.reshape(len(pixels), *self.architecture.input_shape[:2], -1)
         for convolution in self.convolutions:
             maps = nnx.relu(convolution(maps))
         flat = maps.reshape(len(maps), -1)
-        return jnp.tanh(self.dense(flat * dropout_mask(key, self.shape.dropout, flat.shape)))
+        return jnp.tanh(self.dense(flat * dropout_mask(key, self.architecture.dropout, flat.shape)))
 
 
-ENCODERS = {"lstm": LstmEncoder, "bag": BagEncoder, "mlp": MlpEncoder, "cnn": CnnEncoder}
+ENCODER_MODULES = {"lstm": LstmEncoder, "bag": WordSumEncoder, "mlp": MlpEncoder, "cnn": CnnEncoder}

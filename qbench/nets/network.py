@@ -10,7 +10,7 @@ from flax import nnx
 from jax import Array
 
 from qbench.nets.architecture import Architecture
-from qbench.nets.encoders import ENCODERS
+from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
 
 Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
@@ -22,16 +22,16 @@ _ENCODED_AT_ONCE = 8192
 class TupletHead(nnx.Module):
     """Pooling, a sigmoid layer of 256, and logits: (tuplets, m, d) -> (tuplets, classes)."""
 
-    def __init__(self, shape: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
+    def __init__(self, architecture: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
         layer, self.pool = POOLINGS[pooling]
-        self.layer = layer(shape.hidden_size, rngs) if layer else None
-        width = self.layer.width if self.layer else shape.hidden_size
-        pooled = jax.eval_shape(self.pool, jnp.zeros((shape.tuplet_size, width)))
+        self.layer = layer(architecture.hidden_size, rngs) if layer else None
+        width = self.layer.width if self.layer else architecture.hidden_size
+        pooled = jax.eval_shape(self.pool, jnp.zeros((architecture.tuplet_size, width)))
         # Shares of many classes differ little between tuplets, and so do the pooled features.
         # A network that has to amplify them by itself first sits on a plateau.
-        self.gain = shape.gain or shape.n_classes / 2
+        self.gain = architecture.gain or architecture.n_classes / 2
         self.hidden = nnx.Linear(pooled.size, 256, rngs=rngs)
-        self.output = nnx.Linear(256, shape.n_classes, rngs=rngs)
+        self.output = nnx.Linear(256, architecture.n_classes, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
         pooled = jax.vmap(self.pool)(self.layer(features, training) if self.layer else features)
@@ -42,18 +42,20 @@ class TupletHead(nnx.Module):
 class DocumentHead(nnx.Module):
     """Logits for each document: (..., d) -> (..., classes)."""
 
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        self.output = nnx.Linear(shape.hidden_size, shape.n_classes, rngs=rngs)
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        self.output = nnx.Linear(architecture.hidden_size, architecture.n_classes, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
         return self.output(features)
 
 
 class Network(nnx.Module):
-    def __init__(self, shape: Architecture, rngs: nnx.Rngs) -> None:
-        self.encoder = ENCODERS[shape.encoder](shape, rngs)
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        self.encoder = ENCODER_MODULES[architecture.encoder](architecture, rngs)
         self.head: TupletHead | DocumentHead = (
-            TupletHead(shape, shape.pooling, rngs) if shape.pooling else DocumentHead(shape, rngs)
+            TupletHead(architecture, architecture.pooling, rngs)
+            if architecture.pooling
+            else DocumentHead(architecture, rngs)
         )
 
 
@@ -63,19 +65,19 @@ def weights_of(network: Network, kind: type) -> Weights:
 
 
 @partial(jax.jit, static_argnums=0)
-def initial_weights(shape: Architecture, key: Array) -> tuple[Weights, Weights]:
+def initial_weights(architecture: Architecture, key: Array) -> tuple[Weights, Weights]:
     """(trained parameters, running statistics)."""
-    network = Network(shape, nnx.Rngs(params=key))
+    network = Network(architecture, nnx.Rngs(params=key))
     return weights_of(network, nnx.Param), weights_of(network, nnx.BatchStat)
 
 
 @cache
-def _skeleton(shape: Architecture) -> Any:
-    return nnx.split(nnx.eval_shape(lambda: Network(shape, nnx.Rngs(0))))
+def _skeleton(architecture: Architecture) -> Any:
+    return nnx.split(nnx.eval_shape(lambda: Network(architecture, nnx.Rngs(0))))
 
 
-def assemble(shape: Architecture, weights: Weights) -> Network:
-    definition, state = _skeleton(shape)
+def assemble(architecture: Architecture, weights: Weights) -> Network:
+    definition, state = _skeleton(architecture)
     filled = [
         (path, type(variable)(weights["/".join(map(str, path))]))
         for path, variable in nnx.to_flat_state(state)
@@ -89,25 +91,27 @@ def as_inputs(stored: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _encode_batch(shape: Architecture, weights: Weights, inputs: Array) -> Array:
-    network = assemble(shape, weights)
+def _encode_batch(architecture: Architecture, weights: Weights, inputs: Array) -> Array:
+    network = assemble(architecture, weights)
     features = network.encoder(as_inputs(inputs), None)
-    return features if shape.pooling else nnx.softmax(network.head(features, False))
+    return features if architecture.pooling else nnx.softmax(network.head(features, False))
 
 
-def encode(shape: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
+def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
     """One row a document: its features under a tuplet head, otherwise its posterior."""
     size = min(_ENCODED_AT_ONCE, max(256, 1 << (len(inputs) - 1).bit_length()))
     weights, rows = jax.device_put(weights), []
     for start in range(0, len(inputs), size):
         batch = inputs[start : start + size]
         padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))
-        rows.append(np.asarray(_encode_batch(shape, weights, padded))[: len(batch)])
+        rows.append(np.asarray(_encode_batch(architecture, weights, padded))[: len(batch)])
     return np.concatenate(rows)
 
 
 @partial(jax.jit, static_argnums=0)
-def tuplet_shares(shape: Architecture, weights: Weights, rows: Array, tuplets: Array) -> Array:
+def tuplet_shares(
+    architecture: Architecture, weights: Weights, rows: Array, tuplets: Array
+) -> Array:
     """Each tuplet's shares: (chunks, tuplets, m) indices -> (chunks, tuplets, classes)."""
-    head = assemble(shape, weights).head
+    head = assemble(architecture, weights).head
     return jax.lax.map(lambda chunk: nnx.softmax(head(rows[chunk], False)), tuplets)

@@ -40,8 +40,8 @@ class Batches(NamedTuple):
     shares: Any  # (steps, groups, classes)
 
 
-def initial_state(shape: Architecture, seed: int) -> State:
-    parameters, statistics = initial_weights(shape, jax.random.key(seed))
+def initial_state(architecture: Architecture, seed: int) -> State:
+    parameters, statistics = initial_weights(architecture, jax.random.key(seed))
     return State(parameters, statistics, *_blank_moments(parameters))
 
 
@@ -53,7 +53,7 @@ def _blank_moments(parameters: Weights) -> tuple[Weights, Weights, Array]:
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def train_steps(
-    shape: Architecture,
+    architecture: Architecture,
     objective: Objective,
     state: State,
     inputs: Array,
@@ -65,14 +65,14 @@ def train_steps(
 
     def step(state: State, item: Any) -> tuple[State, Array]:
         (batch, rate), own_key = item, jax.random.fold_in(key, state.steps)
-        return _step(shape, objective, state, inputs, batch, rate, own_key)
+        return _step(architecture, objective, state, inputs, batch, rate, own_key)
 
     state, losses = lax.scan(step, state, (batches, rates))
     return state, losses.mean()
 
 
 def _step(
-    shape: Architecture,
+    architecture: Architecture,
     objective: Objective,
     state: State,
     inputs: Array,
@@ -83,7 +83,7 @@ def _step(
     documents = as_inputs(inputs[batch.indices.ravel()])
     word_key, key = jax.random.split(key)
     if TABLE in state.parameters:
-        documents = drop_words(word_key, shape.word_dropout, documents)
+        documents = drop_words(word_key, architecture.word_dropout, documents)
         documents = jnp.where(batch.indices.reshape(-1, 1) < 0, PADDING, documents)
     parameters, touched = dict(state.parameters), None
     if TABLE in parameters:
@@ -93,7 +93,7 @@ def _step(
             documents = touched.place[documents]
 
     def loss_of(parameters: Weights) -> tuple[Array, Weights]:
-        network = assemble(shape, parameters | state.statistics)
+        network = assemble(architecture, parameters | state.statistics)
         features = network.encoder(documents, key).reshape(*batch.indices.shape, -1)
         loss = LOSSES[objective.loss](
             network.head(features, True), batch.shares, batch.indices >= 0

@@ -24,10 +24,10 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     objective: Objective
     learning_rate: float
-    schedule: str
+    decay: str  # of the learning rate: "cosine" or "constant"
     epochs: int
     patience: int
     seed: int
@@ -50,8 +50,8 @@ class _Progress(NamedTuple):
 
 
 def train(
-    shape: Architecture,
-    plan: Plan,
+    architecture: Architecture,
+    schedule: Schedule,
     inputs: np.ndarray,
     batches_of_epoch: Callable[[int], Batches],
     validation_error: Callable[[Weights], float],
@@ -60,22 +60,22 @@ def train(
 ) -> Trained:
     """Train, and return the weights of the round with the least validation error."""
     steps_an_epoch = len(batches_of_epoch(0).indices)
-    joined = min(plan.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
-    rounds = math.ceil(plan.epochs / joined)
-    rates = _learning_rates(plan, plan.epochs * steps_an_epoch).reshape(plan.epochs, -1)
-    state = initial_state(shape, plan.seed)
+    joined = min(schedule.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
+    rounds = math.ceil(schedule.epochs / joined)
+    rates = _learning_rates(schedule, schedule.epochs * steps_an_epoch).reshape(schedule.epochs, -1)
+    state = initial_state(architecture, schedule.seed)
     progress = _Progress(state, _on_host(state), math.inf, 0, 0)
     if checkpoint is not None and checkpoint.exists():
         progress = _resumed(progress, checkpoint, joined)
     state, best, best_error, best_round, done = progress
-    on_device, key = jax.device_put(inputs), jax.random.key(plan.seed + 1)
+    on_device, key = jax.device_put(inputs), jax.random.key(schedule.seed + 1)
     saved_at = time.monotonic()
-    while done < rounds and done - best_round < plan.patience:
-        epochs = range(done * joined, min(plan.epochs, (done + 1) * joined))
+    while done < rounds and done - best_round < schedule.patience:
+        epochs = range(done * joined, min(schedule.epochs, (done + 1) * joined))
         parts = zip(*map(batches_of_epoch, epochs), strict=True)
         batches = Batches(*(np.concatenate(part) for part in parts))
         state, loss = train_steps(
-            shape, plan.objective, state, on_device, batches, rates[epochs].ravel(), key
+            architecture, schedule.objective, state, on_device, batches, rates[epochs].ravel(), key
         )
         done += 1
         error = validation_error(state.parameters | state.statistics)
@@ -88,21 +88,21 @@ def train(
             )
         if error < best_error:
             best, best_error, best_round = _on_host(state), error, done
-        on_epoch(epochs.stop, plan.epochs, error)
+        on_epoch(epochs.stop, schedule.epochs, error)
         if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             _save(_Progress(state, best, best_error, best_round, done), checkpoint)
             saved_at = time.monotonic()
-    return Trained(best, min(plan.epochs, int(best_round) * joined), float(best_error))
+    return Trained(best, min(schedule.epochs, int(best_round) * joined), float(best_error))
 
 
-def _learning_rates(plan: Plan, steps: int) -> np.ndarray:
+def _learning_rates(schedule: Schedule, steps: int) -> np.ndarray:
     """Constant, or a short warm-up and then a cosine down to zero."""
     factor = np.ones(steps)
-    if plan.schedule == "cosine":
+    if schedule.decay == "cosine":
         step = np.arange(steps)
         warm_up = np.minimum(1, (step + 1) / (0.03 * steps))
         factor = warm_up * (1 + np.cos(np.pi * step / steps)) / 2
-    return (plan.learning_rate * factor).astype(np.float32)
+    return (schedule.learning_rate * factor).astype(np.float32)
 
 
 def _on_host(state: State) -> Weights:

@@ -52,25 +52,25 @@ class _Block:
         for problem in self.problems:
             own = self.summary.loc[problem]
             for metric in self.metrics:
-                column = self._column(problem, metric.upper(), _error_cell(own, metric))
-                column.cells.append(_reduction(own, metric))
+                column = self._column(problem, metric.upper(), _error_entry(own, metric))
+                column.entries.append(_reduction(own, metric))
                 columns.append(column)
                 if against_paper and own["dataset"].iloc[0] in paper.DATASETS:
-                    columns.append(self._column(problem, "paper", _published_cell(metric)))
-                    columns[-1].cells.append("")
+                    columns.append(self._column(problem, "paper", _published_entry(metric)))
+                    columns[-1].entries.append("")
             if own["accuracy"].notna().any() and own["bag_size"].any():
-                columns.append(self._column(problem, "acc. %", _accuracy_cell))
-                columns[-1].cells.append("")
+                columns.append(self._column(problem, "acc. %", _accuracy_entry))
+                columns[-1].entries.append("")
         ranks = mean_ranks(self.summary, self.metrics[0])
         if len(self.problems) > 1 and len(ranks) > 2:
-            cells = [figure(ranks.get(variant), digits=1) for variant in self.variants]
-            columns.append(Column("", "mean rank", [*cells, ""]))
+            entries = [figure(ranks.get(variant), digits=1) for variant in self.variants]
+            columns.append(Column("", "mean rank", [*entries, ""]))
         rows = [*self.variants.values(), "DQN's error reduction"]
-        notes = self._error_notes(any(column.cells[-1] for column in columns), against_paper)
+        notes = self._error_notes(any(column.entries[-1] for column in columns), against_paper)
         return Table(f"Errors, {self.condition}", "method", rows, columns, notes)
 
     def details(self) -> Table:
-        cells_of: dict[str, Callable[[Any], str]] = {
+        entry_of: dict[str, Callable[[Any], str]] = {
             "seeds": lambda row: str(row.seeds),
             "reduction": lambda row: "" if pd.isna(row.reduction) else f"{row.reduction:+.0%}",
             "p": _p_value,
@@ -79,17 +79,17 @@ class _Block:
             "width": lambda row: figure(row.width),
         }
         columns = [
-            self._column(p, name, cell) for p in self.problems for name, cell in cells_of.items()
+            self._column(p, name, entry) for p in self.problems for name, entry in entry_of.items()
         ]
-        filled = [column for column in columns if set(column.cells) - {"", NOT_RUN}]
+        filled = [column for column in columns if set(column.entries) - {"", NOT_RUN}]
         title = f"Tests of {self.metrics[0].upper()} and time, {self.condition}"
         return Table(title, "method", list(self.variants.values()), filled, self._test_notes())
 
-    def _column(self, problem: int, name: str, cell: Callable[[Any], str]) -> Column:
+    def _column(self, problem: int, name: str, entry: Callable[[Any], str]) -> Column:
         rows = self.rows[problem]
         absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
-        cells = [cell(rows[variant]) if variant in rows else absent for variant in self.variants]
-        return Column(self.problems[problem], name, cells)
+        entries = [entry(rows[variant]) if variant in rows else absent for variant in self.variants]
+        return Column(self.problems[problem], name, entries)
 
     def _error_notes(self, has_reduction: bool, against_paper: bool) -> list[str]:
         summary, sizes = self.summary, self.summary.groupby("problem")["sample_size"].first()
@@ -129,8 +129,8 @@ class _Block:
         return notes
 
 
-def _error_cell(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
-    def cell(row: Any) -> str:
+def _error_entry(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
+    def entry(row: Any) -> str:
         mean, guess = getattr(row, metric), getattr(row, f"uniform_{metric}")
         text = figure(mean, getattr(row, f"{metric}_sd"), _DIGITS[metric])
         flag = NO_BETTER_THAN_GUESSING if row.method != "uniform" and mean >= guess - 1e-12 else ""
@@ -138,14 +138,14 @@ def _error_cell(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
             return text + flag + COLLAPSED
         return text + flag + (BEST if mean == own.loc[~own["collapsed"], metric].min() else "")
 
-    return cell
+    return entry
 
 
-def _published_cell(metric: str) -> Callable[[Any], str]:
+def _published_entry(metric: str) -> Callable[[Any], str]:
     return lambda row: figure(paper.published(row.method, row.dataset, metric), digits=3)
 
 
-def _accuracy_cell(row: Any) -> str:
+def _accuracy_entry(row: Any) -> str:
     return figure(row.accuracy, row.accuracy_sd, digits=1, scale=100)
 
 

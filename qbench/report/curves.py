@@ -98,14 +98,14 @@ def curve_tables(curves: Curves) -> list[Table]:
             points = [line[line["x"].isin([x, 0])] for line in lines.values()]
             swept = [p["mean"].iloc[0] for p in points if len(p) and p["x"].iloc[0]]
             best = max(swept) if curves.value == "accuracy" else min(swept)
-            cells = [
+            entries = [
                 "".join(
                     figure(m, sd, digits) + BEST * bool(m == best)
                     for _, m, sd in p.to_numpy().tolist()
                 )
                 for p in points
             ]
-            columns.append(Column("", f"{x:,.0f}", cells))
+            columns.append(Column("", f"{x:,.0f}", entries))
         notes = data_notes(curves.cells) if title == list(curves.panels)[-1] else []
         heading = f"{curves.value_name} on {title}, by {curves.axis_name}"
         tables.append(Table(heading, "method", list(lines), columns, notes))

@@ -23,7 +23,9 @@ def estimates_table(estimates: pd.DataFrame, group_name: str, notes: list[str]) 
         ),
     ]
     names = list(estimates["group"].where(is_first, ""))
-    return Table("", group_name, names, [column for column in columns if any(column.cells)], notes)
+    return Table(
+        "", group_name, names, [column for column in columns if any(column.entries)], notes
+    )
 
 
 def lequa_submission(estimates: pd.DataFrame) -> str:

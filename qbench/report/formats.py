@@ -54,11 +54,11 @@ def _with_folded_names(table: Table) -> Table:
     """Each line of a long name gets a row, and the last one has the figures."""
     names = [_folded(row, table.name_width) for row in table.rows]
 
-    def spread(cells: list[str]) -> list[str]:
-        pairs = zip(names, cells, strict=True)
-        return [text for lines, cell in pairs for text in [""] * (len(lines) - 1) + [cell]]
+    def spread(entries: list[str]) -> list[str]:
+        pairs = zip(names, entries, strict=True)
+        return [text for lines, entry in pairs for text in [""] * (len(lines) - 1) + [entry]]
 
-    columns = [replace(column, cells=spread(column.cells)) for column in table.columns]
+    columns = [replace(column, entries=spread(column.entries)) for column in table.columns]
     return replace(table, rows=[line for lines in names for line in lines], columns=columns)
 
 
@@ -75,16 +75,17 @@ def terminal(tables: list[Table], width: int) -> Text:
             page.append(" " * first + "".join(spans) + "\n")
         header = [(panel.corner, [column.name for column in panel.columns])]
         body = [
-            (row, [column.cells[i] for column in panel.columns]) for i, row in enumerate(panel.rows)
+            (row, [column.entries[i] for column in panel.columns])
+            for i, row in enumerate(panel.rows)
         ]
-        for number, (name, cells) in enumerate(header + body):
+        for number, (name, entries) in enumerate(header + body):
             *above, last = _folded(name, first)
             page.append(
                 "".join(line + "\n" for line in above) + last + " " * (first - cell_len(last))
             )
-            for cell, own in zip(cells, widths, strict=True):
+            for entry, own in zip(entries, widths, strict=True):
                 page.append(
-                    "  " + _padded(cell, own), "bold" if number and cell.endswith(BEST) else ""
+                    "  " + _padded(entry, own), "bold" if number and entry.endswith(BEST) else ""
                 )
             page.append(
                 "\n" if number else "\n" + "─" * (first + sum(widths) + 2 * len(widths)) + "\n"
@@ -107,7 +108,7 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
         marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
         return html.escape(marked, quote=False)
 
-    def cell(text: str) -> str:
+    def entry(text: str) -> str:
         return f"**{escaped(text[:-1])}**" if text.endswith(BEST) else escaped(text)
 
     blocks = []
@@ -115,7 +116,7 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
         names = [f"{column.group} {column.name}".strip() for column in table.columns]
         lines = [list(map(escaped, [table.corner, *names])), ["---"] + ["---:"] * len(names)]
         lines += [
-            [escaped(row), *(cell(c.cells[i]) for c in table.columns)]
+            [escaped(row), *(entry(c.entries[i]) for c in table.columns)]
             for i, row in enumerate(table.rows)
         ]
         blocks += [heading + escaped(table.title)] if heading else []
@@ -133,7 +134,7 @@ def latex(tables: list[Table]) -> str:
             r"-\{\}(?!-)", "-", "".join(_LATEX.get(sign, sign) for sign in printable(text))
         )
 
-    def cell(text: str) -> str:
+    def entry(text: str) -> str:
         return rf"\textbf{{{escaped(text[:-1])}}}" if text.endswith(BEST) else escaped(text)
 
     lines = [
@@ -160,7 +161,7 @@ def latex(tables: list[Table]) -> str:
         ]
         for i, row in enumerate(panel.rows):
             name = (r"\quad" if row.startswith(" ") else "") + escaped(row)
-            lines += [" & ".join([name, *(cell(c.cells[i]) for c in panel.columns)]) + r" \\"]
+            lines += [" & ".join([name, *(entry(c.entries[i]) for c in panel.columns)]) + r" \\"]
         lines += [
             r"\bottomrule",
             r"\end{tabular}\par\smallskip",
@@ -174,7 +175,7 @@ def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
     """One file, with its plots inside."""
     escaped = html.escape
 
-    def cell(text: str) -> str:
+    def entry(text: str) -> str:
         return (
             f"<td><b>{escaped(text[:-1])}</b></td>"
             if text.endswith(BEST)
@@ -197,8 +198,8 @@ def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
         names = "".join(f"<th>{escaped(column.name)}</th>" for column in panel.columns)
         parts += [f'<tr><th class="corner">{escaped(panel.corner)}</th>{names}</tr></thead><tbody>']
         for i, row in enumerate(panel.rows):
-            cells = "".join(cell(column.cells[i]) for column in panel.columns)
-            parts += [f"<tr><th>{escaped(row)}</th>{cells}</tr>"]
+            entries = "".join(entry(column.entries[i]) for column in panel.columns)
+            parts += [f"<tr><th>{escaped(row)}</th>{entries}</tr>"]
         parts += [
             "</tbody></table></div>",
             *(f"<p>{escaped(_in_bold(note))}</p>" for note in panel.notes),

@@ -14,7 +14,7 @@ _WIDEST_NAME = 30  # a longer row name is folded
 class Column:
     group: str
     name: str
-    cells: list[str]  # one that ends in BEST is shown in bold
+    entries: list[str]  # one that ends in BEST is shown in bold
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Table:
         kept = [
             i
             for i in range(len(self.rows))
-            if any(c.cells[i] not in ("", NOT_RUN) for c in columns)
+            if any(c.entries[i] not in ("", NOT_RUN) for c in columns)
         ]
         return Table(
             self.title if is_first else "",
             self.corner,
             [self.rows[i] for i in kept],
-            [replace(column, cells=[column.cells[i] for i in kept]) for column in columns],
+            [replace(column, entries=[column.entries[i] for i in kept]) for column in columns],
             self.notes if is_last else [],
         )
 
@@ -69,7 +69,7 @@ class Table:
                 "" if start else self.title,
                 self.corner,
                 self.rows[start : start + height],
-                [replace(c, cells=c.cells[start : start + height]) for c in self.columns],
+                [replace(c, entries=c.entries[start : start + height]) for c in self.columns],
                 self.notes if start + height >= len(self.rows) else [],
             )
             for start in range(0, max(1, len(self.rows)), height)
@@ -77,14 +77,14 @@ class Table:
 
     def transposed(self, corner: str) -> "Table":
         columns = [
-            Column("", row, [c.cells[i] for c in self.columns]) for i, row in enumerate(self.rows)
+            Column("", row, [c.entries[i] for c in self.columns]) for i, row in enumerate(self.rows)
         ]
         return Table(self.title, corner, [c.name for c in self.columns], columns, self.notes)
 
 
 def column_widths(columns: list[Column]) -> list[int]:
     """Of the columns of one group, the first widened if the group's name needs it."""
-    widths = [max(map(cell_len, [column.name, *column.cells])) for column in columns]
+    widths = [max(map(cell_len, [column.name, *column.entries])) for column in columns]
     widths[0] += max(0, cell_len(columns[0].group) - sum(widths) - 2 * (len(widths) - 1))
     return widths
 

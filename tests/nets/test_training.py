@@ -19,10 +19,10 @@ def batches_of_epoch(epoch):
 
 
 def train(errors, on_epoch=lambda *_: None, checkpoint=None, patience=9):
-    plan = training.Plan(OBJECTIVE, 0.01, "cosine", epochs=6, patience=patience, seed=0)
+    schedule = training.Schedule(OBJECTIVE, 0.01, "cosine", epochs=6, patience=patience, seed=0)
     errors = iter(errors)
     return training.train(
-        SHAPE, plan, TOKENS, batches_of_epoch, lambda _: next(errors), on_epoch, checkpoint
+        SHAPE, schedule, TOKENS, batches_of_epoch, lambda _: next(errors), on_epoch, checkpoint
     )
 
 
@@ -78,9 +78,14 @@ def test_short_epochs_are_joined_but_none_is_lost(epochs):
         drawn.add(epoch)
         return Batches(*(part[:1] for part in batches_of_epoch(epoch)))
 
-    plan, errors = training.Plan(OBJECTIVE, 0.01, "cosine", epochs, 9, 0), iter([2, 1])
+    schedule, errors = training.Schedule(OBJECTIVE, 0.01, "cosine", epochs, 9, 0), iter([2, 1])
     trained = training.train(
-        SHAPE, plan, TOKENS, one_step, lambda _: next(errors), lambda *own: reported.append(own[:2])
+        SHAPE,
+        schedule,
+        TOKENS,
+        one_step,
+        lambda _: next(errors),
+        lambda *own: reported.append(own[:2]),
     )
     assert (
         drawn == set(range(epochs)) and reported[-1] == (epochs, epochs) and trained.epoch == epochs

@@ -5,7 +5,7 @@ from scipy.special import logit, logsumexp, softmax
 from sklearn.svm import SVR, LinearSVR
 from sklearn.utils.extmath import safe_sparse_dot
 
-from qbench.methods.linear import Plane, minimise_linear
+from qbench.methods.linear import LinearWeights, minimise_linear
 from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
 from qbench.methods.task import BagTask
 
@@ -25,7 +25,7 @@ def invcal(task: BagTask) -> Labeller:
     return linear_labeller(task, _invcal(bags_of(task), tuned_c(task, _invcal, _INVCAL_C)))
 
 
-def _meanmap(bags: Bags, c: float) -> Plane:
+def _meanmap(bags: Bags, c: float) -> LinearWeights:
     # The likelihood needs only each class's sum of vectors, and the least-squares estimate of
     # that sum is a weighted sum of rows. Those weights stand in for the one-hot labels.
     root = np.sqrt(bags.sizes)[:, None]
@@ -42,12 +42,14 @@ def _meanmap(bags: Bags, c: float) -> Plane:
     return minimise_linear(bags.vectors, loss_of_logits, 1 / c, bags.blank_plane(), 100)
 
 
-def _invcal(bags: Bags, c: float) -> Plane:
+def _invcal(bags: Bags, c: float) -> LinearWeights:
     means, margin = bags.averaging() @ bags.vectors, 1 / (2 * bags.sizes + 2)
     targets = logit(np.clip(bags.shares[:, 1], margin, 1 - margin))
     if len(targets) > _MOST_BAGS_FOR_A_KERNEL:
         fitted = LinearSVR(C=c, epsilon=_TUBE, loss="squared_epsilon_insensitive", dual=False)
-        return Plane.of_scores(fitted.fit(means, targets).coef_[None], fitted.intercept_)
+        return LinearWeights.of_scores(fitted.fit(means, targets).coef_[None], fitted.intercept_)
     gram = safe_sparse_dot(means, means.T, dense_output=True)
     fitted = SVR(kernel="precomputed", C=c, epsilon=_TUBE, tol=1e-2).fit(gram, targets)
-    return Plane.of_scores((means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_)
+    return LinearWeights.of_scores(
+        (means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_
+    )

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from qbench.documents import Documents
 from qbench.methods.counting import Count
-from qbench.methods.linear import Linear, Plane, vectors_of
+from qbench.methods.linear import Linear, LinearWeights, vectors_of
 from qbench.methods.task import BagTask, Model
 from qbench.sampling.draws import generator
 from qbench.storable import storable
@@ -47,8 +47,8 @@ class Bags(NamedTuple):
 
     def averaging(self) -> sparse.csr_matrix:
         """The (bags, rows) matrix that takes bag means."""
-        cells = (self.bag_of_row, np.arange(len(self.bag_of_row)))
-        return sparse.csr_matrix((1 / self.sizes[self.bag_of_row], cells))
+        entries = (self.bag_of_row, np.arange(len(self.bag_of_row)))
+        return sparse.csr_matrix((1 / self.sizes[self.bag_of_row], entries))
 
     def only(self, kept: np.ndarray) -> "Bags":
         """The bags where `kept` is true, numbered again."""
@@ -57,12 +57,12 @@ class Bags(NamedTuple):
             self.vectors[rows], (np.cumsum(kept) - 1)[self.bag_of_row[rows]], self.shares[kept]
         )
 
-    def blank_plane(self) -> Plane:
+    def blank_plane(self) -> LinearWeights:
         n_classes = self.shares.shape[1]
-        return Plane(np.zeros((self.vectors.shape[1], n_classes)), np.zeros(n_classes))
+        return LinearWeights(np.zeros((self.vectors.shape[1], n_classes)), np.zeros(n_classes))
 
 
-BagLearner = Callable[[Bags, float], Plane]
+BagLearner = Callable[[Bags, float], LinearWeights]
 
 
 def bags_of(task: BagTask) -> Bags:
@@ -96,5 +96,5 @@ def tuned_c(
     return scaled[errors.argmin()]
 
 
-def linear_labeller(task: BagTask, plane: Plane) -> Labeller:
+def linear_labeller(task: BagTask, plane: LinearWeights) -> Labeller:
     return Labeller(Linear(vectors_of(task)[0], *plane))

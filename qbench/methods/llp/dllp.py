@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from qbench.methods.linear import Plane, minimise_linear
+from qbench.methods.linear import LinearWeights, minimise_linear
 from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
 from qbench.methods.task import BagTask
 from qbench.notices import InputError
@@ -19,11 +19,11 @@ def fit(task: BagTask) -> Labeller:
     return linear_labeller(task, linear_plane(task)) if "c" in task.settings else _neural(task)
 
 
-def linear_plane(task: BagTask) -> Plane:
+def linear_plane(task: BagTask) -> LinearWeights:
     return _learn(bags_of(task), tuned_c(task, _learn, _CANDIDATE_C, soft=True))
 
 
-def _learn(bags: Bags, c: float) -> Plane:
+def _learn(bags: Bags, c: float) -> LinearWeights:
     averaging, sizes = bags.averaging(), bags.sizes[:, None]
 
     def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:

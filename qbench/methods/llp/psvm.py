@@ -8,7 +8,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from qbench.methods.linear import Plane
+from qbench.methods.linear import LinearWeights
 from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
 from qbench.methods.task import BagTask
 from qbench.sampling.draws import generator
@@ -19,7 +19,7 @@ _ALTERNATIONS = 5
 
 
 def fit(task: BagTask) -> Labeller:
-    def learn(bags: Bags, c: float) -> Plane:
+    def learn(bags: Bags, c: float) -> LinearWeights:
         return _learn(bags, c, task.seed, **task.only(["restarts", "share_penalty"]))
 
     return linear_labeller(task, learn(bags_of(task), tuned_c(task, learn, _CANDIDATE_C)))
@@ -40,7 +40,7 @@ def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray,
     return labels, all_negative - saving[saving > 0].sum()
 
 
-def _learn(bags: Bags, c: float, seed: int, restarts: int, share_penalty: float) -> Plane:
+def _learn(bags: Bags, c: float, seed: int, restarts: int, share_penalty: float) -> LinearWeights:
     vectors, basis = bags.vectors.astype(np.float64), None
     if not sparse.issparse(vectors) and vectors.shape[1] > vectors.shape[0]:
         # The same problem in the span of the rows, which is much smaller.
@@ -54,7 +54,9 @@ def _learn(bags: Bags, c: float, seed: int, restarts: int, share_penalty: float)
         warnings.simplefilter("ignore", ConvergenceWarning)
         runs = [_anneal(small, c, penalty, generator(seed, "restart", i)) for i in range(restarts)]
     _, weights, bias = min(runs, key=lambda run: run[0])
-    return Plane.of_scores((weights if basis is None else basis @ weights)[None], np.array([bias]))
+    return LinearWeights.of_scores(
+        (weights if basis is None else basis @ weights)[None], np.array([bias])
+    )
 
 
 def _anneal(
