@@ -15,7 +15,7 @@ from benchmarks.measuring import record, tfidf_posteriors
 from qbench.experiment.cells import Cell
 from qbench.experiment.plan import make_plan
 from qbench.experiment.spec import Spec
-from qbench.sampling import protocols
+from qbench.sampling.protocols import PROTOCOLS
 
 DATASETS = "imdb,yelp,agnews,20news"
 SEEDS = 3
@@ -26,10 +26,10 @@ def cells(**grid: Any) -> list[Cell]:
 
 
 def error(cell: Cell, estimate: Callable[[np.ndarray], np.ndarray], pool: np.ndarray) -> float:
-    labels, size = cell.split.test_labels(), cell.sample_size
-    samples = protocols.draw(cell.protocol, labels, pool.shape[1], cell.split.seed, size)
-    estimated = [estimate(pool[sample]) for chunk in samples.indices() for sample in chunk]
-    return float(qbench.metrics.mae(samples.counts / size, estimated).mean())
+    dataset, protocol = cell.split.dataset, PROTOCOLS[cell.protocol]
+    drawn = protocol.draw(dataset, dataset.test, cell.split.seed, cell.sample_size, None)
+    estimated = [estimate(pool[rows]) for _, samples in drawn.batches for rows in samples.indices]
+    return float(qbench.metrics.mae(drawn.shares, estimated).mean())
 
 
 def same_posteriors(cell: Cell) -> list[dict[str, Any]]:

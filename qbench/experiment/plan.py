@@ -15,7 +15,7 @@ from qbench.files.labels import check_class_sizes
 from qbench.methods import registry
 from qbench.methods.plugins import PluginFile, load_plugins
 from qbench.notices import InputError, note
-from qbench.sampling import protocols
+from qbench.sampling.protocols import PROTOCOLS, Protocol
 
 DEFAULT_FOLDS = 5
 QUICK_ROWS = 10_000
@@ -55,19 +55,17 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
     if dataset.test is not None and spec.folds is not None:
         note(f"{dataset.name} has a fixed test split, so --folds does not apply to it.")
     variants, cells = _variants(spec, dataset, skipped), []
-    for train_size, protocol, sample_size in product(
-        spec.train_size, spec.protocol, spec.sample_size
-    ):
-        protocol = protocol or ("lequa" if dataset.given else "paper")
-        is_zipf = protocol == "zipf" or (protocol == "paper" and len(dataset.classes) > 2)
-        protocol = "zipf-fixed" if spec.preset == "paper" and is_zipf else protocol
+    for train_size, name, sample_size in product(spec.train_size, spec.protocol, spec.sample_size):
+        protocol = _protocol(name, dataset, spec.preset)
         try:
             splits = _splits(spec, dataset, train_size, protocol)
-            size = _sample_size(splits, protocol, sample_size, spec.repeats)
+            tested = splits[: splits[0].folds or 1] if protocol.needs_test_rows else []
+            pools = [split.test_labels() for split in tested]
+            size = protocol.sample_size(dataset, pools, sample_size, spec.repeats)
         except InputError as error:
             skipped.append(f"{dataset.name}: {error}")
             continue
-        common: dict = {"protocol": protocol, "sample_size": size, "repeats": spec.repeats}
+        common: dict = {"protocol": protocol.name, "sample_size": size, "repeats": spec.repeats}
         for split in splits:
             documents = dataset.train.documents[split.rows()[0]]
             for variant in variants:
@@ -110,9 +108,9 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
 
 
 def _splits(
-    spec: Spec, dataset: Dataset, train_size: int | float | None, protocol: str
+    spec: Spec, dataset: Dataset, train_size: int | float | None, protocol: Protocol
 ) -> list[Split]:
-    folds = None if dataset.test or protocol == "lequa" else spec.folds or DEFAULT_FOLDS
+    folds = None if dataset.test or not protocol.needs_test_rows else spec.folds or DEFAULT_FOLDS
     labels = dataset.train.labels
     if folds and folds > len(labels):
         raise InputError(f"{len(labels)} rows cannot be cut into {folds} folds.")
@@ -126,19 +124,7 @@ def _splits(
     return [replace(split, seed=spec.seed + i) for i in range(spec.seeds) for split in first]
 
 
-def _sample_size(
-    splits: list[Split], protocol: str, wanted: int | None, repeats: int | None
-) -> int:
-    """One size for all folds, so that they can be averaged."""
-    dataset = splits[0].dataset
-    if protocol == "lequa":
-        if dataset.given is None or wanted not in (None, dataset.given.size):
-            raise InputError("Protocol lequa needs a LeQua folder, and keeps its samples' size.")
-        return dataset.given.size
-    pools = [split.test_labels() for split in splits[: splits[0].folds or 1]]
-    largest = min(protocols.largest_size(protocol, pool, dataset.classes) for pool in pools)
-    size = protocols.checked_size(wanted, largest, protocol)
-    protocols.sample_count(protocol, len(dataset.classes), repeats)
-    if wanted is None and size < protocols.DEFAULT_SAMPLE_SIZE:
-        note(f"{dataset.name}: samples hold {size} documents, the most that its test set can fill.")
-    return size
+def _protocol(name: str | None, dataset: Dataset, preset: str | None) -> Protocol:
+    protocol = PROTOCOLS[name or ("lequa" if dataset.given else "paper")]
+    has_fixed_ranks = preset == "paper" and protocol.shifts_by_skew(len(dataset.classes))
+    return PROTOCOLS["zipf-fixed"] if has_fixed_ranks else protocol

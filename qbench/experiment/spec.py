@@ -1,4 +1,4 @@
-"""What to run: a grid, from flags or from a TOML suite. Imports no numerical library."""
+"""What to run: a grid, from flags or from a TOML suite."""
 
 import tomllib
 from dataclasses import dataclass, field, fields
@@ -6,16 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from qbench.notices import InputError, unknown
+from qbench.sampling.protocols import PROTOCOLS
 
-PROTOCOLS = {
-    "paper": "Two classes: positive share 0.1 to 0.9. More: as zipf. 10 samples a level",
-    "app": "Every point of a grid in steps of 0.05. 10 samples a point",
-    "zipf": "Zipf skew 0 to 0.9, ranks shuffled for each sample. 10 samples a level",
-    "zipf-fixed": "The same, with ranks in class order; --preset paper uses it",
-    "upp": "Shares uniform on the simplex. 1,000 samples",
-    "npp": "The test set's own shares. 100 samples",
-    "lequa": "The samples that a LeQua folder comes with; the default for one",
-}
 BAG_KINDS = ("random", "skewed", "clustered")
 _MAX_SEED = 2**31 - 2
 

@@ -1,6 +1,6 @@
 """Carry out one job: fit, encode the pool once, estimate every sample and score it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,7 +22,7 @@ from qbench.methods.registry import method_named
 from qbench.methods.task import Model, Shared, Task
 from qbench.notices import InputError, TrainingError, listening, note
 from qbench.runtime import device_name, using_device
-from qbench.sampling import protocols
+from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
 
 
@@ -63,13 +63,14 @@ class _Work:
         model, fit_seconds = shared.timed(
             lambda: shared.once((cell.method, cell.settings), lambda: self._fit(cell))
         )
-        pool, labels, true, shift, chunks = self._test_samples(cell)
+        drawn = PROTOCOLS[cell.protocol].draw(dataset, self.test, split.seed, size, cell.repeats)
+        pool, labels, true, _, shift, batches = drawn
         encoding = (id(model.encoder_identity()), id(pool))
         rows, encode_seconds = shared.timed(
             lambda: shared.once(encoding, lambda: model.encode(pool))
         )
         started = perf_counter()
-        estimated = np.concatenate([model.aggregate(rows, chunk) for chunk in chunks])
+        estimated = np.concatenate([model.aggregate(rows, own.indices) for _, own in batches])
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():
             raise TrainingError("The model's estimates are not finite: training diverged.")
@@ -101,25 +102,6 @@ class _Work:
             "device": device_name(),
         }
         return cell_table(constants, by_sample)
-
-    def _test_samples(
-        self, cell: Cell
-    ) -> tuple[Any, Any, np.ndarray, np.ndarray, Iterable[np.ndarray]]:
-        """(pool, its labels, each sample's shares, its shift, chunks of the samples' indices)."""
-        dataset, size = cell.split.dataset, cell.sample_size
-        if cell.protocol == "lequa" and (given := dataset.given):
-            indices = np.arange(len(given.documents)).reshape(-1, size)
-            return given.documents, None, given.shares, np.full(len(indices), np.nan), [indices]
-        assert self.test is not None
-        samples = protocols.draw(
-            cell.protocol,
-            self.test.labels,
-            len(dataset.classes),
-            cell.split.seed,
-            size,
-            cell.repeats,
-        )
-        return *self.test, samples.counts / size, samples.shift, samples.indices()
 
     def _fit(self, cell: Cell) -> Model:
         method = method_named(cell.method)

@@ -5,6 +5,7 @@ import pandas as pd
 from qbench.report.names import problem_names, variant_names
 from qbench.report.results import Results
 from qbench.report.table import Column, Table, figure
+from qbench.sampling.protocols import PROTOCOLS
 
 _MOST_METHODS_ACROSS = 4
 
@@ -15,8 +16,8 @@ def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
     if samples["shift"].isna().any():
         name, levels = "largest share", samples["largest"]
     else:
-        is_binary = results.shares(samples["row"].to_numpy()[:1], "true").shape[1] == 2
-        by_skew = first["protocol"].startswith("zipf") or not is_binary
+        n_classes = results.shares(samples["row"].to_numpy()[:1], "true").shape[1]
+        by_skew = PROTOCOLS[first["protocol"]].shifts_by_skew(n_classes)
         name, levels = "Zipf skew" if by_skew else "positive share", samples["shift"]
     variants = samples["cell"].map(results.cells["variant"])
     means = (

@@ -1,14 +1,17 @@
-"""Test protocols: seeded lists of row indices. They depend on labels, protocol and seed alone."""
+"""Test protocols, one class each. Their samples depend on the data, protocol and seed alone."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from qbench.notices import InputError
+from qbench.data.dataset import Dataset, Labelled
+from qbench.documents import Documents
+from qbench.notices import InputError, note
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
+from qbench.sampling.samples import Batch, Samples
 
 DEFAULT_SAMPLE_SIZE = 1000
 MAX_SAMPLES = 1_000_000
@@ -16,120 +19,231 @@ _GRID_STEPS = 20
 _INDICES_AT_ONCE = 20_000_000
 
 
-@dataclass(frozen=True)
-class Samples:
-    """The test samples of one cell, as class counts; `indices` draws the rows."""
+class Drawn(NamedTuple):
+    """The test samples of one cell."""
 
-    counts: np.ndarray  # (samples, classes)
-    shift: np.ndarray  # positive prevalence or Zipf's z; NaN where the protocol has neither
-    labels: np.ndarray
-    seed: int
-
-    @property
-    def size(self) -> int:
-        return int(self.counts[0].sum())
-
-    def indices(self) -> Iterator[np.ndarray]:
-        """Chunks of (samples, size) rows, each sample drawn without replacement and shuffled."""
-        rng = generator(self.seed, "test rows")
-        members = [np.flatnonzero(self.labels == c) for c in range(self.counts.shape[1])]
-        step = max(1, _INDICES_AT_ONCE // self.size)
-        for first in range(0, len(self.counts), step):
-            drawn = [
-                rng.choice(rows, count, replace=False)
-                for counts in self.counts[first : first + step]
-                for rows, count in zip(members, counts, strict=True)
-            ]
-            yield rng.permuted(np.concatenate(drawn).reshape(-1, self.size), axis=1)
+    pool: Documents
+    labels: np.ndarray | None  # of the pool
+    shares: np.ndarray  # (samples, classes)
+    sizes: np.ndarray
+    shift: np.ndarray  # the positive share or Zipf's z; NaN where the protocol has neither
+    batches: Iterable[Batch]
 
 
-def draw(
-    protocol: str,
-    labels: np.ndarray,
-    n_classes: int,
-    seed: int,
-    size: int,
-    repeats: int | None = None,
-) -> Samples:
-    """The samples of a protocol. `size` is at most `largest_size`."""
-    count, rng = sample_count(protocol, n_classes, repeats), generator(seed, "test shares")
-    shift = None
-    if protocol == "npp":
-        counts = rng.multivariate_hypergeometric(
-            np.bincount(labels, minlength=n_classes), size, count
-        )
-    elif protocol == "upp":
-        counts = largest_remainder(rng.dirichlet(np.ones(n_classes), count), size)
-    else:
-        levels, shift = _levels(protocol, n_classes)
-        shares = np.repeat(levels, count // len(levels), axis=0)
-        shift = None if shift is None else np.repeat(shift, count // len(levels))
-        if _shuffles_ranks(protocol, n_classes):
-            shares = rng.permuted(shares, axis=1)
-        counts = largest_remainder(shares, size)
-    if shift is None:
-        shift = counts[:, 1] / size if n_classes == 2 else np.full(count, np.nan)
-    return Samples(counts, shift, labels, seed)
+class Protocol:
+    name: str
+    about: str
+    needs_test_rows = True
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        """One size for the test labels of all folds, or a refusal."""
+        raise NotImplementedError
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        raise NotImplementedError
+
+    def shifts_by_skew(self, n_classes: int) -> bool:
+        return False
 
 
-def sample_count(protocol: str, n_classes: int, repeats: int | None) -> int:
-    if protocol in ("upp", "npp"):
-        count = repeats or (1000 if protocol == "upp" else 100)
-    elif protocol == "app":
-        count = math.comb(_GRID_STEPS + n_classes - 1, n_classes - 1) * (repeats or 10)
-    else:
-        count = len(_levels(protocol, n_classes)[0]) * (repeats or 10)
-    if count > MAX_SAMPLES:
-        raise InputError(
-            f"Protocol {protocol} would draw {count:,} samples, and the limit is {MAX_SAMPLES:,}. "
-            "Use --protocol upp, or fewer --repeats."
-        )
-    return count
+class Simulated(Protocol):
+    """Samples of chosen class counts, each drawn from the test set without replacement."""
 
+    usual_repeats = 10
 
-def largest_size(protocol: str, labels: np.ndarray, classes: tuple[str, ...]) -> int:
-    """The largest sample that the pool can fill at every share the protocol may ask for."""
-    if protocol == "npp":
-        return len(labels)
-    pool = np.bincount(labels, minlength=len(classes))
-    if not pool.all():
-        raise InputError(
-            f"The test set has no {classes[pool.argmin()]!r}, so protocol {protocol} cannot shift "
-            "towards it. Add test rows of that class, use fewer --folds, or use --protocol npp."
-        )
-    if protocol in ("upp", "app"):
+    def levels(self, n_classes: int) -> int:
+        return 1
+
+    def counts(
+        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """(samples, classes), from the pool's class sizes."""
+        raise NotImplementedError
+
+    def largest_size(self, pool: np.ndarray) -> int:
+        """The largest sample that the pool can fill at every share the protocol may ask for."""
         return int(pool.min())
-    levels = _levels(protocol, len(classes))[0]
-    peak = levels.max() if _shuffles_ranks(protocol, len(classes)) else levels.max(axis=0)
-    return int(np.floor(pool / peak + 1e-9).min())
 
+    def shift(self, counts: np.ndarray) -> np.ndarray:
+        is_binary = counts.shape[1] == 2
+        return counts[:, 1] / counts[0].sum() if is_binary else np.full(len(counts), np.nan)
 
-def checked_size(wanted: int | None, largest: int, protocol: str) -> int:
-    if wanted is not None and wanted > largest:
-        raise InputError(
-            f"The test set cannot fill samples of {wanted:,} under protocol {protocol}. "
-            f"The largest --sample-size that works is {largest}."
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        sizes = [np.bincount(labels, minlength=len(dataset.classes)) for labels in pools]
+        scarcest, largest = min(sizes, key=min), min(map(self.largest_size, sizes))
+        if not largest:
+            raise InputError(
+                f"The test set has no {dataset.classes[scarcest.argmin()]!r}, so protocol "
+                f"{self.name} cannot shift towards it. Add test rows of that class, use fewer "
+                "--folds, or use --protocol npp."
+            )
+        if wanted is not None and wanted > largest:
+            raise InputError(
+                f"The test set cannot fill samples of {wanted:,} under protocol {self.name}. "
+                f"The largest --sample-size that works is {largest}."
+            )
+        if (count := self.levels(len(scarcest)) * (repeats or self.usual_repeats)) > MAX_SAMPLES:
+            raise InputError(
+                f"Protocol {self.name} would draw {count:,} samples, and the limit is "
+                f"{MAX_SAMPLES:,}. Use --protocol upp, or fewer --repeats."
+            )
+        if wanted is None and largest < DEFAULT_SAMPLE_SIZE:
+            note(
+                f"{dataset.name}: samples hold {largest} documents, the most that its test set can fill."
+            )
+        return wanted or min(DEFAULT_SAMPLE_SIZE, largest)
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert test is not None
+        pool, rng = (
+            np.bincount(test.labels, minlength=len(dataset.classes)),
+            generator(seed, "test shares"),
         )
-    return wanted or min(DEFAULT_SAMPLE_SIZE, largest)
+        counts = self.counts(pool, size, repeats or self.usual_repeats, rng)
+        sizes, batches = np.full(len(counts), size), _filled(counts, test.labels, seed)
+        return Drawn(test.documents, test.labels, counts / size, sizes, self.shift(counts), batches)
 
 
-def _shuffles_ranks(protocol: str, n_classes: int) -> bool:
-    return protocol == "zipf" or (protocol == "paper" and n_classes > 2)
+class Zipf(Simulated):
+    name = "zipf"
+    about = "Zipf skew 0 to 0.9, ranks shuffled for each sample. 10 samples a level"
+
+    def shifts_by_skew(self, n_classes: int) -> bool:
+        return True
+
+    def shuffles_ranks(self, n_classes: int) -> bool:
+        return self.shifts_by_skew(n_classes)
+
+    def shifts_and_shares(self, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(10) / 10, zipf_shares(np.arange(10) / 10, n_classes)
+
+    def levels(self, n_classes: int) -> int:
+        return len(self.shifts_and_shares(n_classes)[0])
+
+    def counts(
+        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        shares = np.repeat(self.shifts_and_shares(len(pool))[1], repeats, axis=0)
+        ranked = rng.permuted(shares, axis=1) if self.shuffles_ranks(len(pool)) else shares
+        return largest_remainder(ranked, size)
+
+    def largest_size(self, pool: np.ndarray) -> int:
+        shares = self.shifts_and_shares(len(pool))[1]
+        peak = shares.max() if self.shuffles_ranks(len(pool)) else shares.max(axis=0)
+        return int(np.floor(pool / peak + 1e-9).min())
+
+    def shift(self, counts: np.ndarray) -> np.ndarray:
+        shifts = self.shifts_and_shares(counts.shape[1])[0]
+        return np.repeat(shifts, len(counts) // len(shifts))
 
 
-def _levels(protocol: str, n_classes: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """The shares at each level of a fixed protocol, and each level's shift."""
-    if protocol == "app":
-        grid = _grid(n_classes)
-        return grid, grid[:, 1] if n_classes == 2 else None
-    if protocol == "paper" and n_classes == 2:
+class FixedZipf(Zipf):
+    name = "zipf-fixed"
+    about = "The same, with ranks in class order; --preset paper uses it"
+
+    def shuffles_ranks(self, n_classes: int) -> bool:
+        return False
+
+
+class Paper(Zipf):
+    name = "paper"
+    about = "Two classes: positive share 0.1 to 0.9. More: as zipf. 10 samples a level"
+
+    def shifts_by_skew(self, n_classes: int) -> bool:
+        return n_classes > 2
+
+    def shifts_and_shares(self, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        if n_classes > 2:
+            return super().shifts_and_shares(n_classes)
         positive = np.arange(1, 10) / 10
-        return np.stack([1 - positive, positive], axis=1), positive
-    return zipf_shares(np.arange(10) / 10, n_classes), np.arange(10) / 10
+        return positive, np.stack([1 - positive, positive], axis=1)
 
 
-def _grid(n_classes: int) -> np.ndarray:
-    """All shares in steps of 0.05, by stars and bars."""
-    places = _GRID_STEPS + n_classes - 1
-    bars = np.array(list(combinations(range(places), n_classes - 1)))
-    return (np.diff(bars, axis=1, prepend=-1, append=places)[:, ::-1] - 1) / _GRID_STEPS
+class Grid(Simulated):
+    name = "app"
+    about = "Every point of a grid in steps of 0.05. 10 samples a point"
+
+    def levels(self, n_classes: int) -> int:
+        return math.comb(_GRID_STEPS + n_classes - 1, n_classes - 1)
+
+    def counts(
+        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        places = _GRID_STEPS + len(pool) - 1  # stars and bars
+        bars = np.array(list(combinations(range(places), len(pool) - 1)))
+        shares = (np.diff(bars, axis=1, prepend=-1, append=places)[:, ::-1] - 1) / _GRID_STEPS
+        return largest_remainder(np.repeat(shares, repeats, axis=0), size)
+
+    def shift(self, counts: np.ndarray) -> np.ndarray:
+        if counts.shape[1] > 2:
+            return super().shift(counts)
+        return np.repeat(np.arange(_GRID_STEPS + 1) / _GRID_STEPS, len(counts) // self.levels(2))
+
+
+class Uniform(Simulated):
+    name, usual_repeats = "upp", 1000
+    about = "Shares uniform on the simplex. 1,000 samples"
+
+    def counts(
+        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return largest_remainder(rng.dirichlet(np.ones(len(pool)), repeats), size)
+
+
+class Natural(Simulated):
+    name, usual_repeats = "npp", 100
+    about = "The test set's own shares. 100 samples"
+
+    def counts(
+        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.multivariate_hypergeometric(pool, size, repeats)
+
+    def largest_size(self, pool: np.ndarray) -> int:
+        return int(pool.sum())
+
+
+class Lequa(Protocol):
+    name, needs_test_rows = "lequa", False
+    about = "The samples that a LeQua folder comes with; the default for one"
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        if dataset.given is None or wanted not in (None, dataset.given.size):
+            raise InputError("Protocol lequa needs a LeQua folder, and keeps its samples' size.")
+        return dataset.given.size
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert dataset.given is not None
+        pool, shares = dataset.given
+        numbers = np.arange(len(shares))
+        batch = numbers, Samples.of(np.arange(len(shares) * size).reshape(-1, size))
+        return Drawn(pool, None, shares, np.full(len(shares), size), numbers * np.nan, [batch])
+
+
+PROTOCOLS = {own.name: own() for own in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa)}
+
+
+def _filled(counts: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Batch]:
+    """Rows with these class counts, shuffled within each sample."""
+    rng, size = generator(seed, "test rows"), counts[0].sum()
+    members = [np.flatnonzero(labels == c) for c in range(counts.shape[1])]
+    step = max(1, _INDICES_AT_ONCE // size)
+    for numbers in np.split(np.arange(len(counts)), range(step, len(counts), step)):
+        drawn = [
+            rng.choice(rows, count, replace=False)
+            for own in counts[numbers]
+            for rows, count in zip(members, own, strict=True)
+        ]
+        yield numbers, Samples.of(rng.permuted(np.concatenate(drawn).reshape(-1, size), axis=1))

@@ -4,10 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qbench import InputError
+from qbench.data.dataset import Dataset
 from qbench.sampling import bags, protocols, splits
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
 from qbench.sampling.tuplets import partitions, training_tuplets
 from tests import toy
+
+
+def draw(name, labels, size=None, seed=0):
+    dataset, protocol = Dataset.of("toy", (labels[:, None], labels)), protocols.PROTOCOLS[name]
+    size = protocol.sample_size(dataset, [labels], size, None)
+    drawn = protocol.draw(dataset, dataset.train, seed, size, None)
+    return drawn, np.concatenate([samples.indices for _, samples in drawn.batches])
 
 
 def counts_of(labels, indices, classes):
@@ -34,36 +42,33 @@ def test_zipf_matches_its_closed_form():
 )
 def test_samples_have_the_stated_counts_and_no_row_twice(protocol, classes, samples):
     labels = toy.labels_of([60] * classes)
-    size = protocols.largest_size(protocol, labels, tuple("abcd"[:classes]))
-    drawn = protocols.draw(protocol, labels, classes, 0, size)
-    indices = np.concatenate(list(drawn.indices()))
+    drawn, indices = draw(protocol, labels)
+    size = drawn.sizes[0]
     assert indices.shape == (samples, size)
-    assert (counts_of(labels, indices, classes) == drawn.counts).all()
+    np.testing.assert_allclose(counts_of(labels, indices, classes) / size, drawn.shares)
     assert (np.diff(np.sort(indices), axis=1) > 0).all()
 
 
 def test_the_papers_binary_protocol_runs_from_a_tenth_to_nine_tenths():
-    drawn = protocols.draw("paper", toy.labels_of([100, 100]), 2, 0, 100)
-    assert drawn.counts[:, 1].tolist() == np.repeat(range(10, 100, 10), 10).tolist()
+    drawn = draw("paper", toy.labels_of([100, 100]), 100)[0]
+    assert drawn.shares[:, 1].tolist() == np.repeat(np.arange(1, 10) / 10, 10).tolist()
 
 
 @pytest.mark.parametrize(("protocol", "leaders"), [("zipf", 4), ("zipf-fixed", 1)])
 def test_zipf_ranks_are_shuffled_or_fixed(protocol, leaders):
-    drawn = protocols.draw(protocol, toy.labels_of([100] * 4), 4, 0, 100)
-    assert len(set(drawn.counts[drawn.shift > 0].argmax(axis=1))) == leaders
+    drawn = draw(protocol, toy.labels_of([100] * 4), 100)[0]
+    assert len(set(drawn.shares[drawn.shift > 0].argmax(axis=1))) == leaders
 
 
 def test_samples_depend_on_the_seed():
     labels = toy.labels_of([50, 50])
-    first, again, other = (
-        next(protocols.draw("upp", labels, 2, s, 20).indices()) for s in (1, 1, 2)
-    )
+    first, again, other = (draw("upp", labels, 20, s)[1] for s in (1, 1, 2))
     assert (first == again).all() and (first != other).any()
 
 
 def test_a_grid_of_billions_is_refused_at_once():
     with pytest.raises(InputError, match="upp"):
-        protocols.sample_count("app", 20, None)
+        draw("app", toy.labels_of([5] * 20))
 
 
 @pytest.mark.parametrize("strategy", "rzu")

@@ -1,0 +1,62 @@
+"""A sample is indices and weights into a pool of rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_REPEATS, _FEWEST_REPEATS = 10_000_000, 10_000
+
+
+class Samples(NamedTuple):
+    indices: NDArray[np.int32]  # (samples, n)
+    weights: NDArray[np.float32]  # (samples, n); 0 pads
+
+    @classmethod
+    def of(cls, indices: np.ndarray, weights: np.ndarray | None = None) -> "Samples":
+        """One sample (n,) or several (samples, n). Rows weigh 1 unless told otherwise."""
+        indices = np.atleast_2d(indices).astype(np.int32, copy=False)
+        given = np.asarray(1 if weights is None else weights, np.float32)
+        return cls(indices, np.broadcast_to(given, indices.shape))
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.weights.sum(axis=1, dtype=float)
+
+    def part(self, where: slice | tuple[slice, slice] | np.ndarray) -> "Samples":
+        return Samples(self.indices[where], self.weights[where])
+
+    def padded(self) -> "Samples":
+        """To a bucketed length, so that few shapes are compiled."""
+        filler = ((0, 0), (0, bucket(self.indices.shape[1]) - self.indices.shape[1]))
+        return Samples(np.pad(self.indices, filler, mode="edge"), np.pad(self.weights, filler))
+
+    def repeated(self) -> Iterator[np.ndarray]:
+        """Each sample's rows, repeated in proportion to their weights, for code that takes none."""
+        for indices, weights, total in zip(*self, self.totals, strict=True):
+            is_whole = total <= _MOST_REPEATS and (weights == weights.round()).all()
+            size = total if is_whole else max(len(indices), _FEWEST_REPEATS)
+            ends = (np.cumsum(weights, dtype=float) * (size / total)).round().astype(int)
+            yield np.repeat(indices, np.diff(ends, prepend=0))
+
+
+# Some samples, and their numbers among all.
+Batch = tuple[np.ndarray, Samples]
+
+
+def bucket(size: int) -> int:
+    """Round up to a power of two, or to one and a half times one."""
+    power = 1 << max(4, (size - 1).bit_length())
+    return 3 * power // 4 if size <= 3 * power // 4 else power
+
+
+def of_groups(group_of_row: np.ndarray) -> Iterator[Batch]:
+    """One sample a group. Groups of like size go together, so that little is padding."""
+    sizes, rows = np.bincount(group_of_row), np.argsort(group_of_row, kind="stable")
+    starts, lengths = np.cumsum(sizes) - sizes, np.array([bucket(n) for n in sizes.tolist()])
+    for length in np.unique(lengths):
+        numbers = np.flatnonzero(lengths == length)
+        places = np.arange(sizes[numbers].max())
+        indices = rows[starts[numbers, None] + np.minimum(places, sizes[numbers, None] - 1)]
+        yield numbers, Samples.of(indices, places < sizes[numbers, None])
