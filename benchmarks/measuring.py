@@ -58,7 +58,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def tfidf_posteriors(dataset: Any) -> tuple[Any, Any]:
     """((validation posteriors, their labels), the test set's posteriors) of qbench's classifier."""
     model = qbench.quantifier("pcc", encoder="tfidf").fit(*dataset.train)._fitted.model
-    return model.held_out(), model.encode(dataset.test.documents)
+    return (model.validation.rows, model.validation.labels), model.encode(dataset.test.documents)
 
 
 def hardware() -> str:

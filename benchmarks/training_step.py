@@ -17,12 +17,12 @@ import numpy as np
 from benchmarks import torch_peer
 from benchmarks.measuring import interleaved, record, seconds
 from qbench.data.loading import load_dataset
-from qbench.methods.dqn import tuplet_batches
-from qbench.methods.networks import Untrained
 from qbench.methods.registry import METHODS
-from qbench.methods.task import Task
+from qbench.methods.representations.network_training import Untrained
+from qbench.methods.tasks import Task
 from qbench.nets import network
-from qbench.nets.step import Batches, initial_state, train_steps
+from qbench.nets.batches import Batches
+from qbench.nets.step import initial_state, train_steps
 from qbench.runtime import device_name, platform
 
 ON_GPU = platform() == "gpu"
@@ -47,7 +47,7 @@ def matmul_rate() -> float:
 def own_calls(
     untrained: Untrained, batches: Batches, documents: np.ndarray
 ) -> tuple[Callable[[], Any], ...]:
-    shape, objective = untrained.shape, untrained.objective("jsd")
+    shape, objective = untrained.architecture, untrained.objective("jsd")
     state, inputs = [initial_state(shape, 0)], jax.device_put(untrained.inputs)
     rates = np.full(len(batches.indices), 1e-3, np.float32)
 
@@ -75,20 +75,20 @@ def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int
 
 def measure(name: str, limit: float) -> list[dict[str, Any]]:
     dataset, count = load_dataset(name), STEPS[name]
+    encoder, learner, *_ = METHODS["dqn-z-nn"].parts("lstm", {})
+    documents, labels = dataset.train.documents, dataset.train.labels
     task = Task(
-        **dataset.train._asdict(),
-        n_classes=len(dataset.classes),
-        encoder="lstm",
-        settings=METHODS["dqn-z-nn"].defaults("lstm"),
-        seed=0,
+        documents=documents, labels=labels, n_classes=len(dataset.classes), encoder=encoder, seed=0
     )
     rows = np.arange(len(task.labels))
-    untrained = Untrained.of(task, rows, "nn")
-    batches = Batches(*(part[:count] for part in tuplet_batches(task, rows, "z")(0)))
-    tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.shape
+    untrained = learner.untrained(task, rows)
+    batches = Batches(*(part[:count] for part in learner.batches(task, rows)(0)))
+    tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.architecture
     ours = {
         kernel: own_calls(
-            replace(untrained, shape=replace(shape, kernel=kernel)), batches, np.concatenate(tokens)
+            replace(untrained, architecture=replace(shape, kernel=kernel)),
+            batches,
+            np.concatenate(tokens),
         )
         for kernel in (["scan", "fused"] if ON_GPU else ["scan"])
     }

@@ -9,30 +9,25 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_HOMES = {
+_MODULE_OF = {
     "InputError": "qbench.notices",
     "QbenchWarning": "qbench.notices",
     "from_posteriors": "qbench.inference.posteriors",
     "load": "qbench.inference.quantifier",
     "quantifier": "qbench.inference.quantifier",
-    "register": "qbench.methods.plugins",
+    **dict.fromkeys(
+        ("register", "register_aggregator", "register_pooling"),
+        "qbench.methods.plugins.registering",
+    ),
 }
-__all__ = [
-    "InputError",
-    "QbenchWarning",
-    "from_posteriors",
-    "load",
-    "metrics",
-    "quantifier",
-    "register",
-]
+__all__ = ["metrics", *_MODULE_OF]
 
 
 def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("qbench.metrics")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+    if name in _MODULE_OF:
+        return getattr(import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module 'qbench' has no attribute {name!r}")
 
 

@@ -1,26 +1,27 @@
 """What documents are: texts, rows of numbers (dense or sparse) or images; checked once, here."""
 
 import hashlib
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from qbench.notices import InputError
 
 # An object array of str, a float array (rows, features) or (rows, height, width[, channels]),
 # or a CSR matrix. All of them index by row and have `shape`.
-Documents: TypeAlias = Any
+Documents: TypeAlias = np.ndarray | sparse.csr_matrix
 
 _EMPTY = "There are no documents: a sample needs at least one row."
 
 
 def as_documents(values: Any) -> Documents:
     """Check and convert lists, arrays, pandas objects and sparse matrices."""
+    import pandas as pd  # slow, and `qbench list` needs only the types here
+
     if isinstance(values, str | bytes):
         raise InputError("Expected many documents but got one string. Put it in a list.")
-    if sparse.issparse(values):
+    if is_sparse(values):
         return _finite(sparse.csr_matrix(values, dtype=np.float64))
     if isinstance(values, pd.DataFrame | pd.Series):
         values = values.to_numpy()
@@ -33,7 +34,7 @@ def as_documents(values: Any) -> Documents:
         raise InputError(_EMPTY)
     one_column = values.size == len(values)
     if one_column and values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values.flat):
-        return np.array([_text(value) for value in values.flat], dtype=object)
+        return np.array(["" if pd.isna(v) else str(v) for v in values.flat], dtype=object)
     if values.ndim == 1:
         raise InputError(
             "Numbers need the shape (rows, features). For one feature, reshape(-1, 1)."
@@ -45,6 +46,10 @@ def as_documents(values: Any) -> Documents:
         raise
     except (TypeError, ValueError):
         raise InputError("Give one column of text, or columns of numbers only.") from None
+
+
+def is_sparse(documents: object) -> TypeGuard[sparse.csr_matrix]:
+    return sparse.issparse(documents)
 
 
 def kind_of(documents: Documents) -> str:
@@ -61,7 +66,7 @@ def content_hash(*parts: Documents) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(repr(part.shape).encode())
-        if sparse.issparse(part):
+        if is_sparse(part):
             digest.update(content_hash(part.data, part.indices, part.indptr).encode())
         elif part.dtype == object:
             for text in part:
@@ -78,18 +83,14 @@ def _rectangular(rows: list[Any]) -> np.ndarray:
         raise InputError("The rows differ in length. Give each the same features.") from None
 
 
-def _text(value: object) -> str:
-    return "" if pd.isna(value) else str(value)
-
-
 def _finite(numbers: Documents) -> Documents:
     if 0 in numbers.shape:
         raise InputError(_EMPTY)
-    values = numbers.data if sparse.issparse(numbers) else numbers
+    values = numbers.data if is_sparse(numbers) else numbers
     usable = np.abs(values) <= np.finfo(np.float32).max  # models compute in float32
     if not usable.all():
         first = np.argwhere(~usable)[0][0]
-        if sparse.issparse(numbers):
+        if is_sparse(numbers):
             first = np.searchsorted(numbers.indptr, first, side="right") - 1
         raise InputError(
             f"Row {first} (counting from 0) has a NaN or infinite feature. Fill or drop it."

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
+from pkgutil import walk_packages
 from typing import TypeVar
+
+import qbench.methods
 
 T = TypeVar("T", bound=type)
 
@@ -26,9 +28,7 @@ def storable(tag: str) -> Callable[[T], T]:
 
 def stored_class(tag: str) -> type:
     """The class under `tag`, whose module this process may not have imported yet."""
-    package = Path(__file__).parent
-    for path in () if tag in STORABLE else package.rglob("*.py"):
-        # Found by its text, since importing every module would import Flax for every model.
-        if f'@storable("{tag}")' in path.read_text(encoding="utf-8"):
-            import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    for module in walk_packages(qbench.methods.__path__, "qbench.methods."):
+        if tag not in STORABLE:
+            import_module(module.name)
     return STORABLE[tag]

@@ -34,4 +34,4 @@ def test_light_commands_do_not_import_jax(arguments):
         check=True,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported and "jax" not in imported
+    assert "typer" in imported and not imported & {"jax", "sklearn"}

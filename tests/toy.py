@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from qbench.methods.registry import METHODS
+
 NAMES = np.array(["ants", "bees", "cats", "dogs"])
 # Networks small enough to train in a second.
 TINY = {"embedding_size": 16, "hidden_size": 16, "steps": 300, "learning_rate": 0.01}
@@ -55,7 +57,7 @@ def quick_settings(name):
     if name.startswith("dqn"):
         # Four documents at z = 1 never show a share above a half.
         return {"encoder": "bag", **TINY_DQN} | ({"max_skew": 4} if "-z-" in name else {})
-    if name in ("cc", "pcc", "acc", "pacc", "ha", "emq", "emq-bcts", "kdey", "hdy", "dmy"):
+    if METHODS[name].family == "classifier":
         return {"encoder": "tfidf", "c": 10}
     return {
         "auto": {"pretrained": "no"},

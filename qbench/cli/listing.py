@@ -19,20 +19,18 @@ def listing(
 
     from qbench.cli.output import show, width
     from qbench.data.catalogue import DATASETS
-    from qbench.methods.plugins import PluginFile, load_plugins
-    from qbench.methods.registry import ENCODERS, METHODS, setting_defaults
-    from qbench.methods.settings import SETTINGS
+    from qbench.methods.encoders import ENCODERS
+    from qbench.methods.plugins.loading import PluginFile, load_plugins
+    from qbench.methods.registry import METHODS, described_settings
     from qbench.sampling.protocols import PROTOCOLS
 
     load_plugins(tuple(map(PluginFile.read, plugin or ())))
     topics = {
-        "methods": {n: m.summary + " (two classes)" * m.binary_only for n, m in METHODS.items()},
+        "methods": {n: m.about + " (two classes)" * m.is_binary_only for n, m in METHODS.items()},
         "datasets": {name: entry.summary for name, entry in DATASETS.items()},
-        "encoders": {n: f"{e.summary}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
+        "encoders": {n: f"{e.about}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
         "protocols": {name: protocol.about for name, protocol in PROTOCOLS.items()},
-        "settings": {
-            n: f"{s.described}. Default: {setting_defaults(n)}" for n, s in SETTINGS.items()
-        },
+        "settings": described_settings(),
     }
     for name in [topic] if topic else list(topics)[:-1]:
         show("" if topic else f"{name.capitalize()}\n")

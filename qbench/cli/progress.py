@@ -11,6 +11,7 @@ from rich.table import Column
 from qbench.cli.output import stderr_console, to_stderr
 from qbench.experiment.cells import Cell, Job
 from qbench.experiment.events import Epoch, Failed, Finished, Notice
+from qbench.methods.registry import method_named
 from qbench.notices import tell
 from qbench.report.names import duration
 
@@ -56,7 +57,7 @@ class TrainingBar:
 
 
 def validation_measure(method: str) -> str:
-    return "val. MAE" if method.startswith(("dqn-", "dllp")) else "val. loss"
+    return method_named(method).learners[-1].measure
 
 
 class GridWatcher:

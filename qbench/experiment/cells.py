@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from qbench.data.dataset import Dataset
-from qbench.methods.plugins import PluginFile
-from qbench.methods.settings import AGGREGATION_SETTINGS
+from qbench.methods.plugins.loading import PluginFile
+from qbench.methods.settings import Settings, identifying
 from qbench.notices import InputError
 from qbench.sampling.splits import fold_of_row, subset
 from qbench.store.files import cell_path
@@ -61,7 +61,7 @@ class Cell:
     method: str
     version: str
     encoder: str | None
-    settings: dict[str, Any]
+    settings: Settings
     bag_size: int | None
     bags: str | None
     protocol: str
@@ -70,20 +70,19 @@ class Cell:
     intervals: bool
     preset: str | None
     changed: tuple[str, ...]  # the settings that the user moved from their defaults
-    training: str  # the method's name, or the loss of a classifier that methods share
+    training: str  # the same for cells that share a representation
 
     @cached_property
     def id(self) -> str:
         left_out = ("split", "changed", "training", "id")
+        own = {name: value for name, value in vars(self).items() if name not in left_out}
         return _hashed(
-            self.split.identity(), {k: v for k, v in vars(self).items() if k not in left_out}
+            self.split.identity(), own | {"settings": identifying(self.settings, self.changed)}
         )
 
     @property
     def job_id(self) -> str:
-        settings = {k: v for k, v in self.settings.items() if k not in AGGREGATION_SETTINGS}
-        own = (self.training, self.version, self.encoder, self.bag_size, self.bags)
-        return _hashed(self.split.identity(), settings, own)
+        return _hashed(self.split.identity(), self.training, self.bag_size, self.bags)
 
     @property
     def params(self) -> str:

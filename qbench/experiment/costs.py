@@ -3,9 +3,8 @@
 from collections import defaultdict
 
 from qbench.experiment.cells import Job
+from qbench.methods.encoders import ENCODERS, Encoder
 
-# Seconds for a typical job on two cores. Only the order matters until a job has been timed.
-_SECONDS = {"lstm": 100, "bag": 15, "pretrained": 60, "tfidf": 10, "cnn": 15, "mlp": 10}
 _TYPICAL_WORDS = 10
 
 
@@ -18,7 +17,7 @@ def guessed_seconds(job: Job) -> float:
     if cell.encoder == "lstm":
         some = train.documents[:: max(1, len(train.labels) // 200)]
         length = sum(min(text.count(" ") + 1, 256) for text in some) / len(some) / _TYPICAL_WORDS
-    return _SECONDS.get(cell.encoder or "", 2) * length * (0.5 + share / 2)
+    return ENCODERS.get(cell.encoder or "", Encoder).typical_seconds * length * (0.5 + share / 2)
 
 
 class Forecast:
@@ -45,4 +44,4 @@ class Forecast:
 
 def _kind(job: Job) -> object:
     cell = job.cells[0]
-    return cell.training, cell.encoder, cell.split.dataset.name
+    return cell.method, cell.encoder, cell.split.dataset.name

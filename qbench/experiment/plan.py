@@ -9,11 +9,11 @@ from qbench.data.dataset import Dataset
 from qbench.data.loading import check_dataset_name, load_dataset
 from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
-from qbench.experiment.versions import version_of
 from qbench.features import pretrained
 from qbench.files.labels import check_class_sizes
 from qbench.methods import registry
-from qbench.methods.plugins import PluginFile, load_plugins
+from qbench.methods.method import Parts
+from qbench.methods.plugins.loading import PluginFile, load_plugins
 from qbench.notices import InputError, note
 from qbench.sampling.protocols import PROTOCOLS, Protocol
 
@@ -68,16 +68,26 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
         common: dict = {"protocol": protocol.name, "sample_size": size, "repeats": spec.repeats}
         for split in splits:
             documents = dataset.train.documents[split.rows()[0]]
-            for variant in variants:
-                method = registry.method_named(variant["method"])
-                version = version_of(method, variant["encoder"], variant["settings"], documents)
-                own: dict = {"version": version, "intervals": spec.intervals, "preset": spec.preset}
-                cells.append(Cell(split, **variant, **common, **own))
+            for variant, parts in variants:
+                own: dict = {
+                    "version": parts.version(documents),
+                    "training": parts.training(documents),
+                }
+                cells.append(
+                    Cell(
+                        split,
+                        **variant,
+                        **common,
+                        **own,
+                        intervals=spec.intervals,
+                        preset=spec.preset,
+                    )
+                )
     return cells
 
 
-def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
-    """The fields of a cell that describe its method, for each method that fits the data."""
+def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[dict, Parts]]:
+    """The fields of a cell that describe its method, and the parts, for each that fits the data."""
     variants = []
     for method, wanted in product(registry.methods_matching(spec.method), spec.encoder):
         try:
@@ -91,19 +101,17 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[dict]:
         bag_sizes = spec.bag_size if method.from_bags else (None,)
         for multiple, bag_size in product(spec.tuplet_multiple, bag_sizes):
             swept = {"tuplet_size": multiple * len(dataset.classes)} if multiple else {}
-            settings = method.resolved(encoder, spec.preset, spec.set | swept)
-            plain = method.resolved(encoder, spec.preset, {})
-            variants.append(
-                {
-                    "method": method.name,
-                    "encoder": encoder,
-                    "settings": settings,
-                    "bag_size": bag_size,
-                    "bags": spec.bags if method.from_bags else None,
-                    "changed": tuple(name for name in settings if settings[name] != plain[name]),
-                    "training": method.arguments.get("loss", method.name),
-                }
-            )
+            parts = method.parts(encoder, spec.set | swept, spec.preset)
+            settings, plain = parts.settings, method.parts(encoder, {}, spec.preset).settings
+            fields = {
+                "method": method.name,
+                "encoder": encoder,
+                "settings": settings,
+                "bag_size": bag_size,
+                "bags": spec.bags if method.from_bags else None,
+                "changed": tuple(name for name in settings if settings[name] != plain[name]),
+            }
+            variants.append((fields, parts))
     return variants
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +12,13 @@ from qbench import metrics
 from qbench.disk import cache_folder
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
-from qbench.experiment.versions import version_of
 from qbench.features.corpus import cached_tokens
 from qbench.inference.intervals import ErrorModel
-from qbench.methods.fitting import Bagging, fit_labelled
-from qbench.methods.plugins import load_plugins
+from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
+from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
-from qbench.methods.task import Model, Shared, Task
-from qbench.notices import InputError, TrainingError, listening, note
+from qbench.methods.tasks import OnEpoch, Task, WorkCache
+from qbench.notices import InputError, TrainingError, listening
 from qbench.runtime import device_name, using_device
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
@@ -45,32 +43,34 @@ def run_job(job: Job, emit: Callable[[Event], None]) -> None:
             except (InputError, TrainingError) as error:
                 outcome = Failed(cell.id, str(error), isinstance(error, InputError))
             except Exception as error:  # one cell's failure must not end the grid
-                outcome = Failed(cell.id, f"{type(error).__name__}: {error}", False)
+                outcome = Failed(
+                    cell.id,
+                    described(error) if job.plugins else f"{type(error).__name__}: {error}",
+                    False,
+                )
             emit(outcome)
     checkpoint.unlink(missing_ok=True)
 
 
 class _Work:
-    def __init__(self, split: Split, checkpoint: Path, on_epoch: Any) -> None:
+    def __init__(self, split: Split, checkpoint: Path, on_epoch: OnEpoch) -> None:
         train_rows, test_rows = split.rows()
         labelled = split.dataset.train
         self.train = labelled.take(train_rows)
         self.test = split.dataset.test if test_rows is None else labelled.take(test_rows)
-        self.checkpoint, self.on_epoch, self.shared = checkpoint, on_epoch, Shared()
+        self.checkpoint, self.on_epoch, self.cache = checkpoint, on_epoch, WorkCache()
 
     def result(self, cell: Cell) -> pa.Table:
-        split, dataset, shared, size = cell.split, cell.split.dataset, self.shared, cell.sample_size
-        model, fit_seconds = shared.timed(
-            lambda: shared.once((cell.method, cell.settings), lambda: self._fit(cell))
-        )
-        drawn = PROTOCOLS[cell.protocol].draw(dataset, self.test, split.seed, size, cell.repeats)
-        pool, labels, true, _, shift, batches = drawn
-        encoding = (id(model.encoder_identity()), id(pool))
-        rows, encode_seconds = shared.timed(
-            lambda: shared.once(encoding, lambda: model.encode(pool))
-        )
+        split, dataset, cache = cell.split, cell.split.dataset, self.cache
+        fitting = (cell.method, *cell.settings.items())
+        model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
+        protocol = PROTOCOLS[cell.protocol]
+        drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
+        pool, labels, true, size, shift, batches = drawn
+        encoding = (id(model.representation), id(pool))
+        rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
-        estimated = np.concatenate([model.aggregate(rows, own.indices) for _, own in batches])
+        estimated = model.aggregate_all(rows, batches)
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():
             raise TrainingError("The model's estimates are not finite: training diverged.")
@@ -84,7 +84,7 @@ class _Work:
             "kld": metrics.kld(true, estimated, size),
         }
         if cell.intervals and (errors := ErrorModel.of(model, split.seed)):
-            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size)
+            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, cell.sample_size)
         named = ("method", "encoder", "params", "preset", "protocol", "sample_size", "bag_size")
         constants = {name: getattr(cell, name) for name in named} | {
             "cell_id": cell.id,
@@ -103,9 +103,9 @@ class _Work:
         }
         return cell_table(constants, by_sample)
 
-    def _fit(self, cell: Cell) -> Model:
-        method = method_named(cell.method)
-        if version_of(method, cell.encoder, cell.settings, self.train.documents) != cell.version:
+    def _fit(self, cell: Cell) -> Pipeline:
+        parts = method_named(cell.method).parts(cell.encoder, cell.settings)
+        if parts.version(self.train.documents) != cell.version:
             raise InputError(
                 "The pretrained model or the plugin is not the one that the run was planned with. "
                 "Give every worker the same files, and run again."
@@ -114,15 +114,11 @@ class _Work:
             documents=self.train.documents,
             labels=self.train.labels,
             n_classes=len(cell.split.dataset.classes),
-            encoder=cell.encoder,
-            settings=cell.settings,
             seed=cell.split.seed,
-            shared=self.shared,
+            cache=self.cache,
             on_epoch=self.on_epoch,
             checkpoint=self.checkpoint,
         )
-        bagging = Bagging(cell.bag_size, cell.bags) if cell.bag_size and cell.bags else None
-        model = fit_labelled(method, task, bagging)
-        if model.account():
-            note(model.account())
-        return model
+        if cell.bag_size and cell.bags:
+            return fit_pipeline(parts, Bagging(cell.bag_size, cell.bags).hiding_labels(task))
+        return fit_pipeline(parts, task)

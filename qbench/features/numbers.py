@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
 
-from qbench.documents import Documents, flattened
+from qbench.documents import Documents, flattened, is_sparse
 from qbench.storable import storable
 
 
@@ -21,8 +20,10 @@ class Scaled:
 
     @classmethod
     def fit(cls, documents: Documents) -> "Scaled":
-        flat, is_sparse = flattened(documents), sparse.issparse(documents)
-        if is_sparse:
+        from sklearn.preprocessing import StandardScaler
+
+        flat = flattened(documents)
+        if is_sparse(flat):
             # A rare column has a tiny deviation, and dividing by that would blow it up.
             largest = abs(flat).max(axis=0).toarray().ravel()
             return cls(np.zeros_like(largest), np.where(largest > 0, largest, 1), True)
@@ -37,7 +38,7 @@ class Scaled:
         flat = flattened(documents)
         if self.keep_sparse:
             return (sparse.csr_matrix(flat) @ sparse.diags(1 / self.scale)).astype(np.float32)
-        dense = flat.toarray() if sparse.issparse(flat) else flat
+        dense = flat.toarray() if is_sparse(flat) else flat
         return ((dense - self.mean) / self.scale).astype(np.float32)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from qbench.disk import cache_folder
 from qbench.features.blanks import report_unreadable
 from qbench.features.hub import DEFAULT_MODEL, locate
-from qbench.notices import InputError, listed, note, warn
+from qbench.notices import InputError, listed, note
 from qbench.storable import storable
 
 MAX_TOKENS = 256
@@ -79,28 +79,6 @@ class SentenceEncoder:
             return np.concatenate(
                 [_cached(embed, kept, texts[i : i + _TEXTS_A_PASS]) for i in passes]
             )
-
-
-def is_used(texts: np.ndarray, settings: dict[str, Any]) -> bool:
-    """Whether `auto` embeds these training texts."""
-    if settings["pretrained"] != "if-affordable":
-        return settings["pretrained"] == "yes"
-    if not installed():
-        note("auto can do better with few labels if the 'pretrained' extra is installed.")
-        return False
-    words = sum(min(text.count(" ") + 1, MAX_TOKENS) for text in texts)
-    if words > settings["pretrained_words"]:
-        note(
-            f"auto leaves out the pretrained encoder: {words:,} training words are slow to embed. "
-            "--set pretrained=yes includes it."
-        )
-        return False
-    try:
-        SentenceEncoder.named(settings["model"])
-    except InputError as error:
-        warn(f"auto goes on without the pretrained encoder. {error}")
-        return False
-    return True
 
 
 class _Loaded(NamedTuple):

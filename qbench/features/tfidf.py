@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
 
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import Corpus, tokenise
@@ -21,9 +19,13 @@ class CountWeights:
 
     @classmethod
     def fit(cls, counts: sparse.csr_matrix) -> "CountWeights":
+        from sklearn.feature_extraction.text import TfidfTransformer
+
         return cls(TfidfTransformer().fit(counts).idf_.astype(np.float32))
 
     def transform(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        from sklearn.preprocessing import normalize
+
         weighted = sparse.csr_matrix(counts, dtype=np.float32, copy=True)
         weighted.eliminate_zeros()
         weighted.data = np.log(np.maximum(weighted.data, 1)) + np.minimum(weighted.data, 1)

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from qbench.documents import Documents, as_documents
+from qbench.documents import Documents, as_documents, is_sparse
 from qbench.notices import InputError, listed
 
 _DOCUMENT_NAMES = ("x", "data", "features", "fea", "images", "texts", "text", "arr_0")
@@ -58,10 +58,10 @@ def compacted(documents: Documents) -> Documents:
     """Sparse if mostly zero and dense if not, whichever way the file stored it."""
     if documents.ndim != 2:
         return documents
-    filled = documents.nnz if sparse.issparse(documents) else np.count_nonzero(documents)
+    filled = documents.nnz if is_sparse(documents) else np.count_nonzero(documents)
     if filled < _MOST_FILLED_FOR_SPARSE * documents.shape[0] * documents.shape[1]:
         return sparse.csr_matrix(documents)
-    return documents.toarray() if sparse.issparse(documents) else documents
+    return documents.toarray() if is_sparse(documents) else documents
 
 
 def _libsvm(path: Path, width: int | None) -> tuple[Any, Any]:

@@ -5,19 +5,17 @@ Under prior shift alone, some mixture of the classes' histograms matches the sam
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import chi2
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from qbench.documents import Documents, flattened, kind_of
+from qbench.documents import Documents, flattened, is_sparse, kind_of
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
-from qbench.methods.matching import class_histograms
-from qbench.methods.task import HeldOut
+from qbench.methods.aggregators.matching import class_histograms
+from qbench.methods.contracts import Rows, Validation
 from qbench.sampling.splits import fold_of_row
 from qbench.solvers.batching import over_items
 from qbench.solvers.matching import nearest_mixture
@@ -33,7 +31,7 @@ _TOLERATED = 0.05
 @storable("profile")
 @dataclass(frozen=True)
 class Profile:
-    reference: Any  # the familiar words, or a scaling of the numbers
+    reference: list[str] | Scaled  # the familiar words, or a scaling of the numbers
     edges: np.ndarray
     centres: np.ndarray | None
     by_class: np.ndarray  # (classes, channels, bins)
@@ -41,7 +39,7 @@ class Profile:
 
     @classmethod
     def fit(
-        cls, documents: Documents, labels: np.ndarray, held: HeldOut | None, seed: int
+        cls, documents: Documents, labels: np.ndarray, held: Validation | None, seed: int
     ) -> "Profile":
         # Familiarity is learned on some rows and measured on others, as new documents will be.
         fold = fold_of_row(
@@ -51,7 +49,7 @@ class Profile:
             "profile",
         )
         known, new = np.flatnonzero(fold == 1), np.flatnonzero(fold == 0)
-        reference: Any
+        reference: list[str] | Scaled
         if kind_of(documents) == "text":
             reference = tokenise(np.append(documents[known], "a a")).commonest(_FAMILIAR_WORDS)
         else:
@@ -67,7 +65,7 @@ class Profile:
         rows_seen = np.stack([np.bincount(own) for _, own in channels], axis=1)
         return cls(reference, edges, centres, np.concatenate(by_class, axis=1), rows_seen)
 
-    def binned(self, documents: Documents, rows: Any) -> np.ndarray:
+    def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
         """(documents, channels)."""
         channels = [np.searchsorted(self.edges, _familiarity(self.reference, documents))]
         if self.centres is not None:
@@ -86,11 +84,11 @@ class Profile:
         return bool((distances > _TOLERATED + by_chance).any())
 
 
-def _familiarity(reference: Any, documents: Documents) -> np.ndarray:
+def _familiarity(reference: list[str] | Scaled, documents: Documents) -> np.ndarray:
     """A text's share of familiar words; for numbers, the sum of squared standard scores."""
     if isinstance(reference, Scaled):
         scaled = reference.transform(flattened(documents))
-        squares = scaled.power(2) if sparse.issparse(scaled) else np.square(scaled)
+        squares = scaled.power(2) if is_sparse(scaled) else np.square(scaled)
         return np.asarray(squares.sum(axis=1)).ravel()
     corpus = tokenise(documents)
     is_familiar = corpus.numbering(reference)[corpus.ids] >= 0
@@ -98,7 +96,7 @@ def _familiarity(reference: Any, documents: Documents) -> np.ndarray:
     return -familiar / np.maximum(corpus.lengths, 1)  # negated: ties fall in the familiar bin
 
 
-def _clusters(held: HeldOut, seed: int) -> np.ndarray:
+def _clusters(held: Validation, seed: int) -> np.ndarray:
     distinct = np.unique(held.rows[:: max(1, len(held.rows) // _MOST_ROWS)].round(3), axis=0)
     count = min(2 * (held.labels.max() + 1) + 4, _MOST_CLUSTERS, max(1, len(distinct) // 10))
     return KMeans(count, random_state=seed).fit(distinct).cluster_centers_

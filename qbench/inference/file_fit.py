@@ -13,10 +13,12 @@ from qbench.documents import Documents
 from qbench.files.reading import read_bagged, read_labelled
 from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
-from qbench.inference.fitted import Fitted, OnEpoch, Recipe
+from qbench.inference.fitted import Fitted, Recipe
 from qbench.inference.intervals import ErrorModel
+from qbench.methods.tasks import OnEpoch
 from qbench.notices import InputError, muted
 from qbench.sampling.draws import generator
+from qbench.sampling.samples import of_groups
 
 _SAMPLE_SIZE = 1000
 _FEWEST_BAGS = 5
@@ -46,7 +48,8 @@ def fit_bagged_file(
 
 def _error_on_shifted_samples(fitted: Fitted) -> str:
     errors, n_classes = ErrorModel.of(fitted.model, fitted.seed), len(fitted.classes)
-    assert errors is not None  # every built-in method that sees labels holds some out
+    if errors is None:
+        return "The method holds out no labelled rows, so its error is not known."
     # The mean of |p - 1/C| when p is a share of a uniform draw from the simplex.
     guessing = 2 * (1 - 1 / n_classes) ** n_classes / n_classes
     return (
@@ -70,9 +73,7 @@ def _error_on_held_out_bags(
         numbers = np.unique(bag_of_row[known], return_inverse=True)[1]
         trial = recipe.fit_bags(documents[known], numbers, shares[~is_held], classes)
         rows = trial.encode(documents[held])
-    estimated = [
-        trial.shares(rows, np.flatnonzero(bag_of_row[held] == b)) for b in np.flatnonzero(is_held)
-    ]
+    estimated = trial.shares(rows, of_groups(np.unique(bag_of_row[held], return_inverse=True)[1]))
     error, guessing = (
         metrics.mae(shares[is_held], own).mean()
         for own in (estimated, shares[~is_held].mean(axis=0))

@@ -1,6 +1,6 @@
 """A method fitted to a user's data, and the recipe that fits it."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,16 @@ from qbench.files.labels import check_class_sizes, number_labels
 from qbench.inference.drift import Profile
 from qbench.inference.model_file import read_model
 from qbench.methods import registry
-from qbench.methods.fitting import Bagging, fit_labelled
-from qbench.methods.plugins import load_plugins
-from qbench.methods.settings import checked_value
-from qbench.methods.task import BagTask, Model, Task, Training
+from qbench.methods.contracts import Rows, Shares
+from qbench.methods.method import Method
+from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
+from qbench.methods.plugins.loading import load_plugins
+from qbench.methods.settings import Settings
+from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
 from qbench.notices import InputError, note
 from qbench.runtime import keep_compiled_code
+from qbench.sampling.samples import Batch
 from qbench.storable import storable
-
-OnEpoch = Callable[[int, int, float], None]
 
 UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
 _DEFAULT_BAGS = Bagging(16, "random")
@@ -34,15 +35,15 @@ class Fitted:
 
     method: str
     encoder: str | None
-    settings: dict[str, Any]
+    settings: Settings
     seed: int
     classes: list[Any]
     document_shape: tuple[int, ...]  # empty for text
-    model: Model
-    profile: Profile
+    model: Pipeline
+    profile: Profile | None  # None for a user's own posteriors
     columns: Columns | None = None  # where the documents stood, if they came from a table
 
-    def encode(self, documents: Documents) -> Any:
+    def encode(self, documents: Documents) -> Rows:
         if documents.shape[1:] != self.document_shape:
             wanted, given = (
                 f"rows of shape {shape}" if shape else "text"
@@ -51,13 +52,19 @@ class Fitted:
             raise InputError(f"The model was fitted on {wanted}, but was given {given}.")
         return self.model.encode(documents)
 
-    def shares(self, rows: Any, members: np.ndarray) -> np.ndarray:
-        estimated = self.model.aggregate(rows, members[None])[0]
+    def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
+        estimated = self.model.aggregate_all(rows, batches)
         if not np.isfinite(estimated).all():
             raise InputError("The model overflows on these documents. Check their units.")
         return estimated
 
-    def labels(self, rows: Any) -> np.ndarray:
+    def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
+        return self.profile.binned(documents, rows) if self.profile else np.empty((len(rows), 0))
+
+    def is_unlike(self, binned: np.ndarray) -> bool:
+        return self.profile is not None and self.profile.is_unlike(binned)
+
+    def labels(self, rows: Rows) -> np.ndarray:
         if (numbers := self.model.label(rows)) is None:
             raise InputError(f"{self.method} estimates shares without labelling documents.")
         return np.asarray(self.classes)[numbers]
@@ -67,28 +74,32 @@ class Fitted:
 class Recipe:
     """A method and the user's choices for it, checked as far as they can be without data."""
 
-    method: registry.Method
+    method: Method
     encoder: str | None
     seed: int
     preset: str | None
-    chosen: dict[str, Any]
+    chosen: Mapping[str, object]
 
     @classmethod
     def of(
-        cls, name: str, encoder: str | None, seed: int, preset: str | None, chosen: dict[str, Any]
+        cls,
+        name: str,
+        encoder: str | None,
+        seed: int,
+        preset: str | None,
+        chosen: Mapping[str, object],
     ) -> "Recipe":
         load_plugins()
         method = registry.method_named(name)
         registry.check_choices([encoder], preset)
         possible = [encoder] if encoder in method.encoders else method.encoders or [None]
-        registry.check_setting_names(chosen, (n for e in possible for n in method.defaults(e)))
+        accepted = (name for own in possible for name in method.parts(own, chosen).settings)
+        registry.check_setting_names(chosen, accepted)
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31 - 2:
             raise InputError(f"The seed must be a whole number from 0 to 2 billion, not {seed!r}.")
         if encoder is not None and not method.encoders:
             note(f"{method.name} makes its own features, so the encoder {encoder} is not used.")
-        return cls(
-            method, encoder, int(seed), preset, {n: checked_value(n, v) for n, v in chosen.items()}
-        )
+        return cls(method, encoder, int(seed), preset, chosen)
 
     def fit(
         self, documents: Documents, names: Any, on_epoch: OnEpoch = Training.on_epoch
@@ -96,11 +107,13 @@ class Recipe:
         classes, labels, kept = number_labels(names)
         _check_lengths(documents, kept, "labels")
         check_class_sizes(labels, classes)
+        own = documents[np.flatnonzero(kept)]
         task = Task(
-            labels=labels, **self._training(documents[np.flatnonzero(kept)], len(classes), on_epoch)
+            documents=own, labels=labels, n_classes=len(classes), seed=self.seed, on_epoch=on_epoch
         )
-        model = fit_labelled(self.method, task, _DEFAULT_BAGS if self.method.from_bags else None)
-        return self._fitted(task, classes, model, labels)
+        return self._fitted(
+            _DEFAULT_BAGS.hiding_labels(task) if self.method.from_bags else task, classes, labels
+        )
 
     def fit_bags(
         self,
@@ -118,30 +131,25 @@ class Recipe:
         if len(bag_of_row) < 2:
             raise InputError("Learning from bags needs two or more documents.")
         task = BagTask(
+            documents=documents,
             bag_of_row=bag_of_row,
             shares=shares,
-            **self._training(documents, len(classes), on_epoch),
+            n_classes=len(classes),
+            seed=self.seed,
+            on_epoch=on_epoch,
         )
-        keep_compiled_code()
-        return self._fitted(task, classes, self.method.fit(task), np.zeros_like(bag_of_row))
+        return self._fitted(task, classes, np.zeros_like(bag_of_row))
 
-    def _training(self, documents: Documents, n_classes: int, on_epoch: OnEpoch) -> dict[str, Any]:
-        self.method.check_classes(n_classes)
-        encoder = self.method.encoder_for(kind_of(documents), self.encoder, self.preset)
-        settings = self.method.resolved(encoder, self.preset, self.chosen)
-        registry.check_setting_names(self.chosen, settings)
-        common = {"encoder": encoder, "settings": settings, "seed": self.seed, "on_epoch": on_epoch}
-        return common | {"documents": documents, "n_classes": n_classes}
-
-    def _fitted(
-        self, task: Training, classes: list[Any], model: Model, labels: np.ndarray
-    ) -> Fitted:
-        if model.account():
-            note(model.account())
-        profile = Profile.fit(task.documents, labels, model.held_out(), self.seed)
+    def _fitted(self, task: Task | BagTask, classes: list[Any], labels: np.ndarray) -> Fitted:
+        self.method.check_classes(len(classes))
+        encoder = self.method.encoder_for(kind_of(task.documents), self.encoder, self.preset)
+        parts = self.method.parts(encoder, self.chosen, self.preset)
+        registry.check_setting_names(self.chosen, parts.settings)
+        model = fit_pipeline(parts, task)
+        profile = Profile.fit(task.documents, labels, model.validation, self.seed)
         shape = tuple(task.documents.shape[1:])
         return Fitted(
-            self.method.name, task.encoder, task.settings, self.seed, classes, shape, model, profile
+            self.method.name, encoder, parts.settings, self.seed, classes, shape, model, profile
         )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,9 @@ from qbench.files.reading import unlabelled_chunks
 from qbench.files.values import MISSING_GROUP, PERIODS, periods_of
 from qbench.inference.fitted import UNLIKE, Fitted
 from qbench.inference.intervals import ErrorModel, simulated_size
+from qbench.methods.contracts import Rows
 from qbench.notices import InputError, listed, warn
+from qbench.sampling.samples import of_groups
 
 MAX_GROUPS = 10_000
 
@@ -39,8 +40,8 @@ class Grouping:
 class Encoded:
     """One entry a document, over all files."""
 
-    rows: Any
-    binned: np.ndarray
+    rows: Rows
+    binned: np.ndarray  # for the check of drift; no columns if the model makes none
     group: np.ndarray
     names: list[str]  # of the groups
     files: list[tuple[str, int]]  # each file's name and number of documents
@@ -62,7 +63,7 @@ def encode_files(
         with counted_together():
             for documents, values in chunks:
                 rows.append(fitted.encode(documents))
-                binned.append(fitted.profile.binned(documents, rows[-1]))
+                binned.append(fitted.binned(documents, rows[-1]))
                 written = [name] * documents.shape[0] if values is None else values
                 numbered = [code_of.setdefault(value, len(code_of)) for value in written]
                 codes.append(np.array(numbered, np.int32))
@@ -78,8 +79,8 @@ def estimate_groups(fitted: Fitted, encoded: Encoded, level: float | None) -> pd
     """The columns group, class, prevalence, lower, upper, n; no bounds if `level` is None."""
     sizes = np.bincount(encoded.group)
     members = np.split(np.argsort(encoded.group, kind="stable"), np.cumsum(sizes)[:-1])
-    shares = np.stack([fitted.shares(encoded.rows, own) for own in members])
-    is_unlike = [fitted.profile.is_unlike(encoded.binned[own]) for own in members]
+    shares = fitted.shares(encoded.rows, of_groups(encoded.group))
+    is_unlike = [fitted.is_unlike(encoded.binned[own]) for own in members]
     if any(is_unlike):
         warn(f"Group {listed(np.array(encoded.names)[is_unlike])} {UNLIKE}.")
     lower, upper = np.full((2, *shares.shape), np.nan)

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from qbench import metrics
-from qbench.methods.task import HeldOut, Model
+from qbench.methods.contracts import Validation
+from qbench.methods.pipeline import Pipeline
 from qbench.notices import InputError, muted, note
 from qbench.sampling.draws import generator, largest_remainder, with_replacement
+from qbench.sampling.samples import Samples
 
 CAVEAT = (
     "intervals cover the noise of the sample and of the labelled data. They do not cover drift "
@@ -30,13 +32,15 @@ _CLASSES_THAT_STAND_ALONE, _MOST_CLASSES_POOLED = 20, 10
 
 @dataclass(frozen=True)
 class ErrorModel:
-    held: HeldOut
-    replicates: list[tuple[Model, np.ndarray]]  # a model, and the rows its samples are drawn from
+    held: Validation
+    replicates: list[
+        tuple[Pipeline, np.ndarray]
+    ]  # a model, and the rows its samples are drawn from
     seed: int
 
     @classmethod
-    def of(cls, model: Model, seed: int) -> "ErrorModel | None":
-        held = model.held_out()
+    def of(cls, model: Pipeline, seed: int) -> "ErrorModel | None":
+        held = model.validation
         if held is None:
             note("This method has no labelled held-out rows, so it gives no intervals.")
             return None
@@ -73,17 +77,20 @@ class ErrorModel:
         return lower.clip(0, 1), upper.clip(0, 1)
 
     def _simulated(self, size: int, with_extremes: bool) -> tuple[np.ndarray, np.ndarray]:
-        rng, (rows, labels) = generator(self.seed, "simulated samples"), self.held
+        rng, rows, labels = (
+            generator(self.seed, "simulated samples"),
+            self.held.rows,
+            self.held.labels,
+        )
         n_classes, true, estimated = labels.max() + 1, [], []
         for number, (model, pool) in enumerate(self.replicates):
             # Among many classes, uniform shares are all small; a sparser draw reaches large ones.
             concentration = 2 / n_classes if with_extremes and number % 2 else 1
             shares = rng.dirichlet(np.full(n_classes, concentration), _SAMPLES_A_REPLICATE)
             counts = largest_remainder(shares, size)
+            samples = Samples.of(pool[with_replacement(labels[pool], counts, rng)])
             with muted():
-                estimated.append(
-                    model.aggregate(rows, pool[with_replacement(labels[pool], counts, rng)])
-                )
+                estimated.append(model.aggregate(rows, samples))
             true.append(counts / size)
         return np.concatenate(true), np.concatenate(estimated)
 

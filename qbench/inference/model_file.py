@@ -11,14 +11,18 @@ import numpy as np
 
 from qbench import __version__
 from qbench.disk import replacing
+from qbench.inference.format1 import MIGRATIONS
+from qbench.methods.registry import AGGREGATIONS
 from qbench.notices import InputError
 from qbench.storable import STORABLE, stored_class
 
-FORMAT, FORMAT_VERSION = "qbench-model", 1
+FORMAT, FORMAT_VERSION = "qbench-model", 2
+
+_Arrays = dict[int, tuple[int, np.ndarray]]  # numbered, by identity: two parts may share one
 
 
 def write_model(content: Any, path: Path) -> None:
-    arrays: list[np.ndarray] = []
+    arrays: _Arrays = {}
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "qbench_version": __version__}
     manifest = json.dumps(header | {"content": _packed(content, arrays)})
     with (
@@ -26,7 +30,7 @@ def write_model(content: Any, path: Path) -> None:
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
     ):
         file.writestr("manifest.json", manifest)
-        for number, array in enumerate(arrays):
+        for number, array in arrays.values():
             with file.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
@@ -52,7 +56,7 @@ def read_model(path: Path) -> Any:
                 raise InputError(
                     f"{path} is from qbench {manifest['qbench_version']}. Upgrade to read it."
                 )
-            return _unpacked(manifest["content"], file)
+            return _unpacked(manifest["content"], file, manifest["format_version"])
     except InputError:
         raise
     except (
@@ -71,20 +75,21 @@ def read_model(path: Path) -> Any:
         ) from None
 
 
-def _packed(value: Any, arrays: list[np.ndarray]) -> Any:
+def _packed(value: Any, arrays: _Arrays) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
     if isinstance(value, list):
         return [_packed(item, arrays) for item in value]
     if isinstance(value, tuple):
         return {"tuple": _packed(list(value), arrays)}
     if isinstance(value, dict):
         return {"dict": {key: _packed(item, arrays) for key, item in value.items()}}
+    if type(value) in AGGREGATIONS.values():
+        return {"aggregation": value.name, "settings": value.model_dump()}
     for tag, cls in STORABLE.items():
         if type(value) is cls:
             own = {field.name: _packed(getattr(value, field.name), arrays) for field in fields(cls)}
@@ -95,16 +100,19 @@ def _packed(value: Any, arrays: list[np.ndarray]) -> Any:
     )
 
 
-def _unpacked(value: Any, file: zipfile.ZipFile) -> Any:
+def _unpacked(value: Any, file: zipfile.ZipFile, version: int) -> Any:
     if isinstance(value, list):
-        return [_unpacked(item, file) for item in value]
+        return [_unpacked(item, file, version) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         with file.open(f"{value['array']}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
     if "tuple" in value:
-        return tuple(_unpacked(value["tuple"], file))
+        return tuple(_unpacked(value["tuple"], file, version))
     if "dict" in value:
-        return {key: _unpacked(item, file) for key, item in value["dict"].items()}
-    return stored_class(value["class"])(**_unpacked({"dict": value["fields"]}, file))
+        return {key: _unpacked(item, file, version) for key, item in value["dict"].items()}
+    if "aggregation" in value:
+        return AGGREGATIONS[value["aggregation"]].of(value["settings"])
+    tag, own = value["class"], _unpacked({"dict": value["fields"]}, file, version)
+    return MIGRATIONS[tag](own) if version == 1 and tag in MIGRATIONS else stored_class(tag)(**own)

@@ -1,28 +1,64 @@
 """Quantify with the posteriors of a classifier that the user already has."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
+from qbench.inference.fitted import Fitted, Recipe
+from qbench.inference.quantifier import Quantifier
 from qbench.methods import registry
-from qbench.methods.aggregators import Aggregator, Validation
-from qbench.methods.classified import warn_if_uninformative
+from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation
+from qbench.methods.pipeline import calibrated
+from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.notices import InputError, listed, warn
 from qbench.runtime import keep_compiled_code
+from qbench.sampling.samples import checked_samples
 
 
-@dataclass(frozen=True)
-class PosteriorQuantifier:
-    classes_: np.ndarray
-    _aggregator: Aggregator
+class PosteriorQuantifier(Quantifier):
+    """Its documents are the rows of a classifier's posteriors."""
 
-    def predict(self, posteriors: Any, indices: Any = None) -> np.ndarray:
+    def fit(self, X: Any, y: Any, *, classes: Any = None, prior: Any = None) -> Self:
+        """Calibrate on validation posteriors, as `from_posteriors` does."""
+        recipe, posteriors = self._recipe, _checked(X, (2,))
+        # Python's order, not that of `number_labels`: "10" and "Z" sort before "2" and "a".
+        classes = sorted(number_labels(y)[0]) if classes is None else list(classes)
+        if len(classes) != posteriors.shape[1]:
+            raise InputError(
+                f"The posteriors have {posteriors.shape[1]} columns, but the validation labels "
+                f"have the classes {listed(classes)}. Every class needs validation rows."
+            )
+        labels, kept = number_test_labels(y, classes)
+        if len(kept) != len(posteriors):
+            raise InputError(
+                f"There are {len(posteriors):,} rows of posteriors but {len(kept):,} labels."
+            )
+        recipe.method.check_classes(len(classes))
+        check_class_sizes(labels, classes)
+        shares = None if prior is None else _checked_prior(prior, classes)
+        validation = Validation.of(posteriors[kept], labels, shares)
+        aggregation = recipe.method.aggregation.picking(recipe.chosen)
+        if prior is None and isinstance(aggregation, OnPosteriors) and aggregation.uses_prior:
+            _warn_if_prior_differs(validation)
+        keep_compiled_code()
+        model = calibrated(Learned(GivenPosteriors(), validation), aggregation, True, recipe.seed)
+        settings, shape = aggregation.model_dump(), (len(classes),)
+        self._state = Fitted(
+            recipe.method.name, None, settings, recipe.seed, classes, shape, model, None
+        )
+        return self
+
+    def predict(
+        self, posteriors: Any, indices: Any = None, *, weights: ArrayLike | None = None
+    ) -> np.ndarray:
         """Class shares of one sample or of many.
 
         (n, classes) gives (classes,), and (samples, n, classes) gives (samples, classes). With
         `indices` (samples, n), `posteriors` is a pool (rows, classes) that they point into.
+        `weights` has one number for each row of each sample.
         """
         checked = _checked(posteriors, (2, 3) if indices is None else (2,))
         if checked.shape[-1] != len(self.classes_):
@@ -34,7 +70,7 @@ class PosteriorQuantifier:
             indices = np.arange(len(pool), dtype=np.int32).reshape(checked.shape[:-1])
         else:
             indices = _checked_indices(indices, len(pool))
-        shares = self._aggregator.aggregate(pool, np.atleast_2d(indices))
+        shares = self._fitted.model.aggregate(pool, checked_samples(indices, weights))
         return shares[0] if indices.ndim == 1 else shares
 
 
@@ -52,39 +88,14 @@ def from_posteriors(
     Columns follow `classes`, or else the sorted labels, as scikit-learn's `classes_` do. `prior` is
     the class shares of the classifier's training rows; by default, those of the validation labels.
     """
-    entry = registry.method_named(method)
-    usable = [
-        m.name for m in registry.METHODS.values() if m.arguments.get("loss") == "cross-entropy"
-    ]
-    if entry.name not in usable:
+    recipe, usable = Recipe.of(method, None, 0, None, {}), registry.posterior_aggregations()
+    if recipe.method.name not in usable:
         raise InputError(
-            f"{entry.name} does not work from posteriors. Use one of {listed(usable, 12)}."
+            f"{recipe.method.name} does not work from posteriors. Use one of {listed(usable, 30)}."
         )
-    registry.check_setting_names(settings, entry.settings)
-    posteriors = _checked(validation_posteriors, (2,))
-    if classes is None:
-        # Python's order, not that of `number_labels`: "10" and "Z" sort before "2" and "a".
-        classes = sorted(number_labels(validation_labels)[0])
-    if len(classes) != posteriors.shape[1]:
-        raise InputError(
-            f"The posteriors have {posteriors.shape[1]} columns, but the validation labels have "
-            f"the classes {listed(classes)}. Every class needs validation rows."
-        )
-    labels, kept = number_test_labels(validation_labels, list(classes))
-    if len(kept) != len(posteriors):
-        raise InputError(
-            f"There are {len(posteriors):,} rows of posteriors but {len(kept):,} labels."
-        )
-    entry.check_classes(len(classes))
-    check_class_sizes(labels, list(classes))
-    shares = None if prior is None else _checked_prior(prior, list(classes))
-    validation = Validation(posteriors[kept], labels, np.ones(len(labels)), shares)
-    if prior is None and entry.name == "emq":
-        _warn_if_prior_differs(validation)
-    warn_if_uninformative(validation)
-    keep_compiled_code()
-    aggregator = entry.calibrate(validation, entry.resolved(None, None, settings))
-    return PosteriorQuantifier(np.asarray(classes), aggregator)
+    registry.check_setting_names(settings, recipe.method.aggregation.model_fields)
+    unfitted = PosteriorQuantifier(replace(recipe, chosen=settings))
+    return unfitted.fit(validation_posteriors, validation_labels, classes=classes, prior=prior)
 
 
 def _checked_prior(prior: Any, classes: list[Any]) -> np.ndarray:
@@ -102,11 +113,11 @@ def _checked_prior(prior: Any, classes: list[Any]) -> np.ndarray:
 
 def _warn_if_prior_differs(validation: Validation) -> None:
     """A classifier's mean posterior is the labels' shares only where those are its prior."""
-    gaps = validation.posteriors - np.eye(validation.n_classes)[validation.labels]
+    gaps = validation.rows - np.eye(validation.n_classes)[validation.labels]
     noise = gaps.std(axis=0) / np.sqrt(len(gaps))
     if (np.abs(gaps.mean(axis=0)) > np.maximum(3.5 * noise, 0.01)).any():
         means, shares = (
-            validation.posteriors.mean(axis=0, dtype=float),
+            validation.rows.mean(axis=0, dtype=float),
             validation.class_weights / len(gaps),
         )
         warn(
@@ -116,7 +127,7 @@ def _warn_if_prior_differs(validation: Validation) -> None:
         )
 
 
-def _checked(values: Any, dimensions: tuple[int, ...]) -> np.ndarray:
+def _checked(values: Any, dimensions: tuple[int, ...]) -> Rows:
     try:
         posteriors = np.asarray(values, dtype=np.float32)
     except (TypeError, ValueError):
@@ -127,15 +138,7 @@ def _checked(values: Any, dimensions: tuple[int, ...]) -> np.ndarray:
         raise InputError(
             f"Posteriors need one column a class, but their shape is {posteriors.shape}."
         )
-    proper = np.abs(np.einsum("...c->...", posteriors) - 1) < 0.01
-    if not proper.all() or posteriors.min() < 0:
-        *sample, row = np.argwhere(~proper | (posteriors < 0).any(axis=-1))[0]
-        place = f"Row {row} of sample {sample[0]}" if sample else f"Row {row}"
-        raise InputError(
-            f"{place} (counting from 0) is {posteriors[(*sample, row)].tolist()[:10]}. Posteriors "
-            "must be probabilities that sum to 1, with no NaN."
-        )
-    return posteriors
+    return GivenPosteriors().encode(posteriors)
 
 
 def _checked_indices(values: Any, rows: int) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qbench.documents import as_documents
 from qbench.inference.bag_shares import numbered_bags
@@ -12,7 +13,9 @@ from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
 from qbench.inference.intervals import ErrorModel
 from qbench.inference.model_file import write_model
 from qbench.methods import registry
+from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.notices import InputError, warn
+from qbench.sampling.samples import checked_samples
 
 
 class Quantifier:
@@ -34,6 +37,20 @@ class Quantifier:
             raise AttributeError("classes_ exists after fit or fit_bags.")
         return np.asarray(self._state.classes)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments of `qbench.quantifier` that make it, with the settings that were given."""
+        recipe = self._recipe
+        named = {"encoder": recipe.encoder, "seed": recipe.seed, "preset": recipe.preset}
+        return {"method": recipe.method.name, **named, **recipe.chosen}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of those arguments. It must then be fitted again."""
+        self._recipe, self._state = quantifier(**self.get_params() | params)._recipe, None
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(self._recipe)
+
     def fit(self, X: Any, y: Any) -> "Quantifier":
         """Learn from labelled documents. A label-proportion method gets random bags of 16."""
         self._state = self._recipe.fit(as_documents(X), y)
@@ -48,13 +65,14 @@ class Quantifier:
         self._state = self._recipe.fit_bags(as_documents(X), *numbered_bags(bag_ids, shares))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, weights: ArrayLike | None = None) -> np.ndarray:
         """The class shares of the documents, taken as one sample: (classes,)."""
         fitted, documents = self._fitted, as_documents(X)
         rows = fitted.encode(documents)
-        if fitted.profile.is_unlike(fitted.profile.binned(documents, rows)):
+        if fitted.is_unlike(fitted.binned(documents, rows)):
             warn(f"The sample {UNLIKE}.")
-        return fitted.shares(rows, np.arange(documents.shape[0]))
+        sample = checked_samples(np.arange(documents.shape[0]), weights)
+        return fitted.shares(rows, [(np.arange(1), sample)])[0]
 
     def predict_interval(
         self, X: Any, level: float = 0.95
@@ -95,4 +113,8 @@ def load(path: str | PathLike[str]) -> Quantifier:
     recipe = Recipe(
         registry.method_named(fitted.method), fitted.encoder, fitted.seed, None, fitted.settings
     )
+    if isinstance(fitted.model.representation, GivenPosteriors):
+        from qbench.inference.posteriors import PosteriorQuantifier
+
+        return PosteriorQuantifier(recipe, fitted)
     return Quantifier(recipe, fitted)

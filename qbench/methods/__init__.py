@@ -1,1 +1,1 @@
-"""The quantification methods, one module a family."""
+"""The methods. Each is a representation plus an aggregator, joined by one pipeline."""

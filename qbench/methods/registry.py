@@ -1,247 +1,83 @@
-"""Every method and encoder, as metadata and an import path. Nothing here imports JAX."""
+"""Every method by name. Nothing here imports JAX."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from importlib import import_module
-from typing import Any
+from pkgutil import iter_modules
+from typing import get_args
 
-from qbench.methods.settings import PRESETS, SETTINGS, checked_value
+from qbench.methods import aggregators
+from qbench.methods.aggregators.counting import Cc
+from qbench.methods.aggregators.guesses import Prior, Uniform
+from qbench.methods.aggregators.patterns import PatternMatching
+from qbench.methods.aggregators.selection import Selection
+from qbench.methods.aggregators.tuplet_head import TupletHead
+from qbench.methods.contracts import Aggregation, Learner, OnPosteriors
+from qbench.methods.encoders import ENCODERS, Terms
+from qbench.methods.llp import annealed_forest, bag_means, dllp, psvm
+from qbench.methods.method import Method
+from qbench.methods.representations import dqn, forest, linear, network, stack
+from qbench.methods.representations.trivial import Nothing
+from qbench.methods.representations.word_patterns import WordPatternLearner
+from qbench.methods.settings import PRESETS, Part
 from qbench.notices import InputError, listed, unknown
 
 
-@dataclass(frozen=True)
-class Encoder:
-    summary: str
-    kinds: tuple[str, ...]
-    network: tuple[str, ...] | None = None  # its settings inside a network, if it can be in one
-    linear: tuple[str, ...] | None = None  # its settings under a linear model, likewise
-
-
-_TRAINING = (
-    *("epochs", "steps", "max_epochs", "patience", "batch_size", "optimizer", "learning_rate"),
-    *("schedule", "weight_decay", "hidden_size", "dropout"),
-)
-_WORDS = ("vocabulary_size", "max_tokens", "embedding_size", "embedding_boost", "word_dropout")
-_RECURRENT = ("recurrent_dropout", "activation", "summary", "kernel")
-_TERMS = ("max_terms", "word_pairs")
-ALL_KINDS = ("text", "numbers", "images")
-
-# In order of preference: a method's default is the first that fits the data.
-ENCODERS = {
-    "lstm": Encoder("Word embeddings and an LSTM, as in the paper", ("text",), _WORDS + _RECURRENT),
-    "bag": Encoder("Summed word embeddings; fast on long texts", ("text",), _WORDS),
-    "tfidf": Encoder("TF-IDF of words and pairs, with a linear model", ("text",), None, _TERMS),
-    "pretrained": Encoder(
-        "A frozen sentence encoder (an extra)", ("text",), ("model",), ("model",)
-    ),
-    "cnn": Encoder("A small convolutional network", ("images",), ()),
-    "mlp": Encoder("Two dense layers", ("numbers", "images"), ()),
-    "linear": Encoder("Scaled numbers, with a linear model", ("numbers", "images"), None, ()),
-}
-_NETWORKS = tuple(name for name, encoder in ENCODERS.items() if encoder.network is not None)
-LINEAR_ENCODERS = tuple(name for name, encoder in ENCODERS.items() if encoder.linear is not None)
-
-
-@dataclass(frozen=True)
-class Method:
-    name: str
-    family: str
-    summary: str
-    target: str | Callable[..., Any]  # "module:function" under qbench.methods: task -> Model
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    encoders: tuple[str, ...] = ()
-    settings: tuple[str, ...] = ()
-    kinds: tuple[str, ...] = ALL_KINDS
-    binary_only: bool = False
-    aggregator: str | None = None  # "module:function": (validation, settings) -> Aggregator
-    version: str = "1"  # part of a cell's id: raise it when the method's numbers change
-
-    @property
-    def from_bags(self) -> bool:
-        return self.family == "llp"
-
-    def version_with(self, encoder: str | None) -> str:
-        trains_a_network = self.from_bags and encoder and ENCODERS[encoder].linear is None
-        return "2" if trains_a_network else self.version
-
-    def fit(self, task: Any) -> Any:
-        fit = _imported(self.target) if isinstance(self.target, str) else self.target
-        return fit(task, **self.arguments)
-
-    def calibrate(self, validation: Any, settings: Mapping[str, Any]) -> Any:
-        return _imported(str(self.aggregator))(validation, settings)
-
-    def encoder_for(self, kind: str, wanted: str | None, preset: str | None = None) -> str | None:
-        """The encoder to use on this kind of data, or a refusal that says why there is none."""
-        if kind not in self.kinds:
-            raise InputError(
-                f"{self.name} needs {' or '.join(self.kinds)}, but the data is {kind}."
-            )
-        if not self.encoders:
-            return None
-        fitting = [name for name in self.encoders if kind in ENCODERS[name].kinds]
-        if wanted is None:
-            return "bag" if preset == "quick" and fitting[0] == "lstm" else fitting[0]
-        if wanted not in fitting:
-            raise InputError(
-                f"Encoder {wanted} does not fit {self.name} on {kind}. These do: {listed(fitting)}."
-            )
-        return wanted
-
-    def check_classes(self, n_classes: int) -> None:
-        if self.binary_only and n_classes > 2:
-            other = "llp-rf" if self.from_bags else "dmy"
-            raise InputError(
-                f"{self.name} is for two classes, but the data has {n_classes}. Try {other}."
-            )
-
-    def defaults(self, encoder: str | None) -> dict[str, Any]:
-        names = self.settings
-        names += ("folds_by",) if self.family in ("classifier", "dqn") else ()
-        tuned: dict[str, Any] = {}
-        if encoder is not None:
-            parts = ENCODERS[encoder]
-            if self.family == "plugin":
-                names += parts.linear or ()
-            elif parts.linear is not None and self.family != "dqn":
-                names += (*parts.linear, "c", *(() if self.from_bags else ("validation_folds",)))
-            else:
-                names += _TRAINING + (parts.network or ())
-                own = (
-                    ("dqn", self.name.rpartition("-")[0])
-                    if self.family == "dqn"
-                    else ("documents",)
-                )
-                for by_encoder in (_TUNED.get(purpose, {}) for purpose in own):
-                    tuned |= by_encoder.get("any", {}) | by_encoder.get(encoder, {})
-        return {name: tuned.get(name, SETTINGS[name].default) for name in names}
-
-    def resolved(
-        self, encoder: str | None, preset: str | None, chosen: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """Defaults, then the preset, then those of the user's settings that apply."""
-        defaults, changes = self.defaults(encoder), {**PRESETS.get(preset or "", {}), **chosen}
-        return defaults | {n: checked_value(n, v) for n, v in changes.items() if n in defaults}
-
-
-# Where a network's best settings on validation data depend on what it is trained for.
-_TUNED: dict[str, dict[str, dict[str, Any]]] = {
-    "dqn": {
-        "any": {"learning_rate": 0.0007, "embedding_boost": 40.0},
-        "cnn": {"learning_rate": 0.003},
-        "mlp": {"learning_rate": 0.003},
-    },
-    # Random tuplets barely differ in their shares, and larger steps drown that signal.
-    "dqn-r": {"bag": {"learning_rate": 0.0001, "embedding_boost": 100.0, "gain": 8.0}},
-    "documents": {"any": {"batch_size": 64, "steps": 3000, "max_epochs": 60, "patience": 5}},
-}
-
-_TUPLETS = {"r": "random", "z": "Zipf", "u": "uniform-share"}
-_POOLINGS = {
-    "con": "concatenated",
-    "avg": "averaged",
-    "med": "pooled by median",
-    "max": "pooled by maximum",
-    "nn": "pooled by a dense layer",
-    "hist": "pooled by histograms",
-    "gauss": "pooled by Gaussians",
-}
-
-
-def _dqn(strategy: str, pooling: str) -> Method:
-    own = ("tuplet_size", "partitions", "gain", *(("max_skew", "ranks") if strategy == "z" else ()))
-    summary = f"DQN on {_TUPLETS[strategy]} tuplets, {_POOLINGS[pooling]}"
-    arguments = {"strategy": strategy, "pooling": pooling}
-    return Method(
-        f"dqn-{strategy}-{pooling}",
-        "dqn",
-        summary,
-        "dqn:fit",
-        arguments,
-        _NETWORKS,
-        own,
-        version="2",
-    )
-
-
-def _on_classifier(
-    name: str, summary: str, aggregator: str, loss: str = "cross-entropy", **more: Any
+def on_classifier(
+    aggregation: type[Aggregation], family: str = "classifier", origin: str = ""
 ) -> Method:
-    arguments, family = {"method": name, "loss": loss}, "classifier"
+    learners = (linear.Logistic, network.NetworkClassifier)
+    return Method(aggregation.name, family, aggregation.about, learners, aggregation, origin=origin)
+
+
+def on_tuplets(learner: type[dqn.Dqn], family: str = "dqn") -> Method:
+    return Method(learner.name, family, learner.about, (learner,), TupletHead)
+
+
+def _from_bags(learner: type[Learner], binary_only: bool = False) -> Method:
     return Method(
-        name,
-        family,
-        summary,
-        "classified:fit",
-        arguments,
-        (*ENCODERS,),
-        aggregator=aggregator,
-        version="2",
-        **more,
+        learner.name, "llp", learner.about, (learner,), Cc, Terms, binary_only=binary_only
     )
 
 
-def _from_bags(name: str, summary: str, target: str, *settings: str, **more: Any) -> Method:
-    return Method(name, "llp", summary, f"llp.{target}", settings=(*settings, *_TERMS), **more)
+def _declared_aggregations() -> Iterator[type[Aggregation]]:
+    for found in iter_modules(aggregators.__path__, f"{aggregators.__name__}."):
+        for value in vars(import_module(found.name)).values():
+            is_own = isinstance(value, type) and value.__module__ == found.name
+            if is_own and issubclass(value, Aggregation):
+                yield value
 
 
-_FOREST = ("trees", "rounds", "round_trees", "leaf_size", "share_penalty")
-_AUTO = (
-    *("pretrained", "pretrained_words", "model", "c", "validation_folds", "folds_by"),
-    *("bandwidth", "bins", "trees"),
-)
+AGGREGATIONS = {aggregation.name: aggregation for aggregation in _declared_aggregations()}
+_CLASSIFIED = [on_classifier(own) for own in AGGREGATIONS.values() if issubclass(own, OnPosteriors)]
+_HYBRID = (linear.HybridLogistic, network.HybridNetwork)
 _BUILT_IN = (
-    Method("uniform", "guess", "Equal shares, whatever the sample", "guesses:uniform"),
-    Method("prior", "guess", "The training shares, whatever the sample", "guesses:prior"),
-    _on_classifier("cc", "Classify and count", "counting:cc"),
-    _on_classifier("pcc", "Mean posterior", "counting:pcc"),
-    _on_classifier("acc", "Counts, adjusted by the confusion matrix", "counting:acc"),
-    _on_classifier("pacc", "Mean posterior, adjusted likewise", "counting:pacc"),
-    _on_classifier("ha", "Counts of a classifier with a hybrid loss", "counting:cc", "hybrid"),
+    *(Method(own.name, "guess", own.about, (Nothing,), own) for own in (Uniform, Prior)),
+    *_CLASSIFIED[:4],  # the paper's six baselines come first
+    Method("ha", "classifier", "Counts of a classifier with a hybrid loss", _HYBRID, Cc),
     Method(
         "readme",
         "direct",
-        "Frequencies of word patterns",
-        "readme:fit",
-        settings=("subsets", "subset_size", "min_frequency", "folds_by"),
-        version="2",
+        PatternMatching.about,
+        (WordPatternLearner,),
+        PatternMatching,
         kinds=("text",),
     ),
-    _on_classifier("emq", "Expectation maximisation", "likelihood:emq"),
-    _on_classifier("emq-bcts", "The same, after calibration", "likelihood:emq_bcts"),
-    _on_classifier(
-        "kdey", "Kernel densities of posteriors", "likelihood:kdey", settings=("bandwidth",)
+    *_CLASSIFIED[4:],
+    *(
+        on_tuplets(own.pooled(*pooling))
+        for own in dqn.STRATEGIES
+        for pooling in dqn.POOLINGS.items()
     ),
-    _on_classifier("hdy", "Hellinger distance of histograms", "matching:hdy", binary_only=True),
-    _on_classifier(
-        "dmy", "The same, for any number of classes", "matching:dmy", settings=("bins",)
-    ),
-    *(_dqn(strategy, pooling) for strategy in _TUPLETS for pooling in _POOLINGS),
+    Method("auto", "auto", "Stacks and selects by validation", (stack.Stacking,), Selection, Terms),
+    _from_bags(annealed_forest.AnnealedForest),
+    _from_bags(annealed_forest.WarmForest),
+    _from_bags(bag_means.MeanMap),
+    _from_bags(bag_means.InvCal, binary_only=True),
+    _from_bags(psvm.ProportionSvm, binary_only=True),
+    Method("dllp", "llp", dllp.LinearDllp.about, (dllp.LinearDllp, dllp.NetworkDllp), Cc),
     Method(
-        "auto",
-        "auto",
-        "Stacks and selects by validation",
-        "auto:fit",
-        settings=_AUTO + _TERMS,
-        version="2",
-    ),
-    _from_bags("llp-rf", "Annealed forest", "annealed_forest:cold", *_FOREST),
-    _from_bags("llp-rf-warm", "The same, started from dllp", "annealed_forest:warm", *_FOREST, "c"),
-    _from_bags("meanmap", "Class means from bag means", "bag_means:meanmap", "c"),
-    _from_bags("invcal", "Regression on bag means", "bag_means:invcal", "c", binary_only=True),
-    _from_bags(
-        "psvm", "alter-∝SVM", "psvm:fit", "c", "restarts", "share_penalty", binary_only=True
-    ),
-    Method(
-        "dllp",
-        "llp",
-        "Cross-entropy on bags' mean posteriors",
-        "llp.dllp:fit",
-        encoders=tuple(dict.fromkeys(LINEAR_ENCODERS + _NETWORKS)),
-    ),
-    Method(
-        "forest", "ceiling", "A forest trained on labels", "forest:fit", settings=("trees", *_TERMS)
+        "forest", "ceiling", "A forest trained on labels", (forest.SupervisedForest,), Cc, Terms
     ),
 )
 METHODS = {method.name: method for method in _BUILT_IN}
@@ -265,6 +101,12 @@ def methods_matching(patterns: Iterable[str]) -> list[Method]:
     return list(found.values())
 
 
+def posterior_aggregations() -> dict[str, type[OnPosteriors]]:
+    """Built in or from a plugin."""
+    own = (method.aggregation for method in METHODS.values())
+    return {each.name: each for each in own if issubclass(each, OnPosteriors)}
+
+
 def check_choices(encoders: Iterable[str | None], preset: str | None) -> None:
     for encoder in encoders:
         if encoder is not None and encoder not in ENCODERS:
@@ -276,28 +118,29 @@ def check_choices(encoders: Iterable[str | None], preset: str | None) -> None:
 def check_setting_names(chosen: Iterable[str], accepted: Iterable[str]) -> None:
     """Refuse a setting that nothing would use, since the user expects it to have an effect."""
     known = sorted(set(accepted))
-    for name in chosen:
-        if name in SETTINGS and name not in known:
+    for name in (name for name in chosen if name not in known):
+        if name in described_settings():
             raise InputError(
                 f"Setting {name!r} does not apply to the chosen methods and encoders. They take: "
                 f"{listed(known, 30) or 'none'}."
             )
-        if name not in known:
-            raise unknown("setting", name, known, "See `qbench list settings`.")
+        raise unknown("setting", name, known, "See `qbench list settings`.")
 
 
-def setting_defaults(name: str) -> str:
-    """The default in words, with the cases that depart from it."""
-    purposes = {"dqn": "DQN", "dqn-r": "dqn-r-*", "documents": "classifiers and dllp"}
-    departures = [
-        f"{values[name]} for {purposes[purpose]}" + ("" if encoder == "any" else f" with {encoder}")
-        for purpose, by_encoder in _TUNED.items()
-        for encoder, values in by_encoder.items()
-        if name in values
-    ]
-    return "; ".join([str(SETTINGS[name].default), *departures])
-
-
-def _imported(path: str) -> Any:
-    module, name = path.split(":")
-    return getattr(import_module(f"qbench.methods.{module}"), name)
+def described_settings() -> dict[str, str]:
+    """Each setting's meaning, choices and default, with the learners that depart from it."""
+    parts: dict[type[Part], None] = dict.fromkeys(
+        part for own in METHODS.values() for e in own.encoders or [None] for part in own.declared(e)
+    )
+    described = {}
+    for name, field in (item for part in parts for item in part.model_fields.items()):
+        choices = ", ".join(own for own in get_args(field.annotation) if isinstance(own, str))
+        described[name] = (
+            f"{field.description}{choices and ': '}{choices}. Default: {field.default}"
+        )
+    for learner in dict.fromkeys(base for part in parts for base in part.__mro__[::-1]):
+        for encoder, values in vars(learner).get("tuned", {}).items():
+            where = vars(learner)["tuned_for"] + ("" if encoder == "any" else f" with {encoder}")
+            for name, value in values.items():
+                described[name] += f"; {value} for {where}"
+    return described

@@ -22,3 +22,5 @@ class Architecture:
     word_dropout: float = 0.0
     gain: float = 0.0  # on the pooled features; 0 derives it from the class count
     kernel: str = "scan"
+    pooling_module: type | None = None  # a plugin's, with its settings
+    pooling_settings: tuple[tuple[str, object], ...] = ()

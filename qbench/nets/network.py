@@ -23,10 +23,16 @@ class TupletHead(nnx.Module):
     """Pooling, a sigmoid layer of 256, and logits: (tuplets, m, d) -> (tuplets, classes)."""
 
     def __init__(self, architecture: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
-        layer, self.pool = POOLINGS[pooling]
+        if own := architecture.pooling_module:
+            settings = dict(architecture.pooling_settings)
+            layer, self.pool = None, own(architecture.hidden_size, rngs, **settings)
+        else:
+            layer, self.pool = POOLINGS[pooling]
         self.layer = layer(architecture.hidden_size, rngs) if layer else None
         width = self.layer.width if self.layer else architecture.hidden_size
-        pooled = jax.eval_shape(self.pool, jnp.zeros((architecture.tuplet_size, width)))
+        pooled = jax.eval_shape(
+            lambda own: self.pool(own), jnp.zeros((architecture.tuplet_size, width))
+        )
         # Shares of many classes differ little between tuplets, and so do the pooled features.
         # A network that has to amplify them by itself first sits on a plateau.
         self.gain = architecture.gain or architecture.n_classes / 2
@@ -34,7 +40,9 @@ class TupletHead(nnx.Module):
         self.output = nnx.Linear(256, architecture.n_classes, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
-        pooled = jax.vmap(self.pool)(self.layer(features, training) if self.layer else features)
+        pooled = jax.vmap(lambda own: self.pool(own))(
+            self.layer(features, training) if self.layer else features
+        )
         # Centring the sigmoid is the same function with another bias, and conditions it better.
         return self.output(nnx.sigmoid(self.hidden(self.gain * pooled)) - 0.5)
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
+from qbench.nets.batches import Batches
 from qbench.nets.encoders import block_rows, drop_words
 from qbench.nets.losses import LOSSES
 from qbench.nets.network import TABLE, Weights, as_inputs, assemble, initial_weights, weights_of
@@ -33,11 +34,6 @@ class State(NamedTuple):
     first_moments: Weights
     second_moments: Weights
     steps: Array
-
-
-class Batches(NamedTuple):
-    indices: Any  # (steps, groups, m) rows of the inputs; -1 pads a short group
-    shares: Any  # (steps, groups, classes)
 
 
 def initial_state(architecture: Architecture, seed: int) -> State:
@@ -96,7 +92,7 @@ def _step(
         network = assemble(architecture, parameters | state.statistics)
         features = network.encoder(documents, key).reshape(*batch.indices.shape, -1)
         loss = LOSSES[objective.loss](
-            network.head(features, True), batch.shares, batch.indices >= 0
+            network.head(features, True), jnp.asarray(batch.shares), jnp.asarray(batch.indices >= 0)
         )
         return loss, weights_of(network, nnx.BatchStat)
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from qbench.disk import replacing
 from qbench.nets.architecture import Architecture
+from qbench.nets.batches import Batches
 from qbench.nets.network import Weights
-from qbench.nets.step import Batches, Objective, State, initial_state, train_steps
+from qbench.nets.step import Objective, State, initial_state, train_steps
 from qbench.notices import TrainingError, note, warn
 
 # An epoch of a small set is a step or two, so epochs are joined into rounds of at least this

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qbench import metrics
+from qbench.methods.settings import identifying
 from qbench.sampling.draws import is_constant
 
 METRICS = ("mae", "rmae", "kld")
@@ -114,7 +115,8 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
     def parts(params: str) -> dict[str, object]:
         settings = json.loads(params)
         run = settings.pop("run", {})
-        changed = {name: settings[name] for name in run.get("changed", ())}
+        changed = {name: settings[name] for name in sorted(run.get("changed", ()))}
+        settings = identifying(settings, changed) if run else settings
         settings.pop("tuplet_size", None)  # it has a column
         return {
             **{name: str(run.get(name) or "") for name in _RUN_FIELDS},

@@ -95,7 +95,7 @@ class Simulated(Protocol):
             )
         if wanted is None and largest < DEFAULT_SAMPLE_SIZE:
             note(
-                f"{dataset.name}: samples hold {largest} documents, the most that its test set can fill."
+                f"{dataset.name}: samples hold {largest} documents, all that its test set can fill."
             )
         return wanted or min(DEFAULT_SAMPLE_SIZE, largest)
 

@@ -1,10 +1,12 @@
 """A sample is indices and weights into a pool of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from qbench.notices import InputError
 
 _MOST_REPEATS, _FEWEST_REPEATS = 10_000_000, 10_000
 
@@ -51,6 +53,34 @@ def bucket(size: int) -> int:
     return 3 * power // 4 if size <= 3 * power // 4 else power
 
 
+def checked_samples(indices: np.ndarray, weights: ArrayLike | None) -> Samples:
+    """With a user's weights, one for each index."""
+    try:
+        given = (
+            np.broadcast_to(1.0, indices.shape) if weights is None else np.asarray(weights, float)
+        )
+    except (TypeError, ValueError):
+        raise InputError("Weights must be numbers.") from None
+    if given.shape != indices.shape:
+        raise InputError(
+            f"The rows have the shape {indices.shape}, but their weights {given.shape}."
+        )
+    if weights is None:
+        return Samples.of(indices)
+    if not (usable := (given >= 0) & (given < 1e25)).all():
+        place = np.argwhere(~usable)[0]
+        raise InputError(
+            f"Row {place[-1]} (counting from 0) weighs {given[tuple(place)]}. "
+            "Weights must be 0 or more, and finite."
+        )
+    samples = Samples.of(indices, given)
+    if not samples.totals.all():
+        raise InputError(
+            f"All weights of sample {samples.totals.argmin()} (counting from 0) are 0."
+        )
+    return samples
+
+
 def of_groups(group_of_row: np.ndarray) -> Iterator[Batch]:
     """One sample a group. Groups of like size go together, so that little is padding."""
     sizes, rows = np.bincount(group_of_row), np.argsort(group_of_row, kind="stable")
@@ -60,3 +90,9 @@ def of_groups(group_of_row: np.ndarray) -> Iterator[Batch]:
         places = np.arange(sizes[numbers].max())
         indices = rows[starts[numbers, None] + np.minimum(places, sizes[numbers, None] - 1)]
         yield numbers, Samples.of(indices, places < sizes[numbers, None])
+
+
+def gathered(compute: Callable[[Samples], np.ndarray], batches: Iterable[Batch]) -> np.ndarray:
+    """One result a sample, in the order of their numbers."""
+    numbers, results = zip(*((own, compute(samples)) for own, samples in batches), strict=True)
+    return np.concatenate(results)[np.argsort(np.concatenate(numbers))]

@@ -1,7 +1,6 @@
 """Bias-corrected temperature scaling, for one classifier or a weighted product of several."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 _FLOOR = 1e-12
@@ -21,6 +20,8 @@ def fit_calibration(
     logs: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (sharpness, bias) of least weighted log loss; sharpness is 1 / temperature."""
+    from scipy.optimize import minimize
+
     _, classifiers, n_classes = logs.shape
     truth, total = np.eye(n_classes)[labels], weights.sum()
     start = np.concatenate([np.full(classifiers, -np.log(classifiers)), np.zeros(n_classes)])

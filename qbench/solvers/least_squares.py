@@ -52,3 +52,8 @@ def unmix(columns: Array, observed: Array) -> tuple[Array, Array]:
     centre = columns.mean(axis=1)
     centred = columns - centre[:, None]
     return minimise_quadratic(centred.T @ centred, centred.T @ (observed - centre))
+
+
+def solve_normal_equations(state: None, system: Array) -> tuple[Array, Array]:
+    """From [AᵀA | Aᵀq]."""
+    return minimise_quadratic(system[:, :-1], system[:, -1])

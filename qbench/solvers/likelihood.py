@@ -10,6 +10,7 @@ from qbench.solvers.sums import long_dot
 
 def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Array, Array]:
     """Maximise Σ_i w_i log(densities_i · p) by EM. A row's scale does not matter."""
+    weights = weights / weights.sum()
 
     def evaluate(shares: Array) -> tuple[Array, Array]:
         mixed = densities @ shares + 1e-30

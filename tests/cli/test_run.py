@@ -1,10 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from qbench.methods import linear
+from qbench.methods.registry import METHODS
+from qbench.methods.representations import linear
 from qbench.store.schema import SCHEMA
 from tests import toy
 
@@ -144,3 +146,21 @@ def test_a_changed_test_split_makes_a_new_cell(cli):
     cli("run --method prior --dataset toy")
     toy.table([100, 100], seed=5).to_csv("toy/test.csv", index=False)
     assert "1 to run" in cli("run --method prior --dataset toy --dry-run").out
+
+
+def test_the_heads_partitions_do_not_train_dqn_again(cli):
+    Path("suite.toml").write_text("[[run]]\nset.partitions = 1\n[[run]]\nset.partitions = 2\n")
+    plan = cli("run --config suite.toml --method dqn-z-nn --dataset toy --dry-run").out
+    assert "2 to run in 1 training" in plan
+
+
+def test_a_new_setting_at_its_default_leaves_finished_cells_finished(cli, own_registry):
+    class Later(METHODS["pacc"].aggregation):
+        ridge: float = 0.0
+
+    cli(f"run --method pacc {TOY}")
+    METHODS["pacc"] = replace(METHODS["pacc"], aggregation=Later)
+    assert "0 to run" in cli(f"run --method pacc {TOY} --dry-run").out
+    assert "1 to run" in cli(f"run --method pacc {TOY} --set ridge=1 --dry-run").out
+    cli(f"run --method pacc {TOY} --seed 1")
+    assert cli("report --format csv").out.count("\n") == 3  # the header, the guess and one pacc

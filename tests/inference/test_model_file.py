@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import qbench
-from qbench.storable import STORABLE
 from tests.fresh import predicted_in_a_new_process
 
 KEPT = Path(__file__).parents[1] / "formats/models-1"
@@ -18,14 +17,6 @@ EXPECTED = json.loads((KEPT / "expected.json").read_text())
 def test_format_1_opens_in_a_new_process_and_predicts_as_it_did(name):
     shares = predicted_in_a_new_process(KEPT / f"{name}.qbench", EXPECTED[name]["sample"])
     np.testing.assert_allclose(shares, EXPECTED[name]["shares"], atol=1e-3)
-
-
-def test_the_kept_files_hold_every_stored_class():
-    manifests = "".join(
-        zipfile.Path(path, "manifest.json").read_text() for path in KEPT.glob("*.qbench")
-    )
-    # A sentence encoder needs its weights, which are not in the file.
-    assert {tag for tag in STORABLE if f'"class": "{tag}"' not in manifests} <= {"sentence-encoder"}
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "pickle", "other zip"])

@@ -9,6 +9,7 @@ import qbench
 from qbench import QbenchWarning
 from qbench.inference.intervals import ErrorModel
 from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import Samples
 from tests import toy
 
 
@@ -43,7 +44,7 @@ def test_intervals_cover_the_truth_over_many_trainings(method):
         )
         model = qbench.quantifier(method, "linear", c=1).fit(*train)._fitted.model
         indices, true = shifted_samples(names == "bees", 2, 50, 300, generator(seed, "test"))
-        estimated = model.aggregate(model.encode(pool), indices)
+        estimated = model.aggregate(model.encode(pool), Samples.of(indices))
         lower, upper = ErrorModel.of(model, seed).intervals(estimated, 300)
         covered.append((lower <= true) & (true <= upper))
         widths.append(upper - lower)
@@ -86,3 +87,15 @@ def test_many_classes_share_fewer_simulated_samples_and_are_still_covered():
     true = np.bincount(own, minlength=100) / 2000
     assert ((lower <= true) & (true <= upper)).mean() > 0.9 and (upper - lower).mean() < 0.012
     assert len(ErrorModel.of(fitted._fitted.model, 0).replicates) == 20
+
+
+def test_it_can_be_cloned_and_its_parameters_changed():
+    from sklearn.base import clone
+
+    fitted = qbench.quantifier("dmy", "linear", seed=3, bins=4).fit(*toy.numbers([50, 50]))
+    fresh = clone(fitted)
+    expected = {"method": "dmy", "encoder": "linear", "seed": 3, "preset": None, "bins": 4}
+    assert fresh.get_params() == expected and not hasattr(fresh, "classes_")
+    assert fresh.set_params(bins=6).get_params()["bins"] == 6 and fitted.get_params() == expected
+    with pytest.raises(qbench.InputError, match="bins must be"):
+        fresh.set_params(bins=1)

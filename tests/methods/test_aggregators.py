@@ -7,6 +7,7 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning
 from tests import toy
+from tests.fresh import predicted_in_a_new_process
 
 TOLERANCES = {
     "cc": 1e-5,
@@ -105,3 +106,28 @@ def test_emq_takes_the_prior_of_a_classifier_that_was_validated_at_other_shares(
 def test_a_prior_that_is_not_shares_is_refused(prior):
     with pytest.raises(InputError, match="prior needs a share"):
         qbench.from_posteriors("emq", *toy.posteriors([50, 50]), prior=prior)
+
+
+def test_a_users_posteriors_give_intervals_and_a_model_file(tmp_path):
+    fitted = qbench.from_posteriors("kdey", *toy.posteriors([300, 300]), bandwidth=0.2)
+    sample = toy.posteriors([400, 100], 1)[0]
+    shares, lower, upper = fitted.predict_interval(sample)
+    assert lower[1] < 0.2 < upper[1] < lower[1] + 0.15
+    fitted.save(tmp_path / "model")
+    assert (predicted_in_a_new_process(tmp_path / "model", sample.tolist()) == shares).all()
+    assert qbench.load(tmp_path / "model").predict(sample, indices=[[0, 1], [2, 3]]).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, -1], "Row 1"),
+        ([np.nan, 1], "Row 0"),
+        ([0, 0], "are 0"),
+        ([1], "shape"),
+        ("ab", "numbers"),
+    ],
+)
+def test_unusable_weights_are_refused(weights, message):
+    with pytest.raises(InputError, match=message):
+        qbench.from_posteriors("pcc", *toy.posteriors([50, 50])).predict(np.eye(2), weights=weights)

@@ -4,29 +4,28 @@ from scipy.special import softmax
 
 import qbench
 from qbench import metrics
-from qbench.methods import auto
-from qbench.methods.aggregators import Validation
-from qbench.methods.task import Task
+from qbench.methods.aggregators import selection
+from qbench.methods.aggregators.counting import Cc, Pacc, Pcc
+from qbench.methods.aggregators.likelihood import Emq
+from qbench.methods.contracts import Validation
 from qbench.notices import listening
 from tests import toy
 
 
 def trial_errors(posteriors, labels):
-    settings = {"bandwidth": 0.1, "bins": 8}
-    task = Task(documents=None, labels=labels, n_classes=2, encoder=None, settings=settings, seed=0)
-    return auto._trial_errors(task, Validation.unweighted(posteriors.astype(np.float32), labels))
+    return selection.trial_errors([Emq()], Validation.of(posteriors.astype(np.float32), labels), 0)
 
 
 def test_a_calibration_that_saw_the_trial_rows_gives_emq_no_advantage():
     posteriors, labels = toy.posteriors([150, 150], gap=1)
     distorted = softmax(2 * np.log(posteriors) + [0, 1], axis=1)
-    errors = [trial_errors(own, labels)["emq"] for own in (posteriors, distorted)]
+    errors = [trial_errors(own, labels)[Emq()] for own in (posteriors, distorted)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)
 
 
 def test_it_uses_the_aggregator_that_did_best_in_its_trials(monkeypatch):
-    errors = {"cc": 0.2, "pacc": 0.01, "pcc": 0.3}
-    monkeypatch.setattr(auto, "_trial_errors", lambda *_: errors)
+    errors = {Cc(): 0.2, Pacc(): 0.01, Pcc(): 0.3}
+    monkeypatch.setattr(selection, "trial_errors", lambda *_: errors)
     said = []
     with listening(lambda level, message: said.append(message)):
         fitted = qbench.quantifier(trees=20).fit(*toy.numbers([500, 500], gap=1))

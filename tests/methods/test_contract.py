@@ -6,6 +6,7 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning, metrics
 from qbench.methods.registry import METHODS
+from qbench.sampling.samples import Samples, of_groups
 from tests import toy
 from tests.fresh import predicted_in_a_new_process
 
@@ -16,7 +17,7 @@ GUESSES = ("uniform", "prior")
 class Case:
     def __init__(self, name):
         self.name, self.method = name, METHODS[name]
-        self.counts = [160, 40] if self.method.binary_only else [150, 40, 10]
+        self.counts = [160, 40] if self.method.is_binary_only else [150, 40, 10]
         self.texts, self.labels = toy.texts([200] * len(self.counts))
         self.sample = toy.texts(self.counts, seed=1)[0]
         self.fitted = self.fit(self.labels)
@@ -75,9 +76,37 @@ def test_it_predicts_the_same_after_saving_and_opening_in_a_new_process(case, tm
 def test_an_estimate_does_not_depend_on_the_rest_of_the_pool(case):
     model = case.fitted._fitted.model
     pools = [np.array(case.sample[:40] + rest, object) for rest in (case.sample[40:], ["ants0"])]
-    among = model.aggregate(model.encode(pools[0]), np.arange(80).reshape(2, 40))[0]
-    alone = model.aggregate(model.encode(pools[1]), np.arange(40)[None])[0]
+    among = model.aggregate(model.encode(pools[0]), Samples.of(np.arange(80).reshape(2, 40)))[0]
+    alone = model.aggregate(model.encode(pools[1]), Samples.of(np.arange(40)))[0]
     np.testing.assert_allclose(among, alone, atol=1e-5)
+
+
+def test_whole_weights_give_what_repeating_the_rows_gives(case):
+    weights = np.random.default_rng(0).integers(0, 3, 200) + 2 * np.char.startswith(
+        case.sample, "b"
+    )
+    repeated = case.fitted.predict(np.repeat(case.sample, weights))
+    np.testing.assert_allclose(
+        case.fitted.predict(case.sample, weights=weights), repeated, atol=1e-4
+    )
+    scaled = case.fitted.predict(case.sample, weights=weights / 7)
+    np.testing.assert_allclose(scaled, repeated, atol=0.05 if case.method.family == "dqn" else 1e-4)
+
+
+def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
+    model, group = case.fitted._fitted.model, np.repeat([2, 0, 1], [130, 33, 37])
+    together = model.aggregate_all(model.encode(np.array(case.sample, object)), of_groups(group))
+    alone = [case.fitted.predict(np.array(case.sample)[group == own]) for own in range(3)]
+    np.testing.assert_allclose(together, alone, atol=1e-4)
+
+
+def test_it_gives_intervals_if_it_sees_labels(case):
+    if case.method.from_bags:
+        with pytest.raises(InputError, match="no intervals"):
+            case.fitted.predict_interval(case.sample)
+        return
+    shares, lower, upper = case.fitted.predict_interval(case.sample[:32])
+    assert (lower <= shares).all() and (shares <= upper).all() and (lower < upper).all()
 
 
 @pytest.mark.parametrize("size", [1, 7])
@@ -104,6 +133,6 @@ def test_unusable_training_data_is_refused(case):
         case.unfitted().fit(case.texts, ["rare", *case.labels[1:]])
     with pytest.raises(InputError, match="setting 'epoch'"):
         qbench.quantifier(case.name, epoch=3)
-    if case.method.binary_only:
+    if case.method.is_binary_only:
         with pytest.raises(InputError, match="two classes"):
             case.unfitted().fit(*toy.texts([20] * 3))

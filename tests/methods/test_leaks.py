@@ -18,7 +18,7 @@ SMALL = {"hidden_size": 16, "steps": 200, "learning_rate": 0.01}
 
 
 def held_out(fitted):
-    return fitted._fitted.model.held_out()[:2]
+    return fitted._fitted.model.validation.rows, fitted._fitted.model.validation.labels
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_every_method_that_validates_does_so_on_the_same_kind_of_folds():
     validating = [
         m for m in registry.METHODS.values() if m.family not in ("guess", "llp", "ceiling")
     ]
-    kinds = {m.defaults(e)["folds_by"] for m in validating for e in m.encoders or [None]}
+    kinds = {m.parts(e, {}).settings["folds_by"] for m in validating for e in m.encoders or [None]}
     assert kinds == {"runs"}
 
 

@@ -9,12 +9,12 @@ from sklearn.ensemble import RandomForestClassifier
 
 import qbench
 from qbench.features.numbers import Unscaled
-from qbench.methods.forest import Forest
 from qbench.methods.llp import soft_trees
 from qbench.methods.llp.annealed_forest import soft_labels
 from qbench.methods.llp.common import Bags
 from qbench.methods.llp.psvm import relabel
-from qbench.methods.task import BagTask
+from qbench.methods.representations.forest import Forest
+from qbench.methods.tasks import BagTask
 from tests import toy
 
 LLP = ["llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp"]
@@ -89,7 +89,7 @@ def test_a_stored_forest_predicts_as_scikit_learns():
         RandomForestClassifier(5).fit(*toy.numbers([50] * 3, gap=1)),
         toy.numbers([50], 1)[0],
     )
-    ours = Forest.of(Unscaled(), peer).transform(vectors)
+    ours = Forest.of(Unscaled(), peer).encode(vectors)
     np.testing.assert_allclose(ours, peer.predict_proba(vectors), atol=1e-6)
 
 

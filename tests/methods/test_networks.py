@@ -43,7 +43,7 @@ def test_the_cnn_learns_images():
 def test_the_paper_preset_restores_its_literal_settings():
     from qbench.methods.registry import method_named
 
-    settings = method_named("dqn-z-cat").resolved("lstm", "paper", {})
+    settings = method_named("dqn-z-cat").parts("lstm", {}, "paper").settings
     literal = {"optimizer": "sgd", "learning_rate": 1e-5, "activation": "relu", "ranks": "fixed"}
     literal |= {"max_skew": 1, "tuplet_size": 100, "batch_size": 800, "embedding_size": 150}
     assert settings.items() >= literal.items()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import qbench
-from qbench.methods import plugins
+from qbench.methods.plugins import loading
 from tests import toy
 
 DOCS = Path(__file__).parents[2] / "docs/plugins.md"
@@ -34,7 +34,7 @@ def test_an_entry_point_registers_its_methods(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[qbench.methods]\ntheirs = theirs\n")
     monkeypatch.syspath_prepend(tmp_path)
-    plugins._load_entry_points.cache_clear()
+    loading._load_entry_points.cache_clear()
     fitted = qbench.quantifier("bayes").fit(*toy.texts([100, 100]))
     np.testing.assert_allclose(fitted.predict(toy.texts([80, 20], 1)[0]), [0.8, 0.2], atol=0.05)
 

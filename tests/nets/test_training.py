@@ -4,8 +4,9 @@ import pytest
 
 from qbench.nets import training
 from qbench.nets.architecture import Architecture
+from qbench.nets.batches import Batches
 from qbench.nets.network import TABLE
-from qbench.nets.step import Batches, Objective, initial_state, train_steps
+from qbench.nets.step import Objective, initial_state, train_steps
 from qbench.notices import TrainingError
 
 SHAPE = Architecture("bag", (1024,), 2, embedding_size=4, hidden_size=4, dropout=0.2)

@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 from scipy.special import softmax
 
 from qbench import QbenchWarning
+from qbench.sampling.samples import Samples
 from qbench.solvers import batching, fixed_point
 from qbench.solvers.calibration import fit_calibration
 from qbench.solvers.least_squares import unmix
@@ -60,5 +61,7 @@ def test_a_solver_that_stops_early_warns(monkeypatch):
 def test_means_accumulate_over_the_pieces_of_a_long_sample():
     rng = np.random.default_rng(0)
     rows, indices = rng.random((100, 3), np.float32), rng.integers(100, size=(2, 40_001))
-    means = batching.sample_means(lambda _, own, weights: weights @ own, None, rows, indices)
+    means = batching.sample_means(
+        lambda _, own, weights: weights @ own, None, rows, Samples.of(indices)
+    )
     np.testing.assert_allclose(means, rows.astype(float)[indices].mean(axis=1), atol=2e-5)

@@ -1,50 +1,63 @@
 """LLP-RF, reconstructed from its paper's abstract: anneal soft labels against a forest."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit, softmax
 
-from qbench.methods.forest import Forest, tree_inputs
-from qbench.methods.llp import dllp
-from qbench.methods.llp.common import Bags, Labeller, bags_of
-from qbench.methods.llp.soft_trees import SoftTrees
-from qbench.methods.task import BagTask
+from qbench.methods.contracts import Learned
+from qbench.methods.llp.common import Bags, MeetsShares
+from qbench.methods.llp.dllp import LinearDllp
+from qbench.methods.representations.forest import Forest, GrowsTrees, tree_inputs
+from qbench.methods.representations.linear import Regularised
+from qbench.methods.settings import setting
+from qbench.methods.tasks import BagTask
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
 
 
-def cold(task: BagTask) -> Labeller:
-    """Each soft label starts at its bag's shares."""
-    return _fit(task, warm=False)
+class AnnealedForest(GrowsTrees, MeetsShares):
+    """Alternate a forest on soft labels with `soft_labels`, as T cools (Shi and others 2018)."""
+
+    name, about, from_bags = "llp-rf", "Annealed forest", True
+
+    rounds: int = setting(10, "Annealing rounds", 1)
+    round_trees: int = setting(30, "Trees in each round", 1)
+    leaf_size: int = setting(5, "Fewest rows in a leaf", 1)
+
+    def head_start(self, task: BagTask) -> np.ndarray | None:
+        """Scores to start from and lean on. Without them, soft labels start at the shares."""
+        return None
+
+    def fit_bags(self, task: BagTask) -> Learned:
+        from qbench.methods.llp.soft_trees import SoftTrees
+
+        features, vectors = tree_inputs(task)
+        bags, start = Bags(vectors, task.bag_of_row, task.shares), self.head_start(task)
+        soft, running = task.shares[task.bag_of_row], np.zeros(1)
+        if start is not None:
+            soft = soft_labels(bags, start, _FIRST_TEMPERATURE, self.share_penalty)
+
+        def grow(count: int, number: int) -> SoftTrees:
+            targets = soft[:, 1] if task.n_classes == 2 else soft
+            seed = (task.seed * 1000 + number) % 2**32
+            return SoftTrees.grown(vectors, targets, count, self.leaf_size, seed)
+
+        temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, self.rounds)
+        for number, temperature in enumerate(temperatures):
+            forest = grow(self.round_trees, number)
+            predicted = forest.training_predictions(vectors, out_of_bag=start is not None)
+            running = _standardised(running + _standardised(predicted))
+            scores = running if start is None else running + start
+            soft = soft_labels(bags, scores, temperature, self.share_penalty)
+        return Learned(Forest.of(features, grow(self.trees, self.rounds).trees))
 
 
-def warm(task: BagTask) -> Labeller:
+class WarmForest(AnnealedForest, Regularised):
     """Soft labels start from, and keep leaning on, a linear DLLP; trees score out of bag."""
-    return _fit(task, warm=True)
 
+    name, about = "llp-rf-warm", "The same, started from dllp"
 
-def _fit(task: BagTask, warm: bool) -> Labeller:
-    settings, (features, vectors) = task.settings, tree_inputs(task)
-    bags, penalty = Bags(vectors, task.bag_of_row, task.shares), settings["share_penalty"]
-    soft, head_start = task.shares[task.bag_of_row], np.zeros(1)
-    if warm:
-        head_start = _standardised(dllp.linear_plane(task).logits(bags_of(task).vectors))
-        soft = soft_labels(bags, head_start, _FIRST_TEMPERATURE, penalty)
-
-    def grow(count: int, number: int) -> SoftTrees:
-        targets = soft[:, 1] if task.n_classes == 2 else soft
-        seed = (task.seed * 1000 + number) % 2**32
-        return SoftTrees.grown(vectors, targets, count, settings["leaf_size"], seed)
-
-    running: Any = 0.0
-    temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, settings["rounds"])
-    for number, temperature in enumerate(temperatures):
-        forest = grow(settings["round_trees"], number)
-        predicted = forest.training_predictions(vectors, out_of_bag=warm)
-        running = _standardised(running + _standardised(predicted))
-        soft = soft_labels(bags, running + head_start, temperature, penalty)
-    return Labeller(Forest.of(features, grow(settings["trees"], len(temperatures)).trees))
+    def head_start(self, task: BagTask) -> np.ndarray:
+        return _standardised(LinearDllp(c=self.c).tuned_weights(task).logits(task.vectors()[1]))
 
 
 def soft_labels(bags: Bags, scores: np.ndarray, temperature: float, penalty: float) -> np.ndarray:

@@ -2,54 +2,56 @@
 
 import numpy as np
 from scipy.special import logit, logsumexp, softmax
-from sklearn.svm import SVR, LinearSVR
-from sklearn.utils.extmath import safe_sparse_dot
 
-from qbench.methods.linear import LinearWeights, minimise_linear
-from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
-from qbench.methods.task import BagTask
+from qbench.methods.llp.common import Bags, LinearFromBags
+from qbench.methods.representations.linear import LinearWeights, minimise_linear
 
-_MEANMAP_C = (0.001, 0.01, 0.1, 1.0, 10.0)
-_INVCAL_C = (0.3, 3.0, 30.0, 300.0, 3000.0)
 _MOST_BAGS_FOR_A_KERNEL = 3000
 _TUBE = 0.1
 
 
-def meanmap(task: BagTask) -> Labeller:
-    """Quadrianto and others: class means by least squares, then the logistic likelihood."""
-    return linear_labeller(task, _meanmap(bags_of(task), tuned_c(task, _meanmap, _MEANMAP_C)))
+class MeanMap(LinearFromBags):
+    """Class means by least squares, then the logistic likelihood (Quadrianto and others 2009)."""
+
+    name, about = "meanmap", "Class means from bag means"
+    candidates = (0.001, 0.01, 0.1, 1.0, 10.0)
+
+    def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
+        # The likelihood needs only each class's sum of vectors, and the least-squares estimate of
+        # that sum is a weighted sum of rows. Those weights stand in for the one-hot labels.
+        root = np.sqrt(bags.sizes)[:, None]
+        unmixing = np.linalg.pinv(bags.shares * root).T / root
+        targets = (unmixing * (bags.sizes @ bags.shares))[bags.bag_of_row]
+        targets += (1 - targets.sum(axis=1, keepdims=True)) / targets.shape[1]
+
+        def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:
+            exact = logits.astype(float)
+            return logsumexp(exact, axis=1).sum() - (targets * exact).sum(), softmax(
+                exact, axis=1
+            ) - targets
+
+        return minimise_linear(bags.vectors, loss_of_logits, 1 / c, bags.blank_weights(), 100)
 
 
-def invcal(task: BagTask) -> Labeller:
-    """Rüping's inverse calibration: support vector regression from bag means to logit(share)."""
-    return linear_labeller(task, _invcal(bags_of(task), tuned_c(task, _invcal, _INVCAL_C)))
+class InvCal(LinearFromBags):
+    """Support vector regression from a bag's mean to logit(its share) (Rüping 2010)."""
 
+    name, about = "invcal", "Regression on bag means"
+    candidates = (0.3, 3.0, 30.0, 300.0, 3000.0)
 
-def _meanmap(bags: Bags, c: float) -> LinearWeights:
-    # The likelihood needs only each class's sum of vectors, and the least-squares estimate of
-    # that sum is a weighted sum of rows. Those weights stand in for the one-hot labels.
-    root = np.sqrt(bags.sizes)[:, None]
-    unmixing = np.linalg.pinv(bags.shares * root).T / root
-    targets = (unmixing * (bags.sizes @ bags.shares))[bags.bag_of_row]
-    targets += (1 - targets.sum(axis=1, keepdims=True)) / targets.shape[1]
+    def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
+        from sklearn.svm import SVR, LinearSVR
+        from sklearn.utils.extmath import safe_sparse_dot
 
-    def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        exact = logits.astype(float)
-        return logsumexp(exact, axis=1).sum() - (targets * exact).sum(), softmax(
-            exact, axis=1
-        ) - targets
-
-    return minimise_linear(bags.vectors, loss_of_logits, 1 / c, bags.blank_plane(), 100)
-
-
-def _invcal(bags: Bags, c: float) -> LinearWeights:
-    means, margin = bags.averaging() @ bags.vectors, 1 / (2 * bags.sizes + 2)
-    targets = logit(np.clip(bags.shares[:, 1], margin, 1 - margin))
-    if len(targets) > _MOST_BAGS_FOR_A_KERNEL:
-        fitted = LinearSVR(C=c, epsilon=_TUBE, loss="squared_epsilon_insensitive", dual=False)
-        return LinearWeights.of_scores(fitted.fit(means, targets).coef_[None], fitted.intercept_)
-    gram = safe_sparse_dot(means, means.T, dense_output=True)
-    fitted = SVR(kernel="precomputed", C=c, epsilon=_TUBE, tol=1e-2).fit(gram, targets)
-    return LinearWeights.of_scores(
-        (means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_
-    )
+        means, margin = bags.averaging() @ bags.vectors, 1 / (2 * bags.sizes + 2)
+        targets = logit(np.clip(bags.shares[:, 1], margin, 1 - margin))
+        if len(targets) > _MOST_BAGS_FOR_A_KERNEL:
+            fitted = LinearSVR(C=c, epsilon=_TUBE, loss="squared_epsilon_insensitive", dual=False)
+            return LinearWeights.of_scores(
+                fitted.fit(means, targets).coef_[None], fitted.intercept_
+            )
+        gram = safe_sparse_dot(means, means.T, dense_output=True)
+        fitted = SVR(kernel="precomputed", C=c, epsilon=_TUBE, tol=1e-2).fit(gram, targets)
+        return LinearWeights.of_scores(
+            (means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_
+        )

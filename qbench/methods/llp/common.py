@@ -1,39 +1,20 @@
-"""What the label-proportion methods share: bag means, tuning on held-out bags, and counting."""
+"""What the label-proportion methods share: bag means, and tuning on held-out bags."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from qbench.documents import Documents
-from qbench.methods.counting import Count
-from qbench.methods.linear import Linear, LinearWeights, vectors_of
-from qbench.methods.task import BagTask, Model
+from qbench.documents import Documents, is_sparse
+from qbench.methods.contracts import Learned, Learner
+from qbench.methods.representations.linear import Linear, LinearWeights, Regularised
+from qbench.methods.settings import Part, setting
+from qbench.methods.tasks import BagTask
 from qbench.sampling.draws import generator
-from qbench.storable import storable
 
 _TUNING_FOLDS = 3
 _FEWEST_BAGS_TO_TUNE = 9
-
-
-@storable("labeller")
-@dataclass(frozen=True)
-class Labeller(Model):
-    """Label each document, then count. With no labelled rows there is nothing to adjust by."""
-
-    classifier: Any
-
-    def encode(self, documents: Documents) -> np.ndarray:
-        return self.classifier.transform(documents)
-
-    def aggregate(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return Count(hard=True, confusion=None).aggregate(rows, indices)
-
-    def label(self, rows: np.ndarray) -> np.ndarray:
-        return rows.argmax(axis=1)
 
 
 class Bags(NamedTuple):
@@ -57,44 +38,49 @@ class Bags(NamedTuple):
             self.vectors[rows], (np.cumsum(kept) - 1)[self.bag_of_row[rows]], self.shares[kept]
         )
 
-    def blank_plane(self) -> LinearWeights:
+    def blank_weights(self) -> LinearWeights:
         n_classes = self.shares.shape[1]
         return LinearWeights(np.zeros((self.vectors.shape[1], n_classes)), np.zeros(n_classes))
 
 
-BagLearner = Callable[[Bags, float], LinearWeights]
-
-
-def bags_of(task: BagTask) -> Bags:
-    return Bags(vectors_of(task)[1], task.bag_of_row, task.shares)
-
-
-def tuned_c(
-    task: BagTask, learn: BagLearner, candidates: Sequence[float], soft: bool = False
-) -> float:
-    """The user's C, or the candidate that best predicts the shares of held-out bags."""
-    bags = bags_of(task)
-    # Rows of unit length and standardised rows need very different C for the same effect.
-    squares = (
-        bags.vectors.multiply(bags.vectors) if sparse.issparse(bags.vectors) else bags.vectors**2
+class MeetsShares(Part):
+    share_penalty: float = setting(
+        0.0, "Weight of missing a bag's shares; 0 means they must be met"
     )
-    scaled = [c * len(bags.bag_of_row) / (float(squares.sum()) or 1) for c in candidates]
-    if task.settings["c"] or len(scaled) == 1 or len(bags.shares) < _FEWEST_BAGS_TO_TUNE:
-        return task.settings["c"] or scaled[len(scaled) // 2]
-    fold = generator(task.seed, "held-out bags").permutation(len(bags.shares)) % _TUNING_FOLDS
-    errors = np.zeros(len(scaled))
-    for k in range(_TUNING_FOLDS):
-        known, held = bags.only(fold != k), bags.only(fold == k)
-        for i, c in enumerate(scaled):
-            logits = learn(known, c).logits(held.vectors)
-            predicted = (
-                softmax(logits, axis=1) if soft else np.eye(task.n_classes)[logits.argmax(axis=1)]
-            )
-            errors[i] += held.sizes @ np.square(held.averaging() @ predicted - held.shares).sum(
-                axis=1
-            )
-    return scaled[errors.argmin()]
 
 
-def linear_labeller(task: BagTask, plane: LinearWeights) -> Labeller:
-    return Labeller(Linear(vectors_of(task)[0], *plane))
+class LinearFromBags(Learner, Regularised):
+    from_bags = True
+    candidates: ClassVar[tuple[float, ...]]  # for C, on rows of unit length
+    tunes_on_posteriors: ClassVar[bool] = False
+
+    def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
+        raise NotImplementedError
+
+    def fit_bags(self, task: BagTask) -> Learned:
+        return Learned(Linear(task.vectors()[0], *self.tuned_weights(task)))
+
+    def tuned_weights(self, task: BagTask) -> LinearWeights:
+        bags = Bags(task.vectors()[1], task.bag_of_row, task.shares)
+        return self.weights(bags, self.c or self._chosen_c(bags, task.seed), task.seed)
+
+    def _chosen_c(self, bags: Bags, seed: int) -> float:
+        """The candidate that best predicts the shares of held-out bags."""
+        # Rows of unit length and standardised rows need very different C for the same effect.
+        vectors, (count, n_classes) = bags.vectors, bags.shares.shape
+        squares = vectors.multiply(vectors) if is_sparse(vectors) else vectors**2
+        scaled = [c * len(bags.bag_of_row) / (float(squares.sum()) or 1) for c in self.candidates]
+        if len(scaled) == 1 or count < _FEWEST_BAGS_TO_TUNE:
+            return scaled[len(scaled) // 2]
+        fold = generator(seed, "held-out bags").permutation(count) % _TUNING_FOLDS
+        errors = np.zeros(len(scaled))
+        for k in range(_TUNING_FOLDS):
+            known, held = bags.only(fold != k), bags.only(fold == k)
+            for i, c in enumerate(scaled):
+                logits = self.weights(known, c, seed).logits(held.vectors)
+                votes = np.eye(n_classes)[logits.argmax(axis=1)]
+                means = held.averaging() @ (
+                    softmax(logits, 1) if self.tunes_on_posteriors else votes
+                )
+                errors[i] += held.sizes @ np.square(means - held.shares).sum(axis=1)
+        return scaled[errors.argmin()]

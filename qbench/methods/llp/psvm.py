@@ -1,28 +1,50 @@
-"""alter-∝SVM (Yu and others): alternate an SVM fit with relabelling each bag."""
+"""alter-∝SVM (Yu and others 2013): alternate an SVM fit with relabelling each bag."""
 
 import warnings
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
-from qbench.methods.linear import LinearWeights
-from qbench.methods.llp.common import Bags, Labeller, bags_of, linear_labeller, tuned_c
-from qbench.methods.task import BagTask
+from qbench.methods.llp.common import Bags, LinearFromBags, MeetsShares
+from qbench.methods.representations.linear import LinearWeights
+from qbench.methods.settings import setting
 from qbench.sampling.draws import generator
 
-_CANDIDATE_C = (1.0,)  # each further candidate would cost three more rounds of restarts
 _ANNEALING = np.append(1e-4 * 1.5 ** np.arange(23), 1)
 _ALTERNATIONS = 5
 
 
-def fit(task: BagTask) -> Labeller:
-    def learn(bags: Bags, c: float) -> LinearWeights:
-        return _learn(bags, c, task.seed, **task.only(["restarts", "share_penalty"]))
+class ProportionSvm(LinearFromBags, MeetsShares):
+    """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels."""
 
-    return linear_labeller(task, learn(bags_of(task), tuned_c(task, learn, _CANDIDATE_C)))
+    name, about = "psvm", "alter-∝SVM"
+    candidates = (1.0,)  # each further one would cost three more rounds of restarts
+
+    restarts: int = setting(10, "Random restarts", 1)
+
+    def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
+        from sklearn import config_context
+        from sklearn.exceptions import ConvergenceWarning
+
+        vectors, basis = bags.vectors.astype(np.float64), None
+        if not sparse.issparse(vectors) and vectors.shape[1] > vectors.shape[0]:
+            # The same problem in the span of the rows, which is much smaller.
+            basis, triangle = np.linalg.qr(vectors.T)
+            vectors = np.ascontiguousarray(triangle.T)
+        small, penalty = bags._replace(vectors=vectors), self.share_penalty or 100.0
+        with (
+            warnings.catch_warnings(),
+            config_context(assume_finite=True, skip_parameter_validation=True),
+        ):
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            runs = [
+                _anneal(small, c, penalty, generator(seed, "restart", i))
+                for i in range(self.restarts)
+            ]
+        _, weights, bias = min(runs, key=lambda run: run[0])
+        return LinearWeights.of_scores(
+            (weights if basis is None else basis @ weights)[None], np.array([bias])
+        )
 
 
 def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
@@ -40,29 +62,12 @@ def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray,
     return labels, all_negative - saving[saving > 0].sum()
 
 
-def _learn(bags: Bags, c: float, seed: int, restarts: int, share_penalty: float) -> LinearWeights:
-    vectors, basis = bags.vectors.astype(np.float64), None
-    if not sparse.issparse(vectors) and vectors.shape[1] > vectors.shape[0]:
-        # The same problem in the span of the rows, which is much smaller.
-        basis, triangle = np.linalg.qr(vectors.T)
-        vectors = np.ascontiguousarray(triangle.T)
-    small, penalty = bags._replace(vectors=vectors), share_penalty or 100.0
-    with (
-        warnings.catch_warnings(),
-        config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        runs = [_anneal(small, c, penalty, generator(seed, "restart", i)) for i in range(restarts)]
-    _, weights, bias = min(runs, key=lambda run: run[0])
-    return LinearWeights.of_scores(
-        (weights if basis is None else basis @ weights)[None], np.array([bias])
-    )
-
-
 def _anneal(
     bags: Bags, c: float, penalty: float, rng: np.random.Generator
 ) -> tuple[float, np.ndarray, float]:
     """One restart: (objective, weights, bias)."""
+    from sklearn.svm import LinearSVC
+
     labels = relabel(bags, rng.standard_normal(len(bags.bag_of_row)), penalty)[0]
     for own_c in c * _ANNEALING:
         for _ in range(_ALTERNATIONS):

@@ -1,6 +1,6 @@
 """Bootstrap regression trees, fitted to soft labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import config_context
@@ -8,14 +8,14 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from qbench.documents import Documents
-from qbench.methods.forest import by_column
+from qbench.methods.representations.forest import by_column
 
 # A tree on sparse data costs far more than linear time, so it draws at most this many rows.
 _ROWS_A_TREE = 8000
 
 
 class SoftTrees(NamedTuple):
-    trees: list[Any]
+    trees: list[DecisionTreeRegressor]
     drawn_rows: list[np.ndarray]
 
     @classmethod

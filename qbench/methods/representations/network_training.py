@@ -6,17 +6,21 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from qbench.documents import Documents
+from qbench.documents import Documents, is_sparse
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
 from qbench.features.tokens import FIRST_WORD, Tokens
-from qbench.methods.task import Training
+from qbench.features.vectors import Features
+from qbench.methods.contracts import Rows
+from qbench.methods.encoders import Pretrained, Words
+from qbench.methods.representations.network import TrainsNetwork
+from qbench.methods.tasks import Training
 from qbench.nets import network
 from qbench.nets.architecture import Architecture
-from qbench.nets.step import Batches, Objective
+from qbench.nets.batches import Batches
+from qbench.nets.step import Objective
 from qbench.nets.training import Schedule, train
 from qbench.notices import InputError, note, warn
 from qbench.runtime import platform
@@ -29,102 +33,98 @@ _FEWEST_EPOCHS = 3
 @storable("network")
 @dataclass(frozen=True)
 class FittedNetwork:
-    features: Any  # Tokens, Scaled or SentenceEncoder
-    shape: Architecture
+    features: Features
+    architecture: Architecture
     weights: network.Weights
-    best_epoch: int
-    validation_error: float
+    best_epoch: int = 0
+    validation_error: float = math.nan
 
-    def transform(self, documents: Documents) -> np.ndarray:
+    def encode(self, documents: Documents) -> Rows:
         inputs = self.features.transform(documents)
         if isinstance(self.features, Tokens):
             report_unreadable((inputs >= FIRST_WORD).sum(axis=1))
         return self.of_inputs(_dense(inputs))
 
-    def of_inputs(self, inputs: np.ndarray) -> np.ndarray:
-        return network.encode(self.shape, self.weights, inputs)
+    def of_inputs(self, inputs: np.ndarray) -> Rows:
+        return network.encode(self.architecture, self.weights, inputs)
+
+    def kept(self, measure: str) -> str:
+        return (
+            f"Kept epoch {self.best_epoch}, with validation {measure} {self.validation_error:.4f}."
+        )
 
 
 @dataclass(frozen=True)
 class Untrained:
     """Documents turned into arrays, and the network that fits them."""
 
+    learner: TrainsNetwork
     task: Training
-    features: Any
+    features: Features
     inputs: np.ndarray
-    shape: Architecture
+    architecture: Architecture
 
     @classmethod
-    def of(cls, task: Training, fit_rows: np.ndarray, pooling: str | None = None) -> "Untrained":
+    def of(cls, learner: TrainsNetwork, task: Training, fit_rows: np.ndarray) -> "Untrained":
         features, inputs, input_shape = _inputs(task, fit_rows)
-        chosen = task.only(field.name for field in fields(Architecture))
+        given: dict[str, Any] = task.encoder.model_dump() | learner.model_dump() | learner.head()
+        chosen = {own.name: given[own.name] for own in fields(Architecture) if own.name in given}
         if "kernel" in chosen:
-            chosen["kernel"] = _usable_kernel(chosen["kernel"], chosen["hidden_size"])
-        encoder = "mlp" if task.encoder == "pretrained" else str(task.encoder)
-        shape = Architecture(encoder, input_shape, task.n_classes, pooling, **chosen)
-        return cls(task, features, inputs, shape)
+            chosen["kernel"] = _usable_kernel(chosen["kernel"], learner.hidden_size)
+        encoder = "mlp" if isinstance(task.encoder, Pretrained) else task.encoder.name
+        architecture = Architecture(encoder, input_shape, task.n_classes, **chosen)
+        return cls(learner, task, features, inputs, architecture)
 
     def objective(self, loss: str) -> Objective:
-        return Objective(loss, **self.task.only(["optimizer", "weight_decay", "embedding_boost"]))
+        boost = self.task.encoder.embedding_boost if isinstance(self.task.encoder, Words) else 1.0
+        return Objective(loss, self.learner.optimizer, self.learner.weight_decay, boost)
 
     def train(
         self,
         loss: str,
         batches_of_epoch: Callable[[int], Batches],
-        validation_error: Callable[[network.Weights], float],
+        validation_error: Callable[[FittedNetwork], float],
     ) -> FittedNetwork:
-        task, settings = self.task, self.task.settings
-        steps_an_epoch = len(batches_of_epoch(0).indices)
-        epochs = settings["epochs"] or max(
-            _FEWEST_EPOCHS,
-            min(settings["max_epochs"], math.ceil(settings["steps"] / steps_an_epoch)),
+        task, own, architecture = self.task, self.learner, self.architecture
+        wanted = math.ceil(own.steps / len(batches_of_epoch(0).indices))
+        epochs = own.epochs or max(_FEWEST_EPOCHS, min(own.max_epochs, wanted))
+        schedule = Schedule(
+            self.objective(loss), own.learning_rate, own.schedule, epochs, own.patience, task.seed
         )
-        timing = task.only(["learning_rate", "patience"]) | {"decay": settings["schedule"]}
-        schedule = Schedule(self.objective(loss), epochs=epochs, seed=task.seed, **timing)
+
+        def error_of(weights: network.Weights) -> float:
+            return validation_error(FittedNetwork(self.features, architecture, weights))
+
         trained = train(
-            self.shape,
+            architecture,
             schedule,
             self.inputs,
             batches_of_epoch,
-            validation_error,
+            error_of,
             task.on_epoch,
             task.checkpoint,
         )
         # A stored model must run anywhere, and encoding is a small part of the cost.
-        return FittedNetwork(self.features, replace(self.shape, kernel="scan"), *trained)
+        return FittedNetwork(self.features, replace(architecture, kernel="scan"), *trained)
 
 
-def in_batches(groups: np.ndarray, shares: np.ndarray, groups_a_batch: int) -> Batches:
-    """Cut an epoch's groups into equal batches; the few left over get a turn in later epochs."""
-    size = max(1, min(groups_a_batch, len(groups)))
-    used = len(groups) // size * size
-    return Batches(
-        groups[:used].reshape(-1, size, groups.shape[1]).astype(np.int32),
-        shares[:used].reshape(-1, size, shares.shape[1]).astype(np.float32),
-    )
-
-
-def _inputs(task: Training, fit_rows: np.ndarray) -> tuple[Any, np.ndarray, tuple[int, ...]]:
-    settings = task.settings
-    if task.encoder in ("lstm", "bag"):
+def _inputs(task: Training, fit_rows: np.ndarray) -> tuple[Features, np.ndarray, tuple[int, ...]]:
+    if isinstance(encoder := task.encoder, Words):
         corpus = tokenise(task.documents)
-        tokens = Tokens.fit(corpus, fit_rows, settings["vocabulary_size"], settings["max_tokens"])
+        tokens = Tokens.fit(corpus, fit_rows, encoder.vocabulary_size, encoder.max_tokens)
         inputs = tokens.of_corpus(corpus)
         report_unreadable((inputs >= FIRST_WORD).sum(axis=1))
         # Rounded up, so that seeds with slightly different vocabularies share compiled code.
         return tokens, inputs, (-(-(len(tokens.vocabulary) + FIRST_WORD) // 1024) * 1024,)
-    if task.encoder == "pretrained":
-        from qbench.features.pretrained import SentenceEncoder
-
-        encoder = SentenceEncoder.named(settings["model"])
-        inputs = encoder.transform(task.documents)
-        return encoder, inputs, inputs.shape[1:]
+    if isinstance(encoder, Pretrained):
+        features, inputs = task.vectors()
+        return features, inputs, inputs.shape[1:]
     scaled = Scaled.fit(task.documents[fit_rows])
     return scaled, _dense(scaled.transform(task.documents)), task.documents.shape[1:]
 
 
-def _dense(inputs: Any) -> np.ndarray:
-    if not sparse.issparse(inputs):
+def _dense(inputs: Documents) -> np.ndarray:
+    if not is_sparse(inputs):
         return inputs
     if math.prod(inputs.shape) > _MAX_DENSE_VALUES:
         raise InputError(

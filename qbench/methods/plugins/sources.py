@@ -43,5 +43,5 @@ def own_imports(source: str, *folders: Path) -> list[Path]:
     finder = _Finder(own, excludes=["qbench"])
     with suppress(SyntaxError):  # running the plugin reports it
         finder.scan_code(compile(source, "", "exec"), finder.add_module("__main__"))
-    files = (getattr(module, "__file__", "") for _, module in sorted(finder.modules.items()))
-    return [Path(file) for file in files if file]
+    modules = (vars(module) for _, module in sorted(finder.modules.items()))
+    return [Path(str(own["__file__"])) for own in modules if own["__file__"]]

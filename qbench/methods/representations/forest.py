@@ -3,21 +3,22 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
-from sklearn.ensemble import RandomForestClassifier
 
-from qbench.documents import Documents, kind_of
+from qbench.documents import Documents, is_sparse, kind_of
 from qbench.features.numbers import Unscaled
-from qbench.methods.aggregators import Validation
-from qbench.methods.classified import Classified
-from qbench.methods.classifiers import Classifier
-from qbench.methods.linear import folds_of, vectors_of
-from qbench.methods.task import Task, Training
+from qbench.features.vectors import Features
+from qbench.methods.contracts import Learned, Learner, Rows
+from qbench.methods.representations.validating import Fold, out_of_fold
+from qbench.methods.settings import setting
+from qbench.methods.tasks import Task, Training
 from qbench.sampling.draws import generator
 from qbench.storable import storable
+
+if TYPE_CHECKING:
+    from sklearn.tree import BaseDecisionTree
 
 _ROWS_AT_ONCE = 1000
 
@@ -27,7 +28,7 @@ _ROWS_AT_ONCE = 1000
 class Forest:
     """The nodes of all trees, end to end."""
 
-    features: Any
+    features: Features
     roots: np.ndarray
     children: np.ndarray  # (nodes, 2); negative at a leaf
     columns: np.ndarray
@@ -35,7 +36,7 @@ class Forest:
     posteriors: np.ndarray  # (nodes, classes)
 
     @classmethod
-    def of(cls, features: Any, fitted: Iterable[Any]) -> "Forest":
+    def of(cls, features: Features, fitted: Iterable["BaseDecisionTree"]) -> "Forest":
         """From classification trees, or regression trees fitted to soft labels."""
         trees = [estimator.tree_ for estimator in fitted]
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
@@ -55,7 +56,7 @@ class Forest:
             values.astype(np.float32),
         )
 
-    def transform(self, documents: Documents) -> np.ndarray:
+    def encode(self, documents: Documents) -> Rows:
         vectors = self.features.transform(documents)
         starts = range(0, vectors.shape[0], _ROWS_AT_ONCE)
         return np.concatenate([self._descend(vectors[i : i + _ROWS_AT_ONCE]) for i in starts])
@@ -72,45 +73,50 @@ class Forest:
         return self.posteriors[nodes].reshape(count, len(self.roots), -1).mean(axis=1)
 
 
-def tree_inputs(task: Training) -> tuple[Any, Documents]:
+def tree_inputs(task: Training) -> tuple[Features, Documents]:
     """TF-IDF of texts; numbers as they are, and sparse if they came so."""
     if kind_of(task.documents) == "text":
-        return vectors_of(task)
+        return task.vectors()
     return Unscaled(), Unscaled().transform(task.documents)
 
 
 def by_column(vectors: Documents) -> Documents:
     """The layout that trees are grown on, made once instead of once a fit."""
-    return vectors.tocsc() if sparse.issparse(vectors) else vectors
+    return vectors.tocsc() if is_sparse(vectors) else vectors
 
 
-def supervised(task: Task) -> Classifier:
-    """A forest trained on labels, with its out-of-bag posteriors for validation."""
+class GrowsTrees(Learner):
+    trees: int = setting(100, "Trees in the final forest", 1)
+
+
+class SupervisedForest(GrowsTrees):
+    """A forest trained on labels (Breiman 2001), validated out of bag."""
+
+    name = "forest"
+
+    def fit(self, task: Task) -> Learned:
+        from sklearn.ensemble import RandomForestClassifier
+
+        features, vectors = tree_inputs(task)
+        fitted = RandomForestClassifier(self.trees, oob_score=True, random_state=task.seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+            fitted.fit(by_column(vectors), task.labels)
+        votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
+        validation = out_of_fold(task, votes / votes.sum(axis=1, keepdims=True))
+        return Learned(Forest.of(features, fitted), validation)
+
+
+def cross_fitted(task: Task, folds: list[Fold], count: int) -> tuple[Forest, np.ndarray]:
+    """Trees of all folds as one forest, and each row's votes from trees that did not see it."""
+    from sklearn.ensemble import RandomForestClassifier
+
     features, vectors = tree_inputs(task)
-    fitted = RandomForestClassifier(task.settings["trees"], oob_score=True, random_state=task.seed)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-        fitted.fit(by_column(vectors), task.labels)
-    votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
-    posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
-    return Classifier(
-        Forest.of(features, fitted), Validation.unweighted(posteriors, task.labels), ""
-    )
-
-
-def cross_fitted(task: Task) -> tuple[Forest, np.ndarray]:
-    """The trees of all folds as one forest, and each row's votes from those that did not see it."""
-    features, vectors = tree_inputs(task)
-    folds, trees = folds_of(task), []
-    posteriors = np.zeros((len(task.labels), task.n_classes))
+    trees, posteriors = [], np.zeros((len(task.labels), task.n_classes))
     for number, (fit_rows, held) in enumerate(folds):
         seed = generator(task.seed, "trees", number).integers(2**31)
-        fitted = RandomForestClassifier(task.settings["trees"], random_state=seed, n_jobs=-1)
+        fitted = RandomForestClassifier(count, random_state=seed, n_jobs=-1)
         fitted.fit(by_column(vectors[fit_rows]), task.labels[fit_rows])
-        posteriors[held] = Forest.of(Unscaled(), fitted).transform(vectors[held])
-        trees += fitted.estimators_[: -(-task.settings["trees"] // len(folds))]
+        posteriors[held] = Forest.of(Unscaled(), fitted).encode(vectors[held])
+        trees += fitted.estimators_[: -(-count // len(folds))]
     return Forest.of(features, trees), posteriors
-
-
-def fit(task: Task) -> Classified:
-    return Classified.of(supervised(task), ["cc"], task.settings)

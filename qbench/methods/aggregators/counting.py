@@ -1,0 +1,62 @@
+"""Counting methods: CC and PCC, and their adjusted forms ACC and PACC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench.methods.contracts import Learned, OnPosteriors, Rows, Shares, Validation
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+
+@storable("count")
+@dataclass(frozen=True)
+class Count:
+    hard: bool
+    confusion: np.ndarray | None  # column j is the mean prediction of class j; None: no adjustment
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, least_squares, sums
+
+        counts = batching.sample_means(sums.votes if self.hard else sums.total, None, rows, samples)
+        if self.confusion is None:
+            return batching.normalised(counts)
+        solved = batching.over_items(least_squares.unmix, self.confusion, counts)
+        return batching.checked("least-squares", *solved)
+
+
+class Cc(OnPosteriors):
+    """p_c = the share of documents whose largest posterior is c's (Forman 2005)."""
+
+    name, about, calibrates = "cc", "Classify and count", False
+
+    def fit(self, learned: Learned, seed: int) -> Count:
+        return Count(hard=True, confusion=None)
+
+
+class Pcc(OnPosteriors):
+    """p = the mean posterior (Bella and others 2010)."""
+
+    name, about, calibrates = "pcc", "Mean posterior", False
+
+    def calibrate(self, validation: Validation) -> Count:
+        return Count(hard=False, confusion=None)
+
+
+class Acc(OnPosteriors):
+    """p = argmin ||Mp - q||, with q CC's estimate and M the confusion matrix (Forman 2005)."""
+
+    name, about = "acc", "Counts, adjusted by the confusion matrix"
+
+    def calibrate(self, validation: Validation) -> Count:
+        votes = np.eye(validation.n_classes, dtype=np.float32)[validation.rows.argmax(axis=1)]
+        return Count(True, validation.class_means(votes).T.astype(np.float32))
+
+
+class Pacc(OnPosteriors):
+    """As ACC, with mean posteriors in q and M (Bella and others 2010)."""
+
+    name, about = "pacc", "Mean posterior, adjusted likewise"
+
+    def calibrate(self, validation: Validation) -> Count:
+        return Count(False, validation.class_means(validation.rows).T.astype(np.float32))

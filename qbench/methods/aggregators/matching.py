@@ -1,0 +1,96 @@
+"""Distribution matching: the mixture of class histograms nearest to the sample's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
+from qbench.methods.settings import setting
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+_HDY_BINS = np.arange(10, 111, 10)
+
+
+@storable("dmy")
+@dataclass(frozen=True)
+class Histograms:
+    by_class: np.ndarray  # (classes, channels, bins)
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, matching, sums
+
+        binned = _dmy_bins(rows, self.by_class.shape[2])
+        observed = batching.sample_means(sums.histograms, self.by_class[0], binned, samples)
+        solved = batching.over_items(matching.nearest_mixture, self.by_class, observed)
+        return batching.checked("Hellinger", *solved)
+
+
+@storable("hdy")
+@dataclass(frozen=True)
+class HistogramsOfEachSize:
+    by_class: np.ndarray  # (2, 11, 110): one channel for each number of bins
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, matching, sums
+
+        observed = batching.sample_means(
+            sums.histograms, self.by_class[0], _hdy_bins(rows), samples
+        )
+        solved = [
+            batching.over_items(matching.nearest_mixture, self.by_class[:, [c]], observed[:, [c]])
+            for c in range(len(_HDY_BINS))
+        ]
+        shares, converged = map(np.stack, zip(*solved, strict=True))
+        median = np.median(batching.normalised(shares), axis=0)
+        return batching.checked("Hellinger", median, converged.min(axis=0))
+
+
+class Hdy(OnPosteriors):
+    """argmin ||√(Σ p_c H_c) - √H||, median over bin counts (González-Castro and others 2013)."""
+
+    name, about, binary_only = "hdy", "Hellinger distance of histograms", True
+
+    def calibrate(self, validation: Validation) -> HistogramsOfEachSize:
+        binned, labels = _hdy_bins(validation.rows), validation.labels
+        return HistogramsOfEachSize(
+            class_histograms(binned, _HDY_BINS[-1], labels, validation.weights)
+        )
+
+
+class Dmy(OnPosteriors):
+    """p = argmin of the mean over posteriors of ||√(Σ p_c H_c) - √H|| (Firat 2016)."""
+
+    name, about = "dmy", "The same, for any number of classes"
+
+    bins: int = setting(8, "Of DMy's histograms", 2, 255)
+
+    def calibrate(self, validation: Validation) -> Histograms:
+        binned = _dmy_bins(validation.rows, self.bins)
+        return Histograms(
+            class_histograms(binned, self.bins, validation.labels, validation.weights)
+        )
+
+
+def class_histograms(
+    binned: np.ndarray, bins: int, labels: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Bin numbers (rows, channels) -> each class's distribution (classes, channels, bins)."""
+    entries = (labels.max() + 1) * bins
+    counts = np.stack(
+        [np.bincount(labels * bins + b, weights, entries).reshape(-1, bins) for b in binned.T], 1
+    )
+    return (counts / counts.sum(axis=-1, keepdims=True)).astype(np.float32)
+
+
+def _dmy_bins(posteriors: np.ndarray, bins: int) -> np.ndarray:
+    # With two classes the second column mirrors the first.
+    return _binned(posteriors[:, :1] if posteriors.shape[1] == 2 else posteriors, np.float32(bins))
+
+
+def _hdy_bins(posteriors: np.ndarray) -> np.ndarray:
+    return _binned(posteriors[:, 1:], _HDY_BINS.astype(np.float32))
+
+
+def _binned(values: np.ndarray, bins: np.ndarray | np.float32) -> np.ndarray:
+    return np.minimum(values * bins, bins - 1).astype(np.uint8)

@@ -1,0 +1,113 @@
+"""The two halves of a method: how each is declared, and what each is once fitted."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qbench.documents import Documents
+from qbench.methods.settings import Part, Settings
+from qbench.methods.tasks import BagTask, Task
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+Rows = NDArray[np.float32]  # (documents, d); word patterns are whole numbers instead
+Shares = NDArray[np.float64]  # (samples, classes)
+
+
+class Representation(Protocol):
+    def encode(self, documents: Documents) -> Rows:
+        """One row a document, which depends on that document alone."""
+
+
+class Aggregator(Protocol):
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        """Each sample's shares, which depend on that sample alone."""
+
+
+@storable("validation")
+@dataclass(frozen=True)
+class Validation:
+    """Encoded documents that the representation was not fitted on."""
+
+    rows: Rows
+    labels: np.ndarray
+    weights: np.ndarray  # all 1, except in a bootstrap resample
+    prior: np.ndarray  # the class shares of the rows that it was fitted on
+
+    @classmethod
+    def of(cls, rows: Rows, labels: np.ndarray, prior: np.ndarray | None = None) -> "Validation":
+        prior = np.bincount(labels) / len(labels) if prior is None else prior
+        return cls(rows, labels, np.ones(len(labels)), prior)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.prior)
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        return np.bincount(self.labels, self.weights, self.n_classes)
+
+    def class_means(self, values: np.ndarray) -> np.ndarray:
+        """(rows, d) -> (classes, d)."""
+        sums = [np.bincount(self.labels, self.weights * v, self.n_classes) for v in values.T]
+        return np.stack(sums, axis=1) / self.class_weights[:, None]
+
+
+class Learned(NamedTuple):
+    representation: Representation
+    validation: Validation | None = None  # None where no document has a label
+    explanation: str = ""  # of what training chose
+
+
+class Learner(Part):
+    """Declares a representation, and fits it."""
+
+    reads: ClassVar[str] = ""  # what an encoder must feed: "linear" or "network"
+    gives_posteriors: ClassVar[bool] = True
+    from_bags: ClassVar[bool] = False
+    measure: ClassVar[str] = "val. loss"  # what a network's progress shows
+    # Defaults that are better for this learner, under "any" encoder or under one.
+    tuned: ClassVar[dict[str, Settings]] = {}
+    tuned_for: ClassVar[str] = ""  # what `qbench list settings` calls it
+
+    @classmethod
+    def tuned_defaults(cls, encoder: str | None) -> Settings:
+        """Those of its base classes, and then its own."""
+        tables = (vars(base).get("tuned", {}) for base in reversed(cls.__mro__))
+        return {
+            k: v for own in tables for key in ("any", encoder) for k, v in own.get(key, {}).items()
+        }
+
+    def fit(self, task: Task) -> Learned:
+        raise NotImplementedError
+
+    def fit_bags(self, task: BagTask) -> Learned:
+        raise NotImplementedError
+
+
+class Aggregation(Part):
+    """Declares an aggregator, and fits it."""
+
+    binary_only: ClassVar[bool] = False
+    # Whether intervals must calibrate it again on each resample of the validation rows.
+    calibrates: ClassVar[bool] = False
+
+    def settled(self, validation: Validation, seed: int) -> tuple[list["Aggregation"], str]:
+        """The aggregations to average, with every open choice made, and what was chosen."""
+        return [self], ""
+
+    def fit(self, learned: Learned, seed: int) -> Aggregator:
+        assert learned.validation is not None
+        return self.calibrate(learned.validation)
+
+    def calibrate(self, validation: Validation) -> Aggregator:
+        raise NotImplementedError
+
+
+class OnPosteriors(Aggregation):
+    """Each subclass in `aggregators` is also a method of its name, on the shared classifier."""
+
+    calibrates = True
+    uses_prior: ClassVar[bool] = False

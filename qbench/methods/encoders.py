@@ -1,0 +1,93 @@
+"""The encoders: what a linear model or a network reads a document as."""
+
+from typing import ClassVar, Literal
+
+from qbench.documents import Documents, kind_of
+from qbench.features.hub import DEFAULT_MODEL
+from qbench.features.pretrained import SentenceEncoder
+from qbench.features.tfidf import Tfidf
+from qbench.features.vectors import Features, fit_numbers
+from qbench.methods.settings import Part, setting
+
+
+class Encoder(Part):
+    kinds: ClassVar[tuple[str, ...]] = ("text", "numbers", "images")
+    feeds: ClassVar[tuple[str, ...]] = ()  # "linear", "network" or both
+    typical_seconds: ClassVar[float] = 2  # of a job on two cores; only their order matters
+
+    def vectors(self, documents: Documents) -> tuple[Features, Documents]:
+        """For a linear model: a fitted transform, and the training vectors."""
+        return fit_numbers(documents)
+
+
+class Words(Encoder):
+    kinds, feeds = ("text",), ("network",)
+
+    vocabulary_size: int = setting(20_000, "Commonest training words kept", 1)
+    max_tokens: int = setting(
+        256, "Words kept of a text, half from its start and half from its end", 1
+    )
+    embedding_size: int = setting(150, "Dimensions of a word embedding", 1, 4096)
+    embedding_boost: float = setting(3.0, "Factor on the learning rate of word embeddings")
+    word_dropout: float = setting(0.2, "Share of words hidden in training", 0, 0.95)
+
+
+class Lstm(Words):
+    name, about, typical_seconds = "lstm", "Word embeddings and an LSTM, as in the paper", 100
+
+    recurrent_dropout: float = setting(0.2, "Dropout rate of the LSTM's state", 0, 0.95)
+    activation: Literal["tanh", "relu"] = setting("tanh", "Inside the LSTM")
+    summary: Literal["mean", "last"] = setting("mean", "Which LSTM states describe a text")
+    kernel: Literal["scan", "fused", "interpreted"] = setting("scan", "The LSTM's implementation")
+
+
+class WordSum(Words):
+    name, about, typical_seconds = "bag", "Summed word embeddings; fast on long texts", 15
+
+
+class Terms(Encoder):
+    name, about = "tfidf", "TF-IDF of words and pairs, with a linear model"
+    kinds, feeds, typical_seconds = ("text",), ("linear",), 10
+
+    max_terms: int = setting(200_000, "Commonest TF-IDF terms kept", 1)
+    word_pairs: bool = setting(True, "Count pairs of words in TF-IDF too")
+
+    def vectors(self, documents: Documents) -> tuple[Features, Documents]:
+        if kind_of(documents) != "text":  # under a method that has no choice of encoder
+            return super().vectors(documents)
+        return Tfidf.fit_transform(documents, self.max_terms, self.word_pairs)
+
+
+class NamedModel(Part):
+    model: str = setting(DEFAULT_MODEL, "Hub name or folder of an ONNX sentence encoder")
+
+
+class Pretrained(NamedModel, Encoder):
+    name, about = "pretrained", "A frozen sentence encoder (an extra)"
+    kinds, feeds, typical_seconds = ("text",), ("linear", "network"), 60
+
+    def vectors(self, documents: Documents) -> tuple[Features, Documents]:
+        features = SentenceEncoder.named(self.model)
+        return features, features.transform(documents)
+
+    def outside_version(self, documents: Documents) -> str:
+        return SentenceEncoder.named(self.model).identity
+
+
+class Cnn(Encoder):
+    name, about = "cnn", "A small convolutional network"
+    kinds, feeds, typical_seconds = ("images",), ("network",), 15
+
+
+class Mlp(Encoder):
+    name, about = "mlp", "Two dense layers"
+    kinds, feeds, typical_seconds = ("numbers", "images"), ("network",), 10
+
+
+class Numbers(Encoder):
+    name, about = "linear", "Scaled numbers, with a linear model"
+    kinds, feeds = ("numbers", "images"), ("linear",)
+
+
+# In order of preference: a method's default is the first that fits the data.
+ENCODERS = {own.name: own for own in (Lstm, WordSum, Terms, Pretrained, Cnn, Mlp, Numbers)}

@@ -1,0 +1,112 @@
+"""A method names its parts; with an encoder and settings, it gives them ready to fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qbench.documents import Documents
+from qbench.methods.contracts import Aggregation, Learner
+from qbench.methods.encoders import ENCODERS, Encoder
+from qbench.methods.settings import PRESETS, Part, Settings
+from qbench.notices import InputError, listed
+
+
+class Parts(NamedTuple):
+    encoder: Encoder
+    learner: Learner
+    aggregation: Aggregation
+    origin: str  # a plugin's version
+
+    @property
+    def settings(self) -> Settings:
+        return self.encoder.model_dump() | self.learner.model_dump() | self.aggregation.model_dump()
+
+    def version(self, documents: Documents) -> str:
+        own = self.encoder.version + self.learner.version + self.aggregation.version - 2
+        outside = (part.outside_version(documents) for part in (self.encoder, self.learner))
+        return "+".join(filter(None, [str(own), self.origin, *outside]))
+
+    def training(self, documents: Documents) -> str:
+        """Methods that agree on this share one representation, and one checkpoint."""
+        own = (
+            f"{p.name} {p.version} {p!r} {p.outside_version(documents)}"
+            for p in (self.encoder, self.learner)
+        )
+        return " ".join(own)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    family: str
+    about: str
+    learners: tuple[type[Learner], ...]  # the first that can read the encoder is used
+    aggregation: type[Aggregation]
+    features: type[Encoder] = Encoder  # where the learner reads none that the user can choose
+    kinds: tuple[str, ...] = Encoder.kinds
+    binary_only: bool = False
+    origin: str = ""
+
+    @property
+    def from_bags(self) -> bool:
+        return self.learners[0].from_bags
+
+    @property
+    def is_binary_only(self) -> bool:
+        return self.binary_only or self.aggregation.binary_only
+
+    @property
+    def encoders(self) -> tuple[str, ...]:
+        """In order of preference. Bags teach a linear model more than they do a network."""
+        reads = {learner.reads for learner in self.learners}
+        fed = [name for name, encoder in ENCODERS.items() if reads & set(encoder.feeds)]
+        return tuple(
+            sorted(fed, key=lambda n: self.from_bags and "linear" not in ENCODERS[n].feeds)
+        )
+
+    def encoder_for(self, kind: str, wanted: str | None, preset: str | None = None) -> str | None:
+        """The encoder to use on this kind of data, or a refusal that says why there is none."""
+        if kind not in self.kinds:
+            raise InputError(
+                f"{self.name} needs {' or '.join(self.kinds)}, but the data is {kind}."
+            )
+        if not self.encoders:
+            return None
+        fitting = [name for name in self.encoders if kind in ENCODERS[name].kinds]
+        if wanted is None:
+            return "bag" if preset == "quick" and fitting[0] == "lstm" else fitting[0]
+        if wanted not in fitting:
+            raise InputError(
+                f"Encoder {wanted} does not fit {self.name} on {kind}. These do: {listed(fitting)}."
+            )
+        return wanted
+
+    def check_classes(self, n_classes: int) -> None:
+        if self.is_binary_only and n_classes > 2:
+            other = "llp-rf" if self.from_bags else "dmy"
+            raise InputError(
+                f"{self.name} is for two classes, but the data has {n_classes}. Try {other}."
+            )
+
+    def declared(self, encoder: str | None) -> tuple[type[Encoder], type[Learner], type[Part]]:
+        if encoder is None:
+            return self.features, self.learners[0], self.aggregation
+        own = ENCODERS[encoder]
+        return (
+            own,
+            next(each for each in self.learners if each.reads in own.feeds),
+            self.aggregation,
+        )
+
+    def parts(
+        self, encoder: str | None, chosen: Mapping[str, object], preset: str | None = None
+    ) -> Parts:
+        """Defaults, then the preset, then those of the user's settings that apply."""
+        features, learner, _ = self.declared(encoder)
+        values = {**learner.tuned_defaults(encoder), **PRESETS.get(preset or "", {}), **chosen}
+        return Parts(
+            features.picking(values),
+            learner.picking(values),
+            self.aggregation.picking(values),
+            self.origin,
+        )

@@ -1,0 +1,126 @@
+"""The one pipeline: fit a representation, or reuse it, and calibrate an aggregator on it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtri
+
+from qbench.documents import Documents
+from qbench.methods.contracts import (
+    Aggregation,
+    Aggregator,
+    Learned,
+    Representation,
+    Rows,
+    Shares,
+    Validation,
+)
+from qbench.methods.encoders import Terms
+from qbench.methods.method import Parts
+from qbench.methods.tasks import BagTask, Task, Training
+from qbench.notices import note, warn
+from qbench.runtime import keep_compiled_code
+from qbench.sampling.bags import bag_of_row, shares_of_bags
+from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.storable import storable
+
+
+@storable("pipeline")
+@dataclass(frozen=True)
+class Pipeline:
+    """A fitted method. Its estimate is the mean of its aggregators'."""
+
+    representation: Representation
+    gives_posteriors: bool
+    validation: Validation | None
+    aggregations: list[Aggregation]
+    aggregators: list[Aggregator]
+    explanation: str = ""
+
+    def encode(self, documents: Documents) -> Rows:
+        return self.representation.encode(documents)
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        return np.mean([each.aggregate(rows, samples) for each in self.aggregators], axis=0)
+
+    def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
+        return gathered(lambda samples: self.aggregate(rows, samples), batches)
+
+    def label(self, rows: Rows) -> np.ndarray | None:
+        return rows.argmax(axis=1) if self.gives_posteriors else None
+
+    def recalibrated(self, weights: np.ndarray) -> "Pipeline | None":
+        """With these weights on the validation rows; None if an aggregator does not use them."""
+        if self.validation is None or not all(each.calibrates for each in self.aggregations):
+            return None
+        resampled = replace(self.validation, weights=weights)
+        return replace(self, aggregators=[each.calibrate(resampled) for each in self.aggregations])
+
+
+def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
+    keep_compiled_code()
+    own, learner = replace(task, encoder=parts.encoder), parts.learner
+    learned = task.cache.once(
+        (parts.encoder, learner),
+        lambda: learner.fit_bags(own) if isinstance(own, BagTask) else learner.fit(own),
+    )
+    return calibrated(learned, parts.aggregation, learner.gives_posteriors, task.seed)
+
+
+def calibrated(
+    learned: Learned, aggregation: Aggregation, gives_posteriors: bool, seed: int
+) -> Pipeline:
+    representation, validation, explanation = learned
+    aggregations = [aggregation]
+    if validation is not None:
+        if gives_posteriors:
+            _warn_if_uninformative(validation)
+        aggregations, choice = aggregation.settled(validation, seed)
+        explanation = f"{explanation} {choice}".strip()
+    if explanation:
+        note(explanation)
+    aggregators = [each.fit(learned, seed) for each in aggregations]
+    return Pipeline(
+        representation, gives_posteriors, validation, aggregations, aggregators, explanation
+    )
+
+
+class Bagging(NamedTuple):
+    size: int
+    kind: str
+
+    def hiding_labels(self, task: Task) -> BagTask:
+        if self.size >= len(task.labels):
+            warn(
+                f"Bags of {self.size} are too large for so few training rows: all are in one bag, "
+                "which says nothing about single documents."
+            )
+        # Always these vectors, so that every method meets the same bags.
+        terms = Terms(max_terms=20_000, word_pairs=False)
+        vectors = task.vectors(terms)[1] if self.kind == "clustered" else None
+        bags = bag_of_row(self.kind, task.labels, self.size, task.seed, vectors)
+        common = {field.name: getattr(task, field.name) for field in fields(Training)}
+        shares = shares_of_bags(bags, task.labels, task.n_classes)
+        return BagTask(**common, bag_of_row=bags, shares=shares)
+
+
+def _warn_if_uninformative(validation: Validation) -> None:
+    """Warn when some mix of classes looks like another, so the confusion matrix is singular.
+
+    The test is an analysis of variance along the direction in which the class means differ least.
+    """
+    rows, n_classes = validation.rows.shape
+    means = validation.class_means(validation.rows)
+    _, spreads, directions = np.linalg.svd(means - means.mean(axis=0))
+    scores, centres = validation.rows @ directions[-2], means @ directions[-2]
+    between = validation.class_weights @ np.square(centres - scores.mean())
+    spare = max(1, rows - n_classes)
+    within = np.square(scores - centres[validation.labels]).sum() / spare
+    if spreads[-2] < 1e-5 or between < within * fdtri(1, spare, 0.99):
+        warn(
+            "On validation data the classifier cannot tell some classes apart (its confusion "
+            "matrix is singular within noise), so the estimates say little. Add labelled rows, "
+            "merge classes or try another encoder."
+        )

@@ -1,0 +1,1 @@
+"""Other people's methods, aggregators and poolings."""

@@ -1,0 +1,121 @@
+"""A plugin's classifier or quantifier as a representation, and the quantifier as an aggregator."""
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from qbench.documents import Documents
+from qbench.features.vectors import Features
+from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
+from qbench.methods.representations.validating import CrossValidating, out_of_fold
+from qbench.methods.tasks import Task
+from qbench.notices import TrainingError, warn
+from qbench.sampling.samples import Samples
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: Features | None
+    estimator: Any  # a user's object, which promises only what `register` checks
+    n_classes: int
+
+    @property
+    def classifies_once(self) -> bool:
+        """QuaPy's aggregative quantifiers can classify the pool once and aggregate often."""
+        return all(hasattr(self.estimator, step) for step in ("classify", "aggregate"))
+
+    def encode(self, documents: Documents) -> Rows:
+        vectors = documents if self.features is None else self.features.transform(documents)
+        if is_classifier(self.estimator):
+            return np.asarray(self.estimator.predict_proba(vectors), dtype=np.float32)
+        return self.estimator.classify(vectors) if self.classifies_once else vectors
+
+
+@dataclass(frozen=True)
+class OneByOne:
+    """Hands each sample's rows to a user's function."""
+
+    predict: Callable[[Rows], object]
+    n_classes: int
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        return np.array([self._checked(self.predict(rows[own])) for own in samples.repeated()])
+
+    def _checked(self, answer: object) -> np.ndarray:
+        shares = np.asarray(answer, dtype=float)
+        if shares.shape != (self.n_classes,) or not (
+            shares.min() > -1e-6 and abs(shares.sum() - 1) < 1e-3
+        ):
+            raise TrainingError(
+                f"The plugin's predict must return {self.n_classes} shares that sum to 1, but it "
+                f"returned {np.array2string(shares, precision=3, threshold=8)}."
+            )
+        return shares.clip(0) / shares.clip(0).sum()
+
+
+class OwnAggregation(Aggregation):
+    def fit(self, learned: Learned, seed: int) -> OneByOne:
+        own = learned.representation
+        assert isinstance(own, Encoding)
+        predict = own.estimator.aggregate if own.classifies_once else own.estimator.predict
+        return OneByOne(predict, own.n_classes)
+
+
+class EstimatorLearner(CrossValidating):
+    estimator: ClassVar[Any]
+
+    def fit(self, task: Task) -> Learned:
+        from sklearn.calibration import CalibratedClassifierCV
+        from sklearn.frozen import FrozenEstimator
+
+        estimator = type(self).estimator
+        features, vectors = task.vectors() if self.reads else (None, task.documents)
+        is_fitted = self.gives_posteriors and hasattr(estimator, "classes_")
+        if is_fitted and not isinstance(estimator, FrozenEstimator):
+            warn(
+                f"The plugin's {type(estimator).__name__} is fitted already; a fresh copy is "
+                "trained instead. To keep it as it is, register "
+                "sklearn.frozen.FrozenEstimator(it) with raw=True."
+            )
+
+        def fitted_on(rows: np.ndarray) -> Any:
+            fresh = _seeded_copy(estimator, task.seed)
+            if self.gives_posteriors and not hasattr(fresh, "predict_proba"):
+                fresh = CalibratedClassifierCV(fresh, cv=3)
+            fresh.fit(vectors[rows], task.labels[rows])
+            return fresh
+
+        final = Encoding(features, fitted_on(np.arange(len(task.labels))), task.n_classes)
+        if not self.gives_posteriors:
+            return Learned(final)
+        posteriors = np.empty((len(task.labels), task.n_classes))
+        for fit_rows, held in self.folds(task):
+            posteriors[held] = fitted_on(fit_rows).predict_proba(vectors[held])
+        return Learned(final, out_of_fold(task, posteriors))
+
+
+def is_classifier(estimator: object) -> bool:
+    tags = getattr(estimator, "__sklearn_tags__", None)
+    return tags is not None and tags().estimator_type == "classifier"
+
+
+def _unfitted_copy(estimator: Any) -> Any:
+    from sklearn.base import clone
+
+    # QuaPy's way to say that its classifier is to stay as it is.
+    if getattr(estimator, "fit_classifier", True):
+        with suppress(AttributeError, RuntimeError, TypeError):  # not scikit-learn's conventions
+            return clone(estimator)
+    return copy.deepcopy(estimator)
+
+
+def _seeded_copy(estimator: Any, seed: int) -> Any:
+    fresh = _unfitted_copy(estimator)
+    for name, value in fresh.get_params().items() if hasattr(fresh, "get_params") else ():
+        if name.endswith("random_state") and value is None:
+            fresh.set_params(**{name: seed})
+    return fresh

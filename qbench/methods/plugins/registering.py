@@ -1,0 +1,153 @@
+"""`qbench.register`, `register_aggregator` and `register_pooling`."""
+
+import inspect
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from pydantic import Field, create_model
+
+from qbench.methods import registry
+from qbench.methods.contracts import OnPosteriors, Validation
+from qbench.methods.method import Method
+from qbench.methods.plugins.estimators import (
+    EstimatorLearner,
+    OneByOne,
+    OwnAggregation,
+    is_classifier,
+)
+from qbench.methods.plugins.loading import origin
+from qbench.methods.representations import dqn
+from qbench.methods.settings import Part
+from qbench.notices import InputError, listed, unknown
+
+P = TypeVar("P", bound=Part)
+
+
+def register(
+    name: str,
+    estimator: object,
+    *,
+    aggregator: str = "pacc",
+    raw: bool = False,
+    binary_only: bool = False,
+) -> None:
+    """Add a method under `name`.
+
+    Args:
+        estimator: an unfitted object, which is copied for each fit. Either a quantifier, with
+            `fit(X, y)` and a `predict(X)` that returns one share a class (QuaPy's are); or a
+            scikit-learn classifier. The labels `y` are the numbers 0, 1, ...
+        aggregator: for a classifier, the method that turns its posteriors into shares.
+        raw: pass the documents as they are, instead of the encoder's vectors.
+        binary_only: skip data with more than two classes.
+    """
+    if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "predict")):
+        raise InputError(f"The estimator for {name!r} must be an instance with fit and predict.")
+    if aggregator not in (known := registry.posterior_aggregations()):
+        raise unknown("aggregator", aggregator, known)
+    classifies = is_classifier(estimator)
+    learner = EstimatorLearner.variant(
+        name=f"plugin {name} {origin.get()}",
+        estimator=estimator,
+        reads="" if raw else "linear",
+        gives_posteriors=classifies,
+    )
+    aggregation = known[aggregator] if classifies else OwnAggregation
+    about = type(estimator).__name__
+    _add(
+        Method(
+            name,
+            "plugin",
+            about,
+            (learner,),
+            aggregation,
+            binary_only=binary_only,
+            origin=origin.get(),
+        )
+    )
+
+
+def register_aggregator(name: str, aggregator: type, *, binary_only: bool = False) -> None:
+    """Add a method under `name` that shares the built-in classifier, on any encoder.
+
+    `aggregator` is a class with `fit(posteriors, labels)`, and a `predict(posteriors)` that returns
+    one share a class. The keyword defaults of its constructor become settings.
+    """
+    if not isinstance(aggregator, type) or not all(
+        hasattr(aggregator, m) for m in ("fit", "predict")
+    ):
+        raise InputError(f"The aggregator for {name!r} must be a class with fit and predict.")
+    declared = _UserAggregation.variant(
+        name=name, about=aggregator.__name__, user_class=aggregator, binary_only=binary_only
+    )
+    aggregation = _with_settings(declared, aggregator, 0, registry.METHODS["cc"])
+    _add(registry.on_classifier(aggregation, "plugin", origin.get()))
+
+
+def register_pooling(name: str, pooling: type) -> None:
+    """Add the methods dqn-r-NAME, dqn-z-NAME and dqn-u-NAME.
+
+    `pooling` is a Flax NNX module, made with `(width, rngs)`, that turns one tuplet's features
+    (m, width) into a vector. The keyword defaults of its constructor become settings.
+    """
+    from flax import nnx
+
+    if not isinstance(pooling, type) or not issubclass(pooling, nnx.Module):
+        raise InputError(f"The pooling {name!r} must be a subclass of flax.nnx.Module.")
+
+    version = origin.get()  # of the learner, so that an edit also outdates its checkpoints
+
+    def head(self: dqn.Dqn) -> dict[str, object]:
+        own = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
+        return {"pooling": name, "pooling_module": pooling, "pooling_settings": own}
+
+    for strategy in dqn.STRATEGIES:
+        declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
+        declared = declared.variant(head=head, outside_version=lambda *_: version)
+        learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
+        _add(registry.on_tuplets(learner, "plugin"))
+
+
+class _UserAggregation(OnPosteriors):
+    user_class: ClassVar[type]
+
+    def calibrate(self, validation: Validation) -> OneByOne:
+        rows = np.repeat(np.arange(len(validation.labels)), validation.weights.astype(int))
+        fitted = self.user_class(**self.model_dump())
+        fitted.fit(validation.rows[rows], validation.labels[rows])
+        return OneByOne(fitted.predict, validation.n_classes)
+
+
+def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
+    """Those that `--set` can give. Others keep their defaults."""
+    own = list(inspect.signature(user_class.__init__).parameters.values())  # type: ignore[misc]
+    named = [p for p in own[1 + skipped :] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if missing := [p.name for p in named if p.default is p.empty]:
+        raise InputError(f"Give {listed(missing)} of {user_class.__name__} a default value.")
+    return {p.name: p for p in named if isinstance(p.default, bool | int | float | str)}
+
+
+def _with_settings(part: type[P], user_class: type, skipped: int, host: Method) -> type[P]:
+    keywords = _keywords(user_class, skipped)
+    taken = {name for encoder in host.encoders for name in host.parts(encoder, {}).settings}
+    if clashing := [name for name in keywords if name in taken or hasattr(part, name)]:
+        raise InputError(
+            f"qbench has a {listed(clashing)} already. Rename it in {user_class.__name__}."
+        )
+    fields: dict[str, Any] = {
+        name: (
+            float if own.annotation in (float, "float") else type(own.default),
+            Field(own.default, description=f"Of {user_class.__name__}"),
+        )
+        for name, own in keywords.items()
+    }
+    return create_model(user_class.__name__, __base__=part, **fields)
+
+
+def _add(method: Method) -> None:
+    name = method.name
+    if not name or name != name.strip() or "," in name:
+        raise InputError(f"A method's name cannot be empty, padded or have a comma: {name!r}.")
+    if name in registry.METHODS and registry.METHODS[name].family != "plugin":
+        raise InputError(f"{name!r} is a built-in method. Choose another name.")
+    registry.METHODS[name] = method

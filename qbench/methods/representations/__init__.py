@@ -1,0 +1,1 @@
+"""From documents to one row each: posteriors, network features or word patterns."""

@@ -1,0 +1,130 @@
+"""The Deep Quantification Network, which learns from the class shares of tuplets alone."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+import numpy as np
+
+from qbench import metrics
+from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
+from qbench.methods.contracts import Learned
+from qbench.methods.representations.network import TrainsNetwork
+from qbench.methods.representations.validating import Validating, held_out
+from qbench.methods.settings import Settings, setting
+from qbench.methods.tasks import Task
+from qbench.nets.batches import Batches, in_batches
+from qbench.notices import warn
+from qbench.sampling.draws import generator, is_constant, shifted_samples
+from qbench.sampling.samples import Samples
+from qbench.sampling.tuplets import training_tuplets
+
+if TYPE_CHECKING:
+    from qbench.methods.representations.network_training import FittedNetwork
+
+POOLINGS = {
+    "con": "concatenated",
+    "avg": "averaged",
+    "med": "pooled by median",
+    "max": "pooled by maximum",
+    "nn": "pooled by a dense layer",
+    "hist": "pooled by histograms",
+    "gauss": "pooled by Gaussians",
+}
+_VALIDATION_SAMPLES, _VALIDATION_SIZE = 100, 500
+# With two classes, z = 1 reaches only shares of 1/3 to 2/3; 3.2 reaches 0.1 to 0.9.
+_BINARY_MAX_SKEW = 3.2
+
+
+class Dqn(TrainsNetwork, Validating):
+    """Minimise Σ JSD(a tuplet's shares, head(pool(its features))) (Qi and others 2020)."""
+
+    gives_posteriors, measure, tuned_for = False, "val. MAE", "DQN"
+    tuned: ClassVar[dict[str, Settings]] = {
+        "any": {"learning_rate": 0.0007, "embedding_boost": 40.0},
+        "cnn": {"learning_rate": 0.003},
+        "mlp": {"learning_rate": 0.003},
+    }
+    strategy: ClassVar[str]
+    pooling: ClassVar[str]
+
+    tuplet_size: int = setting(100, "Documents in a tuplet", 1, 10_000)
+    gain: float = setting(0.0, "Factor on the pooled features; 0 derives it from the class count")
+
+    @classmethod
+    def pooled(cls, pooling: str, how: str) -> type[Self]:
+        name, about = f"dqn-{cls.strategy}-{pooling}", f"DQN on {cls.about} tuplets, {how}"
+        return cls.variant(name=name, about=about, pooling=pooling)
+
+    def head(self) -> dict[str, object]:
+        return {"pooling": self.pooling}
+
+    def fit(self, task: Task) -> Learned:
+        fit_rows, held = self.hold_out(task)
+        untrained, rng = self.untrained(task, fit_rows), generator(task.seed, "validation samples")
+        inputs, size = untrained.inputs[held], max(_VALIDATION_SIZE, self.tuplet_size)
+        indices, true = shifted_samples(
+            task.labels[held], task.n_classes, _VALIDATION_SAMPLES, size, rng
+        )
+
+        def estimates(network: "FittedNetwork") -> np.ndarray:
+            head = MeanOverTuplets(network, 1, task.seed)
+            return head.aggregate(network.of_inputs(inputs), Samples.of(indices))
+
+        def validation_error(network: "FittedNetwork") -> float:
+            own = estimates(network)
+            return float(metrics.mae(true, own).mean() if np.isfinite(own).all() else "nan")
+
+        fitted = untrained.train("jsd", self.batches(task, fit_rows), validation_error)
+        if is_constant(true, estimates(fitted)):
+            warn(
+                "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
+                "more steps, another learning_rate or smaller tuplets."
+            )
+        return Learned(fitted, held_out(task, fitted.of_inputs(inputs), held), fitted.kept("MAE"))
+
+    def batches(self, task: Task, fit_rows: np.ndarray) -> Callable[[int], Batches]:
+        """A function from an epoch's number to its batches."""
+        labels, size = task.labels[fit_rows], self.tuplet_size
+
+        def of_epoch(epoch: int) -> Batches:
+            tuplets = self.tuplets(labels, task.n_classes, generator(task.seed, "tuplets", epoch))
+            entries = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
+            counts = np.bincount(entries.ravel(), minlength=len(tuplets) * task.n_classes)
+            shares = counts.reshape(len(tuplets), -1) / size
+            return in_batches(fit_rows[tuplets], shares, round(self.batch_size / size))
+
+        return of_epoch
+
+    def tuplets(self, labels: np.ndarray, n_classes: int, rng: np.random.Generator) -> np.ndarray:
+        return training_tuplets(labels, n_classes, self.strategy, self.tuplet_size, rng)
+
+
+class RandomDqn(Dqn):
+    strategy, about, tuned_for = "r", "random", "dqn-r-*"
+    # Random tuplets barely differ in their shares, and larger steps drown that signal.
+    tuned: ClassVar[dict[str, Settings]] = {
+        "bag": {"learning_rate": 0.0001, "embedding_boost": 100.0, "gain": 8.0}
+    }
+
+
+class ZipfDqn(Dqn):
+    strategy, about = "z", "Zipf"
+
+    max_skew: float = setting(
+        0.0, "Largest Zipf z in training; 0 means 1, or 3.2 for two classes", 0, 50
+    )
+    ranks: Literal["shuffled", "fixed"] = setting("shuffled", "Zipf ranks in training")
+
+    def tuplets(self, labels: np.ndarray, n_classes: int, rng: np.random.Generator) -> np.ndarray:
+        skew, shuffles = (
+            self.max_skew or (_BINARY_MAX_SKEW if n_classes == 2 else 1),
+            self.ranks == "shuffled",
+        )
+        return training_tuplets(labels, n_classes, "z", self.tuplet_size, rng, skew, shuffles)
+
+
+class UniformDqn(Dqn):
+    strategy, about = "u", "uniform-share"
+
+
+STRATEGIES = (RandomDqn, ZipfDqn, UniformDqn)

@@ -1,0 +1,166 @@
+"""`auto`'s representation: several classifiers, weighted by their out-of-fold logits."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from qbench.documents import Documents, kind_of
+from qbench.features import pretrained
+from qbench.methods.contracts import Learned, Rows
+from qbench.methods.encoders import Encoder, NamedModel, Pretrained
+from qbench.methods.representations import forest, linear
+from qbench.methods.representations.linear import Linear, LinearWeights
+from qbench.methods.representations.validating import CrossValidating, out_of_fold
+from qbench.methods.settings import setting
+from qbench.methods.tasks import Task
+from qbench.notices import InputError, note, warn
+from qbench.solvers.calibration import calibrated, fit_calibration
+from qbench.storable import storable
+
+_VOTE_FLOOR = 0.02
+
+
+@storable("votes")
+@dataclass(frozen=True)
+class Votes:
+    """A forest's vote shares as logits."""
+
+    forest: forest.Forest
+    weight: float
+
+    def logits(self, documents: Documents) -> np.ndarray:
+        return self.weight * np.log(self.forest.encode(documents) + _VOTE_FLOOR)
+
+
+@storable("stack")
+@dataclass(frozen=True)
+class Stack:
+    parts: list[Linear | Votes]  # already weighted
+    bias: np.ndarray
+
+    def encode(self, documents: Documents) -> Rows:
+        logits = sum(part.logits(documents) for part in self.parts) + self.bias
+        return softmax(logits, axis=1).astype(np.float32)
+
+
+class _Member(NamedTuple):
+    name: str
+    part: Linear | Votes
+    logits: np.ndarray  # out of fold
+
+
+class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedModel):
+    """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992)."""
+
+    name, version = "stack", 2
+
+    pretrained: Literal["if-affordable", "yes", "no"] = setting(
+        "if-affordable", "Whether auto uses that encoder"
+    )
+    pretrained_words: int = setting(1_000_000, "Most training words that auto calls affordable")
+
+    def fit(self, task: Task) -> Learned:
+        is_text = kind_of(task.documents) == "text"
+        members = self._text_members(task) if is_text else self._number_members(task)
+        logits = np.stack([member.logits for member in members], axis=1)
+        weights, bias = fit_calibration(logits, task.labels, np.ones(len(logits)))
+        influence = weights * logits.std(axis=2).mean(axis=0)
+        mix = zip(members, influence / (influence.sum() or 1), strict=True)
+        return Learned(
+            Stack(_weighted(members, weights), bias),
+            out_of_fold(task, calibrated(logits, weights, bias)),
+            f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
+        )
+
+    def outside_version(self, documents: Documents) -> str:
+        embeds = kind_of(documents) == "text" and self._embeds(documents)
+        return Pretrained(model=self.model).outside_version(documents) if embeds else ""
+
+    def _text_members(self, task: Task) -> list[_Member]:
+        fitters: dict[str, linear.Fitter] = {
+            "tfidf": partial(linear.logistic, c=10),
+            "tfidf weighted by class contrast": _contrast_weighted,
+            "naive Bayes": _naive_bayes,
+        }
+        members = [self._member(name, task, task.encoder, own) for name, own in fitters.items()]
+        if self._embeds(task.documents):
+            members.append(self._member("pretrained", task, Pretrained(model=self.model)))
+        return members
+
+    def _number_members(self, task: Task) -> list[_Member]:
+        trees, posteriors = forest.cross_fitted(task, self.folds(task), self.trees)
+        votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
+        return [self._member("linear", task, task.encoder), votes]
+
+    def _member(
+        self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
+    ) -> _Member:
+        """The mean of the folds' weights: a refit on all rows would have larger logits."""
+        (features, vectors), folds = task.vectors(encoder), self.folds(task)
+        if fitter is None:
+            fitter = partial(
+                linear.logistic, c=self.c or linear.chosen_c(vectors, task.labels, folds)
+            )
+        weights, logits = linear.cross_fitted(task, vectors, folds, fitter)
+        coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
+        return _Member(name, Linear(features, coefficients, intercepts), logits)
+
+    def _embeds(self, texts: Documents) -> bool:
+        if self.pretrained != "if-affordable":
+            return self.pretrained == "yes"
+        if not pretrained.installed():
+            note("auto can do better with few labels if the 'pretrained' extra is installed.")
+            return False
+        words = sum(min(text.count(" ") + 1, pretrained.MAX_TOKENS) for text in texts)
+        if words > self.pretrained_words:
+            note(
+                f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
+                "embed. --set pretrained=yes includes it."
+            )
+            return False
+        try:
+            pretrained.SentenceEncoder.named(self.model)
+        except InputError as error:
+            warn(f"auto goes on without the pretrained encoder. {error}")
+            return False
+        return True
+
+
+def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    """Logistic regression on terms scaled by how much their rates differ between classes.
+
+    For two classes this is the log-count ratio of Wang and Manning's NBSVM.
+    """
+    counts = np.stack([vectors[labels == c].getnnz(axis=0) for c in range(labels.max() + 1)]) + 1.0
+    contrast = np.ptp(np.log(counts / counts.sum(axis=1, keepdims=True)), axis=0).astype(np.float32)
+    fitted = linear.logistic(vectors @ sparse.diags(contrast), labels, c=10)
+    return fitted._replace(coefficients=fitted.coefficients * contrast[:, None])
+
+
+def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    from sklearn.naive_bayes import ComplementNB
+
+    scores = ComplementNB(alpha=0.1).fit(vectors, labels).feature_log_prob_
+    centred = (scores - scores.mean(axis=0)).T.astype(np.float32)
+    return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
+
+
+def _weighted(members: list[_Member], weights: np.ndarray) -> list[Linear | Votes]:
+    """Linear members on the same features add up to one, so documents are transformed once."""
+    parts: dict[int, Linear | Votes] = {}
+    for (_, part, _), weight in zip(members, weights.tolist(), strict=True):
+        if isinstance(part, Votes):
+            parts[id(part)] = replace(part, weight=weight)
+            continue
+        coefficients, intercepts = weight * part.coefficients, weight * part.intercepts
+        if isinstance(other := parts.get(id(part.features)), Linear):
+            coefficients, intercepts = (
+                coefficients + other.coefficients,
+                intercepts + other.intercepts,
+            )
+        parts[id(part.features)] = Linear(part.features, coefficients, intercepts)
+    return list(parts.values())

@@ -1,0 +1,44 @@
+"""Representations that learn nothing: none at all, and the posteriors that a user brings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench.documents import Documents
+from qbench.methods.contracts import Learned, Learner, Rows, Validation
+from qbench.methods.tasks import Task
+from qbench.notices import InputError
+from qbench.sampling.draws import class_shares
+from qbench.storable import storable
+
+
+@storable("empty-rows")
+@dataclass(frozen=True)
+class EmptyRows:
+    def encode(self, documents: Documents) -> Rows:
+        return np.empty((documents.shape[0], 0), dtype=np.float32)
+
+
+class Nothing(Learner):
+    name, gives_posteriors = "nothing", False
+
+    def fit(self, task: Task) -> Learned:
+        labels, prior = np.arange(task.n_classes), class_shares(task.labels, task.n_classes)
+        return Learned(EmptyRows(), Validation.of(EmptyRows().encode(labels), labels, prior))
+
+
+@storable("given-posteriors")
+@dataclass(frozen=True)
+class GivenPosteriors:
+    def encode(self, documents: Documents) -> Rows:
+        """Also takes a stack of samples, (samples, n, classes)."""
+        posteriors = np.asarray(documents, dtype=np.float32)
+        proper = np.abs(np.einsum("...c->...", posteriors) - 1) < 0.01
+        if not proper.all() or posteriors.min() < 0:
+            *sample, row = np.argwhere(~proper | (posteriors < 0).any(axis=-1))[0]
+            place = f"Row {row} of sample {sample[0]}" if sample else f"Row {row}"
+            raise InputError(
+                f"{place} (counting from 0) is {posteriors[(*sample, row)].tolist()[:10]}. "
+                "Posteriors must be probabilities that sum to 1, with no NaN."
+            )
+        return posteriors

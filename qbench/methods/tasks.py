@@ -1,0 +1,71 @@
+"""What a representation is fitted on."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter
+from typing import TypeVar, cast
+
+import numpy as np
+
+from qbench.documents import Documents
+from qbench.features.vectors import Features
+from qbench.methods.encoders import Encoder
+
+T = TypeVar("T")
+OnEpoch = Callable[[int, int, float], None]  # epochs done, epochs in all, validation error
+
+
+class WorkCache:
+    """Work that methods with the same training data and seed do only once."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, tuple[object, float]] = {}
+        self.seconds_spared = 0.0  # so that each method is still charged its full cost
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key in self._done:
+            self.seconds_spared += self._done[key][1]
+        else:
+            self._done[key] = self.timed(compute)
+        return cast(T, self._done[key][0])
+
+    def timed(self, compute: Callable[[], T]) -> tuple[T, float]:
+        """The result, and the seconds it would have taken with nothing shared."""
+        start = perf_counter() + self.seconds_spared
+        result = compute()
+        return result, perf_counter() + self.seconds_spared - start
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    documents: Documents
+    n_classes: int
+    seed: int
+    encoder: Encoder = field(default_factory=Encoder)
+    cache: WorkCache = field(default_factory=WorkCache)
+    on_epoch: OnEpoch = lambda epoch, epochs, error: None
+    checkpoint: Path | None = None
+
+    def vectors(self, encoder: Encoder | None = None) -> tuple[Features, Documents]:
+        own = encoder or self.encoder
+        return self.cache.once(own, lambda: own.vectors(self.documents))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Training):
+    """Labelled training data. Labels are class numbers."""
+
+    labels: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class BagTask(Training):
+    """Training data in bags of known class shares. There is no field for a document's label."""
+
+    bag_of_row: np.ndarray  # (documents,), numbered from 0
+    shares: np.ndarray  # (bags, classes)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.bag_of_row)
