@@ -15,14 +15,62 @@ DOCS = Path(__file__).parents[2] / "docs/plugins.md"
 pytestmark = pytest.mark.usefixtures("own_registry")
 
 
-def test_the_examples_in_the_docs_run(cli, tmp_path):
-    Path("mine.py").write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.S))
-    )
+@pytest.fixture
+def examples(cli, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.S)
+    Path("mine.py").write_text("\n".join(blocks))
     toy.dataset_folder(tmp_path / "toy")
-    cli("run --plugin mine.py --method centroids,svm-emq,quapy-pacc,uniform --dataset toy")
-    errors = pd.read_parquet("results/local").groupby("method")["mae"].mean()
-    assert len(errors) == 4 and (errors.drop("uniform") < errors["uniform"] / 2).all()
+    return lambda flags: cli(f"run --plugin mine.py --dataset toy {flags}")
+
+
+def errors():
+    return pd.read_parquet("results/local").groupby("method")["mae"].mean()
+
+
+def test_the_estimators_in_the_docs_run(examples):
+    examples("--method centroids,svm-emq,quapy-pacc")
+    assert len(errors()) == 3 and (errors() < 0.1).all()
+
+
+def test_the_aggregator_in_the_docs_shares_the_classifier_and_takes_its_setting(examples):
+    assert "in 1 training" in examples("--method mine,pacc --encoder tfidf --intervals").err
+    stored = pd.read_parquet("results/local")
+    assert errors()["mine"] == pytest.approx(errors()["pacc"], rel=0.05)
+    assert stored["lower"].notna().all()
+    examples("--method mine --encoder tfidf --set power=0.01 --out other")
+    assert pd.read_parquet("other")["mae"].mean() != pytest.approx(errors()["mine"], rel=0.01)
+
+
+def test_the_pooling_in_the_docs_learns(examples):
+    settings = " ".join(f"--set {name}={value}" for name, value in toy.TINY_DQN.items())
+    examples(f"--method dqn-u-attention --encoder bag --set temperature=2 {settings}")
+    assert errors()["dqn-u-attention"] < 0.1
+
+
+def test_a_plugin_imports_the_file_beside_it_and_its_errors_show_their_lines(cli, tmp_path):
+    (tmp_path / "lab").mkdir()
+    Path("lab/beside.py").write_text(
+        "class Broken:\n    def fit(self, P, y):\n        return 1 / 0\n    predict = fit\n"
+    )
+    Path("lab/own.py").write_text(
+        "import beside, qbench\nqbench.register_aggregator('b', beside.Broken)"
+    )
+    Path("lab/typo.py").write_text("import qbench\nqbench.registre()\n")
+    toy.dataset_folder(tmp_path / "toy")
+    said = cli("run --plugin lab/own.py --method b --encoder tfidf --dataset toy", status=1).err
+    assert 'beside.py", line 3' in said and "return 1 / 0" in said
+    said = cli("list --plugin lab/typo.py", status=2).err
+    assert 'typo.py", line 2' in said and "qbench.registre()" in said
+
+
+def test_a_setting_that_qbench_has_already_is_refused():
+    class Clashing:
+        def __init__(self, c=1.0): ...
+
+        fit = predict = None
+
+    with pytest.raises(qbench.InputError, match="'c' already"):
+        qbench.register_aggregator("clashing", Clashing)
 
 
 def test_an_entry_point_registers_its_methods(tmp_path, monkeypatch):
