@@ -1,10 +1,14 @@
 """What to run: a grid, from flags or from a TOML suite."""
 
+import re
 import tomllib
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
+from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_validator
+
+from qbench.checking import Checked
 from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
@@ -12,39 +16,57 @@ BAG_KINDS = ("random", "skewed", "clustered")
 _MAX_SEED = 2**31 - 2
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(Checked):
     """The product of its tuples. Field names are the flags' and a suite's keys."""
 
     method: tuple[str, ...] = ()
     dataset: tuple[str, ...] = ()
     encoder: tuple[str | None, ...] = (None,)
     protocol: tuple[str | None, ...] = (None,)  # paper, or lequa where the data has samples
-    sample_size: tuple[int | None, ...] = (None,)
+    sample_size: tuple[PositiveInt | None, ...] = (None,)
     train_size: tuple[int | float | None, ...] = (None,)  # an int is rows, a float a share
-    bag_size: tuple[int, ...] = (16,)
-    tuplet_multiple: tuple[int | None, ...] = (None,)  # tuplet sizes, in multiples of the classes
-    repeats: int | None = None
-    seed: int = 0
-    seeds: int = 1
+    bag_size: tuple[PositiveInt, ...] = (16,)
+    tuplet_multiple: tuple[PositiveInt | None, ...] = (None,)  # sizes, in multiples of the classes
+    repeats: PositiveInt | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    seeds: PositiveInt = 1
     bags: str = "random"
-    folds: int | None = None
-    set: dict[str, Any] = field(default_factory=dict)
+    folds: Annotated[int, Field(ge=2)] | None = None
+    set: dict[str, object] = Field(default_factory=dict)
     preset: str | None = None
-    intervals: bool = False
+    intervals: StrictBool = False
     plugin: tuple[str, ...] = ()
     text_column: str | None = None
     label_column: str | None = None
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> "Spec":
+    def spelled(cls, field: str) -> str:
+        return "--" + field.replace("_", "-")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object, info: ValidationInfo) -> object:
+        name = str(info.field_name)
+        if not isinstance(default := cls.model_fields[name].default, tuple):
+            return str(value) if name.endswith("_column") else value
+        items: list[object] = []
+        for item in map(str, _as_list(value)):
+            is_path = name in ("dataset", "plugin") and Path(item).exists()
+            items += [item] if is_path else filter(None, map(str.strip, item.split(",")))
+        own = map(_rows_or_share, items) if name == "train_size" else items
+        return tuple(dict.fromkeys(own)) or default
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> Self:
         """Check and convert values as a command line or TOML gives them."""
-        defaults = vars(cls())
-        for name in values.keys() - defaults.keys():
-            raise unknown("suite key", name, defaults)
-        spec = cls(
-            **{name: _converted(name, value, defaults[name]) for name, value in values.items()}
-        )
+        for key in values.keys() - cls.model_fields.keys():
+            raise unknown("suite key", key, cls.model_fields)
+        spec = super().of(values)
+        for name in filter(None, spec.protocol):
+            if name not in PROTOCOLS:
+                raise unknown("protocol", name, PROTOCOLS)
+        if spec.bags not in BAG_KINDS:
+            raise unknown("kind of bag", spec.bags, BAG_KINDS)
         if not spec.method or not spec.dataset:
             raise InputError(
                 "Name a method and a data set, as in: qbench run --method dqn-z-nn --dataset digits"
@@ -100,7 +122,7 @@ def _read_suite(path: Path) -> dict[str, Any]:
 
 def _anchored(layer: dict[str, Any], suite: Path | None) -> dict[str, Any]:
     """A suite's keys as field names, and its paths as seen from the suite's own folder."""
-    plural = {f"{f.name}s": f.name for f in fields(Spec) if f.name not in ("seed", "set")}
+    plural = {f"{name}s": name for name in Spec.model_fields if name not in ("seed", "set")}
     named = {key.replace("-", "_"): value for key, value in layer.items()}
     named = {plural.get(key, key): value for key, value in named.items()}
     for key in named.keys() & {"plugin", "dataset"}:
@@ -116,42 +138,12 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _converted(name: str, value: Any, default: Any) -> Any:
-    if not isinstance(default, tuple):
-        return _one(name, value)
-    items: list[Any] = []
-    for item in _as_list(value):
-        is_path = name in ("dataset", "plugin") and Path(str(item)).exists()
-        items += [item] if is_path or not isinstance(item, str) else map(str.strip, item.split(","))
-    return tuple(dict.fromkeys(_one(name, item) for item in items if item != "")) or default
-
-
-def _one(name: str, value: Any) -> Any:
-    flag = "--" + name.replace("_", "-")
-    if name in ("protocol", "bags"):
-        known = PROTOCOLS if name == "protocol" else BAG_KINDS
-        if str(value) not in known:
-            raise unknown("protocol" if name == "protocol" else "kind of bag", str(value), known)
-    if name == "train_size" and "." in str(value):
-        try:
-            share = float(value)
-        except ValueError:
-            share = 0
-        if not 0 < share <= 1:
-            raise InputError(f"{flag} with a decimal point is a share up to 1.0, not {value!r}.")
-        return None if share == 1 else share
-    if name in _LEAST:
-        if not str(value).isdecimal() or int(value) < _LEAST[name]:
-            raise InputError(
-                f"{flag} must be a whole number from {_LEAST[name]} up, not {value!r}."
-            )
-        return int(value)
-    if name == "intervals" and not isinstance(value, bool):
-        raise InputError(f"intervals must be true or false, not {value!r}.")
-    return value if name in ("set", "intervals") else str(value)
-
-
-_LEAST = dict.fromkeys(
-    ("sample_size", "train_size", "bag_size", "tuplet_multiple", "repeats", "seeds"), 1
-)
-_LEAST |= {"seed": 0, "folds": 2}
+def _rows_or_share(written: object) -> int | float | None:
+    text = str(written)
+    if text.isdecimal() and int(text):
+        return int(text)
+    if not (re.fullmatch(r"\d*\.\d*", text) and 0 < float("0" + text) <= 1):
+        raise InputError(
+            f"--train-size is a count of rows, or with a decimal point a share up to 1.0, not {text!r}."
+        )
+    return None if float(text) == 1 else float(text)
