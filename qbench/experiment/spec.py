@@ -144,6 +144,6 @@ def _rows_or_share(written: object) -> int | float | None:
         return int(text)
     if not (re.fullmatch(r"\d*\.\d*", text) and 0 < float("0" + text) <= 1):
         raise InputError(
-            f"--train-size is a count of rows, or with a decimal point a share up to 1.0, not {text!r}."
+            f"--train-size is a count of rows, or with a point a share up to 1.0, not {text!r}."
         )
     return None if float(text) == 1 else float(text)

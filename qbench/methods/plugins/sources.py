@@ -38,7 +38,7 @@ def source_digest(source: str, *folders: Path) -> str:
 def own_imports(source: str, *folders: Path) -> list[Path]:
     """The files that `source` imports, however indirectly, but for Python's and installed ones."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    searched = [Path(entry).resolve() for entry in (*folders, *sys.path)]
+    searched = [Path(entry).resolve() for entry in (*map(str, folders), *sys.path)]
     own = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
     finder = _Finder(own, excludes=["qbench"])
     with suppress(SyntaxError):  # running the plugin reports it
