@@ -49,7 +49,7 @@ def predict(
     from qbench.files.shares import sample_files
     from qbench.inference.fitted import read_fitted
     from qbench.inference.groups import Grouping, document_labels, encode_files, estimate_groups
-    from qbench.inference.intervals import CAVEAT
+    from qbench.methods.bootstrap import CAVEAT
     from qbench.report.estimates import estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
 

@@ -13,7 +13,7 @@ from qbench.disk import cache_folder
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
-from qbench.inference.intervals import ErrorModel
+from qbench.methods.bootstrap import ErrorModel
 from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named

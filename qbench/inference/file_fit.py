@@ -14,7 +14,7 @@ from qbench.files.reading import read_bagged, read_labelled
 from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, Recipe
-from qbench.inference.intervals import ErrorModel
+from qbench.methods.bootstrap import ErrorModel
 from qbench.methods.tasks import OnEpoch
 from qbench.notices import InputError, muted
 from qbench.sampling.draws import generator

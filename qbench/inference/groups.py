@@ -12,7 +12,7 @@ from qbench.files.labels import in_order, label_key
 from qbench.files.reading import unlabelled_chunks
 from qbench.files.values import MISSING_GROUP, PERIODS, periods_of
 from qbench.inference.fitted import UNLIKE, Fitted
-from qbench.inference.intervals import ErrorModel, simulated_size
+from qbench.methods.bootstrap import ErrorModel, simulated_size
 from qbench.methods.contracts import Rows
 from qbench.notices import InputError, listed, warn
 from qbench.sampling.samples import of_groups

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from qbench.documents import as_documents
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
-from qbench.inference.intervals import ErrorModel
 from qbench.inference.model_file import write_model
 from qbench.methods import registry
+from qbench.methods.bootstrap import ErrorModel
 from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.notices import InputError, warn
 from qbench.sampling.samples import checked_samples

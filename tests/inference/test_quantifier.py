@@ -7,7 +7,7 @@ from scipy import sparse
 
 import qbench
 from qbench import QbenchWarning
-from qbench.inference.intervals import ErrorModel
+from qbench.methods.bootstrap import ErrorModel
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from tests import toy
