@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from qbench.notices import InputError
 
-__all__ = ["kld", "mae", "rmae"]
+__all__ = ["kld", "mae", "nmd", "rmae"]
 
 
 def mae(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
@@ -24,6 +24,12 @@ def kld(true: ArrayLike, estimated: ArrayLike, sample_size: ArrayLike) -> np.nda
     """Sum over classes of p ln(p / p̂), both smoothed as in LeQua."""
     p, q = (_smoothed(shares, sample_size) for shares in _checked(true, estimated))
     return (p * np.log(p / q)).sum(axis=-1)
+
+
+def nmd(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
+    """For ordered classes: the mean of |P - P̂| over the C - 1 cumulative shares (Sakai 2018)."""
+    p, q = _checked(true, estimated)
+    return np.abs(np.cumsum(p - q, axis=-1)[..., :-1]).mean(axis=-1)
 
 
 def _checked(true: ArrayLike, estimated: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import wasserstein_distance
 
 import qbench
 from qbench import metrics
@@ -26,3 +27,9 @@ def test_an_absent_class_leaves_the_errors_finite():
 def test_what_is_not_shares_is_refused(estimated):
     with pytest.raises(qbench.InputError):
         metrics.mae([0.5, 0.5], estimated)
+
+
+def test_nmd_is_the_earth_movers_distance_over_the_number_of_steps():
+    true, estimated = np.random.default_rng(0).dirichlet(np.ones(5), 2)
+    distance = wasserstein_distance(range(5), range(5), true, estimated)
+    assert metrics.nmd(true, estimated) == pytest.approx(distance / 4)
