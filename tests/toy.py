@@ -67,3 +67,15 @@ def quick_settings(name):
         "psvm": {"restarts": 3},
         "forest": {"trees": 20},
     }.get(name, {})
+
+
+def grouped(groups, size=60, seed=0, drift=0.6):
+    """A table whose groups differ in their shares, and whose features also drift by group."""
+    rng = np.random.default_rng(seed)
+    sizes = np.resize(size, groups)
+    group = np.repeat(np.arange(groups), sizes)
+    labels = (rng.random(len(group)) < rng.beta(3, 3, groups)[group]).astype(int)
+    signal = 1.5 * labels + rng.normal(size=len(group)) + rng.normal(0, drift, groups)[group]
+    names = np.char.add(f"site {seed}-", group.astype(str))
+    columns = {"x": signal, "noise": rng.normal(size=len(group))}
+    return pd.DataFrame(columns | {"label": NAMES[labels], "group": names}).round(4)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from qbench.cli.options import LabelColumn, Preset, Settings, TextColumn, option
+from qbench.cli.options import (
+    DayFirst,
+    GroupColumn,
+    LabelColumn,
+    Ordered,
+    Preset,
+    Settings,
+    TextColumn,
+    option,
+)
 from qbench.notices import InputError
 
 
@@ -16,6 +25,9 @@ def fit(
     encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    day_first: DayFirst = None,
+    ordered: Ordered = None,
     bag_column: Annotated[
         str | None, option("Learn from bags: the column that names them.", "COLUMN")
     ] = None,
@@ -28,12 +40,16 @@ def fit(
     from qbench.cli.output import check_writable, show, to_stderr
     from qbench.cli.progress import TrainingBar, bars, validation_measure
     from qbench.experiment.spec import parsed_settings
+    from qbench.files.groups import Grouping
+    from qbench.files.reading import Asked
     from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
     from qbench.inference.fitted import Recipe
     from qbench.inference.model_file import check_replaceable, write_model
 
     if (bag_column is None) != (shares is None):
         raise InputError("--bag-column and --shares go together. Give both.")
+    if shares and (group_column or ordered):
+        raise InputError("--group-column and --ordered are for labelled rows, and not for bags.")
     check_writable(model, file, *filter(None, [shares]))
     check_replaceable(model)
     recipe = Recipe.of(
@@ -46,7 +62,10 @@ def fit(
                 recipe, file, text_column, bag_column, shares, bar
             )
         else:
-            fitted, expected_error = fit_labelled_file(recipe, file, text_column, label_column, bar)
+            grouping = Grouping.parse(group_column or "group", day_first)
+            asked = Asked(text_column, label_column, grouping, group_column is not None)
+            order = ordered.split(",") if ordered else []
+            fitted, expected_error = fit_labelled_file(recipe, file, asked, order, bar)
     write_model(fitted, model)
     to_stderr(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     show(expected_error() + "\n")

@@ -42,6 +42,17 @@ Preset = Annotated[
 TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
 LabelColumn = Annotated[str | None, option("The column of labels, if it is not found.", "COLUMN")]
 
+GroupColumn = Annotated[
+    str | None,
+    option(
+        "The column of real groups, such as topic or date:month. Default: group.", "COLUMN[:PERIOD]"
+    ),
+]
+Ordered = Annotated[str | None, option("The classes in their order, if they have one.", "A,B,C")]
+DayFirst = Annotated[
+    bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
+]
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -67,7 +78,7 @@ def _grid(
         list[str] | None, option("Default: lstm for text, mlp for numbers, cnn for images.", "E")
     ] = None,
     protocol: Annotated[
-        list[str] | None, option("paper (default), app, zipf, zipf-fixed, upp or npp.", "P")
+        list[str] | None, option("paper (default), groups, app, zipf, zipf-fixed, upp or npp.", "P")
     ] = None,
     sample_size: Annotated[
         str | None, option("Documents in a test sample. Default: 1000, or what fits.", "N")
@@ -91,9 +102,12 @@ def _grid(
     plugin: Annotated[
         list[str] | None, option("A Python file that calls qbench.register.", "FILE")
     ] = None,
-    intervals: Annotated[bool, option("Record 95% intervals.", None, "--intervals")] = False,
+    intervals: Annotated[bool | None, option("Record 95% intervals.", None, "--intervals")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    day_first: DayFirst = None,
+    ordered: Ordered = None,
     out: Annotated[
         Path, option("The results folder. Default: results/local.", "DIR")
     ] = DEFAULT_RESULTS,
@@ -107,7 +121,7 @@ def _grid(
 ) -> Grid:
     given = dict(locals())
     own = {name: given.pop(name) for name in Grid.__annotations__ if name != "flags"}
-    return Grid({k: v for k, v in given.items() if v is not None and v is not False}, **own)
+    return Grid({k: v for k, v in given.items() if v is not None}, **own)
 
 
 def with_grid_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from qbench.cli.options import TextColumn, option
+from qbench.cli.options import DayFirst, TextColumn, option
 from qbench.notices import InputError
 
 
@@ -32,9 +32,7 @@ def predict(
     ] = None,
     level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
     text_column: TextColumn = None,
-    day_first: Annotated[
-        bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
-    ] = None,
+    day_first: DayFirst = None,
 ) -> None:
     """Estimate the class shares of your own files."""
     from qbench.cli.output import (
@@ -46,10 +44,11 @@ def predict(
         to_stderr,
         width,
     )
+    from qbench.files.groups import Grouping
     from qbench.files.shares import sample_files
     from qbench.inference.fitted import read_fitted
-    from qbench.inference.groups import Grouping, document_labels, encode_files, estimate_groups
-    from qbench.methods.bootstrap import CAVEAT
+    from qbench.inference.groups import document_labels, encode_files, estimate_groups
+    from qbench.methods.intervals import errors_of
     from qbench.report.estimates import estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
 
@@ -69,8 +68,9 @@ def predict(
     encoded = encode_files(fitted, files, grouping, text_column)
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
-    estimates = estimate_groups(fitted, encoded, None if kind == "lequa" else level)
-    notes = [f"{level:.0%} {CAVEAT}"] if estimates["lower"].notna().any() else []
+    errors = None if kind == "lequa" else errors_of(fitted.model, fitted.seed)
+    estimates = estimate_groups(fitted, encoded, errors, level)
+    notes = [f"{level:.0%} {errors.caveat}"] if errors else []
     if kind == "table":
         show(terminal([estimates_table(estimates, by or "file", notes)], width()), output)
     elif kind == "lequa":

@@ -17,7 +17,7 @@ def report(
         list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR]...")
     ] = None,
     metric: Annotated[
-        list[str] | None, option("mae, rmae or kld. Default: all, with tests of mae.", "M")
+        list[str] | None, option("mae, rmae, kld or nmd. Default: all, with tests of mae.", "M")
     ] = None,
     format: Annotated[
         Format | None, option("Default: by the suffix of --output, or table.")
@@ -53,6 +53,10 @@ def report(
         raise InputError(
             f"No results in {', '.join(map(str, folders))}. Make some with `qbench run`."
         )
+    if metrics[0] == "nmd":
+        if stored["nmd"].null_count == len(stored):
+            raise InputError("No result has NMD, which is for ordered classes. Run with --ordered.")
+        stored = stored.filter(stored["nmd"].is_valid())
     document = Report(Results.of(stored), metrics, against == "paper")
     show(document.rendered(kind, 80 if output else width()), output)
     if plots:

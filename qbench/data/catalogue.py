@@ -12,6 +12,7 @@ class Entry:
     reader: str  # a function of qbench.data.published
     sources: tuple[Source, ...] = ()
     rows: tuple[int, ...] = ()  # of the published training and test splits
+    order: tuple[str, ...] = ()  # of its classes, if they have one
 
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -33,6 +34,16 @@ def _hub(name: str, repository: str, revision: str, *checksums: str | None) -> t
 def _numbers(summary: str, file: str, sha256: str, url: str = "") -> Entry:
     source = Source(url or f"{_FEATURE_SELECTION}/{file}", f"llp/{file}", f"sha256:{sha256}")
     return Entry(summary, "numbers", "matrix", (source,))
+
+
+def _semeval(task: str, *checksums: str) -> tuple[Source, ...]:
+    commit = "faeee5fd1c2cf38e32179a4676dff53ae01adfa8"
+    folder = f"{_GITHUB}/cbaziotis/datastories-semeval2017-task4/{commit}/dataset"
+    files = (f"twitter-2016{part}-{task}.tsv" for part in ("train", "dev", "devtest", "test"))
+    return tuple(
+        Source(f"{folder}/Subtask_{task}/downloaded/{file}", f"semeval2016/{file}", f"sha256:{own}")
+        for file, own in zip(files, checksums, strict=True)
+    )
 
 
 DATASETS = {
@@ -74,6 +85,47 @@ DATASETS = {
     ),
     "20news": Entry(
         "Usenet posts without headers, 20 groups", "text", "newsgroups", (), (11_314, 7_532)
+    ),
+    "semeval2016-d": Entry(
+        "Tweets in 100 + 100 topics, 2 sentiments",
+        "text",
+        "semeval",
+        _semeval(
+            "BD",
+            "4286d90fbcc6e4cf8efb94792f472a67be247e974a3c79ed85b840ccce4fed31",
+            "f0db5205bf091a6aee956b6aee400c46f44873e006dc9d3c288892887fac7cb0",
+            "987b2ddbc7cf0b6d041902bcccba9ba2ba65abd133d253509488f84b2a73ce6e",
+            "b4ace78c1fd62cbcbccb0296fe4fbca3e74956b6398d8c83794ce540477a51b4",
+        ),
+        (7_088, 10_551),
+    ),
+    "semeval2016-e": Entry(
+        "Tweets in 100 + 100 topics, 5 ordered sentiments",
+        "text",
+        "semeval",
+        _semeval(
+            "CE",
+            "64ceee30a7906a1a76bad12afc4946d6b06c0f8b325a47b7f3a49aa08e54cfad",
+            "4526f6eacaf4c2f2fb3c0a4db8749abfa28867075cbe1c2e4bc175ad414de9ae",
+            "20670c6fb07a49a2e766cc0ec146f5312dee72422b0ead100f87f4fb442a4c5e",
+            "4bc16a90eddda891f52b4ff605bf802f54674a6fae4dae2e346b248b1a9a56fa",
+        ),
+        (10_000, 20_632),
+        ("-2", "-1", "0", "1", "2"),
+    ),
+    "airline-tweets": Entry(
+        "Tweets in 19 + 28 airline-days, 3 sentiments",
+        "text",
+        "airlines",
+        (
+            Source(
+                f"{_GITHUB}/ruchitgandhi/Twitter-Airline-Sentiment-Analysis/"
+                "5df62f6635eb24008e26dc31a006fea6d89101ba/Tweets.csv",
+                "airline-tweets/Tweets.csv",
+                "sha256:ea94b23f41892b290dec3330bb8cf9cb6b8bc669eaae5f3a84c40f7b0de8f15e",
+            ),
+        ),
+        (4_132, 10_351),
     ),
     "digits": Entry("8×8 handwritten digits, 10 classes; no download", "images", "digits"),
     "basehock": _numbers(

@@ -1,22 +1,34 @@
 """A labelled data set, with or without a fixed test split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qbench.documents import Documents, content_hash, kind_of
-from qbench.files.labels import number_labels, number_test_labels
+from qbench.files.labels import number_labels, number_test_labels, order_of
 from qbench.notices import InputError
 
 
 class Labelled(NamedTuple):
     documents: Documents
     labels: np.ndarray  # class numbers
+    groups: np.ndarray | None = None  # each row's, by name
 
     def take(self, rows: np.ndarray) -> "Labelled":
-        return Labelled(self.documents[rows], self.labels[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Labelled(self.documents[rows], self.labels[rows], groups)
+
+
+class Named(NamedTuple):
+    """Documents with their labels and groups as written."""
+
+    documents: Documents
+    labels: ArrayLike
+    groups: np.ndarray | None = None
 
 
 class GivenSamples(NamedTuple):
@@ -38,24 +50,29 @@ class Dataset:
     test: Labelled | None  # None: evaluated by folds
     note: str | None = None  # how this copy differs from the published set
     given: GivenSamples | None = None
+    ordered: bool = False
 
     @classmethod
     def of(
         cls,
         name: str,
-        train: tuple[Documents, Any],
-        test: tuple[Documents, Any] | None = None,
+        train: Named,
+        test: Named | None = None,
         note: str | None = None,
+        order: Sequence[str] = (),
     ) -> "Dataset":
-        """From documents and their labels' names. Test classes are matched by name."""
-        classes, numbers, kept = number_labels(train[1])
-        training, testing = Labelled(_only(train[0], kept), numbers), None
+        """Test classes are matched by name."""
+        order = order_of(train.labels, order)
+        classes, *numbered = number_labels(train.labels, order)
+        training, testing = _labelled(train, *numbered), None
         if test is not None:
-            if kind_of(test[0]) != kind_of(train[0]) or test[0].shape[1:] != train[0].shape[1:]:
+            if (
+                len({(kind_of(own.documents), own.documents.shape[1:]) for own in (train, test)})
+                > 1
+            ):
                 raise InputError(f"The training and test rows of {name} have different columns.")
-            numbers, kept = number_test_labels(test[1], classes)
-            testing = Labelled(_only(test[0], kept), numbers)
-        return cls(name, tuple(map(str, classes)), training, testing, note)
+            testing = _labelled(test, *number_test_labels(test.labels, classes))
+        return cls(name, tuple(map(str, classes)), training, testing, note, ordered=bool(order))
 
     @property
     def kind(self) -> str:
@@ -63,9 +80,17 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        parts = (*self.train, *(self.test or ()), *(self.given or ()))
-        return content_hash(np.array(self.classes, dtype=object), *parts)
+        parts = (
+            *self.train,
+            *(self.test or ()),
+            *(self.given or ()),
+            np.ones(1) if self.ordered else None,
+        )
+        return content_hash(
+            np.array(self.classes, dtype=object), *(p for p in parts if p is not None)
+        )
 
 
-def _only(documents: Documents, kept: np.ndarray) -> Documents:
-    return documents if kept.all() else documents[np.flatnonzero(kept)]
+def _labelled(named: Named, numbers: np.ndarray, kept: np.ndarray) -> Labelled:
+    documents = named.documents if kept.all() else named.documents[np.flatnonzero(kept)]
+    return Labelled(documents, numbers, None if named.groups is None else named.groups[kept])

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from qbench.data.catalogue import DATASETS
-from qbench.data.dataset import Dataset, GivenSamples
+from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.data.published import load_published
 from qbench.files.labels import label_key
-from qbench.files.reading import Read, read_labelled, split_file, unlabelled_chunks
+from qbench.files.reading import Asked, Read, read_labelled, split_file, unlabelled_chunks
 from qbench.files.shares import read_prevalences, sample_files
 from qbench.notices import InputError, unknown, warn
 
@@ -19,22 +19,26 @@ def check_dataset_name(name: str) -> None:
         raise unknown("data set", name, DATASETS, "It is not a file or folder either.")
 
 
-def load_dataset(name: str, text: str | None = None, label: str | None = None) -> Dataset:
+def load_dataset(name: str, asked: Asked | None = None, order: tuple[str, ...] = ()) -> Dataset:
     """A catalogue name, a folder with train.* and test.*, a LeQua folder, or one source."""
     check_dataset_name(name)
     if name.lower() in DATASETS:
-        return load_published(name.lower())
+        return load_published(name.lower(), order)
     path = Path(name)
     title, test_path = (
         path.resolve().stem if path.is_file() else path.resolve().name,
         split_file(path, "test"),
     )
-    train = read_labelled(path, text, label)
+    train = read_labelled(path, asked := asked or Asked())
     if test_path is None:
-        dataset = Dataset.of(title, train[:2])
+        dataset = Dataset.of(title, _named(train), order=order)
         return replace(dataset, given=_given_samples(path, train, dataset.classes))
-    test = read_labelled(test_path, text, label, like=train)
-    return Dataset.of(title, train[:2], test[:2])
+    test = read_labelled(test_path, asked._replace(needs_groups=False), like=train)
+    return Dataset.of(title, _named(train), _named(test), order=order)
+
+
+def _named(read: Read) -> Named:
+    return Named(read.documents, read.labels, read.groups)
 
 
 def _given_samples(folder: Path, train: Read, classes: tuple[str, ...]) -> GivenSamples | None:
@@ -46,7 +50,8 @@ def _given_samples(folder: Path, train: Read, classes: tuple[str, ...]) -> Given
         read_prevalences(folder / f"{parts[0]}_prevalences.txt"),
         sample_files(folder / f"{parts[0]}_samples"),
     )
-    if list(shares.columns) != list(map(label_key, classes)) or len(shares) != len(files):
+    keys = list(map(label_key, classes))
+    if set(shares.columns) != set(keys) or len(shares) != len(files):
         raise InputError(
             f"In {folder}, {parts[0]}_prevalences.txt does not match the classes or the samples."
         )
@@ -58,5 +63,5 @@ def _given_samples(folder: Path, train: Read, classes: tuple[str, ...]) -> Given
     if len({len(sample) for sample in samples}) > 1:
         warn(f"The samples in {folder} differ in size, so only its training data is used.")
         return None
-    values = shares.to_numpy()
+    values = shares[keys].to_numpy()
     return GivenSamples(np.concatenate(samples), values / values.sum(axis=1, keepdims=True))

@@ -13,7 +13,7 @@ from qbench.data.dataset import Dataset
 from qbench.methods.plugins.loading import PluginFile
 from qbench.methods.settings import Settings, identifying
 from qbench.notices import InputError
-from qbench.sampling.splits import fold_of_row, subset
+from qbench.sampling.splits import fold_of_group, fold_of_row, subset
 from qbench.store.files import cell_path
 
 
@@ -33,7 +33,9 @@ class Split:
         labels = self.dataset.train.labels
         train, test = np.arange(len(labels)), None
         if self.folds is not None:
-            held = fold_of_row(labels, self.folds, self.seed, "folds") == self.fold
+            groups = self.dataset.train.groups
+            deal, dealt = (fold_of_row, labels) if groups is None else (fold_of_group, groups)
+            held = deal(dealt, self.folds, self.seed, "folds") == self.fold
             train, test = np.flatnonzero(~held), np.flatnonzero(held)
         available = min(len(train), self.row_limit or len(train))
         wanted = self.train_size or available
@@ -65,7 +67,7 @@ class Cell:
     bag_size: int | None
     bags: str | None
     protocol: str
-    sample_size: int
+    sample_size: int  # 0 where each sample has its own
     repeats: int | None
     intervals: bool
     preset: str | None

@@ -40,7 +40,7 @@ def make_plan(specs: list[Spec]) -> Plan:
     load = cache(load_dataset)
     for spec in specs:
         for name in spec.dataset:
-            dataset = load(name, spec.text_column, spec.label_column)
+            dataset = load(name, spec.asked, spec.ordered)
             plan.cells += _cells(spec, dataset, plan.skipped)
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
@@ -59,8 +59,7 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
         protocol = _protocol(name, dataset, spec.preset)
         try:
             splits = _splits(spec, dataset, train_size, protocol)
-            tested = splits[: splits[0].folds or 1] if protocol.needs_test_rows else []
-            pools = [split.test_labels() for split in tested]
+            pools = [split.test_labels() for split in splits if protocol.needs_test_rows]
             size = protocol.sample_size(dataset, pools, sample_size, spec.repeats)
         except InputError as error:
             skipped.append(f"{dataset.name}: {error}")
@@ -120,6 +119,11 @@ def _splits(
 ) -> list[Split]:
     folds = None if dataset.test or not protocol.needs_test_rows else spec.folds or DEFAULT_FOLDS
     labels = dataset.train.labels
+    if folds and dataset.train.groups is not None:
+        count = len(set(dataset.train.groups))
+        if count < (spec.folds or 2):
+            raise InputError(f"{count} groups cannot be cut into {spec.folds or 2} folds.")
+        folds = min(folds, count)
     if folds and folds > len(labels):
         raise InputError(f"{len(labels)} rows cannot be cut into {folds} folds.")
     limit = QUICK_ROWS if spec.preset == "quick" and len(labels) > QUICK_ROWS else None
@@ -127,12 +131,16 @@ def _splits(
         Split(dataset, spec.seed, f, folds, train_size, limit)
         for f in (range(folds) if folds else [None])
     ]
-    for split in first:  # class counts do not depend on the seed
+    splits = [replace(split, seed=spec.seed + i) for i in range(spec.seeds) for split in first]
+    for split in splits:
         check_class_sizes(labels[split.rows()[0]], dataset.classes)
-    return [replace(split, seed=spec.seed + i) for i in range(spec.seeds) for split in first]
+    return splits
 
 
 def _protocol(name: str | None, dataset: Dataset, preset: str | None) -> Protocol:
-    protocol = PROTOCOLS[name or ("lequa" if dataset.given else "paper")]
+    has_groups = (dataset.test or dataset.train).groups is not None
+    protocol = PROTOCOLS[
+        name or ("lequa" if dataset.given else "groups" if has_groups else "paper")
+    ]
     has_fixed_ranks = preset == "paper" and protocol.shifts_by_skew(len(dataset.classes))
     return PROTOCOLS["zipf-fixed"] if has_fixed_ranks else protocol

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from qbench.checking import Checked
+from qbench.files.groups import Grouping
+from qbench.files.reading import Asked
 from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
@@ -22,7 +24,7 @@ class Spec(Checked):
     method: tuple[str, ...] = ()
     dataset: tuple[str, ...] = ()
     encoder: tuple[str | None, ...] = (None,)
-    protocol: tuple[str | None, ...] = (None,)  # paper, or lequa where the data has samples
+    protocol: tuple[str | None, ...] = (None,)  # paper, unless the data has samples or groups
     sample_size: tuple[PositiveInt | None, ...] = (None,)
     train_size: tuple[int | float | None, ...] = (None,)  # an int is rows, a float a share
     bag_size: tuple[PositiveInt, ...] = (16,)
@@ -34,10 +36,21 @@ class Spec(Checked):
     folds: Annotated[int, Field(ge=2)] | None = None
     set: dict[str, object] = Field(default_factory=dict)
     preset: str | None = None
-    intervals: StrictBool = False
+    intervals: bool = False
     plugin: tuple[str, ...] = ()
     text_column: str | None = None
     label_column: str | None = None
+    group_column: str | None = None
+    day_first: bool | None = None
+    ordered: tuple[str, ...] = ()
+
+    @property
+    def asked(self) -> Asked:
+        wants_groups = self.group_column is not None or "groups" in self.protocol
+        grouping = (
+            Grouping.parse(self.group_column or "group", self.day_first) if wants_groups else None
+        )
+        return Asked(self.text_column, self.label_column, grouping, self.group_column is not None)
 
     @classmethod
     def spelled(cls, field: str) -> str:
@@ -54,7 +67,7 @@ class Spec(Checked):
             is_path = name in ("dataset", "plugin") and Path(item).exists()
             items += [item] if is_path else filter(None, map(str.strip, item.split(",")))
         own = map(_rows_or_share, items) if name == "train_size" else items
-        return tuple(dict.fromkeys(own)) or default
+        return tuple(own if name == "ordered" else dict.fromkeys(own)) or default
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> Self:

@@ -1,5 +1,6 @@
 """Carry out one job: fit, encode the pool once, estimate every sample and score it."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +14,7 @@ from qbench.disk import cache_folder
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
-from qbench.methods.bootstrap import ErrorModel
+from qbench.methods.intervals import errors_of
 from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
@@ -66,7 +67,7 @@ class _Work:
         model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
         protocol = PROTOCOLS[cell.protocol]
         drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
-        pool, labels, true, size, shift, batches = drawn
+        pool, labels, true, size, shift, batches, groups = drawn
         encoding = (id(model.representation), id(pool))
         rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
@@ -77,15 +78,20 @@ class _Work:
         predicted = None if labels is None else model.label(rows)
         by_sample = {
             "shift": shift,
+            "sample_size": size,
             "true": true,
             "estimated": estimated,
             "mae": metrics.mae(true, estimated),
             "rmae": metrics.rmae(true, estimated, size),
             "kld": metrics.kld(true, estimated, size),
         }
-        if cell.intervals and (errors := ErrorModel.of(model, split.seed)):
-            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, cell.sample_size)
-        named = ("method", "encoder", "params", "preset", "protocol", "sample_size", "bag_size")
+        if dataset.ordered:
+            by_sample["nmd"] = metrics.nmd(true, estimated)
+        if groups is not None:
+            by_sample["group"] = groups
+        if cell.intervals and (errors := errors_of(model, split.seed)):
+            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size, 0.95)
+        named = ("method", "encoder", "params", "preset", "protocol", "bag_size")
         constants = {name: getattr(cell, name) for name in named} | {
             "cell_id": cell.id,
             "dataset": dataset.name,
@@ -100,6 +106,7 @@ class _Work:
             "fit_seconds": fit_seconds,
             "predict_seconds": predict_seconds,
             "device": device_name(),
+            "tuned": json.dumps({own.name: own.model_dump() for own in model.aggregations}),
         }
         return cell_table(constants, by_sample)
 
@@ -113,6 +120,8 @@ class _Work:
         task = Task(
             documents=self.train.documents,
             labels=self.train.labels,
+            groups=self.train.groups,
+            ordered=cell.split.dataset.ordered,
             n_classes=len(cell.split.dataset.classes),
             seed=cell.split.seed,
             cache=self.cache,

@@ -29,7 +29,16 @@ def label_key(label: Any) -> str:
     return text
 
 
-def number_labels(labels: Any) -> tuple[list[Any], np.ndarray, np.ndarray]:
+def order_of(labels: object, given: Sequence[str] = ()) -> list[Any]:
+    """The classes' order as given, or else an ordered Categorical's. Empty if they have none."""
+    kind = getattr(labels, "dtype", None)
+    is_ordered = isinstance(kind, pd.CategoricalDtype) and kind.ordered
+    return list(given) or (list(kind.categories) if kind is not None and is_ordered else [])
+
+
+def number_labels(
+    labels: Any, order: Sequence[Any] = ()
+) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """(classes in order, the class number of each labelled row, which rows have a label)."""
     codes, spellings = _factorised(labels)
     counts = np.bincount(codes, minlength=len(spellings))
@@ -47,7 +56,8 @@ def number_labels(labels: Any) -> tuple[list[Any], np.ndarray, np.ndarray]:
         raise InputError(
             f"Two or more classes are needed, but the labels hold {listed(variants) or 'none'}."
         )
-    classes = [_commonest(variants[key]) for key in in_order(list(variants))]
+    keys = _as_ordered(list(variants), order) if order else in_order(list(variants))
+    classes = [_commonest(variants[key]) for key in keys]
     if merged := [" = ".join(map(repr, own)) for own in variants.values() if len(own) > 1]:
         warn(f"Labels that differ only in case or spaces were merged: {'; '.join(merged[:8])}.")
     return (classes, *_numbered(codes, spellings, classes))
@@ -79,6 +89,17 @@ def check_class_sizes(labels: np.ndarray, classes: Sequence[Any]) -> None:
         )
     if few := under(FEW_ROWS):
         warn(f"Few training rows make validation and the estimates unreliable: {few}.")
+
+
+def _as_ordered(keys: list[str], order: Sequence[Any]) -> list[str]:
+    wanted = list(map(label_key, order))
+    if len(set(wanted)) < len(wanted):
+        raise InputError(f"--ordered names a class twice: {listed(order, 20)}.")
+    if missing := [key for key in keys if key not in wanted]:
+        raise InputError(f"--ordered must name every class, but lacks {listed(missing)}.")
+    if unused := [key for key in wanted if key not in keys]:
+        warn(f"No training row has the ordered class {listed(unused)}, so it is left out.")
+    return [key for key in wanted if key in keys]
 
 
 def _factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from qbench.documents import Documents
 from qbench.files import folders
 from qbench.files.columns import Columns, document_columns, find, label_column
+from qbench.files.groups import Grouping, possible_grouping
 from qbench.files.matrices import is_matrix_file, read_matrix
 from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_strings
@@ -24,22 +26,30 @@ class Read(NamedTuple):
     labels: Any
     columns: Columns | None = None  # of a table
     label_column: str | None = None
+    groups: np.ndarray | None = None  # each row's, by name
+    possible_grouping: str | None = None  # where there are none
 
 
-def read_labelled(
-    path: Path, text: str | None, label: str | None, like: Read | None = None
-) -> Read:
+class Asked(NamedTuple):
+    """The columns that the user named. The others are found."""
+
+    text: str | None = None
+    label: str | None = None
+    grouping: Grouping | None = None
+    needs_groups: bool = False  # or else a table without that column has no groups
+
+
+def read_labelled(path: Path, asked: Asked, like: Read | None = None) -> Read:
     """Documents and their labels as written. A test file is read `like` its training file."""
     _check_exists(path)
     if path.is_dir():
-        inner = (
-            path / _LEQUA_TRAINING
-            if (path / _LEQUA_TRAINING).is_file()
-            else split_file(path, "train")
-        )
-        return (
-            read_labelled(inner, text, label) if inner else Read(*folders.read_class_folders(path))
-        )
+        lequa = path / _LEQUA_TRAINING
+        if inner := lequa if lequa.is_file() else split_file(path, "train"):
+            return read_labelled(inner, asked)
+    if asked.needs_groups and (path.is_dir() or is_matrix_file(path)):
+        raise InputError(f"Groups need a table with a column that names them, but {path} is none.")
+    if path.is_dir():
+        return Read(*folders.read_class_folders(path))
     if path.stat().st_size > MAX_TRAINING_BYTES:
         raise InputError(f"{path} is over the 8 GiB that training reads. Train on a sample of it.")
     if is_matrix_file(path):
@@ -47,11 +57,40 @@ def read_labelled(
         if labels is None:
             raise InputError(f"{path} has no labels. Save them beside the features, as y.")
         return Read(documents, labels)
-    table = pd.concat(table_chunks(path, filter(None, (text, label))))
+    text, label, grouping, needs_groups = asked
+    table = pd.concat(
+        table_chunks(path, filter(None, (text, label, grouping.column if grouping else None)))
+    )
+    groups, said = None, ""
+    named = set(map(column_key, table)) - {column_key(text), column_key(label)}
+    if grouping and (needs_groups or column_key(grouping.column) in named):
+        grouped_by = find(table, grouping.column, "--group-column")
+        if column_key(grouped_by) not in named:
+            raise InputError(
+                f"Column {grouped_by!r} cannot be both the group and the label or text."
+            )
+        # With no other column of labels, one that is merely called "group" holds them.
+        if needs_groups or label or _has_labels(table.drop(columns=grouped_by), text):
+            groups = grouping.of_rows(table.pop(grouped_by))
+            said = f"; {len(set(groups)):,} groups from {grouped_by!r}"
     labelled_by = label_column(table, like.label_column if like else label, text)
     columns = like.columns if like and like.columns else document_columns(table, text, labelled_by)
-    note(f"{path.name}: {len(table):,} rows; {columns}; labels from {labelled_by!r}.")
-    return Read(columns.documents(table, str(path)), table[labelled_by], columns, labelled_by)
+    note(f"{path.name}: {len(table):,} rows; {columns}; labels from {labelled_by!r}{said}.")
+    spare = (
+        possible_grouping(table.drop(columns=[labelled_by, *columns.names], errors="ignore"))
+        if groups is None
+        else None
+    )
+    return Read(
+        columns.documents(table, str(path)), table[labelled_by], columns, labelled_by, groups, spare
+    )
+
+
+def _has_labels(table: pd.DataFrame, text: str | None) -> bool:
+    try:
+        return bool(label_column(table, None, text))
+    except InputError:
+        return False
 
 
 def read_bagged(path: Path, text: str | None, bag: str) -> Read:

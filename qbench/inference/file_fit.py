@@ -1,6 +1,7 @@
 """Fit to a user's file, and work out the error to expect."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,16 @@ import numpy as np
 
 from qbench import metrics
 from qbench.documents import Documents
-from qbench.files.reading import read_bagged, read_labelled
+from qbench.files.reading import Asked, read_bagged, read_labelled
 from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, Recipe
-from qbench.methods.bootstrap import ErrorModel
+from qbench.methods.intervals import errors_of
 from qbench.methods.tasks import OnEpoch
-from qbench.notices import InputError, muted
+from qbench.notices import InputError, muted, note
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import of_groups
 
-_SAMPLE_SIZE = 1000
 _FEWEST_BAGS = 5
 
 # The error is measured after the model is saved, so that stopping there loses nothing.
@@ -28,13 +28,19 @@ Outcome = tuple[Fitted, Callable[[], str]]
 
 
 def fit_labelled_file(
-    recipe: Recipe, path: Path, text: str | None, label: str | None, on_epoch: OnEpoch
+    recipe: Recipe, path: Path, asked: Asked, order: Sequence[str], on_epoch: OnEpoch
 ) -> Outcome:
     if recipe.method.from_bags:
         raise InputError(f"{recipe.method.name} learns from bags. Give --bag-column and --shares.")
-    read = read_labelled(path, text, label)
-    fitted = replace(recipe.fit(read.documents, read.labels, on_epoch), columns=read.columns)
-    return fitted, partial(_error_on_shifted_samples, fitted)
+    read = read_labelled(path, asked)
+    if read.groups is None:
+        note(
+            "With no groups, qbench assumes that only the shares shift. "
+            f"--group-column {shlex.quote(read.possible_grouping or 'COLUMN')} would "
+            "validate on real groups, such as months or topics."
+        )
+    fitted = recipe.fit(read.documents, read.labels, read.groups, order, on_epoch)
+    return replace(fitted, columns=read.columns), partial(_expectation, fitted)
 
 
 def fit_bagged_file(
@@ -46,16 +52,9 @@ def fit_bagged_file(
     return fitted, partial(_error_on_held_out_bags, recipe, read.documents, *bags)
 
 
-def _error_on_shifted_samples(fitted: Fitted) -> str:
-    errors, n_classes = ErrorModel.of(fitted.model, fitted.seed), len(fitted.classes)
-    if errors is None:
-        return "The method holds out no labelled rows, so its error is not known."
-    # The mean of |p - 1/C| when p is a share of a uniform draw from the simplex.
-    guessing = 2 * (1 - 1 / n_classes) ** n_classes / n_classes
-    return (
-        f"Expect a share to be off by about {errors.expected_mae(_SAMPLE_SIZE):.3f} (MAE on "
-        f"held-out shifted samples of {_SAMPLE_SIZE:,}; guessing gives {guessing:.3f})."
-    )
+def _expectation(fitted: Fitted) -> str:
+    errors = errors_of(fitted.model, fitted.seed)
+    return errors.expectation() if errors else "With no held-out rows, its error is not known."
 
 
 def _error_on_held_out_bags(

@@ -1,6 +1,6 @@
 """A method fitted to a user's data, and the recipe that fits it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from qbench.documents import Documents, kind_of
 from qbench.files.columns import Columns
-from qbench.files.labels import check_class_sizes, number_labels
+from qbench.files.labels import check_class_sizes, number_labels, order_of
 from qbench.inference.drift import Profile
 from qbench.inference.model_file import read_model
 from qbench.methods import registry
@@ -102,14 +102,28 @@ class Recipe:
         return cls(method, encoder, int(seed), preset, chosen)
 
     def fit(
-        self, documents: Documents, names: Any, on_epoch: OnEpoch = Training.on_epoch
+        self,
+        documents: Documents,
+        names: Any,
+        groups: np.ndarray | None = None,
+        order: Sequence[str] = (),
+        on_epoch: OnEpoch = Training.on_epoch,
     ) -> Fitted:
-        classes, labels, kept = number_labels(names)
+        order = order_of(names, order)
+        classes, labels, kept = number_labels(names, order)
+        if groups is not None:
+            _check_lengths(documents, groups, "groups")
         _check_lengths(documents, kept, "labels")
         check_class_sizes(labels, classes)
         own = documents[np.flatnonzero(kept)]
         task = Task(
-            documents=own, labels=labels, n_classes=len(classes), seed=self.seed, on_epoch=on_epoch
+            groups=None if groups is None else groups[kept],
+            ordered=bool(order),
+            documents=own,
+            labels=labels,
+            n_classes=len(classes),
+            seed=self.seed,
+            on_epoch=on_epoch,
         )
         return self._fitted(
             _DEFAULT_BAGS.hiding_labels(task) if self.method.from_bags else task, classes, labels

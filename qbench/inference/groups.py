@@ -8,32 +8,15 @@ import pandas as pd
 
 from qbench.features.blanks import counted_together
 from qbench.files.columns import Columns
-from qbench.files.labels import in_order, label_key
+from qbench.files.groups import Grouping
 from qbench.files.reading import unlabelled_chunks
-from qbench.files.values import MISSING_GROUP, PERIODS, periods_of
 from qbench.inference.fitted import UNLIKE, Fitted
-from qbench.methods.bootstrap import ErrorModel, simulated_size
 from qbench.methods.contracts import Rows
+from qbench.methods.intervals import Errors
 from qbench.notices import InputError, listed, warn
 from qbench.sampling.samples import of_groups
 
 MAX_GROUPS = 10_000
-
-
-@dataclass(frozen=True)
-class Grouping:
-    column: str
-    period: str | None = None
-    day_first: bool | None = None
-
-    @classmethod
-    def parse(cls, by: str, day_first: bool | None) -> "Grouping":
-        column, _, period = by.rpartition(":")
-        return (
-            cls(column, period.lower(), day_first)
-            if column and period.lower() in PERIODS
-            else cls(by)
-        )
 
 
 @dataclass
@@ -70,13 +53,18 @@ def encode_files(
                 if grouping and not grouping.period:
                     _check_group_count(len(code_of), grouping.column)
         sizes.append((name, sum(map(len, codes[first:]))))
-    names, group_of_code = _group_names(list(code_of), grouping)
+    names, group_of_code = list(code_of), np.arange(len(code_of))
+    if grouping:
+        names, group_of_code = grouping.numbered(names)
+        _check_group_count(len(names), grouping.column)
     group = group_of_code[np.concatenate(codes)]
     return Encoded(_joined(rows), np.concatenate(binned), group, names, sizes)
 
 
-def estimate_groups(fitted: Fitted, encoded: Encoded, level: float | None) -> pd.DataFrame:
-    """The columns group, class, prevalence, lower, upper, n; no bounds if `level` is None."""
+def estimate_groups(
+    fitted: Fitted, encoded: Encoded, errors: Errors | None, level: float
+) -> pd.DataFrame:
+    """The columns group, class, prevalence, lower, upper, n; no bounds without `errors`."""
     sizes = np.bincount(encoded.group)
     members = np.split(np.argsort(encoded.group, kind="stable"), np.cumsum(sizes)[:-1])
     shares = fitted.shares(encoded.rows, of_groups(encoded.group))
@@ -84,11 +72,8 @@ def estimate_groups(fitted: Fitted, encoded: Encoded, level: float | None) -> pd
     if any(is_unlike):
         warn(f"Group {listed(np.array(encoded.names)[is_unlike])} {UNLIKE}.")
     lower, upper = np.full((2, *shares.shape), np.nan)
-    if level is not None and (errors := ErrorModel.of(fitted.model, fitted.seed)):
-        rounded = np.array([simulated_size(size) for size in sizes])
-        for size in np.unique(rounded):
-            alike = rounded == size
-            lower[alike], upper[alike] = errors.intervals(shares[alike], int(size), level)
+    if errors is not None:
+        lower, upper = errors.intervals(shares, sizes, level)
     n_classes = len(fitted.classes)
     return pd.DataFrame(
         {
@@ -112,22 +97,6 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
             "label": fitted.labels(encoded.rows),
         }
     )
-
-
-def _group_names(written: list[str], grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
-    """The groups in order, and the group of each distinct value."""
-    if grouping is None:
-        return written, np.arange(len(written))
-    if grouping.period:
-        written = periods_of(written, grouping.period, grouping.day_first)
-    keys = [label_key(value) or MISSING_GROUP for value in written]
-    spelling = {
-        key: value.strip() or key for key, value in reversed(list(zip(keys, written, strict=True)))
-    }
-    _check_group_count(len(spelling), grouping.column)
-    ordered = in_order([key for key in spelling if key != MISSING_GROUP])
-    ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
-    return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
 
 
 def _check_group_count(count: int, column: str) -> None:

@@ -21,7 +21,7 @@ from qbench.sampling.samples import checked_samples
 class PosteriorQuantifier(Quantifier):
     """Its documents are the rows of a classifier's posteriors."""
 
-    def fit(self, X: Any, y: Any, *, classes: Any = None, prior: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, classes: Any = None, prior: Any = None) -> Self:  # type: ignore[override]
         """Calibrate on validation posteriors, as `from_posteriors` does."""
         recipe, posteriors = self._recipe, _checked(X, (2,))
         # Python's order, not that of `number_labels`: "10" and "Z" sort before "2" and "a".

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.documents import as_documents
+from qbench.files.groups import Grouping
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
 from qbench.inference.model_file import write_model
 from qbench.methods import registry
-from qbench.methods.bootstrap import ErrorModel
+from qbench.methods.intervals import errors_of
 from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.notices import InputError, warn
 from qbench.sampling.samples import checked_samples
@@ -51,9 +53,16 @@ class Quantifier:
     def __sklearn_clone__(self) -> Self:
         return type(self)(self._recipe)
 
-    def fit(self, X: Any, y: Any) -> "Quantifier":
-        """Learn from labelled documents. A label-proportion method gets random bags of 16."""
-        self._state = self._recipe.fit(as_documents(X), y)
+    def fit(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
+        """Learn from labelled documents. A label-proportion method gets random bags of 16.
+
+        `groups` names each document's real group, such as its topic or day: validation then holds
+        whole groups out. An ordered Categorical as `y` makes the classes ordered.
+        """
+        if groups is not None and np.ndim(groups) != 1:
+            raise InputError("groups must be one value a document.")
+        named = None if groups is None else Grouping("").of_rows(pd.Series(groups))
+        self._state = self._recipe.fit(as_documents(X), y, named)
         return self
 
     def fit_bags(self, X: Any, bag_ids: Any, shares: Any) -> "Quantifier":
@@ -77,14 +86,16 @@ class Quantifier:
     def predict_interval(
         self, X: Any, level: float = 0.95
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(shares, lower, upper). The bounds leave out drift within a class."""
-        documents, errors = as_documents(X), ErrorModel.of(self._fitted.model, self._fitted.seed)
+        """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
+        documents, errors = as_documents(X), errors_of(self._fitted.model, self._fitted.seed)
+        if not 0.5 <= level <= 0.99:
+            raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
         if errors is None:
             raise InputError(
                 f"{self._fitted.method} has no labelled held-out rows, so no intervals."
             )
         shares = self.predict(documents)
-        lower, upper = errors.intervals(shares[None], documents.shape[0], level)
+        lower, upper = errors.intervals(shares[None], np.array([documents.shape[0]]), level)
         return shares, lower[0], upper[0]
 
     def predict_labels(self, X: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Intervals for a sample's own shares, from a bootstrap of the held-out rows.
+"""Errors under prior shift alone, from a bootstrap of the held-out rows.
 
 Each replicate resamples the validation rows and calibrates again, then estimates resampled
 samples whose shares are known. An interval is read off the replicates whose estimate was nearest
@@ -6,6 +6,7 @@ to the one in hand, so it also corrects a method's bias, and is wide when estima
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,16 +14,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from qbench import metrics
 from qbench.methods.contracts import Validation
 from qbench.methods.pipeline import Pipeline
-from qbench.notices import InputError, muted, note
+from qbench.notices import muted
 from qbench.sampling.draws import generator, largest_remainder, with_replacement
 from qbench.sampling.samples import Samples
 
-CAVEAT = (
-    "intervals cover the noise of the sample and of the labelled data. They do not cover drift "
-    "within a class, which does not shrink as samples grow."
-)
 # Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.
 LARGEST_SIMULATED = 10_000
+_USUAL_SIZE = 1000
 _REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
 _NEIGHBOURS, _WINDOW_STRIDE = 400, 20
 # A sample's cost grows with its classes, but so do the errors that it shows. Past this many,
@@ -31,7 +29,12 @@ _CLASSES_THAT_STAND_ALONE, _MOST_CLASSES_POOLED = 20, 10
 
 
 @dataclass(frozen=True)
-class ErrorModel:
+class SimulatedErrors:
+    caveat: ClassVar[str] = (
+        "intervals cover the noise of the sample and of the labelled data. They do not cover drift "
+        "within a class, which does not shrink as samples grow."
+    )
+
     held: Validation
     replicates: list[
         tuple[Pipeline, np.ndarray]
@@ -39,11 +42,7 @@ class ErrorModel:
     seed: int
 
     @classmethod
-    def of(cls, model: Pipeline, seed: int) -> "ErrorModel | None":
-        held = model.validation
-        if held is None:
-            note("This method has no labelled held-out rows, so it gives no intervals.")
-            return None
+    def of(cls, model: Pipeline, held: Validation, seed: int) -> "SimulatedErrors":
         rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
         replicates = []
         pooled = min(_MOST_CLASSES_POOLED, -(-(held.labels.max() + 1) // _CLASSES_THAT_STAND_ALONE))
@@ -54,16 +53,24 @@ class ErrorModel:
             replicates.append((again, everything) if again else (model, resampled))
         return cls(held, replicates, seed)
 
-    def expected_mae(self, size: int) -> float:
-        """On samples whose shares are uniform on the simplex."""
-        return float(metrics.mae(*self._simulated(size, with_extremes=False)).mean())
+    def expectation(self) -> str:
+        true, estimated = self._simulated(_USUAL_SIZE, with_extremes=False)
+        error, guessing = (metrics.mae(true, own).mean() for own in (estimated, self.held.prior))
+        return (
+            f"Expect a share to be off by about {error:.3f} (MAE on held-out shifted samples of "
+            f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f})."
+        )
 
-    def intervals(
-        self, estimated: np.ndarray, size: int, level: float = 0.95
+    def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
+        rounded = np.array([simulated_size(size) for size in sizes]) if np.ptp(sizes) else sizes
+        bounds = np.empty((2, *estimated.shape))
+        for size in np.unique(rounded):
+            bounds[:, rounded == size] = self._at_size(estimated[rounded == size], int(size), level)
+        return bounds
+
+    def _at_size(
+        self, estimated: np.ndarray, size: int, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(lower, upper) for estimates (samples, classes) of samples of `size` documents."""
-        if not 0.5 <= level <= 0.99:
-            raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
         true, simulated = self._simulated(min(size, LARGEST_SIMULATED), with_extremes=True)
         lower, upper = np.empty((2, *estimated.shape))
         by_error = np.argsort(np.abs(true - simulated).mean(axis=0))

@@ -35,6 +35,8 @@ class Validation:
     labels: np.ndarray
     weights: np.ndarray  # all 1, except in a bootstrap resample
     prior: np.ndarray  # the class shares of the rows that it was fitted on
+    groups: np.ndarray | None = None  # numbered from 0; none of them was fitted on
+    ordered: bool = False
 
     @classmethod
     def of(cls, rows: Rows, labels: np.ndarray, prior: np.ndarray | None = None) -> "Validation":
@@ -59,6 +61,28 @@ class Learned(NamedTuple):
     representation: Representation
     validation: Validation | None = None  # None where no document has a label
     explanation: str = ""  # of what training chose
+
+
+@storable("shrinkage")
+@dataclass(frozen=True)
+class Shrinkage:
+    """Pulls class c towards its training share with the weight k_c / (k_c + n)."""
+
+    prior: np.ndarray
+    rows: np.ndarray  # k
+    validation_rows: int
+
+    def applied(self, shares: Shares, sizes: np.ndarray) -> Shares:
+        # An estimate is no surer than the smaller of the sample and the validation set.
+        pull = self.rows / (self.rows + 1 / (1 / sizes[:, None] + 1 / self.validation_rows))
+        pulled = shares + pull * (self.prior - shares)
+        return pulled / pulled.sum(axis=1, keepdims=True)
+
+
+class Choice(NamedTuple):
+    aggregations: list["Aggregation"]  # to average, with every open setting filled in
+    explanation: str = ""
+    shrinkage: Shrinkage | None = None
 
 
 class Learner(Part):
@@ -94,9 +118,8 @@ class Aggregation(Part):
     # Whether intervals must calibrate it again on each resample of the validation rows.
     calibrates: ClassVar[bool] = False
 
-    def settled(self, validation: Validation, seed: int) -> tuple[list["Aggregation"], str]:
-        """The aggregations to average, with every open choice made, and what was chosen."""
-        return [self], ""
+    def settled(self, validation: Validation, seed: int) -> Choice:
+        return Choice([self])
 
     def fit(self, learned: Learned, seed: int) -> Aggregator:
         assert learned.validation is not None

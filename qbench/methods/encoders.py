@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from qbench.documents import Documents, kind_of
 from qbench.features.hub import DEFAULT_MODEL
+from qbench.features.kernel import Landmarks
 from qbench.features.pretrained import SentenceEncoder
 from qbench.features.tfidf import Tfidf
 from qbench.features.vectors import Features, fit_numbers
@@ -72,6 +73,14 @@ class Pretrained(NamedModel, Encoder):
 
     def outside_version(self, documents: Documents) -> str:
         return SentenceEncoder.named(self.model).identity
+
+
+class PretrainedKernel(Pretrained):
+    """For `auto` alone."""
+
+    def vectors(self, documents: Documents) -> tuple[Features, Documents]:
+        features = Landmarks.fit(*super().vectors(documents))
+        return features, features.transform(documents)
 
 
 class Cnn(Encoder):

@@ -11,13 +11,16 @@ from qbench.documents import Documents
 from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
+    Choice,
     Learned,
     Representation,
     Rows,
     Shares,
+    Shrinkage,
     Validation,
 )
 from qbench.methods.encoders import Terms
+from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
 from qbench.methods.method import Parts
 from qbench.methods.tasks import BagTask, Task, Training
 from qbench.notices import note, warn
@@ -38,12 +41,14 @@ class Pipeline:
     aggregations: list[Aggregation]
     aggregators: list[Aggregator]
     explanation: str = ""
+    shrinkage: Shrinkage | None = None
 
     def encode(self, documents: Documents) -> Rows:
         return self.representation.encode(documents)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        return np.mean([each.aggregate(rows, samples) for each in self.aggregators], axis=0)
+        shares = np.mean([each.aggregate(rows, samples) for each in self.aggregators], axis=0)
+        return self.shrinkage.applied(shares, samples.sizes) if self.shrinkage else shares
 
     def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         return gathered(lambda samples: self.aggregate(rows, samples), batches)
@@ -73,17 +78,28 @@ def calibrated(
     learned: Learned, aggregation: Aggregation, gives_posteriors: bool, seed: int
 ) -> Pipeline:
     representation, validation, explanation = learned
-    aggregations = [aggregation]
+    choice = Choice([aggregation])
     if validation is not None:
         if gives_posteriors:
             _warn_if_uninformative(validation)
-        aggregations, choice = aggregation.settled(validation, seed)
-        explanation = f"{explanation} {choice}".strip()
+        if validation.groups is not None and HeldGroups.of(validation) is None:
+            warn(
+                f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so choices "
+                "and intervals assume that only the shares shift."
+            )
+        choice = aggregation.settled(validation, seed)
+    aggregations, explanation = choice.aggregations, f"{explanation} {choice.explanation}".strip()
     if explanation:
         note(explanation)
     aggregators = [each.fit(learned, seed) for each in aggregations]
     return Pipeline(
-        representation, gives_posteriors, validation, aggregations, aggregators, explanation
+        representation,
+        gives_posteriors,
+        validation,
+        aggregations,
+        aggregators,
+        explanation,
+        choice.shrinkage,
     )
 
 

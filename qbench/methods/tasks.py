@@ -57,6 +57,8 @@ class Task(Training):
     """Labelled training data. Labels are class numbers."""
 
     labels: np.ndarray
+    groups: np.ndarray | None = None  # each row's real group, under any name
+    ordered: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

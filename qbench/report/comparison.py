@@ -20,7 +20,7 @@ from qbench.report.table import (
     figure,
 )
 
-_DIGITS = {"mae": 4, "rmae": 3, "kld": 4}
+_DIGITS = {"mae": 4, "rmae": 3, "kld": 4, "nmd": 4}
 
 
 def comparison_tables(
@@ -51,7 +51,7 @@ class _Block:
         columns = []
         for problem in self.problems:
             own = self.summary.loc[problem]
-            for metric in self.metrics:
+            for metric in (name for name in self.metrics if own[name].notna().any()):
                 column = self._column(problem, metric.upper(), _error_entry(own, metric))
                 column.entries.append(_reduction(own, metric))
                 columns.append(column)
@@ -96,7 +96,9 @@ class _Block:
         marks = f"{BEST} best; {NO_BETTER_THAN_GUESSING} no better than the uniform guess"
         marks += f"; {COLLAPSED} collapsed to a constant" if summary["collapsed"].any() else ""
         marks += "; ± standard deviation over seeds." if summary["seeds"].max() > 1 else "."
-        if sizes.nunique() == 1:
+        if not sizes.any():
+            marks += " Each real group is one sample."
+        elif sizes.nunique() == 1:
             marks += f" Samples of {sizes.iloc[0]:,}."
         else:
             each = (f"{name} {sizes[problem]:,}" for problem, name in self.problems.items())

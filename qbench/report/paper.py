@@ -1,8 +1,7 @@
 """The errors printed in Figure 5 of "A Framework for Deep Quantification Learning" (ECML 2020)."""
 
-from qbench.report.results import METRICS
-
 DATASETS = ("imdb", "yelp", "agnews", "20news")
+METRICS = ("mae", "rmae", "kld")
 
 # Thousandths: MAE, RMAE and KLD on each of DATASETS in turn.
 _FIGURE_5 = {
@@ -27,6 +26,6 @@ METHODS = tuple(_FIGURE_5)
 
 
 def published(method: str, dataset: str, metric: str) -> float | None:
-    if method not in _FIGURE_5 or dataset not in DATASETS:
+    if method not in _FIGURE_5 or dataset not in DATASETS or metric not in METRICS:
         return None
     return _FIGURE_5[method][DATASETS.index(dataset) * len(METRICS) + METRICS.index(metric)] / 1000

@@ -13,7 +13,7 @@ from qbench import metrics
 from qbench.methods.settings import identifying
 from qbench.sampling.draws import is_constant
 
-METRICS = ("mae", "rmae", "kld")
+METRICS = ("mae", "rmae", "kld", "nmd")  # the last for ordered classes alone
 
 # Cells are averaged only if they agree on all of these, and paired only if they agree on PROBLEM.
 PROBLEM = [
@@ -43,7 +43,12 @@ class Results:
         firsts = samples.drop_duplicates("cell")
         cells = table.select(_PER_CELL).take(firsts["row"].to_numpy()).to_pandas()
         cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
-        means = samples.drop(columns=["row", "sample", "shift", "largest"]).groupby("cell").mean()
+        means = (
+            samples.drop(columns=["row", "sample", "shift", "largest", "group"])
+            .groupby("cell")
+            .mean()
+        )
+        means["samples"] = samples.groupby("cell").size()
         # The same cell with and without intervals has the same estimates, and counts once.
         cells = (
             cells.join(means)
@@ -68,10 +73,10 @@ def _matrix(lists: pa.ChunkedArray) -> np.ndarray:
 
 
 def _samples(table: pa.Table) -> pd.DataFrame:
-    samples = table.select(["sample", "shift", *METRICS]).to_pandas()
+    samples = table.select(["sample", "shift", "group", *METRICS]).to_pandas()
     samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     samples["row"] = np.arange(len(samples))
-    extra = np.full((len(samples), 6), np.nan)
+    extra = np.full((len(samples), 7), np.nan)
     widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
     has_bounds = pc.is_valid(table["lower"]).to_numpy()
     for width in np.unique(widths):
@@ -80,17 +85,19 @@ def _samples(table: pa.Table) -> pd.DataFrame:
         errors = [
             metrics.mae(true, guess),
             *(f(true, guess, sizes[rows]) for f in (metrics.rmae, metrics.kld)),
+            metrics.nmd(true, guess),
         ]
-        extra[rows, :4] = np.stack([*errors, true.max(axis=1)], axis=1)
+        extra[rows, :5] = np.stack([*errors, true.max(axis=1)], axis=1)
         if len(bounded := rows[has_bounds[rows]]):
             true, lower, upper = (
                 _matrix(table[c].take(bounded)) for c in ("true", "lower", "upper")
             )
             covered = (lower <= true + 1e-12) & (true <= upper + 1e-12)
-            extra[bounded, 4:] = np.stack(
+            extra[bounded, 5:] = np.stack(
                 [covered.mean(axis=1), (upper - lower).mean(axis=1)], axis=1
             )
     samples[[*(f"uniform_{name}" for name in METRICS), "largest", "coverage", "width"]] = extra
+    samples["uniform_nmd"] = samples["uniform_nmd"].where(samples["nmd"].notna())
     return samples.drop_duplicates(["cell", "sample"])
 
 
@@ -133,6 +140,7 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         cells[name] = cells[name].astype(object).fillna("")
     for name in ("fold", "bag_size", "tuplet_size"):
         cells[name] = cells[name].fillna(0).astype(int)
+    cells["sample_size"] = cells["sample_size"].mask(cells["protocol"] == "groups", 0)
     return cells.assign(seconds=cells["fit_seconds"] + cells["predict_seconds"])
 
 
@@ -158,6 +166,8 @@ def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFr
 
 
 def over_seeds(cells: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
-    """Means over folds, then the mean and the standard deviation (`*_sd`) over seeds."""
-    by_seed = cells.groupby([*keys, "seed"])[list(values)].mean().groupby(list(keys))
+    """Means over the samples of all folds, then the mean and deviation (`*_sd`) over seeds."""
+    weights = cells["samples"] / cells.groupby([*keys, "seed"])["samples"].transform("mean")
+    weighted = cells[list(values)].mul(weights, axis=0)
+    by_seed = weighted.groupby([cells[key] for key in (*keys, "seed")]).mean().groupby(list(keys))
     return by_seed.mean().join(by_seed.std().add_suffix("_sd")).assign(seeds=by_seed.size())

@@ -73,15 +73,18 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
     return (
         flat.drop(columns=unused)
         .replace({"": None})
-        .replace({"bag_size": 0, "tuplet_size": 0}, None)
+        .replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
     )
 
 
 def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant against the best on its problem, Holm-corrected within the problem."""
-    samples = results.samples[["cell", "sample", metric]].join(
+    samples = results.samples[["cell", "sample", "group", metric]].join(
         results.cells[["problem", "variant", "seed", "fold"]], on="cell"
     )
+    is_group = samples["group"].notna()  # the same sample, whichever fold a seed puts it in
+    samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
+    samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []
     for problem, own in samples.groupby("problem"):
         errors = own.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")

@@ -10,8 +10,9 @@ import numpy as np
 from qbench.data.dataset import Dataset, Labelled
 from qbench.documents import Documents
 from qbench.notices import InputError, note
+from qbench.sampling.bags import shares_of_bags
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
-from qbench.sampling.samples import Batch, Samples
+from qbench.sampling.samples import Batch, Samples, of_groups
 
 DEFAULT_SAMPLE_SIZE = 1000
 MAX_SAMPLES = 1_000_000
@@ -28,6 +29,7 @@ class Drawn(NamedTuple):
     sizes: np.ndarray
     shift: np.ndarray  # the positive share or Zipf's z; NaN where the protocol has neither
     batches: Iterable[Batch]
+    groups: np.ndarray | None = None  # each sample's name, where it is a real group
 
 
 class Protocol:
@@ -232,7 +234,44 @@ class Lequa(Protocol):
         return Drawn(pool, None, shares, np.full(len(shares), size), numbers * np.nan, [batch])
 
 
-PROTOCOLS = {own.name: own() for own in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa)}
+class Groups(Protocol):
+    name = "groups"
+    about = "Each real group of the test data is one sample; the default where there are groups"
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        if (dataset.test or dataset.train).groups is None:
+            raise InputError(
+                "Protocol groups needs groups in the test data. Name them with --group-column."
+            )
+        if wanted or repeats:
+            raise InputError(
+                "Protocol groups takes each group whole, with no --sample-size or --repeats."
+            )
+        return 0
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert test is not None and test.groups is not None
+        names, numbers = np.unique(test.groups, return_inverse=True)
+        shares = shares_of_bags(numbers, test.labels, len(dataset.classes))
+        shift = shares[:, 1] if len(dataset.classes) == 2 else np.full(len(names), np.nan)
+        return Drawn(
+            test.documents,
+            test.labels,
+            shares,
+            np.bincount(numbers),
+            shift,
+            of_groups(numbers),
+            names,
+        )
+
+
+PROTOCOLS = {
+    own.name: own() for own in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups)
+}
 
 
 def _filled(counts: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Batch]:

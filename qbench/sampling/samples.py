@@ -26,6 +26,12 @@ class Samples(NamedTuple):
     def totals(self) -> np.ndarray:
         return self.weights.sum(axis=1, dtype=float)
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """In rows: whole weights count as copies, and others give Kish's effective size."""
+        effective = self.totals**2 / np.square(self.weights, dtype=float).sum(axis=1)
+        return np.where((self.weights == self.weights.round()).all(axis=1), self.totals, effective)
+
     def part(self, where: slice | tuple[slice, slice] | np.ndarray) -> "Samples":
         return Samples(self.indices[where], self.weights[where])
 

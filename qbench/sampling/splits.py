@@ -46,6 +46,26 @@ def fold_of_run(labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
     return fold
 
 
+def fold_of_group(groups: np.ndarray, folds: int, seed: int, purpose: str) -> np.ndarray:
+    """Deal whole groups, the larger first and like sizes shuffled, each to the smallest fold."""
+    numbers = numbered(groups)
+    sizes, totals = np.bincount(numbers), np.zeros(folds)
+    fold, shuffled = (
+        np.empty(len(sizes), dtype=np.int64),
+        generator(seed, purpose).random(len(sizes)),
+    )
+    for group in np.lexsort((shuffled, -np.log2(sizes).round())):
+        fold[group] = totals.argmin()
+        totals[fold[group]] += sizes[group]
+    return fold[numbers]
+
+
+def numbered(groups: np.ndarray) -> np.ndarray:
+    """From 0, in order of appearance, so that nothing depends on the groups' names."""
+    _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]
+
+
 def subset(labels: np.ndarray, rows: int, seed: int, purpose: str = "subset") -> np.ndarray:
     """`rows` rows with the classes in proportion."""
     counts = largest_remainder(np.bincount(labels) / len(labels), rows)

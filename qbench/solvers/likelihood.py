@@ -32,3 +32,19 @@ def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: f
         kernels = jnp.exp(jnp.maximum(exponents - exponents.max(axis=1, keepdims=True), -60))
         densities = kernels @ members
     return densities / densities.max(axis=1, keepdims=True)
+
+
+def tempered_weights(
+    state: tuple[Array, Array], ratios: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Maximise Σ_i w_i log Σ_c ratios_ic π_c (p_c / π_c)^λ, for the state (π, λ)."""
+    (prior, strength), weights = state, weights / weights.sum()
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        tempered = prior * (shares / prior) ** strength
+        mixed = ratios @ tempered + 1e-30
+        return long_dot(weights, jnp.log(mixed)), long_dot(
+            weights / mixed, ratios
+        ) * tempered / shares
+
+    return ascend(evaluate, prior)

@@ -1,8 +1,11 @@
 """Result folders: one Parquet file a cell, written whole and then renamed."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +16,21 @@ import pyarrow.parquet as pq
 from qbench import __version__
 from qbench.disk import replacing
 from qbench.notices import warn
-from qbench.store.schema import SCHEMA, SCHEMA_VERSION
+from qbench.store.schema import ADDED_IN_2, SCHEMA, SCHEMA_VERSION
 
 _FILES_A_TASK = 200
+_LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn")
 
 
 def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]) -> pa.Table:
     """One cell's rows. Columns in neither mapping, and NaN in a plain column, are null."""
     count = len(by_sample["true"])
-    constants = {"schema_version": SCHEMA_VERSION, "qbench_version": __version__, **constants}
+    constants = {
+        "schema_version": SCHEMA_VERSION,
+        "qbench_version": __version__,
+        "libraries": _libraries(),
+        **constants,
+    }
     by_sample = {"sample": np.arange(count), **by_sample}
 
     def column(field: pa.Field) -> pa.Array:
@@ -36,10 +45,17 @@ def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]
     return pa.table([column(field) for field in SCHEMA], schema=SCHEMA)
 
 
+@cache
+def _libraries() -> str:
+    return json.dumps({name: version(name) for name in _LIBRARIES})
+
+
 def cell_path(folder: Path, method: str, dataset: str, cell_id: str) -> Path:
     # Readers skip names that start with "_" or ".", so a name starts with the id.
     readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{method} {dataset}")[:80]
-    return folder / f"{cell_id}-{readable}.parquet"
+    format_1 = folder / f"{cell_id}-{readable}.parquet"
+    # pandas takes a folder's columns from its first file, so the wider format sorts first.
+    return format_1 if format_1.exists() else folder / f"0-{format_1.name}"
 
 
 def write_table(table: pa.Table, path: Path) -> None:
@@ -92,6 +108,9 @@ def _read(path: Path) -> pa.Table | str:
             return f"{path} is left out: a newer qbench wrote it. Upgrade to read it."
         if table.schema.equals(SCHEMA):
             return table
+        for name in ADDED_IN_2 if max(versions) == 1 else ():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.nulls(len(table)))
         return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types when it saves
     except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
         return f"{path} is left out: it is damaged, or not a qbench result."

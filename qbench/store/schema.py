@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 _SHARES = pa.list_(pa.float64())
 SCHEMA = pa.schema(
@@ -38,5 +38,10 @@ SCHEMA = pa.schema(
         ("predict_seconds", pa.float64()),
         ("device", pa.string()),
         ("qbench_version", pa.string()),
+        ("group", pa.string()),
+        ("nmd", pa.float64()),
+        ("tuned", pa.string()),
+        ("libraries", pa.string()),
     ]
 )
+ADDED_IN_2 = ("group", "nmd", "tuned", "libraries")

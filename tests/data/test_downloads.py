@@ -128,3 +128,33 @@ def test_a_local_copy_comes_first_and_is_marked(publish, server, tmp_path, monke
     for split in ("train", "test"):
         (tmp_path / f"imdb/{split}.parquet").write_bytes(POLARITY)
     assert load_dataset("imdb").note.startswith("subset: 2 training") and server.requests == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "classes"),
+    [
+        ("semeval2016-d", ["positive", "negative", "neutral"], ("negative", "positive")),
+        ("semeval2016-e", ["2", "-1", "-2", "0", "1"], ("-2", "-1", "0", "1", "2")),
+    ],
+)
+def test_semeval_joins_three_files_for_training_and_keeps_its_topics(
+    publish, name, labels, classes
+):
+    rows = [
+        f'{i}\ttopic {i % 2}\t{own}\t"Hi @some_one, NA' + "\t" * i for i, own in enumerate(labels)
+    ]
+    publish(name, "\n".join(rows).encode(), (3 * len(classes), len(classes)))
+    dataset = load_dataset(name)
+    assert dataset.classes == classes and dataset.ordered == (len(classes) == 5)
+    assert set(dataset.test.documents) == {'"Hi @user, NA'} and dataset.note is None
+    assert dataset.train.groups[:2].tolist() == ["topic 0", "topic 1"]
+
+
+def test_airline_tweets_are_split_by_day(publish):
+    days = ["19"] * 4 + ["20"] * 21 + ["21"] * 19
+    table = pd.DataFrame({"tweet_id": [0, *range(43)], "airline": "United", "text": "@united hi"})
+    table["tweet_created"] = [f"2015-02-{day} 23:35:52 -0800" for day in days]
+    table["airline_sentiment"] = ["negative", "positive"] * 22
+    publish("airline-tweets", table.to_csv(index=False).encode(), (3, 21))
+    dataset = load_dataset("airline-tweets")
+    assert set(dataset.test.groups) == {"United 2015-02-20"} and dataset.note is None

@@ -70,6 +70,15 @@ def test_it_serves_each_kind_of_method(folder, tmp_path, method, settings):
     np.testing.assert_allclose(shares, [0.8, 0.2], atol=0.08)
 
 
+def test_the_kernel_features_multiply_to_the_gaussian_kernel(folder):
+    from qbench.methods.encoders import Pretrained, PretrainedKernel
+
+    texts = np.array(toy.texts([20, 20])[0], object)
+    plain, mapped = (own(model=folder).vectors(texts)[1] for own in (Pretrained, PretrainedKernel))
+    distances = np.square(plain[:, None] - plain).sum(axis=2)
+    np.testing.assert_allclose(mapped @ mapped.T, np.exp(-distances), atol=1e-3)
+
+
 def test_other_weights_under_the_same_name_are_refused(folder):
     with pytest.raises(qbench.InputError, match="changed since fitting"):
         pretrained.SentenceEncoder(folder, "other").transform(np.array(["the0"], object))

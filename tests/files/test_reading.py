@@ -10,6 +10,7 @@ from scipy.io import savemat
 
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
+from qbench.files.reading import Asked
 from qbench.files.shares import read_shares
 from qbench.files.values import periods_of
 
@@ -49,7 +50,7 @@ def assert_is_the_table(dataset):
 
 def loaded(tmp_path, content, name="own.csv", **columns):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_dataset(str(tmp_path / name), **columns)
+    return load_dataset(str(tmp_path / name), Asked(**columns))
 
 
 @pytest.mark.parametrize("name", SAVED)

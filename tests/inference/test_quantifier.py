@@ -7,7 +7,7 @@ from scipy import sparse
 
 import qbench
 from qbench import QbenchWarning
-from qbench.methods.bootstrap import ErrorModel
+from qbench.methods.intervals import errors_of
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from tests import toy
@@ -45,7 +45,7 @@ def test_intervals_cover_the_truth_over_many_trainings(method):
         model = qbench.quantifier(method, "linear", c=1).fit(*train)._fitted.model
         indices, true = shifted_samples(names == "bees", 2, 50, 300, generator(seed, "test"))
         estimated = model.aggregate(model.encode(pool), Samples.of(indices))
-        lower, upper = ErrorModel.of(model, seed).intervals(estimated, 300)
+        lower, upper = errors_of(model, seed).intervals(estimated, np.full(50, 300), 0.95)
         covered.append((lower <= true) & (true <= upper))
         widths.append(upper - lower)
     # An adjusted count has a standard error of about 0.045 here, so a width of about 0.18.
@@ -86,7 +86,7 @@ def test_many_classes_share_fewer_simulated_samples_and_are_still_covered():
     _, lower, upper = fitted.predict_interval(sample)
     true = np.bincount(own, minlength=100) / 2000
     assert ((lower <= true) & (true <= upper)).mean() > 0.9 and (upper - lower).mean() < 0.012
-    assert len(ErrorModel.of(fitted._fitted.model, 0).replicates) == 20
+    assert len(errors_of(fitted._fitted.model, 0).replicates) == 20
 
 
 def test_it_can_be_cloned_and_its_parameters_changed():

@@ -29,5 +29,5 @@ def test_it_uses_the_aggregator_that_did_best_in_its_trials(monkeypatch):
     said = []
     with listening(lambda level, message: said.append(message)):
         fitted = qbench.quantifier(trees=20).fit(*toy.numbers([500, 500], gap=1))
-    assert any("chose pacc by" in message for message in said)
+    assert any("chose pacc." in message for message in said)
     assert metrics.mae([0.9, 0.1], fitted.predict(toy.numbers([1800, 200], 1, 1)[0])) < 0.07

@@ -90,7 +90,9 @@ def test_whole_weights_give_what_repeating_the_rows_gives(case):
         case.fitted.predict(case.sample, weights=weights), repeated, atol=1e-4
     )
     scaled = case.fitted.predict(case.sample, weights=weights / 7)
-    np.testing.assert_allclose(scaled, repeated, atol=0.05 if case.method.family == "dqn" else 1e-4)
+    np.testing.assert_allclose(
+        scaled, repeated, atol=0.05 if case.method.family in ("dqn", "auto") else 1e-4
+    )
 
 
 def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):

@@ -66,6 +66,7 @@ REFERENCES = {
     "pacc": lambda: adjusted(np.array),
     "emq": lambda: likeliest(POOL),
     "emq-bcts": calibrated_likelihood,
+    "emq-tempered": calibrated_likelihood,
     "kdey": lambda: likeliest(class_means(kernels).T),
     "dmy": lambda: nearest_histogram(8, 0),
     "hdy": lambda: np.median([nearest_histogram(bins, 1) for bins in range(10, 111, 10)]),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qbench import InputError
-from qbench.data.dataset import Dataset
+from qbench.data.dataset import Dataset, Named
 from qbench.sampling import bags, protocols, splits
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
 from qbench.sampling.tuplets import partitions, training_tuplets
@@ -12,7 +12,7 @@ from tests import toy
 
 
 def draw(name, labels, size=None, seed=0):
-    dataset, protocol = Dataset.of("toy", (labels[:, None], labels)), protocols.PROTOCOLS[name]
+    dataset, protocol = Dataset.of("toy", Named(labels[:, None], labels)), protocols.PROTOCOLS[name]
     size = protocol.sample_size(dataset, [labels], size, None)
     drawn = protocol.draw(dataset, dataset.train, seed, size, None)
     return drawn, np.concatenate([samples.indices for _, samples in drawn.batches])

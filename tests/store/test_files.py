@@ -11,9 +11,10 @@ from qbench.store.schema import SCHEMA
 KEPT = Path(__file__).parents[1] / "formats/results-1"
 
 
-def test_format_1_opens_whole():
-    stored = pq.read_table(KEPT)
-    read = read_results(result_files(KEPT))
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_opens_whole(version):
+    folder = KEPT.with_name(f"results-{version}")
+    stored, read = pq.read_table(folder), read_results(result_files(folder))
     assert read.schema == SCHEMA and len(read) > 0
     assert (
         read.select(stored.schema.names[1:]).to_pylist()
@@ -29,7 +30,7 @@ def test_damaged_foreign_and_newer_files_are_named_and_the_rest_is_read(tmp_path
     pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "foreign.parquet")
     pd.read_parquet(good).assign(schema_version=99).to_parquet(tmp_path / "newer.parquet")
     with pytest.warns(QbenchWarning) as said:
-        assert read_results(result_files(tmp_path)) == pq.read_table(good)
+        assert read_results(result_files(tmp_path)) == read_results([good])
     names = ["cut.parquet", "foreign.parquet", "newer.parquet", "notes.txt"]
     assert all(name in str(warning.message) for name, warning in zip(names, said, strict=True))
     assert not is_finished(tmp_path / "cut.parquet")

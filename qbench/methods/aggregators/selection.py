@@ -1,12 +1,16 @@
-"""`auto`'s aggregator: the mean of those that do best on shifted validation samples."""
+"""`auto`'s aggregator: whichever does best on held-out groups, or else on shifted samples."""
 
 import numpy as np
 
 from qbench import metrics
 from qbench.methods.aggregators.counting import Pacc
+from qbench.methods.aggregators.guesses import Prior
 from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey
 from qbench.methods.aggregators.matching import Dmy
-from qbench.methods.contracts import Aggregation, Validation
+from qbench.methods.aggregators.tempering import TemperedEmq
+from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
+from qbench.methods.held_groups import HeldGroups
+from qbench.methods.settings import setting
 from qbench.notices import muted
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
@@ -18,19 +22,49 @@ _TRIAL_SAMPLES, _TRIAL_SIZE, _TRIAL_FOLDS = 64, 1000, 4
 
 
 class Selection(Aggregation):
-    name = "auto"
+    name, version = "auto", 2
 
     bandwidth: float = Kdey.same_setting("bandwidth")
     bins: int = Dmy.same_setting("bins")
+    hedge: float = setting(2.0, "Without groups: rows a class that the training shares count for")
 
-    def settled(self, validation: Validation, seed: int) -> tuple[list[Aggregation], str]:
+    def settled(self, validation: Validation, seed: int) -> Choice:
+        if groups := HeldGroups.of(validation):
+            return _on_groups(groups, seed)
         dense = [Kdey(bandwidth=self.bandwidth)] * (len(validation.labels) <= _MOST_ROWS_FOR_KDEY)
         errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], validation, seed)
         chosen = [own for own, error in errors.items() if error <= _AS_GOOD * min(errors.values())]
-        return chosen, (
-            f"It chose {' + '.join(own.name for own in chosen)} by out-of-fold MAE "
-            f"({', '.join(f'{own.name} {error:.4f}' for own, error in errors.items())})."
-        )
+        said = f"On shifted held-out samples it chose {' + '.join(own.name for own in chosen)}."
+        return Choice(chosen, said, shrinkage(validation, self.hedge) if self.hedge else None)
+
+
+def _on_groups(groups: HeldGroups, seed: int) -> Choice:
+    tempered, validation = TemperedEmq().settled(groups.validation, seed), groups.validation
+    if groups.error(tempered.aggregations[0].calibrate(validation)) < groups.error(
+        Prior().calibrate(validation)
+    ):
+        return tempered._replace(explanation=f"It uses emq-tempered. {tempered.explanation}")
+    return Choice(
+        [Prior()], "On held-out groups nothing beat the training shares, so it gives those."
+    )
+
+
+def shrinkage(validation: Validation, rows_a_class: float) -> Shrinkage:
+    """The linear Bayes estimate under a Dirichlet prior around the training shares.
+
+    If a posterior explains the part R² of its class's variance, a row is worth R² / (1 - R²) rows
+    of that prior. So a perfect classifier is left alone, and a useless one gives the prior.
+    """
+    count, means = len(validation.labels), validation.rows.mean(axis=0, dtype=float)
+    shares = validation.class_weights / count
+    covariance = shares * (np.diag(validation.class_means(validation.rows)) - means)
+    variances = validation.rows.var(axis=0, dtype=float) * shares * (1 - shares) + 1e-30
+    explained = (covariance.clip(0) ** 2 / variances - 1 / count).clip(
+        1e-9, 1
+    )  # less chance's part
+    return Shrinkage(
+        validation.prior, rows_a_class * len(shares) * (1 - explained) / explained, count
+    )
 
 
 def trial_errors(

@@ -11,7 +11,7 @@ import numpy as np
 from qbench.documents import Documents
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
-from qbench.methods.representations.validating import CrossValidating, out_of_fold
+from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
 from qbench.notices import TrainingError, warn
 from qbench.sampling.samples import Samples
@@ -95,7 +95,7 @@ class EstimatorLearner(CrossValidating):
         posteriors = np.empty((len(task.labels), task.n_classes))
         for fit_rows, held in self.folds(task):
             posteriors[held] = fitted_on(fit_rows).predict_proba(vectors[held])
-        return Learned(final, out_of_fold(task, posteriors))
+        return Learned(final, self.out_of_fold(task, posteriors))
 
 
 def is_classifier(estimator: object) -> bool:

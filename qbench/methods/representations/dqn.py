@@ -9,7 +9,7 @@ from qbench import metrics
 from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
 from qbench.methods.contracts import Learned
 from qbench.methods.representations.network import TrainsNetwork
-from qbench.methods.representations.validating import Validating, held_out
+from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
 from qbench.nets.batches import Batches, in_batches
@@ -80,7 +80,9 @@ class Dqn(TrainsNetwork, Validating):
                 "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
                 "more steps, another learning_rate or smaller tuplets."
             )
-        return Learned(fitted, held_out(task, fitted.of_inputs(inputs), held), fitted.kept("MAE"))
+        return Learned(
+            fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("MAE")
+        )
 
     def batches(self, task: Task, fit_rows: np.ndarray) -> Callable[[int], Batches]:
         """A function from an epoch's number to its batches."""

@@ -10,8 +10,8 @@ import numpy as np
 from qbench.documents import Documents, is_sparse, kind_of
 from qbench.features.numbers import Unscaled
 from qbench.features.vectors import Features
-from qbench.methods.contracts import Learned, Learner, Rows
-from qbench.methods.representations.validating import Fold, out_of_fold
+from qbench.methods.contracts import Learned, Learner, Rows, Validation
+from qbench.methods.representations.validating import CrossValidating, Fold
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, Training
 from qbench.sampling.draws import generator
@@ -103,7 +103,12 @@ class SupervisedForest(GrowsTrees):
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
             fitted.fit(by_column(vectors), task.labels)
         votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
-        validation = out_of_fold(task, votes / votes.sum(axis=1, keepdims=True))
+        posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
+        validation = Validation.of(posteriors, task.labels)
+        if task.groups is not None:  # a row that is out of bag has its group in the bag
+            folding = CrossValidating()
+            posteriors = cross_fitted(task, folding.folds(task), self.trees)[1]
+            validation = folding.out_of_fold(task, posteriors)
         return Learned(Forest.of(features, fitted), validation)
 
 

@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 from qbench.documents import Documents
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.representations.validating import CrossValidating, Fold, out_of_fold
+from qbench.methods.representations.validating import CrossValidating, Fold
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
 from qbench.storable import storable
@@ -72,7 +72,9 @@ class Logistic(CrossValidating, Regularised):
         fitter = partial(self.weights, c=c)
         posteriors = softmax(cross_fitted(task, vectors, folds, fitter)[1], axis=1)
         model = Linear(features, *fitter(vectors, task.labels))
-        return Learned(model, out_of_fold(task, posteriors), f"Logistic regression with C = {c:g}.")
+        return Learned(
+            model, self.out_of_fold(task, posteriors), f"Logistic regression with C = {c:g}."
+        )
 
     def weights(self, vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
         return logistic(vectors, labels, c)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 
 from qbench.methods.contracts import Learned, Learner
-from qbench.methods.representations.validating import Validating, held_out
+from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task, Training
 from qbench.nets.batches import Batches, in_batches
@@ -69,7 +69,7 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
             self.loss, batches_of_epoch, lambda own: log_loss(own.of_inputs(inputs))
         )
         return Learned(
-            fitted, held_out(task, fitted.of_inputs(inputs), held), fitted.kept("log loss")
+            fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("log loss")
         )
 
 

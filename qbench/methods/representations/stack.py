@@ -11,10 +11,10 @@ from scipy.special import softmax
 from qbench.documents import Documents, kind_of
 from qbench.features import pretrained
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.encoders import Encoder, NamedModel, Pretrained
+from qbench.methods.encoders import Encoder, NamedModel, Pretrained, PretrainedKernel
 from qbench.methods.representations import forest, linear
 from qbench.methods.representations.linear import Linear, LinearWeights
-from qbench.methods.representations.validating import CrossValidating, out_of_fold
+from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.notices import InputError, note, warn
@@ -72,7 +72,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
         mix = zip(members, influence / (influence.sum() or 1), strict=True)
         return Learned(
             Stack(_weighted(members, weights), bias),
-            out_of_fold(task, calibrated(logits, weights, bias)),
+            self.out_of_fold(task, calibrated(logits, weights, bias)),
             f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
         )
 
@@ -87,14 +87,27 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
             "naive Bayes": _naive_bayes,
         }
         members = [self._member(name, task, task.encoder, own) for name, own in fitters.items()]
+        encoders = {"tfidf": task.encoder}
         if self._embeds(task.documents):
-            members.append(self._member("pretrained", task, Pretrained(model=self.model)))
-        return members
+            encoders["pretrained"] = Pretrained(model=self.model)
+            members.append(self._member("pretrained", task, encoders["pretrained"]))
+            if self.groups(task) is not None:  # where its gain was found worth its time
+                kernel, fitter = PretrainedKernel(model=self.model), partial(linear.logistic, c=3)
+                members.append(self._member("pretrained with a kernel", task, kernel, fitter))
+        return members + self._ordinal_members(task, encoders)
+
+    def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Member]:
+        wanted = encoders.items() if task.ordered and task.n_classes > 2 else ()
+        return [self._member(f"ordinal {name}", task, own, _ordinal) for name, own in wanted]
 
     def _number_members(self, task: Task) -> list[_Member]:
         trees, posteriors = forest.cross_fitted(task, self.folds(task), self.trees)
         votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
-        return [self._member("linear", task, task.encoder), votes]
+        return [
+            self._member("linear", task, task.encoder),
+            votes,
+            *self._ordinal_members(task, {"linear": task.encoder}),
+        ]
 
     def _member(
         self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
@@ -139,6 +152,15 @@ def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     contrast = np.ptp(np.log(counts / counts.sum(axis=1, keepdims=True)), axis=0).astype(np.float32)
     fitted = linear.logistic(vectors @ sparse.diags(contrast), labels, c=10)
     return fitted._replace(coefficients=fitted.coefficients * contrast[:, None])
+
+
+def _ordinal(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    """Logits of rank × a ridge regression of the rank: one direction that all classes teach."""
+    from sklearn.linear_model import Ridge
+
+    fitted, ranks = Ridge().fit(vectors, labels), np.arange(labels.max() + 1) - labels.max() / 2
+    coefficients = np.outer(fitted.coef_, ranks).astype(np.float32)
+    return LinearWeights(coefficients, (fitted.intercept_ * ranks).astype(np.float32))
 
 
 def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:

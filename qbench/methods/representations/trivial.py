@@ -6,6 +6,7 @@ import numpy as np
 
 from qbench.documents import Documents
 from qbench.methods.contracts import Learned, Learner, Rows, Validation
+from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
 from qbench.notices import InputError
 from qbench.sampling.draws import class_shares
@@ -23,6 +24,10 @@ class Nothing(Learner):
     name, gives_posteriors = "nothing", False
 
     def fit(self, task: Task) -> Learned:
+        if task.groups is not None:  # a guess can then be scored on them like any method
+            return Learned(
+                EmptyRows(), CrossValidating().out_of_fold(task, EmptyRows().encode(task.labels))
+            )
         labels, prior = np.arange(task.n_classes), class_shares(task.labels, task.n_classes)
         return Learned(EmptyRows(), Validation.of(EmptyRows().encode(labels), labels, prior))
 

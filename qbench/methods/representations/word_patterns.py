@@ -9,7 +9,7 @@ from qbench.documents import Documents
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.representations.validating import Validating, held_out
+from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.notices import InputError
@@ -60,7 +60,7 @@ class WordPatternLearner(Validating):
         tables = [_table(own[fit_rows], task.labels[fit_rows], task.n_classes) for own in rows.T]
         patterns, likelihoods = map(list, zip(*tables, strict=True))
         fitted = WordPatterns([candidates[word] for word in kept], subsets, patterns, likelihoods)
-        return Learned(fitted, held_out(task, rows[held], held))
+        return Learned(fitted, self.held_out(task, rows[held], held))
 
     def _usable_words(self, frequency: np.ndarray) -> np.ndarray:
         varying = np.flatnonzero(frequency < 1)

@@ -1,0 +1,60 @@
+"""A column of group names or of dates, as groups."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from qbench.files.labels import in_order, label_key
+from qbench.files.values import MISSING_GROUP, PERIODS, as_strings, looks_like_dates, periods_of
+from qbench.notices import InputError
+
+_GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    period: str | None = None
+    day_first: bool | None = None
+
+    @classmethod
+    def parse(cls, by: str, day_first: bool | None) -> "Grouping":
+        column, _, period = by.rpartition(":")
+        return (
+            cls(column, period.lower(), day_first)
+            if column and period.lower() in PERIODS
+            else cls(by)
+        )
+
+    def numbered(self, written: list[str]) -> tuple[list[str], np.ndarray]:
+        """The groups in order, and the group of each value."""
+        if self.period:
+            written = periods_of(written, self.period, self.day_first)
+        keys = [label_key(value) or MISSING_GROUP for value in written]
+        spelling = {
+            k: value.strip() or k for k, value in zip(keys[::-1], written[::-1], strict=True)
+        }
+        ordered = in_order([key for key in spelling if key != MISSING_GROUP])
+        ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
+        return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
+
+    def of_rows(self, column: pd.Series) -> np.ndarray:
+        """Each row's group, by name."""
+        codes, written = pd.factorize(as_strings(column))
+        names, numbers = self.numbered(list(written))
+        return np.array(names, dtype=object)[numbers[codes]]
+
+
+def possible_grouping(table: pd.DataFrame) -> str | None:
+    """A value for --group-column that gives several groups of some size, dates first."""
+    dated = [name for name in table if looks_like_dates(table[name].head(200))]
+    trials = [f"{name}:{period}" for name in dated for period in ("month", "week", "day")]
+    for by in trials + [name for name in table if name not in dated]:
+        grouping = Grouping.parse(by, day_first=True)
+        with suppress(InputError):
+            count = len(set(grouping.of_rows(table[grouping.column])))
+            if _GROUPS_WORTH_NAMING <= count <= len(table) / _ROWS_A_GROUP:
+                return by
+    return None

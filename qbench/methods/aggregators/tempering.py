@@ -1,0 +1,66 @@
+"""Tempered EM, for real groups.
+
+They differ in their wording as well as their shares. Scores then move for both reasons, and a full
+correction, which reads all of it as shares, overshoots.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
+from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.held_groups import HeldGroups
+from qbench.methods.settings import setting
+from qbench.notices import muted
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+_STRENGTHS = np.arange(21) / 20
+_AS_GOOD = 1.05  # the middle of a flat valley of errors moves less with noise than its lowest point
+
+
+@storable("tempered")
+@dataclass(frozen=True)
+class Tempered:
+    ratios: PosteriorRatios
+    strength: float
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers.batching import checked, over_samples
+        from qbench.solvers.likelihood import tempered_weights
+
+        state, ratios = (self.ratios.prior, np.float32(self.strength)), self.ratios.densities(rows)
+        return checked(
+            "EM", *over_samples(tempered_weights, state, ratios.astype(np.float32), samples)
+        )
+
+
+class TemperedEmq(OnPosteriors):
+    """p = the mean of softmax(log s + λ log(p / π)), for calibrated posteriors s with prior π.
+
+    λ = 0 is PCC and λ = 1 is EMQ.
+    """
+
+    name, about = "emq-tempered", "EM that corrects only as far as held-out groups bear out"
+
+    strength: float = setting(
+        -1.0, "λ of tempered EM, from 0 to 1; below 0 chooses it on groups", -1, 1
+    )
+
+    def settled(self, validation: Validation, seed: int) -> Choice:
+        if self.strength >= 0:
+            return Choice([self])
+        if (groups := HeldGroups.of(validation)) is None:
+            return Choice(
+                [TemperedEmq(strength=1)], "With no groups to choose on, its strength is 1."
+            )
+        ratios = EmqBcts().calibrate(validation)
+        with muted():
+            errors = np.array([groups.error(Tempered(ratios, own)) for own in _STRENGTHS])
+        best = _STRENGTHS[errors <= _AS_GOOD * errors.min()].mean().round(3)
+        said = f"Held-out groups chose strength {best:g} (0 is no adjustment, and 1 a full one)."
+        return Choice([TemperedEmq(strength=best)], said)
+
+    def calibrate(self, validation: Validation) -> Tempered:
+        return Tempered(EmqBcts().calibrate(validation), self.strength)

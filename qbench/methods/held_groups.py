@@ -1,0 +1,51 @@
+"""The real groups among the validation rows, on which choices are made and errors measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qbench import metrics
+from qbench.methods.contracts import Aggregator, Shares, Validation
+from qbench.sampling.bags import shares_of_bags
+from qbench.sampling.samples import Samples, gathered, of_groups
+
+FEWEST_GROUPS, FEWEST_ROWS = 3, 10
+
+
+class HeldGroups(NamedTuple):
+    validation: Validation
+    rows: np.ndarray  # places among the validation rows
+    group_of_row: np.ndarray
+
+    @classmethod
+    def of(cls, validation: Validation) -> "HeldGroups | None":
+        """Those large enough to have shares worth the name, if there are enough of them."""
+        if validation.groups is None:
+            return None
+        is_large = np.bincount(validation.groups) >= FEWEST_ROWS
+        rows = np.flatnonzero(is_large[validation.groups])
+        numbers = (np.cumsum(is_large) - 1)[validation.groups[rows]]
+        return cls(validation, rows, numbers) if is_large.sum() >= FEWEST_GROUPS else None
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.group_of_row)
+
+    @property
+    def shares(self) -> Shares:
+        return shares_of_bags(
+            self.group_of_row, self.validation.labels[self.rows], self.validation.n_classes
+        )
+
+    def estimates(self, aggregator: Aggregator) -> Shares:
+        def estimate(samples: Samples) -> Shares:
+            return aggregator.aggregate(
+                self.validation.rows, Samples.of(self.rows[samples.indices], samples.weights)
+            )
+
+        return gathered(estimate, of_groups(self.group_of_row))
+
+    def error(self, aggregator: Aggregator) -> float:
+        """NMD for ordered classes, and otherwise MAE."""
+        measure = metrics.nmd if self.validation.ordered else metrics.mae
+        return float(measure(self.shares, self.estimates(aggregator)).mean())

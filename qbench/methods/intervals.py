@@ -1,0 +1,32 @@
+"""The errors to expect of a pipeline: those on held-out groups, or else simulated ones."""
+
+from typing import Protocol
+
+import numpy as np
+
+from qbench.methods.bootstrap import SimulatedErrors
+from qbench.methods.conformal import GroupErrors
+from qbench.methods.held_groups import HeldGroups
+from qbench.methods.pipeline import Pipeline
+from qbench.notices import note
+
+
+class Errors(Protocol):
+    @property
+    def caveat(self) -> str:
+        """What the intervals leave out, to follow "95%"."""
+
+    def expectation(self) -> str:
+        """The error to expect beside that of guessing, in a sentence."""
+
+    def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
+        """Lower and upper bounds on each sample's own shares: (2, samples, classes)."""
+
+
+def errors_of(model: Pipeline, seed: int) -> Errors | None:
+    if model.validation is None:
+        note("This method has no labelled held-out rows, so it gives no intervals.")
+        return None
+    if groups := HeldGroups.of(model.validation):
+        return GroupErrors.of(model, groups, seed)
+    return SimulatedErrors.of(model, model.validation, seed)

@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+import qbench
+from qbench import QbenchWarning, metrics
+from qbench.methods.aggregators.likelihood import PosteriorRatios
+from qbench.methods.aggregators.tempering import Tempered
+from qbench.methods.intervals import errors_of
+from qbench.sampling.samples import Samples, of_groups
+from tests import toy
+
+FEATURES = ["x", "noise"]
+
+
+def fitted(table, method="emq-tempered"):
+    settings = {"encoder": "linear", "c": 1} if method != "auto" else {"trees": 10}
+    return qbench.quantifier(method, **settings).fit(
+        table[FEATURES], table["label"], groups=table["group"]
+    )
+
+
+def scored(quantifier, table):
+    """(true shares, estimates, sizes) of the table's groups."""
+    model, group = quantifier._fitted.model, pd.factorize(table["group"])[0]
+    estimated = model.aggregate_all(model.encode(table[FEATURES].to_numpy()), of_groups(group))
+    return (
+        pd.crosstab(group, table["label"], normalize="index").to_numpy(),
+        estimated,
+        np.bincount(group),
+    )
+
+
+@pytest.mark.parametrize("strength", [0, 0.4, 0.9, 1])
+def test_tempered_em_reaches_the_fixed_point_of_its_formula(strength):
+    posteriors, prior = toy.posteriors([150, 40, 10], gap=1)[0], np.array([0.2, 0.3, 0.5])
+    expected = prior
+    for _ in range(5000):
+        expected = softmax(np.log(posteriors) + strength * np.log(expected / prior), axis=1).mean(0)
+    tempered = Tempered(PosteriorRatios(np.float32(prior)), strength)
+    found = tempered.aggregate(np.float32(posteriors), Samples.of(np.arange(200)))[0]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_groups_that_drift_choose_a_weaker_correction_than_groups_that_do_not():
+    calm, drifting = (
+        fitted(toy.grouped(60, 200, drift=drift))._fitted.model.aggregations[0].strength
+        for drift in (0, 0.6)
+    )
+    assert calm > 0.85 and drifting < 0.6
+
+
+def test_auto_beats_a_full_correction_and_the_guess_on_new_groups():
+    train, test = toy.grouped(60), toy.grouped(200, seed=1)
+    auto, full, none = (
+        metrics.mae(*scored(fitted(train, m), test)[:2]).mean() for m in ("auto", "emq", "pcc")
+    )
+    assert auto < 0.8 * full and auto < 1.1 * none
+    assert auto < metrics.mae(scored(fitted(train), test)[0], [0.5, 0.5]).mean()
+
+
+def test_intervals_cover_new_groups_of_any_size_and_narrow_as_they_grow():
+    covered, widths = [], []
+    for seed in range(4):
+        quantifier = fitted(toy.grouped(60, seed=seed, drift=0.2))
+        true, estimated, sizes = scored(quantifier, toy.grouped(150, [10, 60, 600], 9, 0.2))
+        lower, upper = errors_of(quantifier._fitted.model, 0).intervals(estimated, sizes, 0.95)
+        covered.append(((lower <= true) & (true <= upper))[:, 0].reshape(-1, 3).mean(axis=0))
+        widths.append((upper - lower)[:, 0].reshape(-1, 3).mean(axis=0))
+    small, usual, large = np.mean(widths, axis=0)
+    assert np.mean(covered, axis=0).min() > 0.9 and 0.9 < np.mean(covered, axis=0)[1] < 0.99
+    assert small > 1.3 * usual > 1.4 * large
+
+
+def test_a_handful_of_groups_says_what_it_cannot_support():
+    quantifier = fitted(toy.grouped(6))
+    with pytest.warns(QbenchWarning, match="6 held-out groups.*86% intervals, and 95% takes 19"):
+        _, lower, upper = quantifier.predict_interval(toy.grouped(1, seed=1)[FEATURES])
+    assert (upper > lower + 0.2).all()
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "message"), [(2, 60, "needs 3 or more"), (60, 3, "have 10 rows")]
+)
+def test_too_few_or_too_small_groups_are_said(groups, size, message):
+    with pytest.warns(QbenchWarning, match=f"{message}.*only the shares"):
+        assert fitted(toy.grouped(groups, size))._fitted.model.aggregations[0].strength == 1
+
+
+def test_a_class_of_one_group_is_still_fitted_and_validated():
+    table = toy.grouped(10)
+    table.loc[:19, ["label", "noise"]] = "cats", 5
+    with pytest.warns(QbenchWarning, match="too few groups"):
+        assert fitted(table, "pacc").predict(table[FEATURES][:20])[2] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("pacc", {"encoder": "linear", "c": 10}),
+        ("pacc", {"encoder": "mlp", "hidden_size": 16, "steps": 200, "learning_rate": 0.01}),
+        ("auto", {"trees": 10}),
+        ("forest", {"trees": 10}),
+    ],
+)
+def test_no_validation_row_has_its_group_in_training(method, settings):
+    # A group has one label and one column of its own, and its rows are scattered.
+    group = np.random.default_rng(0).permutation(1200) % 100
+    quantifier = qbench.quantifier(method, **settings).fit(
+        np.eye(100)[group] + 0.5, group % 2, groups=group
+    )
+    held = quantifier._fitted.model.validation
+    assert held.rows[np.arange(len(held.labels)), held.labels].mean() < 0.7
+    assert set(np.bincount(held.groups)) == {12}
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+def test_a_useless_classifier_gives_the_training_shares_and_a_good_one_is_left_alone():
+    useless, good = (
+        qbench.quantifier(trees=10)
+        .fit(*toy.numbers([700, 300], gap=gap))
+        .predict(toy.numbers([50, 450], 1, gap)[0])
+        for gap in (0, 4)
+    )
+    np.testing.assert_allclose(useless, [0.7, 0.3], atol=0.06)
+    np.testing.assert_allclose(good, [0.1, 0.9], atol=0.01)
+
+
+def test_an_ordered_categorical_keeps_its_order_and_is_learned_as_one_direction():
+    rng, order = np.random.default_rng(0), ["low", "middle", "high"]
+    ranks = rng.integers(3, size=600)
+    vectors = ranks[:, None] + rng.normal(0, 0.7, (600, 2))
+    quantifier = qbench.quantifier(trees=10).fit(
+        vectors, pd.Categorical.from_codes(ranks, order, ordered=True)
+    )
+    assert (
+        quantifier.classes_.tolist() == order and "ordinal" in quantifier._fitted.model.explanation
+    )
+    assert quantifier.predict(vectors[ranks == 2])[2] > 0.85
