@@ -44,6 +44,9 @@ def show(content: str | Text, path: Path | None = None) -> None:
 
 
 def _write_whole(content: bytes) -> None:
+    if not hasattr(sys.stdout, "buffer"):  # as in a notebook
+        sys.stdout.write(content.decode(errors="replace"))
+        return
     try:
         while content:  # an unbuffered stream may take only a part, and say nothing
             content = content[sys.stdout.buffer.write(content) :]
