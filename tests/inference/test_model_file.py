@@ -10,13 +10,27 @@ import qbench
 from tests.fresh import predicted_in_a_new_process
 
 KEPT = Path(__file__).parents[1] / "formats/models-1"
-EXPECTED = json.loads((KEPT / "expected.json").read_text())
+FILES = sorted(KEPT.parent.glob("models-*/*.qbench"))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_opens_in_a_new_process_and_predicts_as_it_did(name):
-    shares = predicted_in_a_new_process(KEPT / f"{name}.qbench", EXPECTED[name]["sample"])
-    np.testing.assert_allclose(shares, EXPECTED[name]["shares"], atol=1e-3)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_each_format_opens_in_a_new_process_and_predicts_as_it_did(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    shares = predicted_in_a_new_process(path, expected["sample"])
+    np.testing.assert_allclose(shares, expected["shares"], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+@pytest.mark.parametrize(
+    "name", ["auto", "pacc", "emq-bcts", "kdey", "hdy", "dmy", "readme", "prior"]
+)
+def test_a_migrated_model_still_gives_intervals_and_can_be_saved(name, tmp_path):
+    sample = json.loads((KEPT / "expected.json").read_text())[name]["sample"]
+    qbench.load(KEPT / f"{name}.qbench").save(tmp_path / "again")
+    shares, lower, upper = qbench.load(tmp_path / "again").predict_interval(sample)
+    assert (shares == qbench.load(KEPT / f"{name}.qbench").predict(sample)).all() and (
+        lower < upper
+    ).all()
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "pickle", "other zip"])
