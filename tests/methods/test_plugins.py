@@ -7,6 +7,7 @@ import pytest
 
 import qbench
 from qbench.methods.plugins import loading
+from qbench.methods.registry import METHODS
 from tests import toy
 
 DOCS = Path(__file__).parents[2] / "docs/plugins.md"
@@ -150,3 +151,11 @@ def test_an_edit_to_a_plugin_or_to_what_it_imports_makes_a_new_cell(
     assert "0 to run" in cli(f"{run} --dry-run").out
     Path(edited).write_text(Path(edited).read_text() + "edited = True\n")
     assert "1 to run" in cli(f"{run} --dry-run").out
+
+
+def test_a_classifier_takes_the_aggregator_of_any_classifier_based_method():
+    from sklearn.naive_bayes import GaussianNB
+
+    for name in [own.name for own in METHODS.values() if own.family == "classifier"]:
+        qbench.register("bayes", GaussianNB(), aggregator=name)
+        assert METHODS["bayes"].aggregation is METHODS[name].aggregation

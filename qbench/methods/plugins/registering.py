@@ -43,7 +43,8 @@ def register(
     """
     if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "predict")):
         raise InputError(f"The estimator for {name!r} must be an instance with fit and predict.")
-    if aggregator not in (known := registry.posterior_aggregations()):
+    known = registry.posterior_aggregations() | {"ha": registry.METHODS["ha"].aggregation}
+    if aggregator not in known:
         raise unknown("aggregator", aggregator, known)
     classifies = is_classifier(estimator)
     learner = EstimatorLearner.variant(
