@@ -11,6 +11,7 @@ from qbench.files.values import MISSING_GROUP, PERIODS, as_strings, looks_like_d
 from qbench.notices import InputError
 
 _GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10
+_ROWS_TO_JUDGE_BY = 5000
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Grouping:
 
 def possible_grouping(table: pd.DataFrame) -> str | None:
     """A value for --group-column that gives several groups of some size, dates first."""
+    table = table.iloc[:: 1 + len(table) // _ROWS_TO_JUDGE_BY]
     dated = [name for name in table if looks_like_dates(table[name].head(200))]
     trials = [f"{name}:{period}" for name in dated for period in ("month", "week", "day")]
     for by in trials + [name for name in table if name not in dated]:
