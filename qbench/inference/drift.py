@@ -4,7 +4,7 @@ Documents are binned twice: by how familiar they are, and by the cluster of thei
 Under prior shift alone, some mixture of the classes' histograms matches the sample's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import chi2
@@ -16,7 +16,8 @@ from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
 from qbench.methods.aggregators.matching import class_histograms
 from qbench.methods.contracts import Rows, Validation
-from qbench.sampling.splits import fold_of_row
+from qbench.sampling.bags import shares_of_bags
+from qbench.sampling.splits import fold_of_group, fold_of_row, numbered
 from qbench.solvers.batching import over_items
 from qbench.solvers.matching import nearest_mixture
 from qbench.storable import storable
@@ -36,10 +37,16 @@ class Profile:
     centres: np.ndarray | None
     by_class: np.ndarray  # (classes, channels, bins)
     rows_seen: np.ndarray  # (classes, channels)
+    tolerated: np.ndarray | float = _TOLERATED  # by channel; more where real groups differed more
 
     @classmethod
     def fit(
-        cls, documents: Documents, labels: np.ndarray, held: Validation | None, seed: int
+        cls,
+        documents: Documents,
+        labels: np.ndarray,
+        groups: np.ndarray | None,
+        held: Validation | None,
+        seed: int,
     ) -> "Profile":
         # Familiarity is learned on some rows and measured on others, as new documents will be.
         fold = fold_of_row(
@@ -48,6 +55,9 @@ class Profile:
             seed,
             "profile",
         )
+        if groups is not None and held is not None and held.groups is not None:
+            whole = fold_of_group(groups, fold.max() + 1, seed, "profile")
+            fold = whole if set(labels[whole == 0]) == set(labels) else fold
         known, new = np.flatnonzero(fold == 1), np.flatnonzero(fold == 0)
         reference: list[str] | Scaled
         if kind_of(documents) == "text":
@@ -63,7 +73,22 @@ class Profile:
         bins = max(_FAMILIARITY_BINS, 0 if centres is None else len(centres))
         by_class = [class_histograms(binned[:, None], bins, own) for binned, own in channels]
         rows_seen = np.stack([np.bincount(own) for _, own in channels], axis=1)
-        return cls(reference, edges, centres, np.concatenate(by_class, axis=1), rows_seen)
+        profile = cls(reference, edges, centres, np.concatenate(by_class, axis=1), rows_seen)
+        if groups is None or held is None or held.groups is None:
+            return profile
+        grouped = zip(channels, (groups[new], held.groups), strict=False)
+        largest = [profile._largest_distance(c, *own, of) for c, (own, of) in enumerate(grouped)]
+        return replace(profile, tolerated=np.maximum(_TOLERATED, largest))
+
+    def _largest_distance(
+        self, channel: int, binned: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> float:
+        """Of a held-out group from the mixture at its true shares, beyond chance."""
+        numbers, by_class = numbered(groups), self.by_class[:, channel]
+        observed = class_histograms(binned[:, None], by_class.shape[1], numbers)[:, 0]
+        mixtures = shares_of_bags(numbers, labels, len(by_class)) @ by_class
+        distances = np.square(np.sqrt(mixtures) - np.sqrt(observed)).sum(axis=1)
+        return float((distances - by_class.any(axis=0).sum() / 2 / np.bincount(numbers)).max())
 
     def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
         """(documents, channels)."""
@@ -81,7 +106,7 @@ class Profile:
         # Four times the squared distance is asymptotically chi-squared; sparse bins can double it.
         noise = 1 / len(binned) + np.square(shares) @ (1 / self.rows_seen)
         by_chance = chi2.isf(0.01, self.by_class.any(axis=0).sum(axis=1)) * noise / 2
-        return bool((distances > _TOLERATED + by_chance).any())
+        return bool((distances > self.tolerated + by_chance).any())
 
 
 def _familiarity(reference: list[str] | Scaled, documents: Documents) -> np.ndarray:

@@ -160,7 +160,8 @@ class Recipe:
         parts = self.method.parts(encoder, self.chosen, self.preset)
         registry.check_setting_names(self.chosen, parts.settings)
         model = fit_pipeline(parts, task)
-        profile = Profile.fit(task.documents, labels, model.validation, self.seed)
+        groups = task.groups if isinstance(task, Task) else None
+        profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
         shape = tuple(task.documents.shape[1:])
         return Fitted(
             self.method.name, encoder, parts.settings, self.seed, classes, shape, model, profile

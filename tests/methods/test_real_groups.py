@@ -139,3 +139,12 @@ def test_an_ordered_categorical_keeps_its_order_and_is_learned_as_one_direction(
         quantifier.classes_.tolist() == order and "ordinal" in quantifier._fitted.model.explanation
     )
     assert quantifier.predict(vectors[ranks == 2])[2] > 0.85
+
+
+def test_drift_like_the_training_groups_is_no_cause_for_a_warning(recwarn):
+    quantifier, test = fitted(toy.grouped(60, 300, drift=1)), toy.grouped(30, 300, 1, drift=1)
+    for _, own in test.groupby("group"):
+        quantifier.predict(own[FEATURES])
+    assert len(recwarn) <= 2
+    with pytest.warns(QbenchWarning, match="unlike any mixture"):
+        quantifier.predict(own[FEATURES] + 20)
