@@ -14,15 +14,22 @@ from qbench.report.table import NOT_RUN, Column, Table, figure
 from qbench.store.files import read_results, result_files
 
 TEXT_SETS = ("imdb", "yelp", "agnews", "20news")
+GROUPED_SETS = ("semeval2016-d", "semeval2016-e", "airline-tweets")
 # The neural encoder that Figure 5 was run with.
 NETWORK = {"imdb": "bag", "yelp": "bag", "agnews": "lstm", "20news": "bag"}
 
 
 @cache
 def published(*suites: str) -> Results:
-    return Results.of(
+    results = Results.of(
         read_results(file for name in suites for file in result_files(RESULTS / name))
     )
+    # A suite gives all its methods the same folds, so they set no row apart.
+    changed = (json.loads(own).items() for own in results.cells["changed"])
+    results.cells["changed"] = [
+        json.dumps({k: v for k, v in own if k != "folds_by"}) for own in changed
+    ]
+    return results
 
 
 def cells_of(results: Results, **wanted: Any) -> pd.DataFrame:

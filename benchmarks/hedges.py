@@ -1,0 +1,72 @@
+"""What a hedge gains with groups hidden, and costs under prior shift: python -m benchmarks.hedges
+
+Only training data is used. Tweets: auto learns from the first three fifths of the groups without
+their names, and estimates the rest. Other texts: it learns from four of five folds of runs, and
+meets the `paper` protocol on the fifth.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import normalize
+
+import qbench
+from benchmarks.figures.common import GROUPED_SETS, TEXT_SETS
+from benchmarks.measuring import record
+from qbench.data.loading import load_dataset
+from qbench.methods.aggregators.selection import shrinkage
+from qbench.methods.encoders import Terms
+from qbench.sampling.protocols import PROTOCOLS
+from qbench.sampling.splits import fold_of_run, numbered
+
+ROWS_A_CLASS = (1, 2, 5, 10, 20)
+CLUSTERS = 30
+
+
+def clusters(texts: np.ndarray) -> np.ndarray:
+    reduced = TruncatedSVD(50, random_state=0).fit_transform(
+        Terms(max_terms=20_000).vectors(texts)[1]
+    )
+    return KMeans(CLUSTERS, random_state=0).fit_predict(normalize(reduced))
+
+
+def measure(name: str) -> list[dict[str, object]]:
+    dataset = load_dataset(name)
+    whole = dataset.train
+    if whole.groups is None:
+        protocol, is_held = PROTOCOLS["paper"], fold_of_run(whole.labels, 5, 0) == 0
+    else:
+        numbers = numbered(whole.groups)
+        protocol, is_held = PROTOCOLS["groups"], numbers > 0.6 * numbers.max()
+        is_held &= np.bincount(numbers)[numbers] >= 10
+    known, held = whole.take(np.flatnonzero(~is_held)), whole.take(np.flatnonzero(is_held))
+    size = protocol.sample_size(dataset, [held.labels], None, None)
+    plain, clustered = (
+        qbench.quantifier(hedge=0).fit(*known[:2], groups=own)._fitted.model
+        for own in (None, clusters(known.documents))
+    )
+    models = {"none": plain, "clusters": clustered}
+    models |= {
+        f"hedge={k}": replace(plain, shrinkage=shrinkage(plain.validation, k)) for k in ROWS_A_CLASS
+    }
+    encoded, rows = (
+        {id(own.representation): own.encode(held.documents) for own in (plain, clustered)},
+        [],
+    )
+    for hedge, model in models.items():
+        drawn = protocol.draw(dataset, held, 0, size, 30 if size else None)
+        estimated = model.aggregate_all(encoded[id(model.representation)], drawn.batches)
+        rows.append(
+            {
+                "dataset": name,
+                "hedge": hedge,
+                "mae": qbench.metrics.mae(drawn.shares, estimated).mean(),
+            }
+        )
+    return rows
+
+
+if __name__ == "__main__":
+    record("hedges", [row for name in GROUPED_SETS + TEXT_SETS for row in measure(name)])
