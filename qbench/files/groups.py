@@ -8,7 +8,7 @@ import pandas as pd
 
 from qbench.files.labels import in_order, label_key
 from qbench.files.values import MISSING_GROUP, PERIODS, as_strings, looks_like_dates, periods_of
-from qbench.notices import InputError
+from qbench.notices import InputError, muted, warn
 
 _GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10
 _ROWS_TO_JUDGE_BY = 5000
@@ -37,6 +37,13 @@ class Grouping:
         spelling = {
             k: value.strip() or k for k, value in zip(keys[::-1], written[::-1], strict=True)
         }
+        typed = dict.fromkeys(zip(keys, map(str.strip, written), strict=True))
+        if merged := [
+            f"{own!r} = {spelling[key]!r}" for key, own in typed if own and own != spelling[key]
+        ]:
+            warn(
+                f"Groups that differ only in case or spelling were merged: {'; '.join(merged[:8])}."
+            )
         ordered = in_order([key for key in spelling if key != MISSING_GROUP])
         ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
         return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
@@ -55,7 +62,7 @@ def possible_grouping(table: pd.DataFrame) -> str | None:
     trials = [f"{name}:{period}" for name in dated for period in ("month", "week", "day")]
     for by in trials + [name for name in table if name not in dated]:
         grouping = Grouping.parse(by, day_first=True)
-        with suppress(InputError):
+        with suppress(InputError), muted():
             count = len(set(grouping.of_rows(table[grouping.column])))
             if _GROUPS_WORTH_NAMING <= count <= len(table) / _ROWS_A_GROUP:
                 return by

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ MAX_CLASSES = 500
 # A class must still have rows to fit on and to calibrate with after some are held out.
 FEWEST_ROWS, FEW_ROWS = 3, 10
 
-_WHOLE_NUMBER = re.compile(r"[+-]?\d+([.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"[+-]?\d+([.,](?!000$)0+)?")  # but 1,000 may be a thousand
 
 
 def label_key(label: Any) -> str:
@@ -41,6 +42,7 @@ def number_labels(
 ) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """(classes in order, the class number of each labelled row, which rows have a label)."""
     codes, spellings = _factorised(labels)
+    _check_one_class_a_row(spellings)
     counts = np.bincount(codes, minlength=len(spellings))
     variants: dict[str, Counter[Any]] = {}
     for spelling, count in zip(spellings, counts, strict=True):
@@ -106,8 +108,30 @@ def _factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:
     values = np.asarray(labels if hasattr(labels, "shape") else list(labels), dtype=object)
     if values.ndim == 0 or values.size != len(values):
         raise InputError(f"Labels must be one value a row, but their shape is {values.shape}.")
-    codes, spellings = pd.factorize(values.ravel(), use_na_sentinel=False)
-    return codes, list(spellings)
+    try:
+        codes, spellings = pd.factorize(values.ravel(), use_na_sentinel=False)
+    except TypeError:
+        raise InputError(
+            "A label is a list or an object, but a row has one class. Name it."
+        ) from None
+    # A model file holds text and numbers, so a date is its text.
+    return codes, [
+        str(own) if isinstance(own, date) and pd.notna(own) else own for own in spellings
+    ]
+
+
+def _check_one_class_a_row(spellings: list[Any]) -> None:
+    """A name may hold a comma. It is a list if its parts are labels too, or come reordered."""
+    keys = {label_key(own) for own in spellings}
+    lists = {
+        key: frozenset(map(str.strip, re.split("[,;|]", key)))
+        for key in keys
+        if not re.search(r"\d,\d", key)
+    }
+    spelled = Counter(lists.values())
+    for key, parts in sorted(lists.items()):
+        if len(parts) > 1 and (parts <= keys or spelled[parts] > 1):
+            raise InputError(f"The label {key!r} lists several classes, but a row has one class.")
 
 
 def _numbered(
@@ -132,6 +156,6 @@ def _commonest(spellings: Counter[Any]) -> Any:
 
 def in_order(keys: list[str]) -> list[str]:
     try:
-        return sorted(keys, key=lambda key: (float(key), key))
+        return sorted(keys, key=lambda key: (float(re.sub(r",(?=\d{3})", "", key)), key))
     except ValueError:
         return sorted(keys)

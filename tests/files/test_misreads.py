@@ -1,0 +1,38 @@
+"""Ordinary files that could give a wrong share unsaid."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qbench
+from qbench import InputError, QbenchWarning
+from qbench.files.groups import Grouping
+from qbench.files.labels import number_labels
+
+
+def test_a_thousand_is_not_one():
+    assert number_labels(["500", "1,000", "2,000", "1"])[0] == ["1", "500", "1,000", "2,000"]
+    assert Grouping("g").numbered(["1", "1,000"])[0] == ["1", "1,000"]
+
+
+def test_a_merge_of_groups_is_said():
+    with pytest.warns(QbenchWarning, match="'Ab3X' = 'aB3x'"):
+        assert Grouping("g").numbered(["aB3x", "Ab3X", "c"])[1].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "labels", [[["a"], ["a", "b"]], [{"n": 1}, {"n": 2}], ["a, b", "b,a"], ["a", "b", "a|b"]]
+)
+def test_a_row_has_one_class(labels):
+    with pytest.raises(InputError, match="one class"):
+        number_labels(pd.Series(labels))
+
+
+def test_a_class_may_have_a_comma_in_its_name():
+    assert len(number_labels(["Health, food", "Health", "Arts, crafts"])[0]) == 3
+
+
+def test_dates_can_be_labels(tmp_path):
+    days = pd.Series(pd.to_datetime(["2024-01-01", "2024-02-01"] * 10))
+    qbench.quantifier("prior").fit(np.eye(20), days).save(tmp_path / "model")
+    assert qbench.load(tmp_path / "model").classes_[1].startswith("2024-02-01")
