@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from qbench.documents import Documents
+from qbench.files.dates import looks_like_dates
 from qbench.files.labels import MAX_CLASSES, label_key
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.files.values import as_numbers, as_strings, looks_like_dates, share_of_numbers
+from qbench.files.values import as_numbers, as_strings, share_of_numbers
 from qbench.notices import InputError, listed, note, unknown, warn
 from qbench.storable import storable
 

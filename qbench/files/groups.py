@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from qbench.files.dates import MISSING_GROUP, PERIODS, looks_like_dates, periods_of
 from qbench.files.labels import in_order, label_key
-from qbench.files.values import MISSING_GROUP, PERIODS, as_strings, looks_like_dates, periods_of
+from qbench.files.values import as_strings
 from qbench.notices import InputError, muted, warn
 
 _GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10

@@ -8,6 +8,7 @@ import pandas as pd
 
 from qbench.features.blanks import counted_together
 from qbench.files.columns import Columns
+from qbench.files.dates import MISSING_GROUP
 from qbench.files.groups import Grouping
 from qbench.files.reading import unlabelled_chunks
 from qbench.inference.fitted import UNLIKE, Fitted
@@ -58,6 +59,9 @@ def encode_files(
         names, group_of_code = grouping.numbered(names)
         _check_group_count(len(names), grouping.column)
     group = group_of_code[np.concatenate(codes)]
+    if grouping and MISSING_GROUP in names:
+        count = (group == names.index(MISSING_GROUP)).sum()
+        warn(f"{count:,} of {len(group):,} rows have no {grouping.column!r}; see {MISSING_GROUP}.")
     return Encoded(_joined(rows), np.concatenate(binned), group, names, sizes)
 
 

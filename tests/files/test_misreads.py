@@ -6,6 +6,7 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
+from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
 from qbench.files.labels import number_labels
 
@@ -36,3 +37,36 @@ def test_dates_can_be_labels(tmp_path):
     days = pd.Series(pd.to_datetime(["2024-01-01", "2024-02-01"] * 10))
     qbench.quantifier("prior").fit(np.eye(20), days).save(tmp_path / "model")
     assert qbench.load(tmp_path / "model").classes_[1].startswith("2024-02-01")
+
+
+@pytest.mark.parametrize(
+    ("written", "period", "expected"),
+    [
+        ("Thu 01/02/2024", "month", "2024-02"),
+        ("Thursday, 1.2.2024", "day", "2024-02-01"),
+        ("15-Mar-24", "day", "2024-03-15"),
+        ("Mon, 04 Mar 2024 23:00:00 EST", "day", "2024-03-04"),
+        ("March 2024", "quarter", "2024-Q1"),
+        ("2023", "year", "2023"),
+        ("NA", "month", "(missing)"),
+        ("15-01-24", "month", "2024-01"),
+    ],
+)
+def test_dates_in_other_spellings(written, period, expected):
+    assert periods_of([written], period, day_first=True) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("written", "period", "message"),
+    [
+        ("24-01-15", "month", "year could come first"),
+        ("March 2024", "week", "does not tell its week"),
+        ("2024-03", "day", "does not tell its day"),
+        ("2024", "month", "does not tell its month"),
+        ("March 15", "month", "Cannot read"),
+        ("Thu 01/02/2024", "month", "--day-first"),
+    ],
+)
+def test_a_date_that_leaves_its_period_open_is_refused(written, period, message):
+    with pytest.raises(InputError, match=message):
+        periods_of([written], period, None)

@@ -10,9 +10,9 @@ from scipy.io import savemat
 
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
+from qbench.files.dates import periods_of
 from qbench.files.reading import Asked
 from qbench.files.shares import read_shares
-from qbench.files.values import periods_of
 
 TEXTS = [
     "très bien, merci",

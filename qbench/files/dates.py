@@ -1,0 +1,102 @@
+"""Dates as people write them, to periods. An ambiguous order is asked about, never guessed."""
+
+import calendar
+import re
+from datetime import date, datetime
+
+import pandas as pd
+from dateutil import parser
+
+from qbench.files.values import BLANKS, as_strings
+from qbench.notices import InputError
+
+MISSING_GROUP = "(missing)"
+PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "", "year": "%Y"}
+
+_YEAR_FIRST = re.compile(
+    r"(\d{4})[-/.](\d{1,2})(?:[-/.](\d{1,2}))?(?:$|[ T])|((?:19|20)\d\d)([01]\d)([0-3]\d)$"
+)
+_YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)(?:$|[ ,T])")
+_WEEKDAY = re.compile(rf"(?i)^({'|'.join(calendar.day_abbr)})[a-z]*\.?,?\s*")
+_MONTH_IN_WORDS = re.compile(rf"(?i)(?=.*\d\d).*?(?<![a-z])({'|'.join(calendar.month_abbr[1:])})")
+
+
+def looks_like_dates(column: pd.Series) -> bool:
+    filled = [_bare(value) for value in as_strings(column) if value.strip()]
+    return 2 * sum(len(value) < 40 and _is_date(value) for value in filled) > len(filled)
+
+
+def periods_of(values: list[str], period: str, day_first: bool | None) -> list[str]:
+    """The period of each date, as written: time zones are not converted."""
+    values = list(map(_bare, values))
+    if day_first is None:
+        day_first = _is_day_first([match for v in values if (match := _YEAR_LAST.match(v))])
+    needed = {"day": 3, "week": 3, "year": 1}.get(period, 2)
+
+    def name(value: str) -> str:
+        if value.casefold() in BLANKS:
+            return MISSING_GROUP
+        try:
+            parts = _parts(value, day_first)
+            day = date(*(*parts, 1, 1)[:3])
+        except (ValueError, OverflowError):
+            raise InputError(
+                f"Cannot read {value[:40]!r} as a date. Write it like 2024-03-31."
+            ) from None
+        if len(parts) < needed:
+            raise InputError(f"{value!r} does not tell its {period}. Group by a longer period.")
+        return day.strftime(PERIODS[period] or f"%Y-Q{(day.month + 2) // 3}")
+
+    return [name(value) for value in values]
+
+
+def _bare(value: str) -> str:
+    return _WEEKDAY.sub("", value.strip())
+
+
+def _is_date(value: str) -> bool:
+    if _YEAR_FIRST.match(value) or _YEAR_LAST.match(value):
+        return True
+    try:
+        return bool(_MONTH_IN_WORDS.match(value) and _parts(value, True))
+    except (ValueError, OverflowError):
+        return False
+
+
+def _is_day_first(dates: list[re.Match[str]]) -> bool:
+    if dates and all(
+        re.fullmatch(r"\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\D?", own[0]) for own in dates
+    ):
+        raise InputError(
+            f"In {dates[0].string!r} the year could come first or last. Write it with four digits; "
+            "or, if it is last, give --day-first or --month-first."
+        )
+    if any(int(match[1]) > 12 for match in dates):
+        return True
+    if any(int(match[3]) > 12 for match in dates):
+        return False
+    if unclear := [match for match in dates if match[2] != "." and int(match[1]) != int(match[3])]:
+        raise InputError(
+            f"In {unclear[0].string!r} the day or the month could come first. "
+            "Say which with --day-first or --month-first."
+        )
+    return True
+
+
+def _parts(value: str, day_first: bool) -> list[int]:
+    """The year, and then the month and the day as far as they are given."""
+    if match := _YEAR_FIRST.match(value) or re.fullmatch(r"(\d{4})", value):
+        return [int(part) for part in match.groups() if part]
+    if match := _YEAR_LAST.match(value):
+        first, second, year = int(match[1]), int(match[3]), int(match[4])
+        year += 0 if year > 99 else 2000 if year < 69 else 1900
+        return [year, second, first] if day_first else [year, first, second]
+    if _MONTH_IN_WORDS.match(value):
+        # What the text leaves out comes from the default, and so differs between the two.
+        one, other = (
+            parser.parse(value, ignoretz=True, default=datetime(year, 1, day))
+            for year, day in ((2000, 1), (2004, 2))
+        )
+        if one.year == other.year:
+            return [one.year, one.month, one.day][: 3 if one.day == other.day else 2]
+    raise ValueError(value)
