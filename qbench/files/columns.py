@@ -1,5 +1,6 @@
 """Which columns of a table are the text, the features and the label."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from qbench.files.values import as_numbers, as_strings, share_of_numbers
 from qbench.notices import InputError, listed, note, unknown, warn
 from qbench.storable import storable
 
-_ROWS_TO_JUDGE_BY = 2000
+_ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
 
 
 @storable("columns")
@@ -74,13 +75,16 @@ def document_columns(table: pd.DataFrame, text: str | None, taken: str | None) -
             raise InputError(f"Column {chosen!r} cannot be both the text and the label.")
         return Columns(chosen, [])
     some = table.iloc[:: max(1, len(table) // _ROWS_TO_JUDGE_BY)]
-    others = [name for name in table if name != taken and not _is_identifier(name)]
+    others = [name for name in table if name != taken and not _is_identifier(name, table[name])]
+    others = [name for name in others if not looks_like_dates(some[name].head(20))]
     numeric = [name for name in others if share_of_numbers(some[name].head(200)) > 0.5]
     is_numeric = set(numeric)
     wordy = [name for name in others if name not in is_numeric]
     texts = [name for name in wordy if _is_text(some[name])]
     named = _called(wordy, TEXT_NAMES)
     if named or texts or not numeric:
+        if numeric:
+            warn(f"Only the text is used, and not the columns of numbers: {listed(numeric)}.")
         is_plain = named and (column_key(named[0]) == "text" or set(texts) <= set(named))
         return Columns(
             _only(
@@ -118,13 +122,33 @@ def _only(candidates: list[str], table: pd.DataFrame, role: str, flag: str) -> s
     raise InputError(f"{problem}: {listed(candidates or table.columns)}. Name it with {flag}.")
 
 
-def _is_identifier(name: str) -> bool:
-    key = column_key(name)
-    return (
+def _is_identifier(name: str, column: pd.Series) -> bool:
+    """By its name, or by whole numbers that never repeat and either count rows or are so named."""
+    key = column_key(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
+    if (
         key in ("id", "index", "row", "#")
         or key.endswith(" id")
         or key.startswith(("unnamed", "index level"))
-    )
+    ):
+        return True
+    if len(column) < _FEWEST_ROWS_TO_JUDGE or not all(
+        str(v).isdecimal() for v in column.head(_FEWEST_ROWS_TO_JUDGE)
+    ):
+        return False
+    numbers = pd.to_numeric(column, errors="coerce")
+    is_named = key.rstrip(".").rpartition(" ")[2] in ("no", "nr", "number", "record", "key")
+    return numbers.is_unique and (is_named or numbers.max() - numbers.min() < 2 * len(numbers))
+
+
+def warn_of_giveaways(columns: Columns, documents: Documents, labels: pd.Series) -> None:
+    """A column with one value for each class is the label under another name."""
+    classes = pd.factorize(labels, use_na_sentinel=False)[0]
+    if len(classes) < _FEWEST_ROWS_TO_JUDGE * (classes.max() + 1):
+        return
+    firsts = np.unique(classes, return_index=True)[1]
+    for name, values in zip(columns.features, documents.T, strict=False):
+        if np.ptp(values[firsts]) and (values == values[firsts][classes]).all():
+            warn(f"Column {name!r} alone gives the label away. Remove it, unless new data has it.")
 
 
 def _has_few_values(column: pd.Series) -> bool:

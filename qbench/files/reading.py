@@ -9,7 +9,7 @@ import pandas as pd
 
 from qbench.documents import Documents
 from qbench.files import folders
-from qbench.files.columns import Columns, document_columns, find, label_column
+from qbench.files.columns import Columns, document_columns, find, label_column, warn_of_giveaways
 from qbench.files.groups import Grouping, possible_grouping
 from qbench.files.matrices import is_matrix_file, read_matrix
 from qbench.files.tables import column_key, table_chunks
@@ -81,9 +81,10 @@ def read_labelled(path: Path, asked: Asked, like: Read | None = None) -> Read:
         if groups is None
         else None
     )
-    return Read(
-        columns.documents(table, str(path)), table[labelled_by], columns, labelled_by, groups, spare
-    )
+    documents = columns.documents(table, str(path))
+    if like is None:
+        warn_of_giveaways(columns, documents, as_strings(table[labelled_by]))
+    return Read(documents, table[labelled_by], columns, labelled_by, groups, spare)
 
 
 def _has_labels(table: pd.DataFrame, text: str | None) -> bool:

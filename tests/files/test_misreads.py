@@ -6,6 +6,7 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
+from qbench.data.loading import load_dataset
 from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
 from qbench.files.labels import number_labels
@@ -70,3 +71,42 @@ def test_dates_in_other_spellings(written, period, expected):
 def test_a_date_that_leaves_its_period_open_is_refused(written, period, message):
     with pytest.raises(InputError, match=message):
         periods_of([written], period, None)
+
+
+def measurements(tmp_path, **more):
+    vectors, labels = toy.numbers([30, 30])
+    table = pd.DataFrame(vectors[:, :2], columns=["a", "b"]).assign(label=labels)
+    table.assign(**more).to_csv(tmp_path / "own.csv", index=False)
+    return load_dataset(str(tmp_path / "own.csv")).train.documents
+
+
+DAYS = pd.date_range("2024-01-01", periods=60)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"CustomerID": np.arange(60) * 37},
+        {"No.": np.arange(60) * 5},
+        {"line": np.arange(60)[::-1] + 1000},
+        {"day": DAYS.strftime("%Y%m%d")},
+        {"day": DAYS.strftime("%d %b %Y")},
+    ],
+    ids=["camel case", "named", "counting", "digits", "words"],
+)
+def test_ids_and_dates_are_not_documents(tmp_path, column):
+    assert measurements(tmp_path, **column).shape == (60, 2)
+
+
+def test_whole_numbers_that_never_repeat_can_be_a_feature(tmp_path):
+    assert measurements(tmp_path, paid=np.arange(60) ** 2).shape == (60, 3)
+
+
+def test_a_copy_of_the_label_is_named(tmp_path):
+    with pytest.warns(QbenchWarning, match="'flag' alone gives the label away"):
+        measurements(tmp_path, flag=lambda table: 1 * (table["label"] == "ants"))
+
+
+def test_numbers_beside_a_text_are_not_dropped_unsaid(tmp_path):
+    with pytest.warns(QbenchWarning, match="not the columns of numbers: 'a', 'b'"):
+        measurements(tmp_path, comment="checked twice")
