@@ -10,6 +10,7 @@ from qbench.data.loading import load_dataset
 from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
 from qbench.files.labels import number_labels
+from tests import toy
 
 
 def test_a_thousand_is_not_one():
