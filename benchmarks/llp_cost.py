@@ -24,4 +24,6 @@ def measure(vectors: Any, labels: np.ndarray) -> dict[str, Any]:
 if __name__ == "__main__":
     train = load_dataset("basehock").train
     rows = np.arange(len(train.labels))
-    record("llp_cost", [measure(*train.take(np.tile(rows, n))) for n in (1, 10)], "scikit-learn")
+    record(
+        "llp_cost", [measure(*train.take(np.tile(rows, n))[:2]) for n in (1, 10)], "scikit-learn"
+    )

@@ -57,7 +57,11 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def tfidf_posteriors(dataset: Any) -> tuple[Any, Any]:
     """((validation posteriors, their labels), the test set's posteriors) of qbench's classifier."""
-    model = qbench.quantifier("pcc", encoder="tfidf").fit(*dataset.train)._fitted.model
+    model = (
+        qbench.quantifier("pcc", encoder="tfidf", folds_by="rows")
+        .fit(*dataset.train[:2])
+        ._fitted.model
+    )
     return (model.validation.rows, model.validation.labels), model.encode(dataset.test.documents)
 
 

@@ -32,7 +32,8 @@ def place(row: dict[str, Any]) -> str:
     run = params["run"] | {"version": None}
     run["changed"] = {name: params[name] for name in run["changed"] if name != "folds_by"}
     named = ("method", "encoder", "preset", "dataset", "protocol", "seed", "fold", "bag_size")
-    return json.dumps([run, *(row[name] for name in (*named, "sample_size"))], sort_keys=True)
+    size = 0 if row["protocol"] == "groups" else row["sample_size"]
+    return json.dumps([run, size, *(row[name] for name in named)], sort_keys=True)
 
 
 def place_of(cell: Cell) -> str:

@@ -25,7 +25,7 @@ def write_repeated(name: str, rows: int, folder: Path) -> None:
     train = dataset.train.take(
         np.resize(np.random.default_rng(0).permutation(len(dataset.train.labels)), rows)
     )
-    for split, (texts, labels) in {"train": train, "test": dataset.test}.items():
+    for split, (texts, labels, _) in {"train": train, "test": dataset.test}.items():
         pd.DataFrame({"text": texts, "label": labels}).to_parquet(folder / f"{split}.parquet")
 
 

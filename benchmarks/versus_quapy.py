@@ -50,7 +50,9 @@ def same_posteriors(cell: Cell) -> list[dict[str, Any]]:
 def quapy_pipeline(same_training: list[Cell]) -> list[dict[str, Any]]:
     split = same_training[0].split
     dataset, train = split.dataset, split.dataset.train.take(split.rows()[0])
-    held, pool = quapy_peer.tfidf_posteriors(*train, dataset.test.documents, dataset.name == "imdb")
+    held, pool = quapy_peer.tfidf_posteriors(
+        *train[:2], dataset.test.documents, dataset.name == "imdb"
+    )
     methods = {
         name: quapy_peer.aggregator(name, held, train.labels, remember=True)
         for name in quapy_peer.METHODS
