@@ -1,4 +1,4 @@
-"""What documents are: texts, rows of numbers (dense or sparse) or images; checked once, here."""
+"""What documents are: texts, numbers (dense or sparse), images or mixed rows."""
 
 import hashlib
 from typing import Any, TypeAlias, TypeGuard
@@ -9,7 +9,7 @@ from scipy import sparse
 from qbench.notices import InputError
 
 # An object array of str, a float array (rows, features) or (rows, height, width[, channels]),
-# or a CSR matrix. All of them index by row and have `shape`.
+# a CSR matrix, or the records that `mixed` makes. All of them index by row and have `shape`.
 Documents: TypeAlias = np.ndarray | sparse.csr_matrix
 
 _EMPTY = "There are no documents: a sample needs at least one row."
@@ -45,7 +45,29 @@ def as_documents(values: Any) -> Documents:
     except InputError:
         raise
     except (TypeError, ValueError):
-        raise InputError("Give one column of text, or columns of numbers only.") from None
+        raise InputError("Give texts, a matrix of numbers, or a DataFrame.") from None
+
+
+def mixed(
+    numbers: np.ndarray, categories: list[np.ndarray], texts: np.ndarray | None
+) -> np.ndarray:
+    """Records of "numbers" (NaN if missing), "categories" ("" if missing) and perhaps "text"."""
+    fields = [("numbers", float, numbers.shape[1:]), ("categories", object, (len(categories),))]
+    records = np.empty(len(numbers), fields + ([] if texts is None else [("text", object, ())]))
+    records["numbers"] = numbers
+    for place, column in enumerate(categories):
+        records["categories"][:, place] = column
+    if texts is not None:
+        records["text"] = texts
+    return records
+
+
+def is_mixed(documents: Documents) -> bool:
+    return documents.dtype.names is not None
+
+
+def text_of(documents: Documents) -> np.ndarray:
+    return documents["text"] if is_mixed(documents) else documents
 
 
 def is_sparse(documents: object) -> TypeGuard[sparse.csr_matrix]:
@@ -53,9 +75,10 @@ def is_sparse(documents: object) -> TypeGuard[sparse.csr_matrix]:
 
 
 def kind_of(documents: Documents) -> str:
-    if documents.dtype == object:
+    """Mixed rows are "text" if they have one, and otherwise "numbers"."""
+    if documents.dtype == object or "text" in (documents.dtype.names or ()):
         return "text"
-    return "numbers" if documents.ndim == 2 else "images"
+    return "numbers" if documents.ndim == 2 or is_mixed(documents) else "images"
 
 
 def flattened(documents: Documents) -> Documents:
@@ -68,8 +91,10 @@ def content_hash(*parts: Documents) -> str:
         digest.update(repr(part.shape).encode())
         if is_sparse(part):
             digest.update(content_hash(part.data, part.indices, part.indptr).encode())
+        elif part.dtype.names:
+            digest.update(content_hash(*(part[name] for name in part.dtype.names)).encode())
         elif part.dtype == object:
-            for text in part:
+            for text in part.flat:
                 digest.update(text.encode("utf-8", "surrogatepass") + b"\xff")
         else:
             digest.update(np.ascontiguousarray(part, dtype=np.float64).data)
@@ -93,6 +118,7 @@ def _finite(numbers: Documents) -> Documents:
         if is_sparse(numbers):
             first = np.searchsorted(numbers.indptr, first, side="right") - 1
         raise InputError(
-            f"Row {first} (counting from 0) has a NaN or infinite feature. Fill or drop it."
+            f"Row {first} (counting from 0) has a NaN or infinite feature. Fill it, or "
+            "give a DataFrame, which may have gaps."
         )
     return numbers

@@ -79,3 +79,15 @@ def grouped(groups, size=60, seed=0, drift=0.6):
     names = np.char.add(f"site {seed}-", group.astype(str))
     columns = {"x": signal, "noise": rng.normal(size=len(group))}
     return pd.DataFrame(columns | {"label": NAMES[labels], "group": names}).round(4)
+
+
+def mixed(counts, seed=0):
+    """A text, a number with gaps, a category and a boolean, each a weak sign of the class."""
+    rng, rows = np.random.default_rng(seed), table(counts, seed, clarity=0.15)
+    label = np.searchsorted(NAMES, rows["label"])
+    noisy = label + rng.normal(size=(3, len(label))) * 0.7
+    return rows.assign(
+        size=np.where(rng.random(len(label)) < 0.1, np.nan, noisy[0].round(3)),
+        colour=np.array(["red", "green", None])[np.digitize(noisy[1], [0.3, 0.8])],
+        member=noisy[2] > 0.5,
+    )

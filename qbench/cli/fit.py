@@ -7,24 +7,31 @@ import typer
 
 from qbench.cli.options import (
     DayFirst,
+    Encoding,
+    Features,
     GroupColumn,
+    Ignore,
     LabelColumn,
     Ordered,
     Preset,
     Settings,
     TextColumn,
+    names_in,
     option,
 )
 from qbench.notices import InputError
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(help="Labelled documents: a file or a folder.")],
+    files: Annotated[list[Path], typer.Argument(help="Labelled documents: files or a folder.")],
     model: Annotated[Path, option("Where to save the model.", "PATH")],
     method: Annotated[str | None, option("Default: auto, or llp-rf-warm for bags.", "M")] = None,
     encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    features: Features = None,
+    ignore: Ignore = None,
+    encoding: Encoding = None,
     group_column: GroupColumn = None,
     day_first: DayFirst = None,
     ordered: Ordered = None,
@@ -41,7 +48,7 @@ def fit(
     from qbench.cli.progress import TrainingBar, bars, validation_measure
     from qbench.experiment.spec import parsed_settings
     from qbench.files.groups import Grouping
-    from qbench.files.reading import Asked
+    from qbench.files.roles import Asked
     from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
     from qbench.inference.fitted import Recipe
     from qbench.inference.model_file import check_replaceable, write_model
@@ -50,22 +57,23 @@ def fit(
         raise InputError("--bag-column and --shares go together. Give both.")
     if shares and (group_column or ordered):
         raise InputError("--group-column and --ordered are for labelled rows, and not for bags.")
-    check_writable(model, file, *filter(None, [shares]))
+    check_writable(model, *files, *filter(None, [shares]))
     check_replaceable(model)
     recipe = Recipe.of(
         method or ("llp-rf-warm" if shares else "auto"), encoder, seed, preset, parsed_settings(set)
     )
+    grouping = None if shares else Grouping.parse(group_column or "group", day_first)
+    chosen = names_in(features), names_in(ignore)
+    asked = Asked(
+        text_column, label_column, grouping, bool(group_column), *chosen, encoding, day_first
+    )
     with bars() as shown:
         bar = TrainingBar(shown, recipe.method.name, validation_measure(recipe.method.name))
         if bag_column and shares:
-            fitted, expected_error = fit_bagged_file(
-                recipe, file, text_column, bag_column, shares, bar
-            )
+            fitted, expected_error = fit_bagged_file(recipe, files, asked, bag_column, shares, bar)
         else:
-            grouping = Grouping.parse(group_column or "group", day_first)
-            asked = Asked(text_column, label_column, grouping, group_column is not None)
             order = ordered.split(",") if ordered else []
-            fitted, expected_error = fit_labelled_file(recipe, file, asked, order, bar)
+            fitted, expected_error = fit_labelled_file(recipe, files, asked, order, bar)
     write_model(fitted, model)
     to_stderr(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     show(expected_error() + "\n")

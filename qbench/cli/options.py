@@ -32,6 +32,10 @@ def option(help: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
 
 
+def names_in(listed: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, (listed or "").split(","))))
+
+
 Settings = Annotated[
     list[str] | None,
     option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
@@ -41,7 +45,9 @@ Preset = Annotated[
 ]
 TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
 LabelColumn = Annotated[str | None, option("The column of labels, if it is not found.", "COLUMN")]
-
+Features = Annotated[str | None, option("The only columns to learn from.", "A,B")]
+Ignore = Annotated[str | None, option("Columns not to learn from.", "A,B")]
+Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
 GroupColumn = Annotated[
     str | None,
     option(
@@ -105,6 +111,9 @@ def _grid(
     intervals: Annotated[bool | None, option("Record 95% intervals.", None, "--intervals")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    features: Features = None,
+    ignore: Ignore = None,
+    encoding: Encoding = None,
     group_column: GroupColumn = None,
     day_first: DayFirst = None,
     ordered: Ordered = None,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from qbench.cli.options import DayFirst, TextColumn, option
+from qbench.cli.options import DayFirst, Encoding, TextColumn, option
 from qbench.notices import InputError
 
 
@@ -33,6 +33,7 @@ def predict(
     level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
     text_column: TextColumn = None,
     day_first: DayFirst = None,
+    encoding: Encoding = None,
 ) -> None:
     """Estimate the class shares of your own files."""
     from qbench.cli.output import (
@@ -45,9 +46,11 @@ def predict(
         width,
     )
     from qbench.files.groups import Grouping
+    from qbench.files.roles import Asked
     from qbench.files.shares import sample_files
+    from qbench.files.sources import readable
     from qbench.inference.fitted import read_fitted
-    from qbench.inference.groups import document_labels, encode_files, estimate_groups
+    from qbench.inference.groups import document_labels, encode_files, estimate_groups, model_for
     from qbench.methods.intervals import errors_of
     from qbench.report.estimates import estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
@@ -64,8 +67,10 @@ def predict(
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
     for path in (output, plot, labels):
         check_writable(path, model, *files)
-    fitted, grouping = read_fitted(model), Grouping.parse(by, day_first) if by else None
-    encoded = encode_files(fitted, files, grouping, text_column)
+    files, grouping = readable(files), Grouping.parse(by, day_first) if by else None
+    asked = Asked(text_column, grouping=grouping, encoding=encoding)
+    fitted = model_for(read_fitted(model), files[0], asked)
+    encoded = encode_files(fitted, files, asked)
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
     errors = None if kind == "lequa" else errors_of(fitted.model, fitted.seed)

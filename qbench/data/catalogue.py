@@ -9,7 +9,7 @@ from qbench.data.downloads import Source
 class Entry:
     summary: str
     kind: str
-    reader: str  # a function of qbench.data.published
+    reader: str  # a function of `published`, or for a table of `published_tables`
     sources: tuple[Source, ...] = ()
     rows: tuple[int, ...] = ()  # of the published training and test splits
     order: tuple[str, ...] = ()  # of its classes, if they have one
@@ -17,6 +17,7 @@ class Entry:
 
 _GITHUB = "https://raw.githubusercontent.com"
 _AGNEWS = f"{_GITHUB}/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
+_ADULT = f"{_GITHUB}/jbrownlee/Datasets/d20fcb6402ae34e653d4513b00f39257bb37ed7f"
 _FEATURE_SELECTION = (
     f"{_GITHUB}/jundongl/scikit-feature/48cffad4e88ff4b9d2f1c7baffb314d1b3303792/skfeature/data"
 )
@@ -126,6 +127,36 @@ DATASETS = {
             ),
         ),
         (4_132, 10_351),
+    ),
+    "adult": Entry(
+        "Census rows of numbers and categories, 2 incomes",
+        "table",
+        "adult",
+        tuple(
+            Source(f"{_ADULT}/adult-{split}.csv", f"adult/adult-{split}.csv", f"sha256:{checksum}")
+            for split, checksum in (
+                ("train", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d"),
+                ("test", "72567b94f5c1a6f8501377dd80f93892c3848ff071cf91ba47e00b0785a28074"),
+            )
+        ),
+        (32_561, 16_281),
+    ),
+    "bank-marketing": Entry(
+        "Sales calls in 26 months, 2 outcomes",
+        "table",
+        "bank",
+        (
+            Source(
+                f"{_GITHUB}/jamjewel/Customer-Subscription/"
+                "de9b5b6384b599c5b00de2116b08be2bc740188c/bank-additional.zip",
+                "bank-marketing/bank-additional.zip",
+                "sha256:e689f38cc6bd689f64f031e7a1fbe0849aabb7ad57544fc75068e30129bbd514",
+            ),
+        ),
+        (41_188,),
+    ),
+    "phmrc-adult": Entry(
+        "Verbal autopsies at 6 sites, 34 causes; needs a local copy", "table", "local", (), (7_841,)
     ),
     "digits": Entry("8×8 handwritten digits, 10 classes; no download", "images", "digits"),
     "basehock": _numbers(

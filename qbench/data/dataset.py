@@ -74,10 +74,6 @@ class Dataset:
             testing = _labelled(test, *number_test_labels(test.labels, classes))
         return cls(name, tuple(map(str, classes)), training, testing, note, ordered=bool(order))
 
-    @property
-    def kind(self) -> str:
-        return kind_of(self.train.documents)
-
     @cached_property
     def fingerprint(self) -> str:
         parts = (

@@ -9,8 +9,11 @@ from qbench.data.catalogue import DATASETS
 from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.data.published import load_published
 from qbench.files.labels import label_key
-from qbench.files.reading import Asked, Read, read_labelled, split_file, unlabelled_chunks
+from qbench.files.reading import Read, read_labelled
+from qbench.files.roles import Asked
 from qbench.files.shares import read_prevalences, sample_files
+from qbench.files.sources import split_file
+from qbench.files.unlabelled import unlabelled_chunks
 from qbench.notices import InputError, unknown, warn
 
 
@@ -23,17 +26,17 @@ def load_dataset(name: str, asked: Asked | None = None, order: tuple[str, ...] =
     """A catalogue name, a folder with train.* and test.*, a LeQua folder, or one source."""
     check_dataset_name(name)
     if name.lower() in DATASETS:
-        return load_published(name.lower(), order)
+        return load_published(name.lower(), order, asked or Asked())
     path = Path(name)
     title, test_path = (
         path.resolve().stem if path.is_file() else path.resolve().name,
         split_file(path, "test"),
     )
-    train = read_labelled(path, asked := asked or Asked())
+    train = read_labelled([path], asked := asked or Asked())
     if test_path is None:
         dataset = Dataset.of(title, _named(train), order=order)
         return replace(dataset, given=_given_samples(path, train, dataset.classes))
-    test = read_labelled(test_path, asked._replace(needs_groups=False), like=train)
+    test = read_labelled([test_path], asked._replace(needs_groups=False), like=train)
     return Dataset.of(title, _named(train), _named(test), order=order)
 
 
@@ -57,7 +60,9 @@ def _given_samples(folder: Path, train: Read, classes: tuple[str, ...]) -> Given
         )
     shape = train.documents.shape[1:]
     samples = [
-        np.concatenate([chunk for chunk, _ in unlabelled_chunks(file, train.columns, shape)])
+        np.concatenate(
+            [chunk for chunk, _ in unlabelled_chunks(file, train.columns, shape, Asked())]
+        )
         for file in files
     ]
     if len({len(sample) for sample in samples}) > 1:

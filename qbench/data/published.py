@@ -12,9 +12,11 @@ import pandas as pd
 from qbench.data.catalogue import DATASETS, Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy
+from qbench.data.published_tables import load_table
 from qbench.disk import cache_folder
 from qbench.documents import as_documents
 from qbench.files.matrices import read_matrix
+from qbench.files.roles import Asked
 from qbench.notices import InputError, note
 
 _TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
@@ -23,9 +25,11 @@ _LAST_TRAINING_DAY, _FEWEST_IN_A_TEST_GROUP = "2015-02-19", 20
 _NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
 
 
-def load_published(name: str, order: tuple[str, ...] = ()) -> Dataset:
-    entry = DATASETS[name]
-    return globals()[entry.reader](name, replace(entry, order=order or entry.order))
+def load_published(name: str, order: tuple[str, ...], asked: Asked) -> Dataset:
+    entry = replace(DATASETS[name], order=order or DATASETS[name].order)
+    if entry.kind == "table":
+        return load_table(name, entry, asked)
+    return globals()[entry.reader](name, entry)
 
 
 def agnews(name: str, entry: Entry) -> Dataset:

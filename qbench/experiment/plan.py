@@ -91,7 +91,7 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[di
     for method, wanted in product(registry.methods_matching(spec.method), spec.encoder):
         try:
             method.check_classes(len(dataset.classes))
-            encoder = method.encoder_for(dataset.kind, wanted, spec.preset)
+            encoder = method.encoder_for(dataset.train.documents, wanted, spec.preset)
             if encoder == "pretrained":
                 pretrained.require()
         except InputError as error:

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from qbench.checking import Checked
 from qbench.files.groups import Grouping
-from qbench.files.reading import Asked
+from qbench.files.roles import Asked
 from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
@@ -41,6 +41,9 @@ class Spec(Checked):
     text_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    encoding: str | None = None
     day_first: bool | None = None
     ordered: tuple[str, ...] = ()
 
@@ -50,7 +53,16 @@ class Spec(Checked):
         grouping = (
             Grouping.parse(self.group_column or "group", self.day_first) if wants_groups else None
         )
-        return Asked(self.text_column, self.label_column, grouping, self.group_column is not None)
+        return Asked(
+            self.text_column,
+            self.label_column,
+            grouping,
+            self.group_column is not None,
+            self.features,
+            self.ignore,
+            self.encoding,
+            self.day_first,
+        )
 
     @classmethod
     def spelled(cls, field: str) -> str:

@@ -35,6 +35,16 @@ def counted_together() -> Iterator[None]:
         _report(counts, condition)
 
 
+@contextmanager
+def unreported() -> Iterator[None]:
+    """For texts that stand beside other columns, where a blank is a gap like any other."""
+    token = _tallies.set({})
+    try:
+        yield
+    finally:
+        _tallies.reset(token)
+
+
 def _report(counts: np.ndarray, condition: str) -> None:
     blank, total = counts
     if blank == total:

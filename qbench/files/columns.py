@@ -1,164 +1,126 @@
-"""Which columns of a table are the text, the features and the label."""
+"""The columns that a model reads, matched by name in any table."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from qbench.documents import Documents
-from qbench.files.dates import looks_like_dates
-from qbench.files.labels import MAX_CLASSES, label_key
-from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.files.values import as_numbers, as_strings, share_of_numbers
-from qbench.notices import InputError, listed, note, unknown, warn
+from qbench.documents import Documents, mixed
+from qbench.files.dates import periods_of
+from qbench.files.delimited import MAX_CELL_CHARACTERS
+from qbench.files.labels import label_key
+from qbench.files.tables import column_key
+from qbench.files.values import BLANKS, as_numbers, as_strings
+from qbench.notices import InputError, listed, unknown
 from qbench.storable import storable
-
-_ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
 
 
 @storable("columns")
 @dataclass(frozen=True)
 class Columns:
-    """Where the documents stand: in one text column, or in columns of numbers."""
-
     text: str | None
-    features: list[str]
+    features: list[str]  # numbers and booleans
+    categories: list[str] = field(default_factory=list)
+    more_text: list[str] = field(default_factory=list)  # joined to the text
+    dates: list[str] = field(default_factory=list)  # those features that count days
+    day_first: bool | None = None
+    has_gaps: bool = False
+    medians: np.ndarray | None = None  # for gaps in new rows, where training had none
+    roles: dict[str, str] = field(default_factory=dict)  # of every column, in the table's order
+
+    @property
+    def texts(self) -> list[str]:
+        return [] if self.text is None else [self.text, *self.more_text]
 
     @property
     def names(self) -> list[str]:
-        return self.features if self.text is None else [self.text]
+        return self.texts + self.features + self.categories
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.categories or self.has_gaps or (self.texts and self.features))
+
+    def with_text(self, name: str | None) -> "Columns":
+        """For a table that calls the text otherwise."""
+        return replace(self, text=name) if name and self.text else self
+
+    def missing_from(self, table: pd.DataFrame) -> list[str]:
+        present = set(map(column_key, table))
+        return [name for name in self.names if column_key(name) not in present]
+
+    def plain_parts(self) -> list["Columns"]:
+        """The text alone and the numbers alone, where they are less than the whole."""
+        parts = (
+            Columns(self.text, [], more_text=self.more_text),
+            replace(self, text=None, more_text=[], categories=[]),
+        )
+        return [part for part in parts if part.names not in ([], self.names)]
+
+    def fitted_to(self, table: pd.DataFrame, source: str) -> "Columns":
+        numbers = self._numbers(table, source)
+        if np.isnan(numbers).any():
+            return replace(self, has_gaps=True)
+        return replace(self, medians=np.median(numbers, axis=0))
 
     def documents(self, table: pd.DataFrame, source: str) -> Documents:
-        """Columns are matched by name, so their order and case do not matter."""
-        if self.text is not None:
-            texts = as_strings(table[find(table, self.text, "--text-column")])
-            return np.array([text.strip() for text in texts], dtype=object)
-        by_key = {column_key(name): name for name in table}
-        if missing := [name for name in self.features if column_key(name) not in by_key]:
+        if missing := self.missing_from(table):
+            if missing == [self.text]:
+                find(table, missing[0], "--text-column")
             raise InputError(f"{source} lacks columns that training had: {listed(missing)}.")
-        return as_numbers(table[[by_key[column_key(name)] for name in self.features]], source)
+        texts = _texts(_named(table, self.texts), source) if self.texts else None
+        if texts is not None and not self.is_mixed:
+            return texts
+        numbers = self._numbers(table, source)
+        if self.is_mixed:
+            categories = [_categories(own) for _, own in _named(table, self.categories).items()]
+            return mixed(numbers, categories, texts)
+        if self.medians is None:  # stored without them
+            return as_numbers(_named(table, self.features), source)
+        return np.where(np.isnan(numbers), self.medians, numbers)
+
+    def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
+        own = _named(table, self.features)
+        for name in self.dates:
+            codes, written = pd.factorize(as_strings(own[name]))
+            days = periods_of(list(written), "day", self.day_first)
+            since = pd.to_datetime(days, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(0)
+            own[name] = since.days.to_numpy(float)[codes]
+        return as_numbers(own, source, gaps=True)
 
     def __str__(self) -> str:
-        if self.text is not None:
-            return f"text from {self.text!r}"
-        return f"{len(self.features):,} features from {listed(self.features, 4)}"
+        names: dict[str, list[str]] = {}
+        for name, role in self.roles.items():
+            names.setdefault(role, []).append(name)
+        return "\n".join(f"  {role}: {listed(own, 12)}" for role, own in names.items())
 
 
 def find(table: pd.DataFrame, name: str, flag: str) -> str:
-    for column in table:
+    for column in [name] if name in table else table:
         if column_key(column) == column_key(name):
             return column
     raise unknown("column", name, map(str, table.columns), f"Name the right one with {flag}.")
 
 
-def label_column(table: pd.DataFrame, wanted: str | None, text: str | None) -> str:
-    if wanted is not None:
-        chosen = find(table, wanted, "--label-column")
-    else:
-        others = [name for name in table if column_key(name) != column_key(text)]
-        candidates = _called(others, LABEL_NAMES) or [
-            n for n in others if _has_few_values(table[n])
-        ]
-        chosen = _only(candidates, table, "label", "--label-column")
-    if label_key(chosen) in set(map(label_key, table[chosen].head(_ROWS_TO_JUDGE_BY))) and (
-        wanted is None and column_key(chosen) not in LABEL_NAMES
-    ):
-        raise InputError("The first row looks like data. Add a header row that names the columns.")
-    return chosen
+def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Order and letter case do not matter."""
+    by_key = {column_key(name): name for name in table}
+    own = [name if name in table else by_key[column_key(name)] for name in names]
+    return table[own].set_axis(names, axis=1)
 
 
-def document_columns(table: pd.DataFrame, text: str | None, taken: str | None) -> Columns:
-    """`taken` is the label or bag column, which is never a feature."""
-    if text is not None:
-        if (chosen := find(table, text, "--text-column")) == taken:
-            raise InputError(f"Column {chosen!r} cannot be both the text and the label.")
-        return Columns(chosen, [])
-    some = table.iloc[:: max(1, len(table) // _ROWS_TO_JUDGE_BY)]
-    others = [name for name in table if name != taken and not _is_identifier(name, table[name])]
-    others = [name for name in others if not looks_like_dates(some[name].head(20))]
-    numeric = [name for name in others if share_of_numbers(some[name].head(200)) > 0.5]
-    is_numeric = set(numeric)
-    wordy = [name for name in others if name not in is_numeric]
-    texts = [name for name in wordy if _is_text(some[name])]
-    named = _called(wordy, TEXT_NAMES)
-    if named or texts or not numeric:
-        if numeric:
-            warn(f"Only the text is used, and not the columns of numbers: {listed(numeric)}.")
-        is_plain = named and (column_key(named[0]) == "text" or set(texts) <= set(named))
-        return Columns(
-            _only(
-                named if is_plain else list(dict.fromkeys(named + texts)),
-                table,
-                "text",
-                "--text-column",
-            ),
-            [],
+def _texts(table: pd.DataFrame, source: str) -> np.ndarray:
+    rows = zip(*(as_strings(column) for _, column in table.items()), strict=True)
+    texts = [" ".join(row).strip() for row in rows]
+    if len(longest := max(texts, key=len)) > MAX_CELL_CHARACTERS:
+        raise InputError(
+            f"{source}, data row {table.index[texts.index(longest)]}: the text is over the limit "
+            f"of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
         )
-    # In a file of bags, a stray label column must not become a feature.
-    numeric = [name for name in numeric if column_key(name) != "label"]
-    if wordy:
-        warn(f"Columns that do not hold plain numbers are not used as features: {listed(wordy)}.")
-    accounted_for = {taken, *numeric, *wordy}
-    if unused := [name for name in table if name not in accounted_for]:
-        note(f"Not used as features: {listed(unused)}.")
-    return Columns(None, numeric)
+    return np.array(texts, dtype=object)
 
 
-def _called(columns: list[str], names: tuple[str, ...]) -> list[str]:
-    """The column with the first of the names, else all that have one of them."""
-    first = [column for column in columns if column_key(column) == names[0]]
-    return first or [column for column in columns if column_key(column) in names]
-
-
-def _only(candidates: list[str], table: pd.DataFrame, role: str, flag: str) -> str:
-    if len(candidates) == 1:
-        return candidates[0]
-    problem = (
-        f"More than one column could be the {role}"
-        if candidates
-        else f"No column looks like the {role}"
-    )
-    raise InputError(f"{problem}: {listed(candidates or table.columns)}. Name it with {flag}.")
-
-
-def _is_identifier(name: str, column: pd.Series) -> bool:
-    """By its name, or by whole numbers that never repeat and either count rows or are so named."""
-    key = column_key(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
-    if (
-        key in ("id", "index", "row", "#")
-        or key.endswith(" id")
-        or key.startswith(("unnamed", "index level"))
-    ):
-        return True
-    if len(column) < _FEWEST_ROWS_TO_JUDGE or not all(
-        str(v).isdecimal() for v in column.head(_FEWEST_ROWS_TO_JUDGE)
-    ):
-        return False
-    numbers = pd.to_numeric(column, errors="coerce")
-    is_named = key.rstrip(".").rpartition(" ")[2] in ("no", "nr", "number", "record", "key")
-    return numbers.is_unique and (is_named or numbers.max() - numbers.min() < 2 * len(numbers))
-
-
-def warn_of_giveaways(columns: Columns, documents: Documents, labels: pd.Series) -> None:
-    """A column with one value for each class is the label under another name."""
-    classes = pd.factorize(labels, use_na_sentinel=False)[0]
-    if len(classes) < _FEWEST_ROWS_TO_JUDGE * (classes.max() + 1):
-        return
-    firsts = np.unique(classes, return_index=True)[1]
-    for name, values in zip(columns.features, documents.T, strict=False):
-        if np.ptp(values[firsts]) and (values == values[firsts][classes]).all():
-            warn(f"Column {name!r} alone gives the label away. Remove it, unless new data has it.")
-
-
-def _has_few_values(column: pd.Series) -> bool:
-    values = as_strings(column).nunique()
-    return 2 <= values <= min(MAX_CLASSES, len(column) / 3) and not looks_like_dates(
-        column.head(200)
-    )
-
-
-def _is_text(column: pd.Series) -> bool:
-    values = as_strings(column)
-    is_prose = values.str.contains(r"\S\s+\S|[^\x00-\x7f]").mean() > 0.5
-    return is_prose and values.nunique() > len(values) / 5 and not looks_like_dates(column)
+def _categories(column: pd.Series) -> np.ndarray:
+    codes, written = pd.factorize(as_strings(column))
+    # "None" is often an answer, as in "previous loans".
+    keys = ["" if key in BLANKS and key != "none" else key for key in map(label_key, written)]
+    return np.array(keys, dtype=object)[codes]

@@ -55,7 +55,9 @@ def _bare(value: str) -> str:
 
 
 def _is_date(value: str) -> bool:
-    if _YEAR_FIRST.match(value) or _YEAR_LAST.match(value):
+    if _YEAR_FIRST.match(value):  # but 2024.03 is sooner a number, and 7310-05 a code
+        return bool(re.match(r"(1[89]|20)\d\d(?!\.\d+$)", value))
+    if _YEAR_LAST.match(value):
         return True
     try:
         return bool(_MONTH_IN_WORDS.match(value) and _parts(value, True))

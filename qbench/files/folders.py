@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from qbench.documents import Documents, as_documents
-from qbench.files.delimited import open_text
-from qbench.notices import InputError, muted
+from qbench.files.decoding import open_text
+from qbench.files.tables import TABLE_SUFFIXES, suffix_of
+from qbench.notices import InputError, listed, muted, warn
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
@@ -25,9 +26,22 @@ def files_under(folder: Path) -> list[Path]:
     ]
 
 
-def read_documents(files: list[Path]) -> Documents:
+def tables_in(folder: Path) -> list[Path]:
+    """The tables that stand in the folder itself, if they are what it holds."""
+    tables = [path for path in entries(folder) if suffix_of(path) in TABLE_SUFFIXES]
+    others = [path for path in files_under(folder) if path not in tables] if tables else []
+    if len(others) > len(tables):
+        return []
+    if others:
+        warn(f"Only the tables in {folder} are read, and not {listed(p.name for p in others)}.")
+    return tables
+
+
+def read_documents(files: list[Path], encoding: str | None = None) -> Documents:
+    if tables := [path for path in files if suffix_of(path) in (".csv", ".tsv", ".parquet")]:
+        raise InputError(f"{tables[0]} is a table among single documents. Give it on its own.")
     if not any(path.suffix.lower() in _IMAGES for path in files):
-        return as_documents([_text(path) for path in files])
+        return as_documents([_text(path, encoding) for path in files])
     images = [_image(path) for path in files]
     for path, image in zip(files, images, strict=True):
         if image.shape != images[0].shape:
@@ -38,7 +52,7 @@ def read_documents(files: list[Path]) -> Documents:
     return as_documents(np.stack(images))
 
 
-def read_class_folders(folder: Path) -> tuple[Documents, list[str]]:
+def read_class_folders(folder: Path, encoding: str | None) -> tuple[Documents, list[str]]:
     pairs = [
         (file, own.name) for own in entries(folder) if own.is_dir() for file in files_under(own)
     ]
@@ -47,15 +61,15 @@ def read_class_folders(folder: Path) -> tuple[Documents, list[str]]:
             f"{folder} has neither train.* and test.* files, nor training_data.txt, nor a "
             "subfolder of documents for each class."
         )
-    return read_documents([file for file, _ in pairs]), [label for _, label in pairs]
+    return read_documents([file for file, _ in pairs], encoding), [label for _, label in pairs]
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, encoding: str | None) -> str:
     try:
-        with muted(), open_text(path) as file:
+        with muted(), open_text(path, encoding) as file:
             return file.read().strip()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is in another encoding. Name it with --encoding.") from None
 
 
 def _image(path: Path) -> np.ndarray:

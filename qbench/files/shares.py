@@ -14,9 +14,9 @@ from qbench.notices import InputError, listed
 SUM_TOLERANCE = 1e-3
 
 
-def read_shares(path: Path, key: str) -> pd.DataFrame:
+def read_shares(path: Path, key: str, encoding: str | None = None) -> pd.DataFrame:
     """One row for each value of the column `key` (or else of the first), one column a class."""
-    table = pd.concat(table_chunks(path, [key]))
+    table = pd.concat(table_chunks(path, [key], encoding))
     own = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])
     # Remarks and empty columns are no classes. If a real one is lost, the shares will not sum to 1.
     classes = table[[name for name in table if name != own and share_of_numbers(table[name])]]

@@ -1,6 +1,6 @@
 """Tables in CSV, TSV, JSON Lines, Parquet or xlsx, read in chunks of bounded size."""
 
-import json
+import csv
 import unicodedata
 import zipfile
 import zlib
@@ -15,7 +15,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qbench.files.delimited import delimited_rows, open_text
+from qbench.files.decoding import open_text
+from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
+from qbench.files.records import json_records
 from qbench.notices import InputError, listed, note, warn
 
 TEXT_NAMES = (
@@ -23,6 +25,7 @@ TEXT_NAMES = (
     *("comment", "sentence", "title", "tweet"),
 )
 LABEL_NAMES = ("label", "class", "category", "target", "y", "sentiment", "topic")
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx")
 
 _ROWS_A_CHUNK = 32_768
 _CELLS_A_CHUNK = 1_000_000
@@ -36,31 +39,37 @@ def column_key(name: object) -> str:
     return " ".join(words)
 
 
-def table_chunks(path: Path, expected: Iterable[str] = ()) -> Iterator[pd.DataFrame]:
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def table_chunks(
+    path: Path, expected: Iterable[str] = (), encoding: str | None = None
+) -> Iterator[pd.DataFrame]:
     """Chunks indexed by data row, from 1. `expected` column names help to find the header."""
     names = frozenset(map(column_key, (*TEXT_NAMES, *LABEL_NAMES, *expected)))
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xls", ".ods", ".numbers"):
+    if (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
     if suffix in (".parquet", ".pq"):
         chunks = _parquet(path)
     elif suffix in (".jsonl", ".ndjson", ".json"):
-        chunks = _json(path)
+        chunks = _json(path, encoding)
     elif suffix in (".xlsx", ".xlsm"):
         chunks = _under_header(path, _sheet_rows(path, names), names)
     else:
-        chunks = _under_header(path, delimited_rows(path, names), names)
+        chunks = _delimited(path, names, encoding)
     first = 1
     try:
         for chunk in chunks:
             yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
             first += len(chunk)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.") from None
+    except UnicodeError as error:
+        raise InputError(f"Cannot read {path}: {error}. Name the right --encoding.") from None
     except (
         OSError,
         EOFError,
         KeyError,
+        csv.Error,
         pa.ArrowException,
         zipfile.BadZipFile,
         zlib.error,
@@ -76,25 +85,20 @@ def _parquet(path: Path) -> Iterator[pd.DataFrame]:
             yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
 
 
-def _json(path: Path) -> Iterator[pd.DataFrame]:
-    def parsed(text: str, first_line: int) -> Any:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            line = first_line + text[: error.pos].rstrip().count("\n")
-            raise InputError(
-                f"{path}, line {line}: not valid JSON ({error.msg}). Write one object a line."
-            ) from None
-
-    with open_text(path) as file:
-        is_array = file.read(4096).lstrip().startswith("[")
-        file.seek(0)
-        lines = (parsed(line, number) for number, line in enumerate(file, 1) if line.strip())
-        records = iter(parsed(file.read(), 1)) if is_array else lines
+def _json(path: Path, encoding: str | None) -> Iterator[pd.DataFrame]:
+    with open_text(path, encoding) as file:
+        records = json_records(file, str(path))
         while batch := list(islice(records, _ROWS_A_CHUNK)):
-            if not all(isinstance(record, dict) for record in batch):
-                raise InputError(f'{path} must hold JSON objects, such as {{"text": "..."}}.')
             yield pd.DataFrame(batch, dtype=object)
+
+
+def _delimited(path: Path, names: frozenset[str], encoding: str | None) -> Iterator[pd.DataFrame]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    with open_text(path, encoding) as file:
+        separator = separator_of(file, names)
+        for chunk in _under_header(path, delimited_rows(file, separator, str(path)), names):
+            chunk.attrs["separator"] = separator
+            yield chunk
 
 
 def _sheet_rows(path: Path, names: frozenset[str]) -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ import pandas as pd
 from qbench.notices import InputError
 
 BLANKS = ("", "na", "nan", "nat", "n/a", "#n/a", "null", "none", "?", "-")
+_BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 _NUMBER = r"[+\-−]?(\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?%?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?%?"
@@ -15,50 +16,66 @@ def as_strings(column: pd.Series) -> pd.Series:
     return column.astype(object).where(column.notna(), "").map(str).astype(object)
 
 
+def is_blank(column: pd.Series) -> pd.Series:
+    return as_strings(column).str.strip().str.casefold().isin(BLANKS)
+
+
 def share_of_numbers(column: pd.Series) -> float:
     """Among the filled values."""
     if pd.api.types.is_numeric_dtype(column):
         return 1.0
-    values = as_strings(column).str.strip()
-    values = values[~values.str.casefold().isin(BLANKS)]
+    values = as_strings(column[~is_blank(column)]).str.strip()
+    if len(values) and values.str.casefold().isin(_BOOLEANS).all():
+        return 1.0
     is_number = values.str.fullmatch(_NUMBER) & ~values.str.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
     return float(is_number.mean()) if len(values) else 0.0
 
 
-def as_numbers(table: pd.DataFrame, source: str) -> np.ndarray:
-    """(rows, columns) of finite numbers, with decimal points or decimal commas."""
-    try:
-        numbers = table.to_numpy(dtype=np.float64)
-    except (TypeError, ValueError):
-        values = as_strings(pd.Series(table.to_numpy(dtype=object).ravel()))
-        numbers = _spelled(values, source).reshape(table.shape)
-    if not np.isfinite(numbers).all():
-        row, column = np.argwhere(~np.isfinite(numbers))[0]
+def as_numbers(table: pd.DataFrame, source: str, gaps: bool = False) -> np.ndarray:
+    """(rows, columns), with decimal points or decimal commas. With `gaps`, a blank is NaN."""
+    has_semicolons = table.attrs.get("separator") == ";"
+    numbers, blank = _plain(table) if not has_semicolons else None, None
+    if numbers is None:
+        codes, values = pd.factorize(as_strings(pd.Series(table.to_numpy(dtype=object).ravel())))
+        numbers = _spelled(pd.Series(values), source, has_semicolons)[codes].reshape(table.shape)
+        blank = is_blank(pd.Series(values)).to_numpy()[codes].reshape(table.shape)
+    is_usable = np.abs(numbers) <= np.finfo(np.float32).max
+    if gaps:
+        is_usable |= np.isnan(numbers) if blank is None else blank
+    if not is_usable.all():
+        row, column = np.argwhere(~is_usable)[0]
         raise InputError(
             f"{source}, data row {table.index[row]}, column {table.columns[column]!r}: "
-            f"{str(table.iat[row, column])[:40]!r} is not a finite number. Fill or drop that row."
+            f"{str(table.iat[row, column])[:40]!r} is not a finite number. Correct that row."
         )
     return numbers
 
 
-def _spelled(values: pd.Series, source: str) -> np.ndarray:
-    values = values.str.replace(r"[\s']", "", regex=True).str.replace("−", "-")
+def _plain(table: pd.DataFrame) -> np.ndarray | None:
+    try:
+        return table.to_numpy(dtype=np.float64)
+    except (TypeError, ValueError):
+        return None
+
+
+def _spelled(values: pd.Series, source: str, has_semicolons: bool) -> np.ndarray:
+    values = values.astype(object).str.normalize("NFKC").str.replace(r"[\s'’]", "", regex=True)
+    values = values.str.casefold().str.replace("−", "-").replace(_BOOLEANS)
     numeric = values[values.str.fullmatch(_NUMBER)]
+    marked = {mark: numeric[numeric.str.contains(mark, regex=False)] for mark in ",."}
     # A mark that cannot be grouping thousands must be the decimal mark.
-    decimal = {
-        mark: numeric[
-            numeric.str.contains(mark, regex=False)
-            & ~numeric.str.fullmatch(_GROUPED.format(f"[{mark}]", f"[{other}]"))
-        ]
+    is_decimal = {
+        mark: not marked[mark].str.fullmatch(_GROUPED.format(f"[{mark}]", f"[{other}]")).all()
         for mark, other in (",.", ".,")
     }
-    with_comma = numeric[numeric.str.contains(",")]
-    if len(with_comma) and bool(len(decimal[","])) == bool(len(decimal["."])):
-        raise InputError(
-            f"{source}: the comma in {with_comma.iloc[0]!r} could mark decimals or thousands. "
-            "Save the numbers with one decimal mark and no thousands separator."
-        )
-    if len(decimal[","]):
+    # Semicolons between cells come with decimal commas, and so with points between thousands.
+    for mark in ",." if has_semicolons else ",":
+        if len(marked[mark]) and is_decimal[","] == is_decimal["."]:
+            raise InputError(
+                f"{source}: the {mark!r} in {marked[mark].iloc[0]!r} could mark decimals or "
+                "thousands. Save it with commas between cells, and no thousands separator."
+            )
+    if is_decimal[","]:
         values = values.str.replace(".", "", regex=False).str.replace(",", ".")
     plain = pd.to_numeric(values.str.replace(",", "").str.removesuffix("%"), errors="coerce")
     return plain.to_numpy(dtype=np.float64) / np.where(values.str.endswith("%"), 100, 1)

@@ -13,7 +13,7 @@ from qbench.notices import InputError, listed, warn
 
 def numbered_bags(bag_ids: Any, shares: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """(each row's bag number, each bag's shares, the classes)."""
-    table = _as_table(shares)
+    table = _rescaled(_as_table(shares))
     check_shares(table, "bag")
     codes, names = pd.factorize(np.asarray(list(bag_ids), dtype=object), use_na_sentinel=False)
     keys = list(map(label_key, names))
@@ -35,6 +35,14 @@ def numbered_bags(bag_ids: Any, shares: Any) -> tuple[np.ndarray, np.ndarray, li
     if np.ptp(values, axis=0).max() < 1e-9:
         warn("All bags have the same shares, so nothing tells the classes apart.")
     return bag_of_row, values / values.sum(axis=1, keepdims=True), list(table.columns)
+
+
+def _rescaled(table: pd.DataFrame) -> pd.DataFrame:
+    """Shares may be percentages, and rounded to two digits."""
+    sums = table.sum(axis=1, skipna=False)
+    slack = min(0.005 * table.shape[1], 0.05) + 1e-9
+    whole = 100 if sums.median() > 50 else 1
+    return table.div(sums.where((sums / whole - 1).abs() <= slack, whole), axis=0)
 
 
 def _as_table(shares: Any) -> pd.DataFrame:

@@ -11,9 +11,11 @@ from scipy.stats import chi2
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from qbench.documents import Documents, flattened, is_sparse, kind_of
+from qbench.documents import Documents, is_mixed, is_sparse, kind_of, text_of
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
+from qbench.features.tables import TableVectors
+from qbench.features.vectors import Features
 from qbench.methods.aggregators.matching import class_histograms
 from qbench.methods.contracts import Rows, Validation
 from qbench.sampling.bags import shares_of_bags
@@ -32,7 +34,7 @@ _TOLERATED = 0.05
 @storable("profile")
 @dataclass(frozen=True)
 class Profile:
-    reference: list[str] | Scaled  # the familiar words, or a scaling of the numbers
+    reference: list[str] | Features  # the familiar words, or a scaling of the numbers
     edges: np.ndarray
     centres: np.ndarray | None
     by_class: np.ndarray  # (classes, channels, bins)
@@ -59,11 +61,12 @@ class Profile:
             whole = fold_of_group(groups, fold.max() + 1, seed, "profile")
             fold = whole if set(labels[whole == 0]) == set(labels) else fold
         known, new = np.flatnonzero(fold == 1), np.flatnonzero(fold == 0)
-        reference: list[str] | Scaled
+        reference: list[str] | Features
         if kind_of(documents) == "text":
-            reference = tokenise(np.append(documents[known], "a a")).commonest(_FAMILIAR_WORDS)
+            texts = np.append(text_of(documents)[known], "a a")
+            reference = tokenise(texts).commonest(_FAMILIAR_WORDS)
         else:
-            reference = Scaled.fit(documents[known])
+            reference = (TableVectors if is_mixed(documents) else Scaled).fit(documents[known])
         scores = _familiarity(reference, documents[new])
         edges = np.quantile(scores, np.linspace(0, 1, _FAMILIARITY_BINS + 1)[1:-1])
         channels, centres = [(np.searchsorted(edges, scores), labels[new])], None
@@ -109,13 +112,13 @@ class Profile:
         return bool((distances > self.tolerated + by_chance).any())
 
 
-def _familiarity(reference: list[str] | Scaled, documents: Documents) -> np.ndarray:
+def _familiarity(reference: list[str] | Features, documents: Documents) -> np.ndarray:
     """A text's share of familiar words; for numbers, the sum of squared standard scores."""
-    if isinstance(reference, Scaled):
-        scaled = reference.transform(flattened(documents))
+    if not isinstance(reference, list):
+        scaled = reference.transform(documents)
         squares = scaled.power(2) if is_sparse(scaled) else np.square(scaled)
         return np.asarray(squares.sum(axis=1)).ravel()
-    corpus = tokenise(documents)
+    corpus = tokenise(text_of(documents))
     is_familiar = corpus.numbering(reference)[corpus.ids] >= 0
     familiar = np.bincount(corpus.row_of_token(), is_familiar, len(documents))
     return -familiar / np.maximum(corpus.lengths, 1)  # negated: ties fall in the familiar bin

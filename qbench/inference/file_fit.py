@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,9 @@ import numpy as np
 
 from qbench import metrics
 from qbench.documents import Documents
-from qbench.files.reading import Asked, read_bagged, read_labelled
+from qbench.files.giveaways import warn_of_share_copies
+from qbench.files.reading import Read, read_bagged, read_labelled
+from qbench.files.roles import Asked
 from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, Recipe
@@ -28,28 +31,46 @@ Outcome = tuple[Fitted, Callable[[], str]]
 
 
 def fit_labelled_file(
-    recipe: Recipe, path: Path, asked: Asked, order: Sequence[str], on_epoch: OnEpoch
+    recipe: Recipe, paths: list[Path], asked: Asked, order: Sequence[str], on_epoch: OnEpoch
 ) -> Outcome:
     if recipe.method.from_bags:
         raise InputError(f"{recipe.method.name} learns from bags. Give --bag-column and --shares.")
-    read = read_labelled(path, asked)
+    read = read_labelled(paths, asked)
     if read.groups is None:
         note(
             "With no groups, qbench assumes that only the shares shift. "
-            f"--group-column {shlex.quote(read.possible_grouping or 'COLUMN')} would "
+            f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )
-    fitted = recipe.fit(read.documents, read.labels, read.groups, order, on_epoch)
-    return replace(fitted, columns=read.columns), partial(_expectation, fitted)
+    fitted = _on_columns(
+        recipe, read, lambda how, own: how.fit(own, read.labels, read.groups, order, on_epoch)
+    )
+    return fitted, partial(_expectation, fitted)
 
 
 def fit_bagged_file(
-    recipe: Recipe, path: Path, text: str | None, bag: str, shares_path: Path, on_epoch: OnEpoch
+    recipe: Recipe, paths: list[Path], asked: Asked, bag: str, shares: Path, on_epoch: OnEpoch
 ) -> Outcome:
-    read = read_bagged(path, text, bag)
-    bags = numbered_bags(read.labels, read_shares(shares_path, bag))
-    fitted = replace(recipe.fit_bags(read.documents, *bags, on_epoch), columns=read.columns)
+    read = read_bagged(paths, asked, bag)
+    bags = numbered_bags(read.labels, read_shares(shares, bag, asked.encoding))
+    assert read.columns is not None
+    warn_of_share_copies(read.columns, read.documents, *bags[:2])
+    fitted = _on_columns(recipe, read, lambda how, own: how.fit_bags(own, *bags, on_epoch))
     return fitted, partial(_error_on_held_out_bags, recipe, read.documents, *bags)
+
+
+def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], Fitted]) -> Fitted:
+    """Labelled files often have columns that new ones lack, so the plain parts are fitted too."""
+    whole, fewer = fit(recipe, read.documents), []
+    for part in read.columns.plain_parts() if read.columns else ():
+        if part.text and whole.model.view:  # it reads only the text as it is
+            fewer.append(replace(whole, model=replace(whole.model, view=None), columns=part))
+            continue
+        encoder = "linear" if whole.encoder == "tfidf" and not part.text else whole.encoder
+        with muted(), suppress(InputError):  # as where the encoder cannot read that part
+            own = fit(replace(recipe, encoder=encoder), part.documents(read.table, ""))
+            fewer.append(replace(own, columns=part))
+    return replace(whole, columns=read.columns, on_fewer_columns=fewer)
 
 
 def _expectation(fitted: Fitted) -> str:

@@ -1,13 +1,14 @@
 """A method fitted to a user's data, and the recipe that fits it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from qbench.documents import Documents, kind_of
+from qbench.documents import Documents, is_mixed
 from qbench.files.columns import Columns
 from qbench.files.labels import check_class_sizes, number_labels, order_of
 from qbench.inference.drift import Profile
@@ -19,7 +20,7 @@ from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
 from qbench.methods.plugins.loading import load_plugins
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
-from qbench.notices import InputError, note
+from qbench.notices import InputError, listed, note, warn
 from qbench.runtime import keep_compiled_code
 from qbench.sampling.samples import Batch
 from qbench.storable import storable
@@ -42,8 +43,28 @@ class Fitted:
     model: Pipeline
     profile: Profile | None  # None for a user's own posteriors
     columns: Columns | None = None  # where the documents stood, if they came from a table
+    on_fewer_columns: list["Fitted"] = field(default_factory=list)
+
+    def serving(self, table: pd.DataFrame | None, text: str | None = None) -> "Fitted":
+        """Itself, or its fit to fewer columns where the new documents lack some."""
+        if self.columns is None:
+            return self
+        header = pd.DataFrame(columns=self.columns.texts) if table is None else table
+        if missing := self.columns.with_text(text).missing_from(header):
+            for other in self.on_fewer_columns:
+                if other.columns and not other.columns.with_text(text).missing_from(header):
+                    warn(
+                        f"The new data lacks {listed(missing)}, so the estimates come from a fit "
+                        f"to {listed(other.columns.names)} alone."
+                    )
+                    return other
+        return self
 
     def encode(self, documents: Documents) -> Rows:
+        if self.columns and self.columns.is_mixed and not is_mixed(documents):
+            raise InputError(
+                f"The model needs a table with the columns {listed(self.columns.names)}."
+            )
         if documents.shape[1:] != self.document_shape:
             wanted, given = (
                 f"rows of shape {shape}" if shape else "text"
@@ -156,7 +177,7 @@ class Recipe:
 
     def _fitted(self, task: Task | BagTask, classes: list[Any], labels: np.ndarray) -> Fitted:
         self.method.check_classes(len(classes))
-        encoder = self.method.encoder_for(kind_of(task.documents), self.encoder, self.preset)
+        encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
         parts = self.method.parts(encoder, self.chosen, self.preset)
         registry.check_setting_names(self.chosen, parts.settings)
         model = fit_pipeline(parts, task)

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from qbench.features.blanks import counted_together
-from qbench.files.columns import Columns
+from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
-from qbench.files.groups import Grouping
-from qbench.files.reading import unlabelled_chunks
+from qbench.files.roles import Asked
+from qbench.files.tables import table_chunks
+from qbench.files.unlabelled import tables_of, unlabelled_chunks
+from qbench.files.values import as_strings
 from qbench.inference.fitted import UNLIKE, Fitted
 from qbench.methods.contracts import Rows
 from qbench.methods.intervals import Errors
-from qbench.notices import InputError, listed, warn
+from qbench.notices import InputError, listed, muted, warn
 from qbench.sampling.samples import of_groups
 
 MAX_GROUPS = 10_000
@@ -31,24 +33,34 @@ class Encoded:
     files: list[tuple[str, int]]  # each file's name and number of documents
 
 
-def encode_files(
-    fitted: Fitted, paths: list[Path], grouping: Grouping | None, text: str | None
-) -> Encoded:
+def model_for(fitted: Fitted, path: Path, asked: Asked) -> Fitted:
+    if not fitted.on_fewer_columns or fitted.columns is None:
+        return fitted
+    with muted():
+        expected = asked.names + fitted.columns.names
+        starts = (next(table_chunks(own, expected, asked.encoding)) for own in tables_of(path))
+        start = next(starts, None)
+    return fitted.serving(start, asked.text)
+
+
+def encode_files(fitted: Fitted, paths: list[Path], asked: Asked) -> Encoded:
     """Without a grouping, each file is a group."""
-    columns = fitted.columns if text is None else Columns(text, [])
+    grouping = asked.grouping
     rows, binned, sizes = [], [], []
     codes: list[np.ndarray] = []
-    by = grouping.column if grouping else None
+    by = [grouping.column] if grouping else []
     code_of: dict[str, int] = {}
     for path in paths:
         first = len(codes)
         name = path.name if len({p.name for p in paths}) == len(paths) else str(path)
-        chunks = unlabelled_chunks(path, columns, fitted.document_shape, by, text is not None)
+        chunks = unlabelled_chunks(path, fitted.columns, fitted.document_shape, asked, by)
         with counted_together():
-            for documents, values in chunks:
+            for documents, table in chunks:
                 rows.append(fitted.encode(documents))
                 binned.append(fitted.binned(documents, rows[-1]))
-                written = [name] * documents.shape[0] if values is None else values
+                written = [name] * len(rows[-1])
+                if by and table is not None:
+                    written = as_strings(table[find(table, by[0], "--by")])
                 numbered = [code_of.setdefault(value, len(code_of)) for value in written]
                 codes.append(np.array(numbered, np.int32))
                 if grouping and not grouping.period:

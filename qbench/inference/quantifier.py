@@ -1,5 +1,6 @@
 """The Python interface to any method: fit, predict, save and load."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from qbench.documents import as_documents
+from qbench.documents import Documents
 from qbench.files.groups import Grouping
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
+from qbench.inference.frames import as_table, new_documents, training_documents
 from qbench.inference.model_file import write_model
 from qbench.methods import registry
 from qbench.methods.intervals import errors_of
@@ -62,7 +64,8 @@ class Quantifier:
         if groups is not None and np.ndim(groups) != 1:
             raise InputError("groups must be one value a document.")
         named = None if groups is None else Grouping("").of_rows(pd.Series(groups))
-        self._state = self._recipe.fit(as_documents(X), y, named)
+        documents, columns = training_documents(X)
+        self._state = replace(self._recipe.fit(documents, y, named), columns=columns)
         return self
 
     def fit_bags(self, X: Any, bag_ids: Any, shares: Any) -> "Quantifier":
@@ -71,40 +74,52 @@ class Quantifier:
         `shares` maps each bag to its shares (a sequence, or a mapping from class to share), or is
         a DataFrame indexed by bag, or an array whose row i belongs to bag i.
         """
-        self._state = self._recipe.fit_bags(as_documents(X), *numbered_bags(bag_ids, shares))
+        documents, columns = training_documents(X)
+        fitted = self._recipe.fit_bags(documents, *numbered_bags(bag_ids, shares))
+        self._state = replace(fitted, columns=columns)
         return self
 
     def predict(self, X: Any, *, weights: ArrayLike | None = None) -> np.ndarray:
         """The class shares of the documents, taken as one sample: (classes,)."""
-        fitted, documents = self._fitted, as_documents(X)
-        rows = fitted.encode(documents)
-        if fitted.is_unlike(fitted.binned(documents, rows)):
-            warn(f"The sample {UNLIKE}.")
-        sample = checked_samples(np.arange(documents.shape[0]), weights)
-        return fitted.shares(rows, [(np.arange(1), sample)])[0]
+        return _shares(*self._reading(X), weights)
 
     def predict_interval(
         self, X: Any, level: float = 0.95
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
-        documents, errors = as_documents(X), errors_of(self._fitted.model, self._fitted.seed)
+        fitted, documents = self._reading(X)
+        errors = errors_of(fitted.model, fitted.seed)
         if not 0.5 <= level <= 0.99:
             raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
         if errors is None:
             raise InputError(
                 f"{self._fitted.method} has no labelled held-out rows, so no intervals."
             )
-        shares = self.predict(documents)
+        shares = _shares(fitted, documents, None)
         lower, upper = errors.intervals(shares[None], np.array([documents.shape[0]]), level)
         return shares, lower[0], upper[0]
 
     def predict_labels(self, X: Any) -> np.ndarray:
         """Each document's class, for methods that classify."""
-        return self._fitted.labels(self._fitted.encode(as_documents(X)))
+        fitted, documents = self._reading(X)
+        return fitted.labels(fitted.encode(documents))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, which `qbench.load` and `qbench predict` open."""
         write_model(self._fitted, Path(path))
+
+    def _reading(self, X: object) -> tuple[Fitted, Documents]:
+        table = as_table(X, self._fitted.columns)
+        fitted = self._fitted.serving(table)
+        return fitted, new_documents(X, table, fitted.columns)
+
+
+def _shares(fitted: Fitted, documents: Documents, weights: ArrayLike | None) -> np.ndarray:
+    rows = fitted.encode(documents)
+    if fitted.is_unlike(fitted.binned(documents, rows)):
+        warn(f"The sample {UNLIKE}.")
+    sample = checked_samples(np.arange(documents.shape[0]), weights)
+    return fitted.shares(rows, [(np.arange(1), sample)])[0]
 
 
 def quantifier(

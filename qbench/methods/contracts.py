@@ -90,6 +90,7 @@ class Learner(Part):
 
     reads: ClassVar[str] = ""  # what an encoder must feed: "linear" or "network"
     gives_posteriors: ClassVar[bool] = True
+    takes_mixed_rows: ClassVar[bool] = True
     from_bags: ClassVar[bool] = False
     measure: ClassVar[str] = "val. loss"  # what a network's progress shows
     # Defaults that are better for this learner, under "any" encoder or under one.

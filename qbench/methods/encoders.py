@@ -14,6 +14,7 @@ from qbench.methods.settings import Part, setting
 class Encoder(Part):
     kinds: ClassVar[tuple[str, ...]] = ("text", "numbers", "images")
     feeds: ClassVar[tuple[str, ...]] = ()  # "linear", "network" or both
+    takes_mixed_rows: ClassVar[bool] = True
     typical_seconds: ClassVar[float] = 2  # of a job on two cores; only their order matters
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
@@ -22,7 +23,7 @@ class Encoder(Part):
 
 
 class Words(Encoder):
-    kinds, feeds = ("text",), ("network",)
+    kinds, feeds, takes_mixed_rows = ("text",), ("network",), False
 
     vocabulary_size: int = setting(20_000, "Commonest training words kept", 1)
     max_tokens: int = setting(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qbench.documents import Documents
+from qbench.documents import Documents, is_mixed, kind_of
 from qbench.methods.contracts import Aggregation, Learner
 from qbench.methods.encoders import ENCODERS, Encoder
 from qbench.methods.settings import PRESETS, Part, Settings
@@ -64,15 +64,19 @@ class Method:
             sorted(fed, key=lambda n: self.from_bags and "linear" not in ENCODERS[n].feeds)
         )
 
-    def encoder_for(self, kind: str, wanted: str | None, preset: str | None = None) -> str | None:
+    def encoder_for(
+        self, documents: Documents, wanted: str | None, preset: str | None = None
+    ) -> str | None:
         """The encoder to use on this kind of data, or a refusal that says why there is none."""
-        if kind not in self.kinds:
+        if (kind := kind_of(documents)) not in self.kinds:
             raise InputError(
                 f"{self.name} needs {' or '.join(self.kinds)}, but the data is {kind}."
             )
         if not self.encoders:
             return None
         fitting = [name for name in self.encoders if kind in ENCODERS[name].kinds]
+        if wanted is None and is_mixed(documents) and "tfidf" in fitting:
+            return "tfidf"  # which reads the other columns too
         if wanted is None:
             return "bag" if preset == "quick" and fitting[0] == "lstm" else fitting[0]
         if wanted not in fitting:

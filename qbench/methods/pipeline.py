@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtri
 
-from qbench.documents import Documents
+from qbench.documents import Documents, is_mixed, kind_of
+from qbench.features.tables import TableVectors, TextAlone
+from qbench.features.vectors import Features
 from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
@@ -42,9 +44,11 @@ class Pipeline:
     aggregators: list[Aggregator]
     explanation: str = ""
     shrinkage: Shrinkage | None = None
+    view: Features | None = None  # of mixed rows, for a representation that cannot take them
 
     def encode(self, documents: Documents) -> Rows:
-        return self.representation.encode(documents)
+        seen = self.view.transform(documents) if self.view else documents
+        return self.representation.encode(seen)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         shares = np.mean([each.aggregate(rows, samples) for each in self.aggregators], axis=0)
@@ -66,12 +70,22 @@ class Pipeline:
 
 def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
     keep_compiled_code()
-    own, learner = replace(task, encoder=parts.encoder), parts.learner
+    own, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
+    if is_mixed(task.documents) and not (learner.takes_mixed_rows and own.encoder.takes_mixed_rows):
+        own = own.seen_through(view := _plain_view(task.documents))
     learned = task.cache.once(
         (parts.encoder, learner),
         lambda: learner.fit_bags(own) if isinstance(own, BagTask) else learner.fit(own),
     )
-    return calibrated(learned, parts.aggregation, learner.gives_posteriors, task.seed)
+    model = calibrated(learned, parts.aggregation, learner.gives_posteriors, task.seed)
+    return replace(model, view=view)
+
+
+def _plain_view(documents: Documents) -> Features:
+    if kind_of(documents) != "text":
+        return TableVectors.fit(documents)
+    warn("This method reads the text alone. auto, tfidf and pretrained use the other columns too.")
+    return TextAlone()
 
 
 def calibrated(

@@ -1,14 +1,15 @@
 """What a representation is fitted on."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from qbench.documents import Documents
+from qbench.documents import Documents, is_mixed
+from qbench.features.tables import fit_mixed
 from qbench.features.vectors import Features
 from qbench.methods.encoders import Encoder
 
@@ -49,7 +50,14 @@ class Training:
 
     def vectors(self, encoder: Encoder | None = None) -> tuple[Features, Documents]:
         own = encoder or self.encoder
+        if is_mixed(self.documents):
+            return self.cache.once(own, lambda: fit_mixed(self.documents, own.vectors))
         return self.cache.once(own, lambda: own.vectors(self.documents))
+
+    def seen_through(self, view: Features) -> Self:
+        """With other documents, and so with other work to share."""
+        cache = self.cache.once(type(view), WorkCache)
+        return replace(self, documents=view.transform(self.documents), cache=cache)
 
 
 @dataclass(frozen=True, kw_only=True)

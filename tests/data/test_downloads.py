@@ -4,6 +4,7 @@ import hashlib
 import io
 import tarfile
 import threading
+import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -158,3 +159,19 @@ def test_airline_tweets_are_split_by_day(publish):
     publish("airline-tweets", table.to_csv(index=False).encode(), (3, 21))
     dataset = load_dataset("airline-tweets")
     assert set(dataset.test.groups) == {"United 2015-02-20"} and dataset.note is None
+
+
+def test_adult_loses_its_question_marks_and_final_dots(publish):
+    rows = [f"{20 + i}, {'?' if i else 'Private'}{', 1' * 12}, {'<>'[i % 2]}50K." for i in range(4)]
+    publish("adult", "\n".join(["|1x3 Cross validator", *rows]).encode(), (4, 4))
+    dataset = load_dataset("adult")
+    assert dataset.classes == ("<50K", ">50K") and dataset.note is None
+    assert dataset.test.documents["categories"][:2, 0].tolist() == ["private", ""]
+
+
+def test_bank_marketing_counts_years_from_the_order_of_months(publish):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        rows = "age;month;y\n30;may;no\n41;dec;yes\n52;mar;no\n"
+        file.writestr("bank-additional/bank-additional-full.csv", rows)
+    publish("bank-marketing", archive.getvalue(), (3,))
+    assert load_dataset("bank-marketing").train.groups.tolist() == ["2008-05", "2008-12", "2009-03"]

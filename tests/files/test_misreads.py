@@ -1,5 +1,9 @@
 """Ordinary files that could give a wrong share unsaid."""
 
+import json
+import os
+from threading import Thread
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +11,16 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
+from qbench.files.columns import Columns
 from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
 from qbench.files.labels import number_labels
+from qbench.files.roles import Asked
+from qbench.files.sources import readable
+from qbench.files.tables import table_chunks
+from qbench.files.unlabelled import unlabelled_chunks
+from qbench.files.values import as_numbers
+from qbench.inference.bag_shares import numbered_bags
 from tests import toy
 
 
@@ -99,8 +110,9 @@ def test_ids_and_dates_are_not_documents(tmp_path, column):
     assert measurements(tmp_path, **column).shape == (60, 2)
 
 
-def test_whole_numbers_that_never_repeat_can_be_a_feature(tmp_path):
-    assert measurements(tmp_path, paid=np.arange(60) ** 2).shape == (60, 3)
+@pytest.mark.parametrize("paid", [np.arange(60) ** 2, np.arange(60) * 3 + 1900.11])
+def test_amounts_are_neither_ids_nor_dates(tmp_path, paid):
+    assert measurements(tmp_path, paid=paid).shape == (60, 3)
 
 
 def test_a_copy_of_the_label_is_named(tmp_path):
@@ -108,6 +120,96 @@ def test_a_copy_of_the_label_is_named(tmp_path):
         measurements(tmp_path, flag=lambda table: 1 * (table["label"] == "ants"))
 
 
-def test_numbers_beside_a_text_are_not_dropped_unsaid(tmp_path):
-    with pytest.warns(QbenchWarning, match="not the columns of numbers: 'a', 'b'"):
-        measurements(tmp_path, comment="checked twice")
+def test_numbers_beside_a_text_are_kept(tmp_path):
+    documents = measurements(tmp_path, comment="checked twice")
+    assert documents["numbers"].shape == (60, 2) and documents["text"][0] == "checked twice"
+
+
+TEXTS = ['"A stray quote', "plain words here", 'a screen of 27"', "très bien"] * 3
+ROWS = pd.DataFrame({"text": TEXTS})
+LAYOUTS = {
+    "stray.tsv": "id\ttext\n" + "".join(f"{i}\t{text}\n" for i, text in enumerate(TEXTS)),
+    "columns.json": json.dumps({"text": TEXTS}),
+    "wrapped.json": json.dumps({"count": 12, "data": ROWS.to_dict("records")}, indent=1),
+    **{f"{own}.json": ROWS.to_json(orient=own) for own in ("columns", "index", "split", "table")},
+}
+
+
+def new_texts(path, **asked):
+    chunks = unlabelled_chunks(path, Columns("text", []), (), Asked(**asked))
+    return [text for documents, _ in chunks for text in documents]
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_no_row_is_swallowed(tmp_path, name):
+    (tmp_path / name).write_text(LAYOUTS[name], "utf-8")
+    assert new_texts(tmp_path / name) == TEXTS
+
+
+def test_a_quote_that_joins_rows_between_commas_is_said(tmp_path):
+    (tmp_path / "own.csv").write_text('id,text\n1,"a\n2,b\n3,c\n4,d"\n5,e\n')
+    with pytest.warns(QbenchWarning, match="line 2: a quote joins"):
+        new_texts(tmp_path / "own.csv")
+
+
+def test_a_folder_of_tables_is_their_rows(tmp_path):
+    ROWS[:5].to_csv(tmp_path / "1.csv", index=False)
+    ROWS[5:].to_parquet(tmp_path / "2.parquet")
+    assert new_texts(tmp_path) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "asked"),
+    [("очень хороший фильм", "cp1251", None), ("żółć", "cp1250", "cp1250")],
+)
+def test_other_code_pages(tmp_path, text, encoding, asked):
+    (tmp_path / "own.csv").write_text(f"text\n{text}\n", encoding)
+    assert new_texts(tmp_path / "own.csv", encoding=asked) == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("own.tsv", "id\ttext\n1\t%s"), ("own.jsonl", '{"text": "%s"}')]
+)
+def test_a_cell_past_the_limit_is_refused_in_any_format(tmp_path, name, form):
+    (tmp_path / name).write_text(form % ("a" * 10_000_001))
+    with pytest.raises(InputError, match="limit"):
+        new_texts(tmp_path / name)
+
+
+def test_a_pipe_is_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    Thread(target=ROWS.to_csv, args=[tmp_path / "pipe"], kwargs={"index": False}).start()
+    assert new_texts(*readable([tmp_path / "pipe"])) == TEXTS
+
+
+def test_a_file_given_twice_is_refused(tmp_path):
+    (tmp_path / "own.csv").touch()
+    with pytest.raises(InputError, match="given twice"):
+        readable([tmp_path / "own.csv", tmp_path / ".." / tmp_path.name / "own.csv"])
+
+
+def test_points_in_a_file_with_semicolons_may_group_thousands(tmp_path):
+    def read(rows):
+        (tmp_path / "own.csv").write_text("a;b\n" + rows)
+        return as_numbers(next(table_chunks(tmp_path / "own.csv")), "").tolist()
+
+    assert read("0,5;1.559") == [[0.5, 1559]] and read("0.5;1.559") == [[0.5, 1.559]]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read("18;1.559\n24;973")
+
+
+@pytest.mark.parametrize(("written", "shares"), [([90, 10], [0.9, 0.1]), ([0.33] * 3, [1 / 3] * 3)])
+def test_bag_shares_may_be_percentages_or_rounded(written, shares):
+    read = numbered_bags(["a", "b"], {"a": written, "b": np.roll(written, 1) + 0.0})[1]
+    np.testing.assert_allclose(read[0], shares)
+
+
+def test_a_column_that_gives_the_bags_shares_is_named(cli):
+    flag = np.arange(80) % 20 < np.repeat([2, 6, 10, 16], 20)
+    table = pd.DataFrame(
+        {"x": np.sin(np.arange(80)), "flag": flag, "ward": np.repeat([*"abcd"], 20)}
+    )
+    table.assign(target=np.arange(80) % 2).to_csv("bags.csv", index=False)
+    pd.crosstab(table["ward"], flag, normalize="index").to_csv("shares.csv")
+    said = cli("fit bags.csv --bag-column ward --shares shares.csv --method meanmap --model m").err
+    assert "'flag' alone gives the label away" in said and "'target' is named like" in said

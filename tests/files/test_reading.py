@@ -11,7 +11,7 @@ from scipy.io import savemat
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
 from qbench.files.dates import periods_of
-from qbench.files.reading import Asked
+from qbench.files.roles import Asked
 from qbench.files.shares import read_shares
 
 TEXTS = [
@@ -71,8 +71,8 @@ def test_a_sheet_of_notes_before_the_data_is_passed_over(tmp_path):
         assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
 
 
-def test_a_column_of_numbers_with_units_is_not_dropped_silently(tmp_path):
-    with pytest.warns(QbenchWarning, match="not used as features: 'mass'"):
+def test_a_column_of_numbers_with_units_is_not_taken_for_categories_unsaid(tmp_path):
+    with pytest.warns(QbenchWarning, match="'mass' has units"):
         loaded(tmp_path, "mass,age,label\n1.5kg,3,a\n2kg,4,b\n")
 
 
@@ -135,7 +135,7 @@ def test_test_labels_are_matched_by_name(tmp_path):
         ("review,comment,label\na b,c d,x\ne f,g h,y\n", "--text-column"),
         ("text,class,topic\na b,c,x\ne f,g,y\n", "--label-column"),
         ("text,label\n" + "".join(f"a b,{i}\n" for i in range(900)), "--label-column"),
-        ("a,b,label\n1,2,x\n3,,y\n", "row 2, column 'b'"),
+        ("a,b,label\n1,2,x\n3,many,y\n4,5,y\n", "row 2, column 'b'"),
         ("a;label\n1,234;x\n2,500;y\n", "decimals or thousands"),
         (b"\x00\x01\x02\x00\x00\xff" * 50, "not a text file"),
     ],

@@ -52,6 +52,7 @@ def register(
         estimator=estimator,
         reads="" if raw else "linear",
         gives_posteriors=classifies,
+        takes_mixed_rows=not raw,
     )
     aggregation = known[aggregator] if classifies else OwnAggregation
     about = type(estimator).__name__

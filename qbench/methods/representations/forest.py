@@ -1,13 +1,13 @@
 """Random forests as plain arrays, which outlive scikit-learn's versions; and the supervised one."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qbench.documents import Documents, is_sparse, kind_of
+from qbench.documents import Documents, is_mixed, is_sparse, kind_of
 from qbench.features.numbers import Unscaled
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Learner, Rows, Validation
@@ -58,24 +58,28 @@ class Forest:
 
     def encode(self, documents: Documents) -> Rows:
         vectors = self.features.transform(documents)
-        starts = range(0, vectors.shape[0], _ROWS_AT_ONCE)
-        return np.concatenate([self._descend(vectors[i : i + _ROWS_AT_ONCE]) for i in starts])
+        return np.concatenate([leaves.mean(axis=1) for leaves in self.leaf_values(vectors)])
+
+    def leaf_values(self, vectors: Documents) -> Iterator[np.ndarray]:
+        """(rows, trees, values), for some rows at a time."""
+        for first in range(0, vectors.shape[0], _ROWS_AT_ONCE):
+            yield self._descend(vectors[first : first + _ROWS_AT_ONCE])
 
     def _descend(self, vectors: Documents) -> np.ndarray:
-        count = vectors.shape[0]
+        count, children = vectors.shape[0], self.children.ravel()
         nodes, row = np.tile(self.roots, count), np.repeat(np.arange(count), len(self.roots))
-        moving = np.flatnonzero(self.children[nodes, 0] >= 0)
+        moving = np.flatnonzero(children[2 * nodes] >= 0)
         while len(moving):
             at = nodes[moving]
             values = np.asarray(vectors[row[moving], self.columns[at]]).ravel()
-            nodes[moving] = self.children[at, (values > self.thresholds[at]).astype(np.int8)]
-            moving = moving[self.children[nodes[moving], 0] >= 0]
-        return self.posteriors[nodes].reshape(count, len(self.roots), -1).mean(axis=1)
+            nodes[moving] = at = children[2 * at + (values > self.thresholds[at])]
+            moving = moving[children[2 * at] >= 0]
+        return self.posteriors[nodes].reshape(count, len(self.roots), -1)
 
 
 def tree_inputs(task: Training) -> tuple[Features, Documents]:
     """TF-IDF of texts; numbers as they are, and sparse if they came so."""
-    if kind_of(task.documents) == "text":
+    if kind_of(task.documents) == "text" or is_mixed(task.documents):
         return task.vectors()
     return Unscaled(), Unscaled().transform(task.documents)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qbench.documents import Documents, is_sparse
+from qbench.documents import Documents, is_mixed, is_sparse
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
@@ -116,7 +116,7 @@ def _inputs(task: Training, fit_rows: np.ndarray) -> tuple[Features, np.ndarray,
         report_unreadable((inputs >= FIRST_WORD).sum(axis=1))
         # Rounded up, so that seeds with slightly different vocabularies share compiled code.
         return tokens, inputs, (-(-(len(tokens.vocabulary) + FIRST_WORD) // 1024) * 1024,)
-    if isinstance(encoder, Pretrained):
+    if isinstance(encoder, Pretrained) or is_mixed(task.documents):
         features, inputs = task.vectors()
         return features, inputs, inputs.shape[1:]
     scaled = Scaled.fit(task.documents[fit_rows])

@@ -1,18 +1,21 @@
 """`auto`'s representation: several classifiers, weighted by their out-of-fold logits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
-from qbench.documents import Documents, kind_of
+from qbench.documents import Documents, is_mixed, is_sparse, kind_of, text_of
 from qbench.features import pretrained
+from qbench.features.blanks import unreported
+from qbench.features.tables import TextAlone, WithoutText
 from qbench.methods.contracts import Learned, Rows
 from qbench.methods.encoders import Encoder, NamedModel, Pretrained, PretrainedKernel
 from qbench.methods.representations import forest, linear
+from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.linear import Linear, LinearWeights
 from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.settings import setting
@@ -22,6 +25,7 @@ from qbench.solvers.calibration import calibrated, fit_calibration
 from qbench.storable import storable
 
 _VOTE_FLOOR = 0.02
+_FEWEST_ROWS_TO_BOOST, _MOST_COLUMNS_TO_BOOST = 1000, 1000
 
 
 @storable("votes")
@@ -36,20 +40,26 @@ class Votes:
         return self.weight * np.log(self.forest.encode(documents) + _VOTE_FLOOR)
 
 
+Part = Linear | Votes | Boosted
+
+
 @storable("stack")
 @dataclass(frozen=True)
 class Stack:
-    parts: list[Linear | Votes]  # already weighted
+    parts: list[Part]  # already weighted
     bias: np.ndarray
+    beside_table: list[Part] = field(default_factory=list)  # these read the text of mixed rows
 
     def encode(self, documents: Documents) -> Rows:
         logits = sum(part.logits(documents) for part in self.parts) + self.bias
+        with unreported():
+            logits += sum(part.logits(text_of(documents)) for part in self.beside_table)
         return softmax(logits, axis=1).astype(np.float32)
 
 
 class _Member(NamedTuple):
     name: str
-    part: Linear | Votes
+    part: Part
     logits: np.ndarray  # out of fold
 
 
@@ -64,20 +74,28 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
     pretrained_words: int = setting(1_000_000, "Most training words that auto calls affordable")
 
     def fit(self, task: Task) -> Learned:
-        is_text = kind_of(task.documents) == "text"
-        members = self._text_members(task) if is_text else self._number_members(task)
+        is_text, beside = kind_of(task.documents) == "text", []
+        if is_text and is_mixed(task.documents):
+            with unreported():
+                beside = self._text_members(task.seen_through(TextAlone()))
+            own = self._number_members(task.seen_through(WithoutText()))
+        else:
+            own = self._text_members(task) if is_text else self._number_members(task)
+        members = own + beside
         logits = np.stack([member.logits for member in members], axis=1)
         weights, bias = fit_calibration(logits, task.labels, np.ones(len(logits)))
         influence = weights * logits.std(axis=2).mean(axis=0)
         mix = zip(members, influence / (influence.sum() or 1), strict=True)
         return Learned(
-            Stack(_weighted(members, weights), bias),
+            Stack(
+                _weighted(own, weights[: len(own)]), bias, _weighted(beside, weights[len(own) :])
+            ),
             self.out_of_fold(task, calibrated(logits, weights, bias)),
             f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
         )
 
     def outside_version(self, documents: Documents) -> str:
-        embeds = kind_of(documents) == "text" and self._embeds(documents)
+        embeds = kind_of(documents) == "text" and self._embeds(text_of(documents))
         return Pretrained(model=self.model).outside_version(documents) if embeds else ""
 
     def _text_members(self, task: Task) -> list[_Member]:
@@ -103,11 +121,29 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
     def _number_members(self, task: Task) -> list[_Member]:
         trees, posteriors = forest.cross_fitted(task, self.folds(task), self.trees)
         votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
-        return [
-            self._member("linear", task, task.encoder),
-            votes,
-            *self._ordinal_members(task, {"linear": task.encoder}),
-        ]
+        members = [self._member("linear", task, task.encoder), votes]
+        ordinal = self._ordinal_members(task, {"linear": task.encoder})
+        return members + self._boosted_members(task, members) + ordinal
+
+    def _boosted_members(self, task: Task, rivals: list[_Member]) -> list[_Member]:
+        """One, if on the first fold it has a lower log loss than each rival."""
+        (features, vectors), labels = forest.tree_inputs(task), task.labels
+        rows, width = vectors.shape
+        if is_sparse(vectors) or rows < _FEWEST_ROWS_TO_BOOST or width > _MOST_COLUMNS_TO_BOOST:
+            return []
+        logits = np.empty((rows, task.n_classes))
+        for number, (known, held) in enumerate(self.folds(task)):
+            fitted = Boosted.fit(features, vectors[known], labels[known], task.seed)
+            logits[held] = fitted.of_vectors(vectors[held])
+            if number == 0:
+                own, *others = (
+                    -log_softmax(each[held], axis=1)[np.arange(len(held)), labels[held]].sum()
+                    for each in (logits, *(rival.logits for rival in rivals))
+                )
+                if own >= min(others):
+                    return []
+        final = Boosted.fit(features, vectors, labels, task.seed)
+        return [_Member("gradient boosting", final, logits)]
 
     def _member(
         self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
@@ -171,11 +207,11 @@ def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
 
 
-def _weighted(members: list[_Member], weights: np.ndarray) -> list[Linear | Votes]:
+def _weighted(members: list[_Member], weights: np.ndarray) -> list[Part]:
     """Linear members on the same features add up to one, so documents are transformed once."""
-    parts: dict[int, Linear | Votes] = {}
+    parts: dict[int, Part] = {}
     for (_, part, _), weight in zip(members, weights.tolist(), strict=True):
-        if isinstance(part, Votes):
+        if not isinstance(part, Linear):
             parts[id(part)] = replace(part, weight=weight)
             continue
         coefficients, intercepts = weight * part.coefficients, weight * part.intercepts

@@ -37,6 +37,7 @@ class WordPatterns:
 
 class WordPatternLearner(Validating):
     name, version, gives_posteriors = "word patterns", 2, False
+    takes_mixed_rows = False
 
     subsets: int = setting(300, "Random subsets of words", 1, 10_000)
     subset_size: int = setting(15, "Words in a subset", 1, 16)

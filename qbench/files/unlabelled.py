@@ -1,0 +1,70 @@
+"""New documents like the training's, a chunk at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from qbench.documents import Documents
+from qbench.files import folders
+from qbench.files.columns import Columns, find
+from qbench.files.matrices import is_matrix_file, read_matrix
+from qbench.files.roles import Asked, assign_roles
+from qbench.files.tables import table_chunks
+from qbench.notices import InputError, listed, muted, note
+
+_ROWS_A_CHUNK = 10_000
+
+
+def tables_of(path: Path) -> list[Path]:
+    """None, for a matrix or a folder of single documents."""
+    return folders.tables_in(path) if path.is_dir() else [] if is_matrix_file(path) else [path]
+
+
+def unlabelled_chunks(
+    path: Path,
+    columns: Columns | None,
+    shape: tuple[int, ...],
+    asked: Asked,
+    beside: Sequence[str] = (),
+) -> Iterator[tuple[Documents, pd.DataFrame | None]]:
+    """Documents (each of `shape`), and the table that they stand in, with the columns `beside`."""
+    if tables := tables_of(path):
+        expected = [*beside, *asked.names, *(columns.names if columns else ())]
+        for file in tables:
+            own = None
+            for table in table_chunks(file, expected, asked.encoding):
+                own = own or _columns_for(table, columns, not shape, asked, beside)
+                yield own.documents(table, str(file)), table
+    elif beside:
+        raise InputError(f"The column {beside[0]!r} needs a table, but {path} is not one.")
+    elif path.is_dir():
+        files = folders.files_under(path)
+        for first in range(0, max(1, len(files)), _ROWS_A_CHUNK):
+            yield folders.read_documents(files[first : first + _ROWS_A_CHUNK], asked.encoding), None
+    else:
+        documents = read_matrix(path, shape[0] if shape else None)[0]
+        for first in range(0, documents.shape[0], _ROWS_A_CHUNK):
+            yield documents[first : first + _ROWS_A_CHUNK], None
+
+
+def _columns_for(
+    table: pd.DataFrame, trained: Columns | None, is_text: bool, asked: Asked, beside: Sequence[str]
+) -> Columns:
+    """The training's columns, or else this table's own, if it plainly has one text column."""
+    if trained is not None:
+        trained = trained.with_text(asked.text)
+        if asked.text or trained.names != [trained.text] or not trained.missing_from(table):
+            return trained
+    with muted():
+        found = assign_roles(table, asked, {find(table, name, "--by"): "group" for name in beside})
+    if is_text and found.text is None:
+        raise InputError("The model reads text, but no column looks like it. Use --text-column.")
+    own = Columns(found.text, []) if is_text else Columns(None, found.features)
+    if own.text is not None and len(own.text.split()) > 3 and not asked.text:
+        raise InputError(
+            f"The first row, {own.text[:40]!r}, looks like a document. Add a header row, or name "
+            "the column with --text-column."
+        )
+    note(f"Reading {listed(own.names)}.")
+    return own

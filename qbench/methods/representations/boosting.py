@@ -1,0 +1,57 @@
+"""Gradient boosting (Friedman 2001), fitted by scikit-learn and kept as plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench.documents import Documents
+from qbench.features.vectors import Features
+from qbench.methods.representations.forest import Forest
+from qbench.storable import storable
+
+_MOST_ROUNDS, _MOST_TREES = 150, 1500
+
+
+@storable("boosted")
+@dataclass(frozen=True)
+class Boosted:
+    trees: Forest  # round by round, a tree for each score
+    start: np.ndarray  # (scores,): one for two classes, and else one a class
+    weight: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, features: Features, vectors: Documents, labels: np.ndarray, seed: int
+    ) -> "Boosted":
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        fitted = HistGradientBoostingClassifier(
+            max_iter=min(_MOST_ROUNDS, _MOST_TREES // (labels.max() + 1)),
+            max_leaf_nodes=15,
+            l2_regularization=1.0,
+            max_features=0.5,
+            early_stopping=False,
+            random_state=seed,
+        ).fit(vectors, labels)
+        trees = [tree.nodes for own in fitted._predictors for tree in own]
+        sizes, nodes = [len(tree) for tree in trees], np.concatenate(trees)
+        roots = np.cumsum([0, *sizes[:-1]])
+        children = np.stack([nodes["left"], nodes["right"]], 1) + np.repeat(roots, sizes)[:, None]
+        forest = Forest(
+            features,
+            roots,
+            np.where(nodes["is_leaf"][:, None], -1, children).astype(np.int32),
+            nodes["feature_idx"].astype(np.int32),
+            nodes["num_threshold"].copy(),
+            nodes["value"][:, None].astype(np.float32),
+        )
+        return cls(forest, fitted._baseline_prediction.ravel())
+
+    def logits(self, documents: Documents) -> np.ndarray:
+        return self.of_vectors(self.trees.features.transform(documents))
+
+    def of_vectors(self, vectors: Documents) -> np.ndarray:
+        leaves = self.trees.leaf_values(vectors)
+        sums = [own.reshape(len(own), -1, len(self.start)).sum(axis=1) for own in leaves]
+        scores = self.weight * (np.concatenate(sums) + self.start)
+        return scores * [-0.5, 0.5] if len(self.start) == 1 else scores
