@@ -13,7 +13,9 @@ from qbench.cli.options import (
     Ignore,
     LabelColumn,
     Ordered,
+    PredictionColumn,
     Preset,
+    ScoreColumns,
     Settings,
     TextColumn,
     names_in,
@@ -31,6 +33,8 @@ def fit(
     label_column: LabelColumn = None,
     features: Features = None,
     ignore: Ignore = None,
+    score_columns: ScoreColumns = None,
+    prediction_column: PredictionColumn = None,
     encoding: Encoding = None,
     group_column: GroupColumn = None,
     day_first: DayFirst = None,
@@ -55,25 +59,25 @@ def fit(
 
     if (bag_column is None) != (shares is None):
         raise InputError("--bag-column and --shares go together. Give both.")
-    if shares and (group_column or ordered):
-        raise InputError("--group-column and --ordered are for labelled rows, and not for bags.")
+    if shares and (group_column or ordered or score_columns or prediction_column):
+        raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
     check_writable(model, *files, *filter(None, [shares]))
     check_replaceable(model)
     recipe = Recipe.of(
         method or ("llp-rf-warm" if shares else "auto"), encoder, seed, preset, parsed_settings(set)
     )
     grouping = None if shares else Grouping.parse(group_column or "group", day_first)
-    chosen = names_in(features), names_in(ignore)
     asked = Asked(
-        text_column, label_column, grouping, bool(group_column), *chosen, encoding, day_first
+        *(text_column, label_column, grouping, bool(group_column)),
+        *(names_in(features), names_in(ignore), encoding, day_first, names_in(ordered)),
+        *(names_in(score_columns), prediction_column),
     )
     with bars() as shown:
         bar = TrainingBar(shown, recipe.method.name, validation_measure(recipe.method.name))
         if bag_column and shares:
             fitted, expected_error = fit_bagged_file(recipe, files, asked, bag_column, shares, bar)
         else:
-            order = ordered.split(",") if ordered else []
-            fitted, expected_error = fit_labelled_file(recipe, files, asked, order, bar)
+            fitted, expected_error = fit_labelled_file(recipe, files, asked, bar)
     write_model(fitted, model)
     to_stderr(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     show(expected_error() + "\n")

@@ -47,6 +47,12 @@ TextColumn = Annotated[str | None, option("The column of texts, if it is not fou
 LabelColumn = Annotated[str | None, option("The column of labels, if it is not found.", "COLUMN")]
 Features = Annotated[str | None, option("The only columns to learn from.", "A,B")]
 Ignore = Annotated[str | None, option("Columns not to learn from.", "A,B")]
+ScoreColumns = Annotated[
+    str | None, option("Correct your own classifier: its probabilities, a column a class.", "A,B")
+]
+PredictionColumn = Annotated[
+    str | None, option("Correct your own classifier: its answers, of any kind.", "COLUMN")
+]
 Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
 GroupColumn = Annotated[
     str | None,
@@ -113,6 +119,8 @@ def _grid(
     label_column: LabelColumn = None,
     features: Features = None,
     ignore: Ignore = None,
+    score_columns: ScoreColumns = None,
+    prediction_column: PredictionColumn = None,
     encoding: Encoding = None,
     group_column: GroupColumn = None,
     day_first: DayFirst = None,

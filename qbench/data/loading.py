@@ -22,17 +22,18 @@ def check_dataset_name(name: str) -> None:
         raise unknown("data set", name, DATASETS, "It is not a file or folder either.")
 
 
-def load_dataset(name: str, asked: Asked | None = None, order: tuple[str, ...] = ()) -> Dataset:
+def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
     """A catalogue name, a folder with train.* and test.*, a LeQua folder, or one source."""
     check_dataset_name(name)
+    order = (asked := asked or Asked()).order
     if name.lower() in DATASETS:
-        return load_published(name.lower(), order, asked or Asked())
+        return load_published(name.lower(), asked)
     path = Path(name)
     title, test_path = (
         path.resolve().stem if path.is_file() else path.resolve().name,
         split_file(path, "test"),
     )
-    train = read_labelled([path], asked := asked or Asked())
+    train = read_labelled([path], asked)
     if test_path is None:
         dataset = Dataset.of(title, _named(train), order=order)
         return replace(dataset, given=_given_samples(path, train, dataset.classes))

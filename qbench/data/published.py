@@ -25,10 +25,12 @@ _LAST_TRAINING_DAY, _FEWEST_IN_A_TEST_GROUP = "2015-02-19", 20
 _NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
 
 
-def load_published(name: str, order: tuple[str, ...], asked: Asked) -> Dataset:
-    entry = replace(DATASETS[name], order=order or DATASETS[name].order)
+def load_published(name: str, asked: Asked) -> Dataset:
+    entry = replace(DATASETS[name], order=asked.order or DATASETS[name].order)
     if entry.kind == "table":
         return load_table(name, entry, asked)
+    if asked.brings_classifier:
+        raise InputError(f"{name} holds no classifier's output. Name a file that does.")
     return globals()[entry.reader](name, entry)
 
 

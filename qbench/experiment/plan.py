@@ -12,7 +12,7 @@ from qbench.experiment.spec import Spec
 from qbench.features import pretrained
 from qbench.files.labels import check_class_sizes
 from qbench.methods import registry
-from qbench.methods.method import Parts
+from qbench.methods.method import GIVEN, Parts
 from qbench.methods.plugins.loading import PluginFile, load_plugins
 from qbench.notices import InputError, note
 from qbench.sampling.protocols import PROTOCOLS, Protocol
@@ -40,7 +40,7 @@ def make_plan(specs: list[Spec]) -> Plan:
     load = cache(load_dataset)
     for spec in specs:
         for name in spec.dataset:
-            dataset = load(name, spec.asked, spec.ordered)
+            dataset = load(name, spec.asked)
             plan.cells += _cells(spec, dataset, plan.skipped)
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
@@ -87,8 +87,8 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
 
 def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[dict, Parts]]:
     """The fields of a cell that describe its method, and the parts, for each that fits the data."""
-    variants = []
-    for method, wanted in product(registry.methods_matching(spec.method), spec.encoder):
+    variants, encoders = [], (GIVEN,) if spec.asked.brings_classifier else spec.encoder
+    for method, wanted in product(registry.methods_matching(spec.method), encoders):
         try:
             method.check_classes(len(dataset.classes))
             encoder = method.encoder_for(dataset.train.documents, wanted, spec.preset)

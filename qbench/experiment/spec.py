@@ -44,6 +44,8 @@ class Spec(Checked):
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
+    score_columns: tuple[str, ...] = ()
+    prediction_column: str | None = None
     day_first: bool | None = None
     ordered: tuple[str, ...] = ()
 
@@ -62,6 +64,9 @@ class Spec(Checked):
             self.ignore,
             self.encoding,
             self.day_first,
+            self.ordered,
+            self.score_columns,
+            self.prediction_column,
         )
 
     @classmethod

@@ -9,6 +9,7 @@ from qbench.documents import Documents, mixed
 from qbench.files.dates import periods_of
 from qbench.files.delimited import MAX_CELL_CHARACTERS
 from qbench.files.labels import label_key
+from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
 from qbench.files.values import BLANKS, as_numbers, as_strings
 from qbench.notices import InputError, listed, unknown
@@ -27,6 +28,7 @@ class Columns:
     has_gaps: bool = False
     medians: np.ndarray | None = None  # for gaps in new rows, where training had none
     roles: dict[str, str] = field(default_factory=dict)  # of every column, in the table's order
+    scores: list[str | None] = field(default_factory=list)  # the features, by class
 
     @property
     def texts(self) -> list[str]:
@@ -71,6 +73,8 @@ class Columns:
         if texts is not None and not self.is_mixed:
             return texts
         numbers = self._numbers(table, source)
+        if self.scores:
+            return probabilities(numbers, self.scores, table.index, source)
         if self.is_mixed:
             categories = [_categories(own) for _, own in _named(table, self.categories).items()]
             return mixed(numbers, categories, texts)

@@ -14,7 +14,7 @@ from qbench.files.columns import Columns, find
 from qbench.files.giveaways import warn_of_label_copies
 from qbench.files.groups import possible_grouping
 from qbench.files.matrices import is_matrix_file, read_matrix
-from qbench.files.roles import Asked, assign_roles, label_column
+from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
 from qbench.files.sources import readable, split_file
 from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_strings
@@ -48,7 +48,7 @@ def read_labelled(paths: Sequence[Path], asked: Asked, like: Read | None = None)
         paths = folders.tables_in(path) or paths
     if len(paths) > 1 or not (paths[0].is_dir() or is_matrix_file(paths[0])):
         return labelled_table(read_table(paths, asked), _title(paths), asked, like)
-    if asked.needs_groups or asked.features or asked.ignore:
+    if asked.needs_groups or asked.features or asked.ignore or asked.brings_classifier:
         raise InputError(f"Naming columns needs a table, but {paths[0]} is none.")
     if paths[0].is_dir():
         return Read(*folders.read_class_folders(paths[0], asked.encoding))
@@ -88,8 +88,8 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
         note(f"{title}: {len(table):,} rows.")
         return Read(columns.documents(table, title), table[labelled_by], groups, columns)
     read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, table[labelled_by])
-    assert read.columns is not None
-    warn_of_label_copies(read.columns, read.documents, as_strings(table[labelled_by]).to_numpy())
+    if read.columns and not asked.brings_classifier:
+        warn_of_label_copies(read.columns, read.documents, as_strings(read.labels).to_numpy())
     return read._replace(groups=groups)
 
 
@@ -105,7 +105,10 @@ def read_bagged(paths: Sequence[Path], asked: Asked, bag: str) -> Read:
 def _with_roles(
     table: pd.DataFrame, title: str, asked: Asked, taken: dict[str, str], labels: pd.Series
 ) -> Read:
-    columns = assign_roles(table, asked, taken).fitted_to(table, title)
+    if asked.brings_classifier:
+        columns = classifier_roles(table, asked, taken, labels)
+    else:
+        columns = assign_roles(table, asked, taken).fitted_to(table, title)
     note(f"{title}: {len(table):,} rows of {table.shape[1]:,} columns.\n{columns}")
     return Read(columns.documents(table, title), labels, None, columns, table)
 

@@ -8,10 +8,11 @@ import pandas as pd
 from qbench.files.columns import Columns, find
 from qbench.files.dates import looks_like_dates
 from qbench.files.groups import Grouping
-from qbench.files.labels import MAX_CLASSES, label_key
+from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
+from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
 from qbench.files.values import as_strings, is_blank, share_of_numbers
-from qbench.notices import InputError, listed, warn
+from qbench.notices import InputError, listed, muted, warn
 
 NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
 _ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
@@ -28,17 +29,29 @@ class Asked(NamedTuple):
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
     day_first: bool | None = None
+    order: tuple[str, ...] = ()  # of the classes
+    scores: tuple[str, ...] = ()
+    prediction: str | None = None
+
+    @property
+    def brings_classifier(self) -> bool:
+        if sum(map(bool, (self.scores, self.prediction, self.features or self.text))) > 1:
+            raise InputError(
+                "Give only one of --score-columns, --prediction-column, and columns to learn from."
+            )
+        return bool(self.scores or self.prediction)
 
     @property
     def names(self) -> list[str]:
         group = self.grouping.column if self.grouping else None
-        return list(filter(None, [self.text, self.label, group, *self.features, *self.ignore]))
+        single = self.text, self.label, self.prediction, group
+        return list(filter(None, [*single, *self.features, *self.ignore, *self.scores]))
 
 
 def label_column(table: pd.DataFrame, asked: Asked) -> str:
     if asked.label is not None:
         return find(table, asked.label, "--label-column")
-    spoken_for = set(map(column_key, [asked.text, *asked.features, *asked.ignore]))
+    spoken_for = set(map(column_key, asked._replace(grouping=None).names))
     others = [name for name in table if column_key(name) not in spoken_for]
     candidates = _called(others, LABEL_NAMES) or [n for n in others if _has_few_values(table[n])]
     chosen = _only(candidates, table, "label", "--label-column")
@@ -86,6 +99,25 @@ def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Co
             "--text-column or --features."
         )
     return columns
+
+
+def classifier_roles(
+    table: pd.DataFrame, asked: Asked, taken: dict[str, str], labels: pd.Series
+) -> Columns:
+    """Of a table that holds another classifier's output."""
+    role, flag = (
+        ("score", "--score-columns") if asked.scores else ("prediction", "--prediction-column")
+    )
+    names = [find(table, name, flag) for name in asked.scores or [str(asked.prediction)]]
+    if clash := [name for name in names if name in taken or names.count(name) > 1]:
+        raise InputError(f"Column {clash[0]!r} has another role already. Correct {flag}.")
+    roles = dict.fromkeys(table, "unused") | taken | dict.fromkeys(names, role)
+    if not asked.scores:
+        return Columns(None, [], names, roles=roles)
+    with muted():
+        classes = number_labels(labels, order_of(labels, asked.order))[0]
+    by_class = in_class_order(names, classes)
+    return Columns(None, list(filter(None, by_class)), roles=roles, scores=by_class)
 
 
 def _found(name: str, column: pd.Series) -> str:

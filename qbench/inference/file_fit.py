@@ -1,7 +1,7 @@
 """Fit to a user's file, and work out the error to expect."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from qbench.files.shares import read_shares
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, Recipe
 from qbench.methods.intervals import errors_of
+from qbench.methods.method import GIVEN
 from qbench.methods.tasks import OnEpoch
 from qbench.notices import InputError, muted, note
 from qbench.sampling.draws import generator
@@ -31,10 +32,12 @@ Outcome = tuple[Fitted, Callable[[], str]]
 
 
 def fit_labelled_file(
-    recipe: Recipe, paths: list[Path], asked: Asked, order: Sequence[str], on_epoch: OnEpoch
+    recipe: Recipe, paths: list[Path], asked: Asked, on_epoch: OnEpoch
 ) -> Outcome:
     if recipe.method.from_bags:
         raise InputError(f"{recipe.method.name} learns from bags. Give --bag-column and --shares.")
+    if asked.brings_classifier:
+        recipe = replace(recipe, encoder=GIVEN)
     read = read_labelled(paths, asked)
     if read.groups is None:
         note(
@@ -43,7 +46,7 @@ def fit_labelled_file(
             "validate on real groups, such as months or topics."
         )
     fitted = _on_columns(
-        recipe, read, lambda how, own: how.fit(own, read.labels, read.groups, order, on_epoch)
+        recipe, read, lambda how, own: how.fit(own, read.labels, read.groups, asked.order, on_epoch)
     )
     return fitted, partial(_expectation, fitted)
 

@@ -34,7 +34,11 @@ def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
     if columns is None or not isinstance(given, pd.DataFrame | np.ndarray) or given.ndim != 2:
         return None
     table = pd.DataFrame(given)
-    if table.empty or (table.shape[1] == 1 == len(columns.names) and columns.text):
+    if (
+        table.empty
+        or (columns.scores and isinstance(given, np.ndarray))
+        or (table.shape[1] == 1 == len(columns.names) and columns.text)
+    ):
         return None
     if not isinstance(table.columns, pd.RangeIndex) or "0" in columns.names:
         return table.rename(columns=str)

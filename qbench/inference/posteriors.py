@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
@@ -60,6 +61,8 @@ class PosteriorQuantifier(Quantifier):
         `indices` (samples, n), `posteriors` is a pool (rows, classes) that they point into.
         `weights` has one number for each row of each sample.
         """
+        if self._fitted.columns and isinstance(posteriors, pd.DataFrame):
+            posteriors = self._reading(posteriors)[1]
         checked = _checked(posteriors, (2, 3) if indices is None else (2,))
         if checked.shape[-1] != len(self.classes_):
             raise InputError(

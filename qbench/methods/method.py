@@ -10,6 +10,8 @@ from qbench.methods.encoders import ENCODERS, Encoder
 from qbench.methods.settings import PRESETS, Part, Settings
 from qbench.notices import InputError, listed
 
+GIVEN = "given"  # in an encoder's place: the documents are the output of a user's classifier
+
 
 class Parts(NamedTuple):
     encoder: Encoder
@@ -46,6 +48,7 @@ class Method:
     kinds: tuple[str, ...] = Encoder.kinds
     binary_only: bool = False
     origin: str = ""
+    on_given: type[Learner] | None = None
 
     @property
     def from_bags(self) -> bool:
@@ -68,6 +71,10 @@ class Method:
         self, documents: Documents, wanted: str | None, preset: str | None = None
     ) -> str | None:
         """The encoder to use on this kind of data, or a refusal that says why there is none."""
+        if wanted == GIVEN and self.family != "guess":
+            if self.on_given is None:
+                raise InputError(f"{self.name} cannot correct another classifier. Try auto.")
+            return GIVEN
         if (kind := kind_of(documents)) not in self.kinds:
             raise InputError(
                 f"{self.name} needs {' or '.join(self.kinds)}, but the data is {kind}."
@@ -93,6 +100,8 @@ class Method:
             )
 
     def declared(self, encoder: str | None) -> tuple[type[Encoder], type[Learner], type[Part]]:
+        if encoder == GIVEN and self.on_given:
+            return Encoder, self.on_given, self.aggregation
         if encoder is None:
             return self.features, self.learners[0], self.aggregation
         own = ENCODERS[encoder]

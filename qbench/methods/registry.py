@@ -16,7 +16,7 @@ from qbench.methods.contracts import Aggregation, Learner, OnPosteriors
 from qbench.methods.encoders import ENCODERS, Terms
 from qbench.methods.llp import annealed_forest, bag_means, dllp, psvm
 from qbench.methods.method import Method
-from qbench.methods.representations import dqn, forest, linear, network, stack
+from qbench.methods.representations import dqn, forest, given, linear, network, stack
 from qbench.methods.representations.trivial import Nothing
 from qbench.methods.representations.word_patterns import WordPatternLearner
 from qbench.methods.settings import PRESETS, Part
@@ -27,7 +27,15 @@ def on_classifier(
     aggregation: type[Aggregation], family: str = "classifier", origin: str = ""
 ) -> Method:
     learners = (linear.Logistic, network.NetworkClassifier)
-    return Method(aggregation.name, family, aggregation.about, learners, aggregation, origin=origin)
+    return Method(
+        aggregation.name,
+        family,
+        aggregation.about,
+        learners,
+        aggregation,
+        origin=origin,
+        on_given=given.AsGiven,
+    )
 
 
 def on_tuplets(learner: type[dqn.Dqn], family: str = "dqn") -> Method:
@@ -69,7 +77,15 @@ _BUILT_IN = (
         for own in dqn.STRATEGIES
         for pooling in dqn.POOLINGS.items()
     ),
-    Method("auto", "auto", "Stacks and selects by validation", (stack.Stacking,), Selection, Terms),
+    Method(
+        "auto",
+        "auto",
+        "Stacks and selects by validation",
+        (stack.Stacking,),
+        Selection,
+        Terms,
+        on_given=given.Calibrating,
+    ),
     _from_bags(annealed_forest.AnnealedForest),
     _from_bags(annealed_forest.WarmForest),
     _from_bags(bag_means.MeanMap),

@@ -1,0 +1,94 @@
+"""A user's own classifier as the representation: its probabilities, or its answers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qbench.documents import Documents, is_mixed
+from qbench.features.blanks import report_unreadable
+from qbench.methods.contracts import Learned, Representation, Rows
+from qbench.methods.representations.trivial import GivenPosteriors
+from qbench.methods.representations.validating import CrossValidating
+from qbench.methods.tasks import Task
+from qbench.notices import warn
+from qbench.sampling.draws import class_shares
+from qbench.solvers.calibration import calibrated, fit_calibration, log_of
+from qbench.storable import storable
+
+
+@storable("answers")
+@dataclass(frozen=True)
+class Answers:
+    """P(class | answer), smoothed by one row at the training shares."""
+
+    known: list[str]
+    posteriors: np.ndarray  # the last row is for an unknown answer
+
+    @classmethod
+    def fit(cls, documents: Documents, labels: np.ndarray, n_classes: int) -> "Answers":
+        known, codes = np.unique(documents["categories"][:, 0], return_inverse=True)
+        counts = np.tile(class_shares(labels, n_classes), (len(known) + 1, 1))
+        np.add.at(counts, (codes, labels), 1)
+        return cls(list(known), (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32))
+
+    def places(self, documents: Documents) -> np.ndarray:
+        import pandas as pd
+
+        return pd.Index(self.known).get_indexer(documents["categories"][:, 0])
+
+    def encode(self, documents: Documents) -> Rows:
+        places = self.places(documents)
+        report_unreadable(places + 1, "in the column of predictions are unlike any in training")
+        return self.posteriors[places]
+
+
+@storable("calibrated-posteriors")
+@dataclass(frozen=True)
+class CalibratedPosteriors:
+    sharpness: np.ndarray
+    bias: np.ndarray
+
+    def encode(self, documents: Documents) -> Rows:
+        logs = log_of(GivenPosteriors().encode(documents))[:, None]
+        return calibrated(logs, self.sharpness, self.bias).astype(np.float32)
+
+
+class AsGiven(CrossValidating):
+    name = "given"
+
+    def fit(self, task: Task) -> Learned:
+        documents, labels = task.documents, task.labels
+        if not is_mixed(documents):
+            validation = self.out_of_fold(task, documents)
+            _warn_if_swapped(validation.class_means(validation.rows))
+            scores = self.of_scores(task)
+            return Learned(scores, replace(validation, rows=scores.encode(documents)))
+        posteriors = np.empty((len(labels), task.n_classes))
+        for known, held in self.folds(task):
+            own = Answers.fit(documents[known], labels[known], task.n_classes)
+            posteriors[held] = own.posteriors[own.places(documents[held])]
+        answers = Answers.fit(documents, labels, task.n_classes)
+        return Learned(answers, self.out_of_fold(task, posteriors))
+
+    def of_scores(self, task: Task) -> Representation:
+        return GivenPosteriors()
+
+
+class Calibrating(AsGiven):
+    """For `auto`, which expects calibrated posteriors."""
+
+    name = "given and calibrated"
+
+    def of_scores(self, task: Task) -> Representation:
+        logs = log_of(task.documents)[:, None]
+        return CalibratedPosteriors(*fit_calibration(logs, task.labels, np.ones(len(logs))))
+
+
+def _warn_if_swapped(means: np.ndarray) -> None:
+    from scipy.optimize import linear_sum_assignment
+
+    if means[linear_sum_assignment(means, maximize=True)].sum() > means.trace() + 0.05:
+        warn(
+            "The score columns fit other classes better than their own. Name each after its "
+            "class, or list them in the classes' order."
+        )
