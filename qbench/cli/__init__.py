@@ -6,7 +6,7 @@ import sys
 import typer
 
 from qbench import __version__
-from qbench.cli import fit, listing, predict, report, run, score, sweep
+from qbench.cli import fit, listing, pick, predict, report, run, score, sweep
 from qbench.cli.options import Command
 from qbench.notices import InputError, TrainingError, listening
 
@@ -28,6 +28,7 @@ for _command in (
     listing.listing,
     fit.fit,
     predict.predict,
+    pick.pick,
     score.score,
 ):
     app.command("list" if _command is listing.listing else None, cls=Command)(_command)

@@ -68,9 +68,17 @@ def fit(
     )
     grouping = None if shares else Grouping.parse(group_column or "group", day_first)
     asked = Asked(
-        *(text_column, label_column, grouping, bool(group_column)),
-        *(names_in(features), names_in(ignore), encoding, day_first, names_in(ordered)),
-        *(names_in(score_columns), prediction_column),
+        text_column,
+        label_column,
+        grouping,
+        needs_groups=bool(group_column),
+        features=names_in(features),
+        ignore=names_in(ignore),
+        encoding=encoding,
+        day_first=day_first,
+        order=names_in(ordered),
+        scores=names_in(score_columns),
+        prediction=prediction_column,
     )
     with bars() as shown:
         bar = TrainingBar(shown, recipe.method.name, validation_measure(recipe.method.name))

@@ -60,6 +60,13 @@ GroupColumn = Annotated[
         "The column of real groups, such as topic or date:month. Default: group.", "COLUMN[:PERIOD]"
     ),
 ]
+By = Annotated[
+    list[str] | None,
+    option(
+        "Group by a column, or by its day, week, month, quarter or year: date:month. Repeats.",
+        "COLUMN[:PERIOD]",
+    ),
+]
 Ordered = Annotated[str | None, option("The classes in their order, if they have one.", "A,B,C")]
 DayFirst = Annotated[
     bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")

@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from qbench.cli.options import DayFirst, Encoding, TextColumn, option
+from qbench.cli.options import By, DayFirst, Encoding, TextColumn, option
 from qbench.notices import InputError
+
+_WARNED = 3
 
 
 def predict(
@@ -14,13 +16,7 @@ def predict(
     files: Annotated[
         list[Path], typer.Argument(help="Unlabelled documents. Each file is a group.")
     ],
-    by: Annotated[
-        str | None,
-        option(
-            "Group by a column, or by its day, week, month, quarter or year: date:month.",
-            "COLUMN[:PERIOD]",
-        ),
-    ] = None,
+    by: By = None,
     format: Annotated[
         Literal["table", "csv", "json", "lequa"] | None,
         option("Default: by the suffix of --output, or table."),
@@ -30,6 +26,14 @@ def predict(
     labels: Annotated[
         Path | None, option("Write each document's label to this CSV file.", "FILE")
     ] = None,
+    audit: Annotated[Path | None, option("Rows from `qbench pick`, labelled.", "FILE")] = None,
+    changes: Annotated[
+        Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
+    ] = None,
+    weight_column: Annotated[str | None, option("Survey weights.", "COLUMN")] = None,
+    strict: Annotated[
+        bool, option("Exit with 3 if a group has a warning.", None, "--strict")
+    ] = False,
     level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
     text_column: TextColumn = None,
     day_first: DayFirst = None,
@@ -49,14 +53,18 @@ def predict(
     from qbench.files.roles import Asked
     from qbench.files.shares import sample_files
     from qbench.files.sources import readable
+    from qbench.inference.changes import changes_table
+    from qbench.inference.estimates import Estimates
     from qbench.inference.fitted import read_fitted
-    from qbench.inference.groups import document_labels, encode_files, estimate_groups, model_for
+    from qbench.inference.groups import NewData, document_labels, encode_files
+    from qbench.inference.picks import read_checked
     from qbench.methods.intervals import errors_of
-    from qbench.report.estimates import estimates_table, lequa_submission
+    from qbench.report.estimates import as_data, estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
 
-    kind = format or format_for(output, {".csv": "csv", ".json": "json"})
-    check_distinct(output, plot, labels)
+    by_suffix = {".csv": "csv", ".json": "json"}
+    kind, changes_kind = format or format_for(output, by_suffix), format_for(changes, by_suffix)
+    check_distinct(*(outputs := (output, plot, labels, changes)))
     if kind == "lequa":
         if by or len(files) > 1 or not files[0].is_dir():
             raise InputError(
@@ -65,31 +73,31 @@ def predict(
         files = sample_files(files[0])
     if plot and plot.suffix.lower() != ".png":
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
-    for path in (output, plot, labels):
-        check_writable(path, model, *files)
-    files, grouping = readable(files), Grouping.parse(by, day_first) if by else None
-    asked = Asked(text_column, grouping=grouping, encoding=encoding)
-    fitted = model_for(read_fitted(model), files[0], asked)
-    encoded = encode_files(fitted, files, asked)
+    for path in outputs:
+        check_writable(path, model, *files, *filter(None, [audit]))
+    groupings = [Grouping.parse(own, day_first) for own in by or ()]
+    data = NewData(readable(files), Asked(text_column, encoding=encoding), groupings, weight_column)
+    fitted = data.served_by(read_fitted(model))
+    checked = read_checked(audit, fitted, data) if audit else None
+    encoded = encode_files(fitted, data, keeps_ids=labels is not None)
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
     errors = None if kind == "lequa" else errors_of(fitted.model, fitted.seed)
-    estimates = estimate_groups(fitted, encoded, errors, level)
-    notes = [f"{level:.0%} {errors.caveat}"] if errors else []
+    estimates = Estimates(fitted, encoded, errors, level, checked)
+    table, notes = estimates.table(), estimates.caveats()
     if kind == "table":
-        show(terminal([estimates_table(estimates, by or "file", notes)], width()), output)
-    elif kind == "lequa":
-        show(lequa_submission(estimates), output)
+        show(terminal([estimates_table(table, " / ".join(encoded.parts), notes)], width()), output)
     else:
-        show(
-            spreadsheet_safe(estimates)
-            if kind == "csv"
-            else estimates.to_json(orient="records", indent=1) + "\n",
-            output,
-        )
+        show(lequa_submission(table) if kind == "lequa" else as_data(table, kind), output)
         for note in notes:
             to_stderr(note)
+    if changes:
+        found = changes_table(estimates, data.period)
+        save(changes, as_data(found, changes_kind).encode())
+        to_stderr(f"{found['changed'].sum():,} of {len(found):,} changes are beyond their noise.")
     if plot:
         from qbench.report.plots import shares_plot
 
-        save(plot, shares_plot(estimates, by or "file", bool(grouping and grouping.period)))
+        save(plot, shares_plot(table, encoded.parts, data.period))
+    if strict and (table["warnings"] != "").any():
+        raise typer.Exit(_WARNED)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from qbench.documents import text_of
 from qbench.experiment.cells import Job
 from qbench.methods.encoders import ENCODERS, Encoder
 
@@ -15,7 +16,7 @@ def guessed_seconds(job: Job) -> float:
     share = size if isinstance(size, float) else size / len(train.labels)
     length = 1.0
     if cell.encoder == "lstm":
-        some = train.documents[:: max(1, len(train.labels) // 200)]
+        some = text_of(train.documents)[:: max(1, len(train.labels) // 200)]
         length = sum(min(text.count(" ") + 1, 256) for text in some) / len(some) / _TYPICAL_WORDS
     return ENCODERS.get(cell.encoder or "", Encoder).typical_seconds * length * (0.5 + share / 2)
 

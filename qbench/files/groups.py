@@ -30,6 +30,9 @@ class Grouping:
             else cls(by)
         )
 
+    def __str__(self) -> str:
+        return ":".join(filter(None, [self.column, self.period]))
+
     def numbered(self, written: list[str]) -> tuple[list[str], np.ndarray]:
         """The groups in order, and the group of each value."""
         if self.period:

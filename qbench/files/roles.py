@@ -120,6 +120,14 @@ def classifier_roles(
     return Columns(None, list(filter(None, by_class)), roles=roles, scores=by_class)
 
 
+def id_column(table: pd.DataFrame, used: list[str]) -> str | None:
+    keys = set(map(column_key, used))
+    spare = [name for name in table if column_key(name) not in keys]
+    spare.sort(key=lambda name: column_key(name).startswith("unnamed"))
+    with muted():
+        return next((name for name in spare if _found(name, table[name]) == "id"), None)
+
+
 def _found(name: str, column: pd.Series) -> str:
     # A stray column of labels or groups must not become a feature.
     if column_key(name) in ("label", "group") or column.isna().all():

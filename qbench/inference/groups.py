@@ -1,6 +1,7 @@
-"""Shares for each group of a user's files, read and encoded a chunk at a time."""
+"""A user's files, read and encoded a chunk at a time, and dealt into groups."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,59 @@ import pandas as pd
 from qbench.features.blanks import counted_together
 from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
-from qbench.files.roles import Asked
-from qbench.files.tables import table_chunks
+from qbench.files.groups import Grouping
+from qbench.files.roles import Asked, id_column
+from qbench.files.tables import column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
-from qbench.files.values import as_strings
-from qbench.inference.fitted import UNLIKE, Fitted
+from qbench.files.values import as_numbers, as_strings
+from qbench.inference.fitted import Fitted
 from qbench.methods.contracts import Rows
-from qbench.methods.intervals import Errors
-from qbench.notices import InputError, listed, muted, warn
-from qbench.sampling.samples import of_groups
+from qbench.notices import InputError, muted, warn
 
 MAX_GROUPS = 10_000
+
+
+@dataclass(frozen=True)
+class NewData:
+    paths: list[Path]
+    asked: Asked
+    by: Sequence[Grouping] = ()  # without any, each path is a group
+    weight: str | None = None
+
+    def __post_init__(self) -> None:
+        if len({(column_key(own.column), own.period) for own in self.by}) < len(self.by):
+            raise InputError("--by names one column twice. Give it once.")
+
+    @property
+    def beside(self) -> list[str]:
+        return [*(own.column for own in self.by), *filter(None, [self.weight])]
+
+    @property
+    def period(self) -> int | None:
+        """Which of `by` runs in time."""
+        return next((place for place, own in enumerate(self.by) if own.period), None)
+
+    def tables(self, fitted: Fitted) -> Iterator[pd.DataFrame]:
+        """Of the first path, with the rows numbered from 1 throughout."""
+        names = [*self.beside, *self.asked.names, *(fitted.columns.names if fitted.columns else ())]
+        first = 1
+        for file in tables_of(self.paths[0]):
+            for table in table_chunks(file, names, self.asked.encoding):
+                yield table.set_axis(pd.RangeIndex(first, first := first + len(table)))
+
+    def rows(self, fitted: Fitted, numbers: np.ndarray) -> pd.DataFrame:
+        with muted():
+            found = [table[table.index.isin(numbers)] for table in self.tables(fitted)]
+        if len(self.paths) > 1 or not found:
+            raise InputError("Checking rows needs the new data as one table, such as a CSV file.")
+        return pd.concat(found)
+
+    def served_by(self, fitted: Fitted) -> Fitted:
+        if not fitted.on_fewer_columns:
+            return fitted
+        with muted():
+            start = next(self.tables(fitted), None)
+        return fitted.serving(start, self.asked.text)
 
 
 @dataclass
@@ -29,97 +72,145 @@ class Encoded:
     rows: Rows
     binned: np.ndarray  # for the check of drift; no columns if the model makes none
     group: np.ndarray
-    names: list[str]  # of the groups
+    parts: pd.DataFrame  # each group's name under each of `by`
     files: list[tuple[str, int]]  # each file's name and number of documents
+    weights: np.ndarray | None
+    ids: pd.Series | None
+
+    @property
+    def names(self) -> list[str]:
+        return [" / ".join(own) for own in self.parts.to_numpy()]
+
+    @property
+    def members(self) -> list[np.ndarray]:
+        ends = np.cumsum(np.bincount(self.group))
+        return np.split(np.argsort(self.group, kind="stable"), ends[:-1])
+
+    @property
+    def totals(self) -> np.ndarray:
+        return np.bincount(self.group, self.weights)
+
+    @property
+    def effective_sizes(self) -> np.ndarray:
+        """Kish's: (Σw)² / Σw²."""
+        squares = self.totals if self.weights is None else np.bincount(self.group, self.weights**2)
+        return (self.totals**2 / squares).round().astype(int)
 
 
-def model_for(fitted: Fitted, path: Path, asked: Asked) -> Fitted:
-    if not fitted.on_fewer_columns or fitted.columns is None:
-        return fitted
-    with muted():
-        expected = asked.names + fitted.columns.names
-        starts = (next(table_chunks(own, expected, asked.encoding)) for own in tables_of(path))
-        start = next(starts, None)
-    return fitted.serving(start, asked.text)
+@dataclass
+class _Values:
+    """A column's values as numbers, so that its text is not kept."""
+
+    code_of: dict[str, int] = field(default_factory=dict)
+    codes: list[np.ndarray] = field(default_factory=list)
+
+    def add(self, written: Sequence[str]) -> None:
+        own = [self.code_of.setdefault(value, len(self.code_of)) for value in written]
+        self.codes.append(np.array(own, np.int32))
+
+    def numbered(self, grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
+        names, codes = list(self.code_of), np.concatenate(self.codes)
+        if grouping is None:
+            return names, codes
+        names, numbers = grouping.numbered(names)
+        if MISSING_GROUP in names:
+            lacking = f"{(numbers[codes] == names.index(MISSING_GROUP)).sum():,} of {len(codes):,}"
+            warn(f"{lacking} rows have no {grouping.column!r}; see {MISSING_GROUP}.")
+        return names, numbers[codes]
 
 
-def encode_files(fitted: Fitted, paths: list[Path], asked: Asked) -> Encoded:
-    """Without a grouping, each file is a group."""
-    grouping = asked.grouping
-    rows, binned, sizes = [], [], []
-    codes: list[np.ndarray] = []
-    by = [grouping.column] if grouping else []
-    code_of: dict[str, int] = {}
-    for path in paths:
-        first = len(codes)
-        name = path.name if len({p.name for p in paths}) == len(paths) else str(path)
-        chunks = unlabelled_chunks(path, fitted.columns, fitted.document_shape, asked, by)
+def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Encoded:
+    rows: list[Rows] = []
+    binned, sizes, weights, ids = [], [], [], []
+    values = [_Values() for _ in range(len(data.by) or 1)]
+    used = data.beside + (fitted.columns.names if fitted.columns else [])
+    for path in data.paths:
+        first, identifier = len(rows), None
+        name = path.name if len({p.name for p in data.paths}) == len(data.paths) else str(path)
+        shape = fitted.document_shape
         with counted_together():
-            for documents, table in chunks:
+            for documents, table in unlabelled_chunks(
+                path, fitted.columns, shape, data.asked, data.beside
+            ):
                 rows.append(fitted.encode(documents))
                 binned.append(fitted.binned(documents, rows[-1]))
-                written = [name] * len(rows[-1])
-                if by and table is not None:
-                    written = as_strings(table[find(table, by[0], "--by")])
-                numbered = [code_of.setdefault(value, len(code_of)) for value in written]
-                codes.append(np.array(numbered, np.int32))
-                if grouping and not grouping.period:
-                    _check_group_count(len(code_of), grouping.column)
-        sizes.append((name, sum(map(len, codes[first:]))))
-    names, group_of_code = list(code_of), np.arange(len(code_of))
-    if grouping:
-        names, group_of_code = grouping.numbered(names)
-        _check_group_count(len(names), grouping.column)
-    group = group_of_code[np.concatenate(codes)]
-    if grouping and MISSING_GROUP in names:
-        count = (group == names.index(MISSING_GROUP)).sum()
-        warn(f"{count:,} of {len(group):,} rows have no {grouping.column!r}; see {MISSING_GROUP}.")
-    return Encoded(_joined(rows), np.concatenate(binned), group, names, sizes)
-
-
-def estimate_groups(
-    fitted: Fitted, encoded: Encoded, errors: Errors | None, level: float
-) -> pd.DataFrame:
-    """The columns group, class, prevalence, lower, upper, n; no bounds without `errors`."""
-    sizes = np.bincount(encoded.group)
-    members = np.split(np.argsort(encoded.group, kind="stable"), np.cumsum(sizes)[:-1])
-    shares = fitted.shares(encoded.rows, of_groups(encoded.group))
-    is_unlike = [fitted.is_unlike(encoded.binned[own]) for own in members]
-    if any(is_unlike):
-        warn(f"Group {listed(np.array(encoded.names)[is_unlike])} {UNLIKE}.")
-    lower, upper = np.full((2, *shares.shape), np.nan)
-    if errors is not None:
-        lower, upper = errors.intervals(shares, sizes, level)
-    n_classes = len(fitted.classes)
-    return pd.DataFrame(
-        {
-            "group": np.repeat(encoded.names, n_classes),
-            "class": np.tile([str(name) for name in fitted.classes], len(sizes)),
-            "prevalence": shares.ravel(),
-            "lower": lower.ravel(),
-            "upper": upper.ravel(),
-            "n": np.repeat(sizes, n_classes),
-        }
+                if not data.by:
+                    values[0].add([name] * len(rows[-1]))
+                if table is None:
+                    continue
+                for own, grouping in zip(values, data.by, strict=False):
+                    own.add(as_strings(table[find(table, grouping.column, "--by")]))
+                    _check_group_count(0 if grouping.period else len(own.code_of), [grouping])
+                if data.weight:
+                    weights.append(_weights(table, data.weight, path))
+                if keeps_ids and table.index[0] == 1:
+                    identifier = id_column(table, used)
+                if identifier:
+                    start = sum(map(len, rows[:-1]))
+                    ids.append(
+                        as_strings(table[identifier]).set_axis(range(start, start + len(table)))
+                    )
+        sizes.append((name, sum(map(len, rows[first:]))))
+    parts, group = _groups(values, data.by)
+    named = pd.concat(ids).rename(ids[0].name) if ids else None
+    encoded = Encoded(
+        _joined(rows),
+        np.concatenate(binned),
+        group,
+        parts,
+        sizes,
+        np.concatenate(weights) if weights else None,
+        named,
     )
+    if not encoded.totals.all():
+        raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
+    return encoded
 
 
 def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
     """Rows are numbered from 1 in each file, not counting its header and empty rows."""
     names, sizes = zip(*encoded.files, strict=True)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "file": np.repeat(np.array(names, dtype=object), sizes),
             "row": np.concatenate([np.arange(1, size + 1) for size in sizes]),
             "label": fitted.labels(encoded.rows),
+            "probability": encoded.rows.max(axis=1).astype(float).round(4),
         }
     )
+    if encoded.ids is not None:
+        table["id" if encoded.ids.name in table else encoded.ids.name] = encoded.ids
+    return table
 
 
-def _check_group_count(count: int, column: str) -> None:
+def _groups(values: list[_Values], by: Sequence[Grouping]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The combinations that occur, in order, and each row's."""
+    groupings: Sequence[Grouping | None] = by or [None]
+    names, numbers = zip(*map(_Values.numbered, values, groupings), strict=True)
+    group = np.zeros(len(numbers[0]), int)
+    for own in numbers:
+        _, firsts, group = np.unique(group * (own.max() + 1) + own, True, True)
+    _check_group_count(len(firsts) if by else 0, by)
+    titles = [str(own) for own in by] or ["file"]
+    columns = (np.array(each)[own[firsts]] for each, own in zip(names, numbers, strict=True))
+    return pd.DataFrame(dict(zip(titles, columns, strict=True))), group
+
+
+def _weights(table: pd.DataFrame, name: str, path: Path) -> np.ndarray:
+    weights = as_numbers(table[[find(table, name, "--weight-column")]], str(path))[:, 0]
+    if weights.min() < 0:
+        raise InputError(
+            f"{path}, data row {table.index[weights.argmin()]}: the weight {weights.min():g} is "
+            "negative. Weights must be 0 or more."
+        )
+    return weights
+
+
+def _check_group_count(count: int, by: Sequence[Grouping]) -> None:
     if count > MAX_GROUPS:
         raise InputError(
-            f"Column {column!r} makes more than {MAX_GROUPS:,} groups. Group by another column, or "
-            f"by a period, as in --by {column}:month."
+            f"--by {' and '.join(map(str, by))} makes more than {MAX_GROUPS:,} groups. Group by "
+            f"another column, or by a period, as in --by {by[0].column}:month."
         )
 
 

@@ -84,7 +84,7 @@ class Quantifier:
         return _shares(*self._reading(X), weights)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95
+        self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
         fitted, documents = self._reading(X)
@@ -95,8 +95,9 @@ class Quantifier:
             raise InputError(
                 f"{self._fitted.method} has no labelled held-out rows, so no intervals."
             )
-        shares = _shares(fitted, documents, None)
-        lower, upper = errors.intervals(shares[None], np.array([documents.shape[0]]), level)
+        shares = _shares(fitted, documents, weights)
+        size = checked_samples(np.arange(documents.shape[0]), weights).sizes.round().astype(int)
+        lower, upper = errors.intervals(shares[None], size, level)
         return shares, lower[0], upper[0]
 
     def predict_labels(self, X: Any) -> np.ndarray:

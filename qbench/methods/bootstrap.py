@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import stdtrit
 
 from qbench import metrics
 from qbench.methods.contracts import Validation
@@ -22,6 +23,7 @@ from qbench.sampling.samples import Samples
 LARGEST_SIMULATED = 10_000
 _USUAL_SIZE = 1000
 _REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
+_JOINT_DRAWS = 300
 _NEIGHBOURS, _WINDOW_STRIDE = 400, 20
 # A sample's cost grows with its classes, but so do the errors that it shows. Past this many,
 # fewer samples are simulated, and classes with errors of like size share them.
@@ -67,6 +69,25 @@ class SimulatedErrors:
         for size in np.unique(rounded):
             bounds[:, rounded == size] = self._at_size(estimated[rounded == size], int(size), level)
         return bounds
+
+    def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """All samples of a draw meet one replicate's model, and so share its error."""
+        rng, labels = generator(self.seed, "joint errors"), self.held.labels
+        rounded = np.array([simulated_size(size) for size in sizes])
+        repeats = -(-_JOINT_DRAWS // len(self.replicates))
+        errors = np.empty((len(self.replicates), repeats, *estimated.shape))
+        for size in np.unique(rounded):
+            shares = np.tile(estimated[rounded == size], (repeats, 1))
+            counts = largest_remainder(shares, size)
+            for own, (model, pool) in zip(errors, self.replicates, strict=True):
+                samples = Samples.of(pool[with_replacement(labels[pool], counts, rng)])
+                with muted():
+                    missed = model.aggregate(self.held.rows, samples) - counts / size
+                own[:, rounded == size] = missed.reshape(repeats, -1, shares.shape[1])
+        return errors.reshape(-1, *estimated.shape)
+
+    def reach(self, level: float) -> float:
+        return float(stdtrit(len(self.replicates), (1 + level) / 2))
 
     def _at_size(
         self, estimated: np.ndarray, size: int, level: float

@@ -17,7 +17,7 @@ from qbench.notices import muted, warn
 from qbench.sampling.draws import generator
 from qbench.sampling.splits import fold_of_group
 
-_FOLDS = 5
+_FOLDS, _DRAWS = 5, 500
 _ROWS_A_PART, _MOST_PARTS_A_GROUP = 8, 20
 
 
@@ -68,6 +68,17 @@ class GroupErrors:
         half = np.multiply.outer([-1, 1], reach * self._scale(sizes))
         bounds = np.square(np.sin((_angle(estimated) + half).clip(0, np.pi / 2)))
         return np.stack([np.minimum(bounds[0], estimated), np.maximum(bounds[1], estimated)])
+
+    def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Each sample gets the error of a random held-out group, so a common bias stays common."""
+        errors = _angle(self.estimated) - _angle(self.groups.shares)
+        chosen = generator(0, "joint errors").integers(len(errors), size=(_DRAWS, len(sizes)))
+        moved = (errors / self._scale(self.groups.sizes))[chosen] * self._scale(sizes)
+        return estimated - np.square(np.sin((_angle(estimated) - moved).clip(0, np.pi / 2)))
+
+    def reach(self, level: float) -> float:
+        count = len(self.estimated)
+        return float(stdtrit(count - 1, (1 + level) / 2) * math.sqrt(count / (count - 1)))
 
     def _scale(self, sizes: np.ndarray) -> np.ndarray:
         return np.sqrt(self.drift + self.noise / sizes[:, None])

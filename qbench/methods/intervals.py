@@ -22,6 +22,12 @@ class Errors(Protocol):
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
         """Lower and upper bounds on each sample's own shares: (2, samples, classes)."""
 
+    def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Errors that the samples could have together: (draws, samples, classes)."""
+
+    def reach(self, level: float) -> float:
+        """Half an interval's width, in root mean squares of the draws."""
+
 
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
     if model.validation is None:

@@ -2,29 +2,37 @@
 
 import pandas as pd
 
+from qbench.report.formats import spreadsheet_safe
 from qbench.report.table import Column, Table, figure
 
 
 def estimates_table(estimates: pd.DataFrame, group_name: str, notes: list[str]) -> Table:
+    if "mean" in estimates:
+        means = estimates.drop_duplicates("group", keep="last").assign(**{"class": "(mean)"})
+        means[["prevalence", "lower", "upper"]] = means[["mean", "mean_lower", "mean_upper"]]
+        estimates = pd.concat([estimates, means]).sort_index(kind="stable").reset_index()
     is_first = ~estimates["group"].duplicated()
     bounds = zip(estimates["lower"], estimates["upper"], strict=True)
-    columns = [
-        Column(
-            "",
-            "n",
-            [f"{n:,}" if first else "" for n, first in zip(estimates["n"], is_first, strict=True)],
-        ),
-        Column("", "class", list(estimates["class"])),
-        Column("", "share", [figure(share, digits=3) for share in estimates["prevalence"]]),
-        Column(
-            "",
-            "interval",
-            ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
-        ),
-    ]
-    names = list(estimates["group"].where(is_first, ""))
-    return Table(
-        "", group_name, names, [column for column in columns if any(column.entries)], notes
+    counts = {
+        name: estimates[name].map("{:,}".format)
+        for name in ("n", "effective_n", "checked")
+        if name in estimates
+    }
+    columns = {name.replace("_", " "): own.where(is_first, "") for name, own in counts.items()} | {
+        "from": estimates["source"].where(is_first, "") if "source" in estimates else [],
+        "class": estimates["class"],
+        "share": [figure(share, digits=3) for share in estimates["prevalence"]],
+        "interval": ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
+    }
+    filled = [Column("", name, list(own)) for name, own in columns.items() if any(own)]
+    return Table("", group_name, list(estimates["group"].where(is_first, "")), filled, notes)
+
+
+def as_data(table: pd.DataFrame, kind: str) -> str:
+    return (
+        table.to_json(orient="records", indent=1) + "\n"
+        if kind == "json"
+        else spreadsheet_safe(table)
     )
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import io
 import re
 import textwrap
 from collections.abc import Mapping
@@ -227,4 +228,18 @@ def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
 
     texts = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: texts[name].map(inert) for name in texts})
-    return safe.to_csv(index=False, header=header, lineterminator="\n")
+    return safe.rename(columns=inert).to_csv(index=False, header=header, lineterminator="\n")
+
+
+def workbook(frame: pd.DataFrame) -> bytes:
+    """An xlsx file whose texts are typed as text, so that none is a formula or loses its zeros."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    sheet = (book := Workbook()).active
+    for row in [frame.columns, *frame.itertuples(index=False)]:
+        sheet.append([ILLEGAL_CHARACTERS_RE.sub("", v) if isinstance(v, str) else v for v in row])
+    for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
+        cell.data_type, cell.number_format = "s", "@"
+    book.save(content := io.BytesIO())
+    return content.getvalue()

@@ -7,16 +7,16 @@ from functools import wraps
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from qbench.notices import InputError
 from qbench.report.curves import Curves
 from qbench.report.names import problem_names, variant_names
 from qbench.report.results import Results
 from qbench.report.shifts import errors_by_shift
 
-_MOST_POINTS = 3000
+_MOST_POINTS, _MOST_PANELS = 3000, 36
 _MARKERS, _LINES = "osD^vPX", ("-", ":", "-.")
 _LOOK: Any = {
     "text.parse_math": False,  # a "$" in a name is a dollar sign
@@ -149,26 +149,38 @@ def diagonal_plot(results: Results, problem: int) -> Figure:
 
 
 @_as_png
-def shares_plot(estimates: pd.DataFrame, group_name: str, is_sequence: bool) -> Figure:
-    """The output of `predict`: lines with bands over periods, or points with bars for groups."""
-    figure, (ax,) = _grid(1, (7.5, 3.8))
-    groups, handles = list(dict.fromkeys(estimates["group"])), {}
-    classes = list(estimates.groupby("class", sort=False))
-    for number, (name, own) in enumerate(classes):
-        x, colour = np.arange(len(groups), dtype=float), f"C{number % 10}"
-        style = {
-            "color": colour,
-            "marker": _MARKERS[number % 7],
-            "linestyle": "-" if is_sequence else "",
-        }
-        if is_sequence and len(groups) > 1:
-            ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
-        else:
-            x += 0.5 * ((number + 0.5) / len(classes) - 0.5)
-            ax.vlines(x, own["lower"], own["upper"], color=colour, alpha=0.4, lw=5)
-        (handles[str(name)],) = ax.plot(x, own["prevalence"], **style)
-    step = 1 + len(groups) // 25
-    ax.set_xticks(range(0, len(groups), step), groups[::step], rotation=40, ha="right")
-    ax.set(xlabel=group_name, ylabel="share", ylim=(0, None), xlim=(-0.5, len(groups) - 0.5))
+def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None) -> Figure:
+    """The output of `predict`: lines with bands over periods, or points with bars for groups.
+
+    `parts` has each group's names. One runs along the axis, and the others make panels.
+    """
+    along = parts.iloc[:, period or 0]
+    places = pd.Index(
+        sorted(set(along), key=lambda own: (own[0] == "(", own)) if period else along.unique()
+    )
+    titles = pd.Series([" / ".join(own) for own in parts.drop(columns=along.name).to_numpy()])
+    if titles.nunique() > _MOST_PANELS:
+        raise InputError(
+            f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."
+        )
+    figure, axes = _grid(titles.nunique(), (7.5, 3.8) if titles.nunique() == 1 else (4.2, 3.0))
+    classes, handles = list(estimates.groupby("class", sort=False)), {}
+    top = 1.05 * estimates[["prevalence", "upper"]].max(axis=None)
+    for ax, title in zip(axes, titles.unique(), strict=False):
+        for number, (name, of_class) in enumerate(classes):
+            own, colour = of_class[(titles == title).to_numpy()], f"C{number % 10}"
+            x = places.get_indexer(along[titles == title]).astype(float)
+            if period is not None and len(x) > 1:
+                ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
+            else:
+                x += 0.5 * ((number + 0.5) / len(classes) - 0.5)
+                ax.vlines(x, own["lower"], own["upper"], color=colour, alpha=0.4, lw=5)
+            line = "" if period is None else "-"
+            style = {"color": colour, "marker": _MARKERS[number % 7], "linestyle": line}
+            (handles[str(name)],) = ax.plot(x, own["prevalence"], **style)
+        step = 1 + len(places) // (25 if titles.nunique() == 1 else 13)
+        ax.set_xticks(range(0, len(places), step), places[::step], rotation=40, ha="right")
+        ax.set(xlabel=along.name, ylabel="share", title=title)
+        ax.set(ylim=(0, top), xlim=(-0.5, len(places) - 0.5))
     _legend(figure, handles)
     return figure

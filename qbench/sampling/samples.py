@@ -87,15 +87,21 @@ def checked_samples(indices: np.ndarray, weights: ArrayLike | None) -> Samples:
     return samples
 
 
-def of_groups(group_of_row: np.ndarray) -> Iterator[Batch]:
+def of_groups(group_of_row: np.ndarray, weights: np.ndarray | None = None) -> Iterator[Batch]:
     """One sample a group. Groups of like size go together, so that little is padding."""
     sizes, rows = np.bincount(group_of_row), np.argsort(group_of_row, kind="stable")
+    if weights is not None:  # to a mean of 1, since they say nothing of a group's size
+        weights = weights * (sizes / np.bincount(group_of_row, weights))[group_of_row]
     starts, lengths = np.cumsum(sizes) - sizes, np.array([bucket(n) for n in sizes.tolist()])
     for length in np.unique(lengths):
         numbers = np.flatnonzero(lengths == length)
         places = np.arange(sizes[numbers].max())
         indices = rows[starts[numbers, None] + np.minimum(places, sizes[numbers, None] - 1)]
-        yield numbers, Samples.of(indices, places < sizes[numbers, None])
+        is_real = places < sizes[numbers, None]
+        yield (
+            numbers,
+            Samples.of(indices, is_real if weights is None else is_real * weights[indices]),
+        )
 
 
 def gathered(compute: Callable[[Samples], np.ndarray], batches: Iterable[Batch]) -> np.ndarray:

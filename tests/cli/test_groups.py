@@ -54,7 +54,7 @@ def test_the_folds_of_one_file_hold_whole_groups_and_seeds_are_paired_by_group(c
     [
         ("--dataset digits --protocol groups", "--group-column"),
         ("--dataset sites --group-column site", "Unknown column 'site'"),
-        ("--dataset sites --group-column label --label-column label", "both the group"),
+        ("--dataset sites --group-column label --label-column label", "cannot be the group"),
         ("--dataset sites --protocol groups --sample-size 10", "whole"),
         ("--dataset sites/test.csv --protocol groups --folds 30", "24 groups"),
         ("--dataset sites --ordered ants", "lacks 'bees'"),
@@ -75,7 +75,7 @@ def test_without_groups_fit_says_what_it_assumes_and_names_a_column(cli):
 
 def test_a_column_called_group_may_be_the_labels(cli):
     toy.table([30, 30]).rename(columns={"label": "group"}).to_csv("own.csv", index=False)
-    assert "labels from 'group'" in cli("fit own.csv --model m --method prior").err
+    assert "label: 'group'" in cli("fit own.csv --model m --method prior").err
 
 
 def test_ordered_classes_keep_their_order_and_get_nmd(cli):

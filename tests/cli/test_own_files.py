@@ -28,7 +28,7 @@ def predicted(cli, flags=""):
 
 def test_two_commands_give_shares_by_month(cli):
     fit = cli("fit labelled.csv --model m --set pretrained=no")
-    assert "Expect a share to be off by" in fit.out and "text from 'text'" in fit.err
+    assert "Expect a share to be off by" in fit.out and "text: 'text'" in fit.err
     shares = predicted(cli, "--by date:month --plot shares.png")
     assert list(shares) == ["group", "class", "prevalence", "lower", "upper", "n"]
     assert shares["group"].tolist() == ["2024-01"] * 2 + ["2024-02"] * 2
