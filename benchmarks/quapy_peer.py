@@ -23,6 +23,14 @@ METHODS: dict[str, Any] = {
     "kdey": partial(aggregative.KDEyML, bandwidth=0.1),
     "dmy": aggregative.DMy,
 }
+BASELINES: dict[str, Any] = {
+    **{name: getattr(aggregative, name.upper()) for name in ("t50", "x", "max", "ms", "ms2")},
+    "dys": partial(aggregative.DyS, divergence="topsoe"),
+    "edy": aggregative.EDy,
+    "kdey-cs": aggregative.KDEyCS,
+    "emq-ts": partial(aggregative.EMQ, calib="ts"),
+    "emq-vs": partial(aggregative.EMQ, calib="vs"),
+}
 
 
 class Given(ClassifierMixin, BaseEstimator):
@@ -34,6 +42,9 @@ class Given(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, posteriors: np.ndarray) -> np.ndarray:
         return posteriors
+
+    def decision_function(self, posteriors: np.ndarray) -> np.ndarray:
+        return np.log(posteriors[:, 1] + 1e-300) - np.log(posteriors[:, 0] + 1e-300)
 
     def predict(self, posteriors: np.ndarray) -> np.ndarray:
         return posteriors.argmax(axis=1)
@@ -47,7 +58,9 @@ def aggregator(
     `remember` gives the same answers sooner, so it is for comparing errors and never times.
     """
     validation = posteriors.astype(float), labels
-    fitted = METHODS[method](Given().fit(*validation), fit_classifier=False, val_split=validation)
+    fitted = (METHODS | BASELINES)[method](
+        Given().fit(*validation), fit_classifier=False, val_split=validation
+    )
     fitted.fit(*validation)
     for density in fitted.mix_densities if remember and method == "kdey" else ():
         density.score_samples = _remembering(density.score_samples)

@@ -59,6 +59,8 @@ def quick_settings(name):
     if name.startswith("dqn"):
         # Four documents at z = 1 never show a share above a half.
         return {"encoder": "bag", **TINY_DQN} | ({"max_skew": 4} if "-z-" in name else {})
+    if name == "mc-sq":
+        return {"c": 10, "trees": 10}
     if METHODS[name].family == "classifier":
         return {"encoder": "tfidf", "c": 10}
     return {

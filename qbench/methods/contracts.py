@@ -37,6 +37,7 @@ class Validation:
     prior: np.ndarray  # the class shares of the rows that it was fitted on
     groups: np.ndarray | None = None  # numbered from 0; none of them was fitted on
     ordered: bool = False
+    is_balanced: bool = False  # whether the classifier was trained with class weights
 
     @classmethod
     def of(cls, rows: Rows, labels: np.ndarray, prior: np.ndarray | None = None) -> "Validation":
@@ -46,6 +47,10 @@ class Validation:
     @property
     def n_classes(self) -> int:
         return len(self.prior)
+
+    @property
+    def classifier_prior(self) -> np.ndarray:
+        return np.full(self.n_classes, 1 / self.n_classes) if self.is_balanced else self.prior
 
     @property
     def class_weights(self) -> np.ndarray:

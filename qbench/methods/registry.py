@@ -9,6 +9,7 @@ from typing import get_args
 from qbench.methods import aggregators
 from qbench.methods.aggregators.counting import Cc
 from qbench.methods.aggregators.guesses import Prior, Uniform
+from qbench.methods.aggregators.median import MedianOfClassifiers
 from qbench.methods.aggregators.patterns import PatternMatching
 from qbench.methods.aggregators.selection import Selection
 from qbench.methods.aggregators.tuplet_head import TupletHead
@@ -16,7 +17,7 @@ from qbench.methods.contracts import Aggregation, Learner, OnPosteriors
 from qbench.methods.encoders import ENCODERS, Terms
 from qbench.methods.llp import annealed_forest, bag_means, dllp, psvm
 from qbench.methods.method import Method
-from qbench.methods.representations import dqn, forest, given, linear, network, stack
+from qbench.methods.representations import committee, dqn, forest, given, linear, network, stack
 from qbench.methods.representations.trivial import Nothing
 from qbench.methods.representations.word_patterns import WordPatternLearner
 from qbench.methods.settings import PRESETS, Part
@@ -52,7 +53,7 @@ def _declared_aggregations() -> Iterator[type[Aggregation]]:
     for found in iter_modules(aggregators.__path__, f"{aggregators.__name__}."):
         for value in vars(import_module(found.name)).values():
             is_own = isinstance(value, type) and value.__module__ == found.name
-            if is_own and issubclass(value, Aggregation):
+            if is_own and issubclass(value, Aggregation) and value.name:
                 yield value
 
 
@@ -72,6 +73,13 @@ _BUILT_IN = (
         kinds=("text",),
     ),
     *_CLASSIFIED[4:],
+    Method(
+        "mc-sq",
+        "classifier",
+        MedianOfClassifiers.about,
+        (committee.Committees,),
+        MedianOfClassifiers,
+    ),
     *(
         on_tuplets(own.pooled(*pooling))
         for own in dqn.STRATEGIES

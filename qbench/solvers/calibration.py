@@ -39,3 +39,28 @@ def fit_calibration(
         loss_and_gradient, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-10
     ).x
     return np.exp(best[:classifiers]), best[classifiers:]
+
+
+def fit_scaling(
+    logs: np.ndarray, labels: np.ndarray, weights: np.ndarray, by_class: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (a, b) of softmax(a logs + b): both by class, or else one a and no b."""
+    from scipy.optimize import minimize
+
+    n_classes, total = logs.shape[1], weights.sum()
+    truth = np.eye(n_classes)[labels]
+    start = np.repeat([1.0, 0.0], n_classes) if by_class else np.ones(1)
+
+    def parts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (values[:n_classes], values[n_classes:]) if by_class else (values, np.zeros(1))
+
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        (scale, bias), moved = parts(values), values - start
+        fitted = log_softmax(logs * scale + bias, axis=1)
+        excess = (np.exp(fitted) - truth) * weights[:, None]
+        by_scale = (excess * logs).sum(axis=0)
+        gradient = np.append(by_scale, excess.sum(axis=0)) if by_class else by_scale.sum()
+        loss = -np.einsum("n,nc,nc->", weights, truth, fitted) + _RIDGE * moved @ moved / 2
+        return loss / total, (gradient + _RIDGE * moved) / total
+
+    return parts(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-10).x)

@@ -34,6 +34,36 @@ def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: f
     return densities / densities.max(axis=1, keepdims=True)
 
 
+@jax.jit
+def mean_kernels(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
+    """As `kernel_densities`, with one factor for all points."""
+    with jax.default_matmul_precision("highest"):
+        squares = (points * points).sum(axis=1)[:, None] + (centres * centres).sum(axis=1)
+        exponents = (points @ centres.T - squares / 2) / bandwidth**2
+        return jnp.exp(jnp.maximum(exponents, -60)) @ members
+
+
+def penalised_weights(
+    state: tuple[Array, Array, Array], densities: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Maximise the mean log likelihood - p·Qp / 2 + k Σ_c log p_c / n, for the state (start, Q, k).
+
+    The gradient's positive terms over its negative ones give a multiplicative update.
+    """
+    start, penalty, rows = state
+    extra, weights = rows / weights.sum(), weights / weights.sum()
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        mixed, cost = densities @ shares + 1e-30, shares @ penalty @ shares
+        objective = long_dot(weights, jnp.log(mixed)) - cost / 2 + extra * jnp.log(shares).sum()
+        # Both sides get |Q|p, which keeps them positive and damps the step.
+        damping = jnp.abs(penalty) @ shares
+        gain = long_dot(weights / mixed, densities) + extra / shares + cost - penalty @ shares
+        return objective, (gain + damping) / (1 + extra * len(shares) + damping)
+
+    return ascend(evaluate, start)
+
+
 def tempered_weights(
     state: tuple[Array, Array], ratios: Array, weights: Array
 ) -> tuple[Array, Array]:

@@ -27,3 +27,14 @@ def nearest_mixture(by_class: Array, observed: Array) -> tuple[Array, Array]:
         return -distances.mean(), jnp.square(flat @ pull.ravel()) + 1e-20
 
     return ascend(evaluate, jnp.full(len(by_class), 1 / len(by_class)))
+
+
+def largest_overlap(between: Array, with_sample: Array) -> tuple[Array, Array]:
+    """Maximise ln p·a - ln(p·Bp) / 2 on the simplex. Neither a nor B has a negative entry."""
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        own = between @ shares
+        objective = jnp.log(shares @ with_sample) - jnp.log(shares @ own) / 2
+        return objective, with_sample / own + 1e-20
+
+    return ascend(evaluate, jnp.full(len(between), 1 / len(between)))

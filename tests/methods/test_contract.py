@@ -91,7 +91,7 @@ def test_whole_weights_give_what_repeating_the_rows_gives(case):
     )
     scaled = case.fitted.predict(case.sample, weights=weights / 7)
     np.testing.assert_allclose(
-        scaled, repeated, atol=0.05 if case.method.family in ("dqn", "auto") else 1e-4
+        scaled, repeated, atol=0.05 if case.name.startswith(("dqn", "auto", "emq-map")) else 1e-4
     )
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
-from qbench.solvers.calibration import calibrated, fit_calibration, log_of
+from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
 from qbench.storable import storable
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
@@ -38,21 +39,50 @@ class KernelDensities:
     members: np.ndarray  # (rows, classes): each centre's weight in its class
     bandwidth: float
 
-    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+    def evaluator(self, is_relative: bool) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
+        """A function from points to each class's density, and the most points that it takes."""
         import jax
 
-        from qbench.solvers.likelihood import kernel_densities
+        from qbench.solvers.likelihood import kernel_densities, mean_kernels
 
         centres, members = jax.device_put((self.centres, self.members))
-        block, n_classes = max(64, _KERNELS_AT_ONCE // len(centres)), centres.shape[1]
+        block = max(64, _KERNELS_AT_ONCE // len(centres))
+        compute = kernel_densities if is_relative else mean_kernels
 
         def densities(points: np.ndarray) -> np.ndarray:
             padded = np.pad(points, ((0, block - len(points)), (0, 0)))
-            found = kernel_densities(padded, centres, members, self.bandwidth)
-            return np.asarray(found)[: len(points)]
+            return np.asarray(compute(padded, centres, members, self.bandwidth))[: len(points)]
 
-        start = np.full(n_classes, 1 / n_classes, dtype=np.float32)
-        return _most_likely(densities, block, start, rows, samples)
+        return densities, block
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        start = np.full(rows.shape[1], 1 / rows.shape[1], dtype=np.float32)
+        return _most_likely(*self.evaluator(is_relative=True), start, rows, samples)
+
+
+@storable("scaled-by-class")
+@dataclass(frozen=True)
+class VectorScaled(PosteriorRatios):
+    def densities(self, posteriors: np.ndarray) -> np.ndarray:
+        return softmax(_logits(posteriors) * self.sharpness + self.bias, axis=1) / self.prior
+
+
+@storable("penalised")
+@dataclass(frozen=True)
+class Penalised:
+    prior: np.ndarray
+    penalty: np.ndarray  # Q
+    rows_a_class: float  # k
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers.batching import checked, over_samples
+        from qbench.solvers.likelihood import penalised_weights
+
+        state = tuple(np.float32(own) for own in (self.prior, self.penalty, self.rows_a_class))
+        counted = Samples.of(
+            samples.indices, samples.weights * (samples.sizes / samples.totals)[:, None]
+        )
+        return checked("EM", *over_samples(penalised_weights, state, rows / state[0], counted))
 
 
 class Emq(OnPosteriors):
@@ -61,7 +91,7 @@ class Emq(OnPosteriors):
     name, about, calibrates, uses_prior = "emq", "Expectation maximisation", False, True
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
-        return PosteriorRatios(validation.prior.astype(np.float32))
+        return PosteriorRatios(validation.classifier_prior.astype(np.float32))
 
 
 class EmqBcts(OnPosteriors):
@@ -74,6 +104,47 @@ class EmqBcts(OnPosteriors):
         sharpness, bias = fit_calibration(logs, validation.labels, validation.weights)
         prior = np.average(calibrated(logs, sharpness, bias), axis=0, weights=validation.weights)
         return PosteriorRatios(prior.astype(np.float32), sharpness, bias)
+
+
+class EmqTs(OnPosteriors):
+    """EMQ on softmax(log posterior / T), fitted by log loss (Guo and others 2017)."""
+
+    name, about, uses_prior = "emq-ts", "EM after temperature scaling", True
+
+    def calibrate(self, validation: Validation) -> PosteriorRatios:
+        # With no bias to absorb it, the classifier's own prior must come out first.
+        prior = validation.class_weights / validation.weights.sum()
+        offset = np.log(prior / validation.classifier_prior)
+        logs = _logits(validation.rows) + offset
+        sharpness, _ = fit_scaling(logs, validation.labels, validation.weights, by_class=False)
+        return VectorScaled(prior.astype(np.float32), sharpness, sharpness * offset)
+
+
+class EmqVs(OnPosteriors):
+    """EMQ on softmax(a_c logit_c + b_c), fitted by log loss (Guo and others 2017)."""
+
+    name, about = "emq-vs", "EM after vector scaling"
+
+    def calibrate(self, validation: Validation) -> PosteriorRatios:
+        scaling = fit_scaling(
+            _logits(validation.rows), validation.labels, validation.weights, by_class=True
+        )
+        # A fitted bias makes the mean posterior the labels' shares.
+        prior = validation.class_weights / validation.weights.sum()
+        return VectorScaled(prior.astype(np.float32), *scaling)
+
+
+class EmqMap(OnPosteriors):
+    """The mode of EMQ's posterior under a symmetric Dirichlet prior (Ye and others 2024)."""
+
+    name, about = "emq-map", "EM with a Dirichlet prior"
+    calibrates, uses_prior = False, True
+
+    concentration: float = setting(2.0, "Of the Dirichlet prior; 1 is flat", 1)
+
+    def calibrate(self, validation: Validation) -> Penalised:
+        flat = np.zeros((validation.n_classes,) * 2)
+        return Penalised(validation.classifier_prior, flat, self.concentration - 1)
 
 
 class Kdey(OnPosteriors):
@@ -94,6 +165,11 @@ class Kdey(OnPosteriors):
         return KernelDensities(centres, np.pad(members, filler), self.bandwidth)
 
 
+def _logits(posteriors: np.ndarray) -> np.ndarray:
+    logs = log_of(posteriors)
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
 def _most_likely(
     densities_of: Callable[[np.ndarray], np.ndarray],
     block: int,
@@ -101,14 +177,21 @@ def _most_likely(
     rows: Rows,
     samples: Samples,
 ) -> Shares:
-    """Compute densities once for each row that some sample uses, then run EM on every sample."""
     from qbench.solvers.batching import checked, over_samples
     from qbench.solvers.likelihood import mixture_weights
 
+    densities = of_used_rows(densities_of, block, rows, samples)
+    return checked("EM", *over_samples(mixture_weights, start, densities, samples))
+
+
+def of_used_rows(
+    function: Callable[[np.ndarray], np.ndarray], block: int, rows: Rows, samples: Samples
+) -> Rows:
+    """Computed once for each row that some sample uses, and zero for the rest."""
     is_used = np.zeros(len(rows), dtype=bool)
     is_used[samples.indices] = True
-    used, densities = np.flatnonzero(is_used), np.zeros(rows.shape, dtype=np.float32)
+    used, values = np.flatnonzero(is_used), np.zeros(rows.shape, dtype=np.float32)
     for first in range(0, len(used), block):
         own = used[first : first + block]
-        densities[own] = densities_of(rows.take(own, axis=0))
-    return checked("EM", *over_samples(mixture_weights, start, densities, samples))
+        values[own] = function(rows.take(own, axis=0))
+    return values

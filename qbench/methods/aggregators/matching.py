@@ -46,6 +46,25 @@ class HistogramsOfEachSize:
         return batching.checked("Hellinger", median, converged.min(axis=0))
 
 
+@storable("dys")
+@dataclass(frozen=True)
+class TopsoeHistograms:
+    by_class: np.ndarray  # (2, 1, bins)
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, sums
+
+        binned = _binned(rows[:, 1:], np.float32(self.by_class.shape[2]))
+        observed = batching.sample_means(sums.histograms, self.by_class[0], binned, samples)[:, 0]
+        (negative, positive), share = self.by_class[:, 0].astype(float), np.full(len(observed), 0.5)
+        for halving in range(2, 26):  # the distance is convex, so its slope tells the side
+            mixture = negative + share[:, None] * (positive - negative) + 1e-30
+            share -= (
+                np.sign(np.log(mixture / (mixture + observed)) @ (positive - negative)) / 2**halving
+            )
+        return np.stack([1 - share, share], axis=1)
+
+
 class Hdy(OnPosteriors):
     """argmin ||√(Σ p_c H_c) - √H||, median over bin counts (González-Castro and others 2013)."""
 
@@ -63,11 +82,26 @@ class Dmy(OnPosteriors):
 
     name, about = "dmy", "The same, for any number of classes"
 
-    bins: int = setting(8, "Of DMy's histograms", 2, 255)
+    bins: int = setting(8, "Of the histograms of DMy and DyS", 2, 255)
 
     def calibrate(self, validation: Validation) -> Histograms:
         binned = _dmy_bins(validation.rows, self.bins)
         return Histograms(
+            class_histograms(binned, self.bins, validation.labels, validation.weights)
+        )
+
+
+class Dys(OnPosteriors):
+    """p = argmin Σ a ln(2a / (a + b)) + b ln(2b / (a + b)) over the bins of the mixture a and the
+    sample b: Topsøe's distance (Maletzke and others 2019)."""
+
+    name, about, binary_only = "dys", "Topsøe distance of histograms", True
+
+    bins: int = Dmy.same_setting("bins")
+
+    def calibrate(self, validation: Validation) -> TopsoeHistograms:
+        binned = _binned(validation.rows[:, 1:], np.float32(self.bins))
+        return TopsoeHistograms(
             class_histograms(binned, self.bins, validation.labels, validation.weights)
         )
 

@@ -1,6 +1,7 @@
 """`qbench.register`, `register_aggregator` and `register_pooling`."""
 
 import inspect
+import re
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -20,6 +21,11 @@ from qbench.methods.representations import dqn
 from qbench.methods.settings import Part
 from qbench.notices import InputError, listed, unknown
 
+# A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
+_RESERVED = (
+    "uniform|prior|p?a?cc|ha|readme|emq|emq-bcts|kdey|hdy|dmy|auto|llp-rf|llp-rf-warm|meanmap|"
+    "invcal|psvm|dllp|forest|dqn-[rzu]-(con|avg|med|max|nn|hist|gauss)"
+)
 P = TypeVar("P", bound=Part)
 
 
@@ -150,6 +156,7 @@ def _add(method: Method) -> None:
     name = method.name
     if not name or name != name.strip() or "," in name:
         raise InputError(f"A method's name cannot be empty, padded or have a comma: {name!r}.")
-    if name in registry.METHODS and registry.METHODS[name].family != "plugin":
+    is_built_in = name in registry.METHODS and registry.METHODS[name].family != "plugin"
+    if is_built_in and re.fullmatch(_RESERVED, name):
         raise InputError(f"{name!r} is a built-in method. Choose another name.")
     registry.METHODS[name] = method

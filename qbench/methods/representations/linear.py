@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -63,8 +63,12 @@ class Regularised(Part):
     c: float = setting(0.0, "Inverse regularisation; 0 chooses it on validation data")
 
 
-class Logistic(CrossValidating, Regularised):
+class _Logistic(CrossValidating, Regularised):
     name, version, reads = "logistic", 2, "linear"
+
+    @property
+    def is_balanced(self) -> bool:
+        return False
 
     def fit(self, task: Task) -> Learned:
         (features, vectors), folds = task.vectors(), self.folds(task)
@@ -72,15 +76,22 @@ class Logistic(CrossValidating, Regularised):
         fitter = partial(self.weights, c=c)
         posteriors = softmax(cross_fitted(task, vectors, folds, fitter)[1], axis=1)
         model = Linear(features, *fitter(vectors, task.labels))
-        return Learned(
-            model, self.out_of_fold(task, posteriors), f"Logistic regression with C = {c:g}."
-        )
+        validation = replace(self.out_of_fold(task, posteriors), is_balanced=self.is_balanced)
+        return Learned(model, validation, f"Logistic regression with C = {c:g}.")
 
     def weights(self, vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
-        return logistic(vectors, labels, c)
+        return logistic(vectors, labels, c, self.is_balanced)
 
 
-class HybridLogistic(Logistic):
+class Logistic(_Logistic):
+    class_weight: Literal["none", "balanced"] = setting("none", "In logistic regression")
+
+    @property
+    def is_balanced(self) -> bool:
+        return self.class_weight == "balanced"
+
+
+class HybridLogistic(_Logistic):
     """Logistic regression, carried on under cross-entropy + the class mean of |FPR - FNR|."""
 
     name = "hybrid logistic"
@@ -90,7 +101,7 @@ class HybridLogistic(Logistic):
 
         from qbench.nets.losses import hybrid
 
-        start = logistic(vectors, labels, c)
+        start = super().weights(vectors, labels, c)
         truth = np.eye(len(start.intercepts), dtype=np.float32)[labels]
         present = np.ones((len(labels), 1), dtype=bool)
         with_gradient = jax.jit(jax.value_and_grad(hybrid))
@@ -113,7 +124,9 @@ def cross_fitted(
     return weights, logits
 
 
-def logistic(vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
+def logistic(
+    vectors: Documents, labels: np.ndarray, c: float, is_balanced: bool = False
+) -> LinearWeights:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
@@ -125,7 +138,7 @@ def logistic(vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
         # Single precision stalls the last line search, well after the fit has stopped changing.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "(?i).*line search")
-        model.fit(vectors, labels)
+        model.set_params(class_weight="balanced" if is_balanced else None).fit(vectors, labels)
     return LinearWeights.of_scores(model.coef_, model.intercept_)
 
 

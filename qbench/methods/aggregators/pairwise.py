@@ -1,0 +1,98 @@
+"""Methods on the mean distance, or the mean kernel, between a row and each class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
+from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+_ROWS_AT_ONCE = 2**16
+
+
+@storable("edy")
+@dataclass(frozen=True)
+class EnergyDistances:
+    centres: np.ndarray  # (rows, classes): the validation posteriors
+    labels: np.ndarray
+    weights: np.ndarray
+    between: np.ndarray  # B
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """Along one axis, the mean distance to a class is linear between its sorted values."""
+        means = np.zeros(points.shape)
+        for label in range(points.shape[1]):
+            own = self.labels == label
+            weights = self.weights[own] / self.weights[own].sum()
+            for values, asked in zip(self.centres[own].T, points.T, strict=True):
+                order = np.argsort(values)
+                knots, mass = np.r_[-1, values[order], 2], np.r_[0, weights[order], 0]
+                below = np.cumsum(mass * knots)
+                at_knots = knots * (2 * np.cumsum(mass) - 1) + below[-1] - 2 * below
+                means[:, label] += np.interp(asked, knots, at_knots)
+        return means
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, least_squares
+
+        # Shares sum to 1, so B may be centred, which makes the problem convex.
+        centring = np.eye(len(self.between)) - 1 / len(self.between)
+        gram = (-centring @ self.between @ centring).astype(np.float32)
+        means = _means(self.distances, _ROWS_AT_ONCE, rows, samples)
+        targets = (self.between.mean(axis=0) - means) @ centring
+        solved = batching.over_items(least_squares.minimise_quadratic, gram, targets)
+        return batching.checked("least-squares", *solved)
+
+
+@storable("kdey-cs")
+@dataclass(frozen=True)
+class KernelOverlaps:
+    kernels: KernelDensities
+    between: np.ndarray  # B
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        from qbench.solvers import batching, matching
+
+        means = _means(*self.kernels.evaluator(is_relative=False), rows, samples)
+        scaled = means / means.max(axis=1, keepdims=True)
+        solved = batching.over_items(matching.largest_overlap, self.between, scaled)
+        return batching.checked("Cauchy-Schwarz", *solved)
+
+
+class Edy(OnPosteriors):
+    """p = argmin 2 p·a - p·Bp, with the mean Manhattan distances a from the sample to each class,
+    and B between classes (Castaño and others 2024)."""
+
+    name, about = "edy", "Energy distance of posteriors"
+
+    def calibrate(self, validation: Validation) -> EnergyDistances:
+        own = EnergyDistances(validation.rows, validation.labels, validation.weights, np.zeros(0))
+        return replace(own, between=validation.class_means(own.distances(validation.rows)))
+
+
+class KdeyCs(OnPosteriors):
+    """p = argmax ln p·a - ln(p·Bp) / 2, with a and B the mean kernels exp(-d² / 4h²): the
+    Cauchy-Schwarz divergence (Moreo, González and del Coz 2025)."""
+
+    name, about = "kdey-cs", "Kernel densities, by Cauchy-Schwarz divergence"
+
+    bandwidth: float = Kdey.same_setting("bandwidth")
+
+    def calibrate(self, validation: Validation) -> KernelOverlaps:
+        kernels = Kdey(bandwidth=self.bandwidth * 2**0.5).calibrate(validation)
+        everything = Samples.of(np.arange(len(validation.labels)))
+        overlaps = of_used_rows(*kernels.evaluator(is_relative=False), validation.rows, everything)
+        return KernelOverlaps(kernels, validation.class_means(overlaps).astype(np.float32))
+
+
+def _means(
+    function: Callable[[np.ndarray], np.ndarray], block: int, rows: Rows, samples: Samples
+) -> np.ndarray:
+    from qbench.solvers import batching, sums
+
+    return batching.sample_means(
+        sums.total, None, of_used_rows(function, block, rows, samples), samples
+    )

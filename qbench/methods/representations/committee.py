@@ -1,0 +1,112 @@
+"""MC-SQ's representation: the posteriors of several classifiers, side by side."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from qbench.documents import Documents, is_sparse
+from qbench.features.vectors import Features
+from qbench.methods.contracts import Learned, Rows
+from qbench.methods.representations import forest, linear
+from qbench.methods.representations.boosting import Boosted
+from qbench.methods.representations.linear import LinearWeights
+from qbench.methods.representations.validating import CrossValidating
+from qbench.methods.tasks import Task
+from qbench.storable import storable
+
+_MOST_DENSE_COLUMNS = 1000
+
+
+@storable("committee")
+@dataclass(frozen=True)
+class Committee:
+    features: Features
+    weights: list[tuple[np.ndarray, np.ndarray]]  # of the linear members
+    bayes: tuple[np.ndarray, np.ndarray] | None  # linear in the vectors and their squares
+    boosted: Boosted | None
+    trees: forest.Forest
+
+    def encode(self, documents: Documents) -> Rows:
+        vectors = self.features.transform(documents)
+        logits = [LinearWeights(*own).logits(vectors) for own in self.weights]
+        if self.bayes and self.boosted:
+            logits += [LinearWeights(*self.bayes).logits(_with_squares(vectors))]
+            logits += [self.boosted.of_vectors(vectors)]
+        return _side_by_side(logits, self.trees.encode(documents))
+
+
+class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
+    """Logistic regression, a linear SVM, naive Bayes and a forest; on dense rows also linear
+    discriminant analysis and gradient boosting."""
+
+    name, reads, gives_posteriors = "committee", "linear", False
+
+    def fit(self, task: Task) -> Learned:
+        (features, vectors), folds, labels = task.vectors(), self.folds(task), task.labels
+        is_dense = not is_sparse(vectors) and vectors.shape[1] <= _MOST_DENSE_COLUMNS
+        fitters: list[linear.Fitter] = [
+            partial(linear.logistic, c=self.c or linear.chosen_c(vectors, labels, folds)),
+            _svm,
+            _discriminant if is_dense else _counting_bayes,
+        ]
+        logits = [linear.cross_fitted(task, vectors, folds, own)[1] for own in fitters]
+        bayes = boosted = None
+        if is_dense:
+            logits.append(
+                linear.cross_fitted(task, _with_squares(vectors), folds, _gaussian_bayes)[1]
+            )
+            logits.append(np.empty_like(logits[0]))
+            for known, held in folds:
+                own = Boosted.fit(features, vectors[known], labels[known], task.seed)
+                logits[-1][held] = own.of_vectors(vectors[held])
+            bayes = _gaussian_bayes(_with_squares(vectors), labels)[:]
+            boosted = Boosted.fit(features, vectors, labels, task.seed)
+        trees, votes = forest.cross_fitted(task, folds, self.trees)
+        final = Committee(
+            features, [own(vectors, labels)[:] for own in fitters], bayes, boosted, trees
+        )
+        return Learned(final, self.out_of_fold(task, _side_by_side(logits, votes)))
+
+
+def _side_by_side(logits: list[np.ndarray], votes: np.ndarray) -> Rows:
+    return np.hstack([*(softmax(own, axis=1) for own in logits), votes], dtype=np.float32)
+
+
+def _with_squares(vectors: np.ndarray) -> np.ndarray:
+    return np.hstack([vectors, np.square(vectors, dtype=float)])
+
+
+def _svm(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    from sklearn.svm import LinearSVC
+
+    fitted = LinearSVC(dual=False, tol=1e-3).fit(vectors, labels)
+    # Margins are about ±1, and as logits they need a wider scale.
+    return LinearWeights.of_scores(3 * fitted.coef_, 3 * fitted.intercept_)
+
+
+def _discriminant(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    fitted = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-3).fit(vectors, labels)
+    return LinearWeights.of_scores(fitted.coef_, fitted.intercept_)
+
+
+def _counting_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    from sklearn.naive_bayes import MultinomialNB
+
+    fitted = MultinomialNB(alpha=0.1).fit(
+        vectors.maximum(0) if is_sparse(vectors) else vectors.clip(0), labels
+    )
+    centred = fitted.feature_log_prob_ - fitted.feature_log_prob_.mean(axis=0)
+    return LinearWeights(centred.T, fitted.class_log_prior_)
+
+
+def _gaussian_bayes(with_squares: np.ndarray, labels: np.ndarray) -> LinearWeights:
+    from sklearn.naive_bayes import GaussianNB
+
+    fitted = GaussianNB(var_smoothing=1e-3).fit(np.hsplit(with_squares, 2)[0], labels)
+    mean, variance = fitted.theta_, fitted.var_ + 1e-9
+    constant = np.log(fitted.class_prior_) - (mean**2 / variance + np.log(variance)).sum(axis=1) / 2
+    return LinearWeights(np.hstack([mean / variance, -0.5 / variance]).T, constant)
