@@ -3,14 +3,18 @@
 import re
 from pathlib import Path
 
-from benchmarks.figures import claims, errors, speed
+from benchmarks.figures import claims, errors, real_shift, speed
 from benchmarks.figures.common import published
 from benchmarks.measuring import RESULTS
 from qbench.report.curves import curves_along
 from qbench.report.plots import curve_plot
 
 ROOT = RESULTS.parent
-TABLES = {table.__name__: table for module in (claims, errors, speed) for table in module.TABLES}
+TABLES = {
+    table.__name__: table
+    for module in (claims, errors, real_shift, speed)
+    for table in module.TABLES
+}
 PLOTS = {"figure6": "train_size", "figure7": "tuplet_size", "bag-size": "bag_size"}
 _BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

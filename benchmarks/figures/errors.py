@@ -21,9 +21,9 @@ from qbench.report.table import NOT_RUN, figure
 _SPREAD = "± is the standard deviation over seeds; a method without one ran with one seed."
 
 
-def _errors(method: str, encoder: str | None) -> list[str]:
+def _errors(method: str, encoder: str | None, suite: str = "figure5") -> list[str]:
     """On each text set. The encoder None stands for that set's network."""
-    results = published("figure5", "auto")
+    results = published(suite)
     encoders = [NETWORK[name] if encoder is None else encoder for name in TEXT_SETS]
     return [
         over_seeds(cells_of(results, dataset=name, method=method, encoder=own))
@@ -34,7 +34,7 @@ def _errors(method: str, encoder: str | None) -> list[str]:
 def headline() -> str:
     shown = [("uniform", ""), ("cc", "tfidf"), ("pacc", "tfidf"), ("emq-bcts", "tfidf")]
     shown += [("kdey", "tfidf"), ("auto", ""), ("dqn-z-nn", None)]
-    rows = [[f"{m} ({e})" if e else m, *_errors(m, e)] for m, e in shown]
+    rows = [[f"{m} ({e})" if e else m, *_errors(m, e, "auto")] for m, e in shown]
     rows += [
         ["dqn-z-nn, in the paper", *(paper.published("dqn-z-nn", n, "mae") for n in TEXT_SETS)]
     ]
@@ -62,6 +62,15 @@ def figure5() -> str:
     ]
     header = [cell for name in TEXT_SETS for cell in (f"{marked(name)}, {NETWORK[name]}", "paper")]
     return table(["MAE", *header], rows, _SPREAD)
+
+
+def long_text_lstm() -> str:
+    cells = cells_of(published("figure5"), encoder="lstm").query("dataset != 'agnews'")
+    rows = [
+        [f"{method} on {marked(name)}", over_seeds(own), paper.published(method, name, "mae")]
+        for (name, method), own in cells.groupby(["dataset", "method"])
+    ]
+    return table(["MAE", "lstm", "paper"], rows)
 
 
 def same_posteriors() -> str:
@@ -126,6 +135,7 @@ TABLES = [
     headline,
     data_differences,
     figure5,
+    long_text_lstm,
     same_posteriors,
     auto_versus_quapy,
     intervals,
