@@ -18,6 +18,7 @@ from qbench.cli.options import (
     ScoreColumns,
     Settings,
     TextColumn,
+    Tune,
     names_in,
     option,
 )
@@ -45,6 +46,7 @@ def fit(
     shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
     seed: Annotated[int, option("Default: 0.", "S")] = 0,
     set: Settings = None,
+    tune: Tune = None,
     preset: Preset = None,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
@@ -64,7 +66,12 @@ def fit(
     check_writable(model, *files, *filter(None, [shares]))
     check_replaceable(model)
     recipe = Recipe.of(
-        method or ("llp-rf-warm" if shares else "auto"), encoder, seed, preset, parsed_settings(set)
+        method or ("llp-rf-warm" if shares else "auto"),
+        encoder,
+        seed,
+        preset,
+        parsed_settings(set),
+        parsed_settings(tune, "--tune"),
     )
     grouping = None if shares else Grouping.parse(group_column or "group", day_first)
     asked = Asked(

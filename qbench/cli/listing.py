@@ -19,6 +19,7 @@ def listing(
 
     from qbench.cli.output import show, width
     from qbench.data.catalogue import DATASETS
+    from qbench.data.uci import COLLECTIONS
     from qbench.methods.encoders import ENCODERS
     from qbench.methods.plugins.loading import PluginFile, load_plugins
     from qbench.methods.registry import METHODS, described_settings
@@ -27,7 +28,11 @@ def listing(
     load_plugins(tuple(map(PluginFile.read, plugin or ())))
     topics = {
         "methods": {n: m.about + " (two classes)" * m.is_binary_only for n, m in METHODS.items()},
-        "datasets": {name: entry.summary for name, entry in DATASETS.items()},
+        "datasets": {name: entry.summary for name, entry in DATASETS.items()}
+        | {
+            name: f"uci/NAME for each of {', '.join(n[4:] for n in own)}"
+            for name, own in COLLECTIONS.items()
+        },
         "encoders": {n: f"{e.about}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
         "protocols": {name: protocol.about for name, protocol in PROTOCOLS.items()},
         "settings": described_settings(),

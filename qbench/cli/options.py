@@ -40,6 +40,9 @@ Settings = Annotated[
     list[str] | None,
     option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
 ]
+Tune = Annotated[
+    list[str] | None, option("Choose a setting on validation samples. Repeats.", "KEY=A,B,C")
+]
 Preset = Annotated[
     str | None, option("paper: the paper's literal settings. quick: a small, real run.", "NAME")
 ]
@@ -105,6 +108,10 @@ def _grid(
     repeats: Annotated[
         int | None, option("Samples at each shift level; for upp and npp, in all.", "N")
     ] = None,
+    replace: Annotated[
+        bool | None,
+        option("Draw rows again where the test set cannot fill a sample.", None, "--replace"),
+    ] = None,
     seed: Annotated[int | None, option("The first seed. Default: 0.", "S")] = None,
     seeds: Annotated[int | None, option("Runs, seeded S, S+1, ... Default: 1.", "N")] = None,
     train_size: Annotated[
@@ -116,6 +123,7 @@ def _grid(
     bags: Annotated[str | None, option("random (default), skewed or clustered.", "KIND")] = None,
     folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
     set: Settings = None,
+    tune: Tune = None,
     preset: Preset = None,
     config: Annotated[Path | None, option("A TOML suite. Flags override it.", "SUITE")] = None,
     plugin: Annotated[

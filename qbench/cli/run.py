@@ -15,7 +15,10 @@ def run(grid: Grid) -> None:
     from qbench.report.shifts import shift_tables
 
     def present(results: Results) -> None:
-        report = Report(results, METRICS)
+        first = "mae"
+        if (results.cells["protocol"] == "lequa").all():  # as its tasks are ranked
+            first = "nmd" if results.cells["nmd"].notna().all() else "rmae"
+        report = Report(results, tuple(dict.fromkeys([first, *METRICS])))
         has_intervals = bool(results.cells["coverage"].notna().any())
         tables = shift_tables(report.compared) + report.tables(details=has_intervals)
         show(terminal(tables, width()))

@@ -51,6 +51,7 @@ class Dataset:
     note: str | None = None  # how this copy differs from the published set
     given: GivenSamples | None = None
     ordered: bool = False
+    development: GivenSamples | None = None  # for tuning alone
 
     @classmethod
     def of(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qbench.data.dataset import Dataset
+from qbench.documents import content_hash
 from qbench.methods.plugins.loading import PluginFile
 from qbench.methods.settings import Settings, identifying
 from qbench.notices import InputError
@@ -73,11 +74,18 @@ class Cell:
     preset: str | None
     changed: tuple[str, ...]  # the settings that the user moved from their defaults
     training: str  # the same for cells that share a representation
+    tune: dict[str, list] = field(default_factory=dict)
+    source: dict[str, object] = field(
+        default_factory=dict
+    )  # the flags that name its data and plugins
 
     @cached_property
     def id(self) -> str:
-        left_out = ("split", "changed", "training", "id")
+        left_out = ("split", "changed", "training", "id", "tune", "source")
         own = {name: value for name, value in vars(self).items() if name not in left_out}
+        if self.tune:
+            development = self.split.dataset.development
+            own["tune"] = self.tune, development and content_hash(development.shares)
         return _hashed(
             self.split.identity(), own | {"settings": identifying(self.settings, self.changed)}
         )
@@ -92,6 +100,7 @@ class Cell:
         split = self.split
         run = {"train_size": split.train_size, "row_limit": split.row_limit, "folds": split.folds}
         own = {name: getattr(self, name) for name in ("repeats", "bags", "version", "changed")}
+        own |= {"tune": self.tune} if self.tune else {}
         return json.dumps(self.settings | {"run": run | own}, sort_keys=True)
 
     @property

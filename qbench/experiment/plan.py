@@ -5,6 +5,7 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+from qbench.data import uci
 from qbench.data.dataset import Dataset
 from qbench.data.loading import check_dataset_name, load_dataset
 from qbench.experiment.cells import Cell, Split
@@ -14,6 +15,7 @@ from qbench.files.labels import check_class_sizes
 from qbench.methods import registry
 from qbench.methods.method import GIVEN, Parts
 from qbench.methods.plugins.loading import PluginFile, load_plugins
+from qbench.methods.tuning import applying
 from qbench.notices import InputError, note
 from qbench.sampling.protocols import PROTOCOLS, Protocol
 
@@ -35,20 +37,29 @@ def make_plan(specs: list[Spec]) -> Plan:
     for spec in specs:  # names first, since reading data can mean a download
         registry.methods_matching(spec.method)
         registry.check_choices(spec.encoder, spec.preset)
-        for name in spec.dataset:
+        for name in _datasets(spec):
             check_dataset_name(name)
     load = cache(load_dataset)
     for spec in specs:
-        for name in spec.dataset:
+        for name in _datasets(spec):
             dataset = load(name, spec.asked)
-            plan.cells += _cells(spec, dataset, plan.skipped)
+            plan.cells += [
+                replace(cell, source=spec.source(name))
+                for cell in _cells(spec, dataset, plan.skipped)
+            ]
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
         raise InputError("\n".join(plan.skipped))
     accepted = {name for cell in plan.cells for name in cell.settings}
-    registry.check_setting_names((name for spec in specs for name in spec.set), accepted)
+    registry.check_setting_names(
+        (name for spec in specs for name in (*spec.set, *spec.tune)), accepted
+    )
     plan.cells = list({cell.id: cell for cell in plan.cells}.values())
     return plan
+
+
+def _datasets(spec: Spec) -> list[str]:
+    return [name for written in spec.dataset for name in uci.expanded(written)]
 
 
 def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
@@ -56,7 +67,7 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
         note(f"{dataset.name} has a fixed test split, so --folds does not apply to it.")
     variants, cells = _variants(spec, dataset, skipped), []
     for train_size, name, sample_size in product(spec.train_size, spec.protocol, spec.sample_size):
-        protocol = _protocol(name, dataset, spec.preset)
+        protocol = type(_protocol(name, dataset, spec.preset))(spec.replace)
         try:
             splits = _splits(spec, dataset, train_size, protocol)
             pools = [split.test_labels() for split in splits if protocol.needs_test_rows]
@@ -106,6 +117,7 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[di
                 "method": method.name,
                 "encoder": encoder,
                 "settings": settings,
+                "tune": applying(spec.tune, parts),
                 "bag_size": bag_size,
                 "bags": spec.bags if method.from_bags else None,
                 "changed": tuple(name for name in settings if settings[name] != plain[name]),

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 from qbench.checking import Checked
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked
+from qbench.methods.tuning import checked_grid
 from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
@@ -35,6 +36,8 @@ class Spec(Checked):
     bags: str = "random"
     folds: Annotated[int, Field(ge=2)] | None = None
     set: dict[str, object] = Field(default_factory=dict)
+    tune: dict[str, tuple[object, ...]] = Field(default_factory=dict)
+    replace: bool = False
     preset: str | None = None
     intervals: bool = False
     plugin: tuple[str, ...] = ()
@@ -67,6 +70,14 @@ class Spec(Checked):
             self.ordered,
             self.score_columns,
             self.prediction_column,
+        )
+
+    def source(self, dataset: str) -> dict[str, object]:
+        """What a suite needs, beyond a result's own columns, to run it again."""
+        named = [name for name in type(self).model_fields if "_column" in name]
+        others = {"plugin", "day_first", "ordered", "features", "ignore", "encoding", "replace"}
+        return {"dataset": dataset} | self.model_dump(
+            include={*named, *others}, exclude_defaults=True
         )
 
     @classmethod
@@ -121,11 +132,17 @@ def specs_of(
         merged["set"] = {
             k: v for layer in layers for k, v in parsed_settings(layer.get("set")).items()
         }
+        grid = {
+            k: v
+            for layer in layers
+            for k, v in parsed_settings(layer.get("tune"), "--tune").items()
+        }
+        merged["tune"] = checked_grid(grid, merged["set"])
         specs.append(Spec.of(merged))
     return specs
 
 
-def parsed_settings(given: Any) -> dict[str, Any]:
+def parsed_settings(given: Any, flag: str = "--set") -> dict[str, Any]:
     """From a table, or from strings of the form key=value."""
     pairs = [str(item).partition("=") for item in _as_list(given or [])]
     if isinstance(given, dict):
@@ -133,7 +150,7 @@ def parsed_settings(given: Any) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for written, sign, value in pairs:
         if not sign:
-            raise InputError(f"--set takes key=value, as in --set epochs=20, not {written!r}.")
+            raise InputError(f"{flag} takes key=value, as in {flag} epochs=20, not {written!r}.")
         name, value = (
             written.strip().replace("-", "_"),
             value.strip() if isinstance(value, str) else value,

@@ -16,11 +16,14 @@ from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
 from qbench.methods.intervals import errors_of
 from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
+from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
 from qbench.methods.tasks import OnEpoch, Task, WorkCache
+from qbench.methods.tuning import fit_tuned
 from qbench.notices import InputError, TrainingError, listening
 from qbench.runtime import device_name, using_device
+from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
 
@@ -63,7 +66,7 @@ class _Work:
 
     def result(self, cell: Cell) -> pa.Table:
         split, dataset, cache = cell.split, cell.split.dataset, self.cache
-        fitting = (cell.method, *cell.settings.items())
+        fitting = (cell.method, *cell.settings.items(), json.dumps(cell.tune))
         model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
         protocol = PROTOCOLS[cell.protocol]
         drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
@@ -91,6 +94,12 @@ class _Work:
             by_sample["group"] = groups
         if cell.intervals and (errors := errors_of(model, split.seed)):
             by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size, 0.95)
+        aggregations = {own.name: own.model_dump() for own in model.aggregations}
+        origin = {
+            "flags": cell.source,
+            "train_shares": class_shares(self.train.labels, len(dataset.classes)).round(5).tolist(),
+            "own_classifier": isinstance(model.representation, Encoding),
+        }
         named = ("method", "encoder", "params", "preset", "protocol", "bag_size")
         constants = {name: getattr(cell, name) for name in named} | {
             "cell_id": cell.id,
@@ -106,7 +115,8 @@ class _Work:
             "fit_seconds": fit_seconds,
             "predict_seconds": predict_seconds,
             "device": device_name(),
-            "tuned": json.dumps({own.name: own.model_dump() for own in model.aggregations}),
+            "tuned": json.dumps(aggregations | ({"tune": model.tuned} if model.tuned else {})),
+            "origin": json.dumps(origin),
         }
         return cell_table(constants, by_sample)
 
@@ -130,4 +140,4 @@ class _Work:
         )
         if cell.bag_size and cell.bags:
             return fit_pipeline(parts, Bagging(cell.bag_size, cell.bags).hiding_labels(task))
-        return fit_pipeline(parts, task)
+        return fit_tuned(parts, cell.tune, task, cell.split.dataset.development)

@@ -13,15 +13,15 @@ from qbench.files import folders
 from qbench.files.columns import Columns, find
 from qbench.files.giveaways import warn_of_label_copies
 from qbench.files.groups import possible_grouping
+from qbench.files.labels import in_order, label_key
 from qbench.files.matrices import is_matrix_file, read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
-from qbench.files.sources import readable, split_file
+from qbench.files.sources import lequa_training, readable, split_file, task_folder
 from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_strings
 from qbench.notices import InputError, listed, note
 
 MAX_TRAINING_BYTES = 8 * 2**30
-_LEQUA_TRAINING = "training_data.txt"
 
 
 class Read(NamedTuple):
@@ -41,9 +41,16 @@ class Read(NamedTuple):
 def read_labelled(paths: Sequence[Path], asked: Asked, like: Read | None = None) -> Read:
     """Documents and their labels as written. A test file is read `like` its training file."""
     paths = readable(paths)
-    if len(paths) == 1 and (path := paths[0]).is_dir():
-        lequa = path / _LEQUA_TRAINING
-        if inner := lequa if lequa.is_file() else split_file(path, "train"):
+    if len(paths) == 1 and (path := task_folder(paths[0])).is_dir():
+        if lequa := lequa_training(path):
+            read = read_labelled(lequa, asked)
+            if lequa[0].parent == path:
+                return read
+            ranks = pd.Series(read.labels).map(label_key)
+            return read._replace(
+                labels=ranks.astype(pd.CategoricalDtype(in_order(list(set(ranks))), True))
+            )
+        if inner := split_file(path, "train"):
             return read_labelled([inner], asked)
         paths = folders.tables_in(path) or paths
     if len(paths) > 1 or not (paths[0].is_dir() or is_matrix_file(paths[0])):

@@ -1,5 +1,6 @@
 """Tables of class shares: those of bags, and LeQua's prevalence files and sample folders."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,19 @@ def read_prevalences(path: Path) -> pd.DataFrame:
             f"{path} must number its samples from 0 without gaps, but lacks {listed(missing)}."
         )
     return shares.loc[ids, sorted(shares.columns, key=int)]
+
+
+def official_objections(path: Path, shares: pd.DataFrame) -> list[str]:
+    """Why LeQua's own checker would refuse a file that qbench can read."""
+    header = ",".join(["id", *shares.columns])
+    with path.open("rb") as file:
+        first = file.readline().removeprefix(BOM_UTF8).rstrip(b"\r\n")
+    faults = {
+        f"its first line must be {header[:30]}": first != header.encode(),
+        "a share is above 1": shares.to_numpy().max() > 1,
+        f"it has {len(shares):,} rows, and not 1,000 or 5,000": len(shares) not in (1000, 5000),
+    }
+    return [fault for fault, is_found in faults.items() if is_found]
 
 
 def sample_files(folder: Path) -> list[Path]:

@@ -22,6 +22,19 @@ def readable(paths: Sequence[Path]) -> list[Path]:
     return [_copied(path) if path.is_fifo() else path for path in paths]
 
 
+def task_folder(path: Path) -> Path:
+    """LeQua's archives unpack to a task's folder with another, `public`, inside."""
+    return path / "public" if path.is_dir() and lequa_training(path / "public") else path
+
+
+def lequa_training(folder: Path) -> list[Path]:
+    """One file; or, in the task with ordered classes, a folder of labelled samples."""
+    if (whole := folder / "training_data.txt").is_file():
+        return [whole]
+    files = (folder / "training_samples").glob("[!.]*.txt")
+    return sorted(files, key=lambda path: (len(path.name), path.name))
+
+
 def split_file(folder: Path, name: str) -> Path | None:
     if not folder.is_dir():
         return None

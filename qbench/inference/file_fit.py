@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from qbench import metrics
+from qbench.data.lequa import given_samples
 from qbench.documents import Documents
 from qbench.files.giveaways import warn_of_share_copies
+from qbench.files.labels import number_labels, order_of
 from qbench.files.reading import Read, read_bagged, read_labelled
 from qbench.files.roles import Asked
 from qbench.files.shares import read_shares
+from qbench.files.sources import task_folder
 from qbench.inference.bag_shares import numbered_bags
 from qbench.inference.fitted import Fitted, Recipe
 from qbench.methods.intervals import errors_of
@@ -39,6 +42,10 @@ def fit_labelled_file(
     if asked.brings_classifier:
         recipe = replace(recipe, encoder=GIVEN)
     read = read_labelled(paths, asked)
+    if recipe.tune and (folder := task_folder(paths[0])).is_dir():
+        with muted():
+            classes = number_labels(read.labels, order_of(read.labels, asked.order))[0]
+        recipe = replace(recipe, development=given_samples(folder, "dev", read, tuple(classes)))
     if read.groups is None:
         note(
             "With no groups, qbench assumes that only the shares shift. "
@@ -71,7 +78,9 @@ def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], F
             continue
         encoder = "linear" if whole.encoder == "tfidf" and not part.text else whole.encoder
         with muted(), suppress(InputError):  # as where the encoder cannot read that part
-            own = fit(replace(recipe, encoder=encoder), part.documents(read.table, ""))
+            own = fit(
+                replace(recipe, encoder=encoder, development=None), part.documents(read.table, "")
+            )
             fewer.append(replace(own, columns=part))
     return replace(whole, columns=read.columns, on_fewer_columns=fewer)
 

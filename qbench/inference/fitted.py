@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qbench.data.dataset import GivenSamples
 from qbench.documents import Documents, is_mixed
 from qbench.files.columns import Columns
 from qbench.files.labels import check_class_sizes, number_labels, order_of
@@ -20,6 +21,7 @@ from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
 from qbench.methods.plugins.loading import load_plugins
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
+from qbench.methods.tuning import Grid, applying, checked_grid, fit_tuned
 from qbench.notices import InputError, listed, note, warn
 from qbench.runtime import keep_compiled_code
 from qbench.sampling.samples import Batch
@@ -100,6 +102,8 @@ class Recipe:
     seed: int
     preset: str | None
     chosen: Mapping[str, object]
+    tune: Grid = field(default_factory=dict)
+    development: GivenSamples | None = None
 
     @classmethod
     def of(
@@ -109,18 +113,20 @@ class Recipe:
         seed: int,
         preset: str | None,
         chosen: Mapping[str, object],
+        tune: Grid | None = None,
     ) -> "Recipe":
         load_plugins()
         method = registry.method_named(name)
         registry.check_choices([encoder], preset)
         possible = [encoder] if encoder in method.encoders else method.encoders or [None]
         accepted = (name for own in possible for name in method.parts(own, chosen).settings)
-        registry.check_setting_names(chosen, accepted)
+        grid = checked_grid({} if tune is None else tune, chosen)
+        registry.check_setting_names([*chosen, *grid], accepted)
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31 - 2:
             raise InputError(f"The seed must be a whole number from 0 to 2 billion, not {seed!r}.")
         if encoder is not None and not method.encoders:
             note(f"{method.name} makes its own features, so the encoder {encoder} is not used.")
-        return cls(method, encoder, int(seed), preset, chosen)
+        return cls(method, encoder, int(seed), preset, chosen, grid)
 
     def fit(
         self,
@@ -179,13 +185,25 @@ class Recipe:
         self.method.check_classes(len(classes))
         encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
         parts = self.method.parts(encoder, self.chosen, self.preset)
-        registry.check_setting_names(self.chosen, parts.settings)
-        model = fit_pipeline(parts, task)
+        registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
+        grid = applying(self.tune, parts)
+        model = (
+            fit_tuned(parts, grid, task, self.development)
+            if isinstance(task, Task)
+            else fit_pipeline(parts, task)
+        )
         groups = task.groups if isinstance(task, Task) else None
         profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
         shape = tuple(task.documents.shape[1:])
         return Fitted(
-            self.method.name, encoder, parts.settings, self.seed, classes, shape, model, profile
+            self.method.name,
+            encoder,
+            parts.settings | model.tuned,
+            self.seed,
+            classes,
+            shape,
+            model,
+            profile,
         )
 
 

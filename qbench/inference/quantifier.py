@@ -18,6 +18,8 @@ from qbench.inference.model_file import write_model
 from qbench.methods import registry
 from qbench.methods.intervals import errors_of
 from qbench.methods.representations.trivial import GivenPosteriors
+from qbench.methods.settings import Settings
+from qbench.methods.tuning import Grid
 from qbench.notices import InputError, warn
 from qbench.sampling.samples import checked_samples
 
@@ -41,11 +43,19 @@ class Quantifier:
             raise AttributeError("classes_ exists after fit or fit_bags.")
         return np.asarray(self._state.classes)
 
+    @property
+    def tuned_(self) -> Settings:
+        """The values that `tune` chose."""
+        if self._state is None:
+            raise AttributeError("tuned_ exists after fit.")
+        return dict(self._state.model.tuned)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments of `qbench.quantifier` that make it, with the settings that were given."""
         recipe = self._recipe
         named = {"encoder": recipe.encoder, "seed": recipe.seed, "preset": recipe.preset}
-        return {"method": recipe.method.name, **named, **recipe.chosen}
+        tuned = {"tune": recipe.tune} if recipe.tune else {}
+        return {"method": recipe.method.name, **named, **tuned, **recipe.chosen}
 
     def set_params(self, **params: Any) -> Self:
         """Change some of those arguments. It must then be fitted again."""
@@ -128,10 +138,14 @@ def quantifier(
     encoder: str | None = None,
     seed: int = 0,
     preset: str | None = None,
+    tune: Grid | None = None,
     **settings: Any,
 ) -> Quantifier:
-    """An unfitted quantifier. `settings` are those of `--set`, such as `epochs=20`."""
-    return Quantifier(Recipe.of(method, encoder, seed, preset, settings))
+    """An unfitted quantifier. `settings` are those of `--set`, such as `epochs=20`.
+
+    `tune` maps settings to the values to choose among on validation samples.
+    """
+    return Quantifier(Recipe.of(method, encoder, seed, preset, settings, tune))
 
 
 def load(path: str | PathLike[str]) -> Quantifier:

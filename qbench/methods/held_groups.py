@@ -18,14 +18,14 @@ class HeldGroups(NamedTuple):
     group_of_row: np.ndarray
 
     @classmethod
-    def of(cls, validation: Validation) -> "HeldGroups | None":
+    def of(cls, validation: Validation, fewest: int = FEWEST_GROUPS) -> "HeldGroups | None":
         """Those large enough to have shares worth the name, if there are enough of them."""
         if validation.groups is None:
             return None
         is_large = np.bincount(validation.groups) >= FEWEST_ROWS
         rows = np.flatnonzero(is_large[validation.groups])
         numbers = (np.cumsum(is_large) - 1)[validation.groups[rows]]
-        return cls(validation, rows, numbers) if is_large.sum() >= FEWEST_GROUPS else None
+        return cls(validation, rows, numbers) if is_large.sum() >= fewest else None
 
     @property
     def sizes(self) -> np.ndarray:

@@ -23,6 +23,15 @@ class Parts(NamedTuple):
     def settings(self) -> Settings:
         return self.encoder.model_dump() | self.learner.model_dump() | self.aggregation.model_dump()
 
+    def having(self, changes: Mapping[str, object]) -> "Parts":
+        values = {**self.settings, **changes}
+        return Parts(
+            self.encoder.picking(values),
+            self.learner.picking(values),
+            self.aggregation.picking(values),
+            self.origin,
+        )
+
     def version(self, documents: Documents) -> str:
         own = self.encoder.version + self.learner.version + self.aggregation.version - 2
         outside = (part.outside_version(documents) for part in (self.encoder, self.learner))

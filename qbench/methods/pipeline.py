@@ -1,7 +1,7 @@
 """The one pipeline: fit a representation, or reuse it, and calibrate an aggregator on it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from qbench.methods.contracts import (
 from qbench.methods.encoders import Terms
 from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
 from qbench.methods.method import Parts
+from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, Task, Training
 from qbench.notices import note, warn
 from qbench.runtime import keep_compiled_code
@@ -45,6 +46,7 @@ class Pipeline:
     explanation: str = ""
     shrinkage: Shrinkage | None = None
     view: Features | None = None  # of mixed rows, for a representation that cannot take them
+    tuned: Settings = field(default_factory=dict)
 
     def encode(self, documents: Documents) -> Rows:
         seen = self.view.transform(documents) if self.view else documents
@@ -69,6 +71,12 @@ class Pipeline:
 
 
 def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
+    learned, view = learned_by(parts, task)
+    model = calibrated(learned, parts.aggregation, parts.learner.gives_posteriors, task.seed)
+    return replace(model, view=view)
+
+
+def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
     keep_compiled_code()
     own, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
     if is_mixed(task.documents) and not (learner.takes_mixed_rows and own.encoder.takes_mixed_rows):
@@ -77,8 +85,7 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
         (parts.encoder, learner),
         lambda: learner.fit_bags(own) if isinstance(own, BagTask) else learner.fit(own),
     )
-    model = calibrated(learned, parts.aggregation, learner.gives_posteriors, task.seed)
-    return replace(model, view=view)
+    return learned, view
 
 
 def _plain_view(documents: Documents) -> Features:

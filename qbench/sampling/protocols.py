@@ -37,6 +37,9 @@ class Protocol:
     about: str
     needs_test_rows = True
 
+    def __init__(self, replaces: bool = False) -> None:
+        self.replaces = replaces  # rows, of a class that cannot fill its part of a sample
+
     def sample_size(
         self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
     ) -> int:
@@ -53,7 +56,7 @@ class Protocol:
 
 
 class Simulated(Protocol):
-    """Samples of chosen class counts, each drawn from the test set without replacement."""
+    """Samples of chosen class counts, drawn without replacement where the test set allows."""
 
     usual_repeats = 10
 
@@ -79,6 +82,8 @@ class Simulated(Protocol):
     ) -> int:
         sizes = [np.bincount(labels, minlength=len(dataset.classes)) for labels in pools]
         scarcest, largest = min(sizes, key=min), min(map(self.largest_size, sizes))
+        if self.replaces and (largest or scarcest.all()):
+            largest = wanted or DEFAULT_SAMPLE_SIZE
         if not largest:
             raise InputError(
                 f"The test set has no {dataset.classes[scarcest.argmin()]!r}, so protocol "
@@ -88,7 +93,7 @@ class Simulated(Protocol):
         if wanted is not None and wanted > largest:
             raise InputError(
                 f"The test set cannot fill samples of {wanted:,} under protocol {self.name}. "
-                f"The largest --sample-size that works is {largest}."
+                f"The largest --sample-size that works is {largest}; --replace allows any."
             )
         if (count := self.levels(len(scarcest)) * (repeats or self.usual_repeats)) > MAX_SAMPLES:
             raise InputError(
@@ -207,6 +212,8 @@ class Natural(Simulated):
     def counts(
         self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
+        if size > pool.sum():
+            return rng.multinomial(size, pool / pool.sum(), repeats)
         return rng.multivariate_hypergeometric(pool, size, repeats)
 
     def largest_size(self, pool: np.ndarray) -> int:
@@ -281,7 +288,7 @@ def _filled(counts: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Batch
     step = max(1, _INDICES_AT_ONCE // size)
     for numbers in np.split(np.arange(len(counts)), range(step, len(counts), step)):
         drawn = [
-            rng.choice(rows, count, replace=False)
+            rng.choice(rows, count, replace=count > len(rows))
             for own in counts[numbers]
             for rows, count in zip(members, own, strict=True)
         ]

@@ -108,7 +108,7 @@ def _read(path: Path) -> pa.Table | str:
             return f"{path} is left out: a newer qbench wrote it. Upgrade to read it."
         if table.schema.equals(SCHEMA):
             return table
-        for name in ADDED_IN_2 if max(versions) == 1 else ():
+        for name in ADDED_IN_2:
             if name not in table.column_names:
                 table = table.append_column(name, pa.nulls(len(table)))
         return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types when it saves

@@ -42,6 +42,7 @@ SCHEMA = pa.schema(
         ("nmd", pa.float64()),
         ("tuned", pa.string()),
         ("libraries", pa.string()),
+        ("origin", pa.string()),
     ]
 )
-ADDED_IN_2 = ("group", "nmd", "tuned", "libraries")
+ADDED_IN_2 = ("group", "nmd", "tuned", "libraries", "origin")

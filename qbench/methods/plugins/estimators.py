@@ -1,12 +1,14 @@
 """A plugin's classifier or quantifier as a representation, and the quantifier as an aggregator."""
 
+import ast
 import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from qbench.documents import Documents
 from qbench.features.vectors import Features
@@ -15,6 +17,19 @@ from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
 from qbench.notices import TrainingError, warn
 from qbench.sampling.samples import Samples
+
+PREFIX = "plugin__"  # of the settings that are an estimator's own parameters
+
+
+def _as_typed(value: object) -> object:
+    """As Python reads it, so that 10 is a number and rbf a name."""
+    if isinstance(value, str):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+Parameter = Annotated[bool | int | float | str | None, BeforeValidator(_as_typed)]
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,9 @@ class EstimatorLearner(CrossValidating):
 
         def fitted_on(rows: np.ndarray) -> Any:
             fresh = _seeded_copy(estimator, task.seed)
+            for name, value in self.model_dump(exclude_defaults=True).items():
+                if name.startswith(PREFIX):
+                    fresh.set_params(**{name.removeprefix(PREFIX): value})
             if self.gives_posteriors and not hasattr(fresh, "predict_proba"):
                 fresh = CalibratedClassifierCV(fresh, cv=3)
             fresh.fit(vectors[rows], task.labels[rows])

@@ -11,9 +11,11 @@ from qbench.methods import registry
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.method import Method
 from qbench.methods.plugins.estimators import (
+    PREFIX,
     EstimatorLearner,
     OneByOne,
     OwnAggregation,
+    Parameter,
     is_classifier,
 )
 from qbench.methods.plugins.loading import origin
@@ -60,6 +62,13 @@ def register(
         gives_posteriors=classifies,
         takes_mixed_rows=not raw,
     )
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    fields: dict[str, Any] = {
+        PREFIX + key: (Parameter, Field(value, description=f"Of {type(estimator).__name__}"))
+        for key, value in parameters.items()
+        if value is None or isinstance(value, bool | int | float | str)
+    }
+    learner = create_model(learner.__name__, __base__=learner, **fields)
     aggregation = known[aggregator] if classifies else OwnAggregation
     about = type(estimator).__name__
     _add(

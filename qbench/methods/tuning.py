@@ -1,0 +1,155 @@
+"""Choose settings by the error of the shares on validation samples (Moreo and Sebastiani 2021)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from qbench import metrics
+from qbench.data.dataset import GivenSamples
+from qbench.methods.contracts import Learned, Validation
+from qbench.methods.held_groups import HeldGroups
+from qbench.methods.method import Parts
+from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
+from qbench.methods.representations.validating import Validating
+from qbench.methods.settings import Settings
+from qbench.methods.tasks import Task, WorkCache
+from qbench.notices import InputError, TrainingError, muted, note
+from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import Samples
+from qbench.sampling.splits import fold_of_group, fold_of_row
+
+Grid = Mapping[str, Sequence[object]]
+
+MAX_COMBINATIONS = 1000
+_FOLDS, _SAMPLES_A_FOLD, _SAMPLE_SIZE = 4, 64, 500
+
+
+def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[object, ...]]:
+    if not isinstance(grid, Mapping):
+        raise InputError("tune maps each setting to its values, as in {'c': [0.1, 1, 10]}.")
+    values = {}
+    for name, own in grid.items():
+        listed = (
+            filter(None, map(str.strip, own.split(",")))
+            if isinstance(own, str)
+            else np.atleast_1d(np.array(own, object))
+        )
+        values[name] = tuple(dict.fromkeys(listed))
+        if not values[name] or name in fixed:
+            cause = "is both set and tuned" if values[name] else "has no values to try"
+            raise InputError(f"{name} {cause}. Write --tune {name}=A,B,C alone.")
+    if (count := math.prod(map(len, values.values()))) > MAX_COMBINATIONS:
+        raise InputError(
+            f"The grid has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
+            "Tune fewer values."
+        )
+    return values
+
+
+def applying(grid: Grid, parts: Parts) -> dict[str, list]:
+    """The settings that these parts have, with their values checked."""
+    own = {
+        name: list(dict.fromkeys(parts.having({name: value}).settings[name] for value in values))
+        for name, values in sorted(grid.items())
+        if name in parts.settings
+    }
+    if own and parts.learner.from_bags:
+        raise InputError("--tune needs labels, which a method that learns from bags never sees.")
+    return own
+
+
+def fit_tuned(
+    parts: Parts, grid: Grid, task: Task, development: GivenSamples | None = None
+) -> Pipeline:
+    """The task's cache holds each representation, for all settings and methods that share it."""
+    if not grid:
+        return fit_pipeline(parts, task)
+    task = replace(task, checkpoint=None)  # one file cannot serve several networks
+    candidates = [dict(zip(grid, own, strict=True)) for own in product(*grid.values())]
+    errors = np.full(len(candidates), np.inf)
+    for number, own in enumerate(candidates):
+        with muted(), suppress(TrainingError):  # as when a learning rate is too large
+            errors[number] = _error(parts.having(own), task, development)
+    best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()])
+    chosen: Settings = {name: best.settings[name] for name in grid}
+    said = ", ".join(f"{name}={value}" for name, value in chosen.items())
+    name = parts.aggregation.name or "the plugin"
+    note(f"Tuning {name} chose {said}, of {len(candidates):,} combinations.")
+    return replace(fit_pipeline(best, task), tuned=chosen)
+
+
+def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
+    if development is not None:
+        model, size = fit_pipeline(parts, task), development.size
+        rows = task.cache.once(
+            ("development", parts.encoder, parts.learner),
+            lambda: model.encode(development.documents),
+        )
+        estimated = model.aggregate(
+            rows, Samples.of(np.arange(len(development.documents)).reshape(-1, size))
+        )
+        if task.ordered:  # LeQua's measures
+            return metrics.nmd(development.shares, estimated).mean()
+        return metrics.rmae(development.shares, estimated, size).mean()
+    learned = learned_by(parts, task)[0]
+    if (held := learned.validation) is None:
+        return _error_on_held_out_rows(parts, task)
+    if (groups := HeldGroups.of(held)) and held.groups is not None:
+        fold = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
+    else:
+        fold = fold_of_row(
+            held.labels, min(_FOLDS, np.bincount(held.labels).min()), task.seed, "tuning"
+        )
+    errors = []
+    for k in np.unique(fold):
+        # A class that only this fold has must still be calibrated.
+        known = (fold != k) | ~np.isin(held.labels, held.labels[fold != k])
+        model = calibrated(
+            Learned(learned.representation, _part(held, known)), parts.aggregation, False, task.seed
+        )
+        errors += _errors(model, _part(held, fold == k), bool(groups), task.seed, k)
+    return float(np.mean(errors))
+
+
+def _error_on_held_out_rows(parts: Parts, task: Task) -> float:
+    """For a plugin's quantifier, which hands back no validation rows."""
+    known, held = (splitting := Validating()).hold_out(task)
+    rest = replace(
+        task,
+        documents=task.documents[known],
+        labels=task.labels[known],
+        groups=None if task.groups is None else task.groups[known],
+        cache=task.cache.once("without the held-out rows", WorkCache),
+    )
+    model = fit_pipeline(parts, rest)
+    trial = splitting.held_out(task, model.encode(task.documents[held]), held)
+    return float(np.mean(_errors(model, trial, HeldGroups.of(trial) is not None, task.seed, 0)))
+
+
+def _part(held: Validation, kept: np.ndarray) -> Validation:
+    groups = None if held.groups is None else held.groups[kept]
+    return replace(
+        held,
+        rows=held.rows[kept],
+        labels=held.labels[kept],
+        weights=held.weights[kept],
+        groups=groups,
+    )
+
+
+def _errors(
+    model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int
+) -> list[float]:
+    measure = metrics.nmd if trial.ordered else metrics.mae
+    if by_group:
+        groups = HeldGroups.of(trial, fewest=1)
+        return list(measure(groups.shares, groups.estimates(model))) if groups else []
+    rng = generator(seed, "tuning samples", fold)
+    indices, true = shifted_samples(
+        trial.labels, trial.n_classes, _SAMPLES_A_FOLD, _SAMPLE_SIZE, rng
+    )
+    return list(measure(true, model.aggregate(trial.rows, Samples.of(indices))))
