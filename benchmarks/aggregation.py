@@ -1,6 +1,7 @@
 """Time aggregation beside QuaPy's: python -m benchmarks.aggregation
 
-1,000 samples of 1,000 posteriors, drawn from a TF-IDF classifier's posteriors on 20news.
+1,000 samples of 1,000 posteriors, drawn from a TF-IDF classifier's posteriors on 20news; for methods
+that take two classes, on semeval2016-d.
 """
 
 from functools import partial
@@ -18,7 +19,17 @@ from qbench.solvers.matching import hellinger
 
 SAMPLES, SIZE = 1000, 1000
 # QuaPy takes the samples one by one, so its slow methods are timed on the first few.
-PEER_SAMPLES = {"pacc": 50, "kdey": 10, "emq": 1000, "dmy": 10}
+PEER_SAMPLES = {
+    "pacc": 50,
+    "kdey": 10,
+    "emq": 1000,
+    "dmy": 10,
+    "edy": 5,
+    "kdey-cs": 5,
+    "emq-ts": 300,
+    "emq-vs": 300,
+}
+BINARY_PEER_SAMPLES = {**dict.fromkeys(("t50", "x", "max", "dys"), 1000), "ms": 30, "ms2": 30}
 STACKED_SAMPLES = 64
 
 
@@ -48,7 +59,7 @@ def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray)
         quapy_peer.aggregator(method, *validation),
     )
     some, stacked = (
-        pool[indices[: PEER_SAMPLES[method]]].astype(float),
+        pool[indices[: (PEER_SAMPLES | BINARY_PEER_SAMPLES)[method]]].astype(float),
         pool[indices[:STACKED_SAMPLES]],
     )
     jax.clear_caches()
@@ -75,9 +86,10 @@ def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray)
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_compilation_cache", False)
-    dataset = load_dataset("20news")
-    held, posteriors = tfidf_posteriors(dataset)
-    drawn, _ = shifted_samples(dataset.test.labels, 20, SAMPLES, SIZE, generator(0, "benchmark"))
-    record(
-        "aggregation", [measure(name, held, posteriors, drawn) for name in PEER_SAMPLES], "quapy"
-    )
+    rows = []
+    for name, methods in (("20news", PEER_SAMPLES), ("semeval2016-d", BINARY_PEER_SAMPLES)):
+        dataset, rng = load_dataset(name), generator(0, "benchmark")
+        held, posteriors = tfidf_posteriors(dataset)
+        drawn, _ = shifted_samples(dataset.test.labels, len(dataset.classes), SAMPLES, SIZE, rng)
+        rows += [measure(method, held, posteriors, drawn) for method in methods]
+    record("aggregation", rows, "quapy")

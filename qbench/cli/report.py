@@ -1,5 +1,6 @@
 """qbench report"""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,8 +9,15 @@ import typer
 from qbench.cli.options import DEFAULT_RESULTS, option
 from qbench.notices import InputError, unknown
 
-Format = Literal["table", "markdown", "latex", "csv", "json", "html"]
-_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".html": "html"}
+Format = Literal["table", "markdown", "latex", "latex-table", "csv", "json", "html", "suite"]
+_BY_SUFFIX = {
+    ".md": "markdown",
+    ".tex": "latex",
+    ".csv": "csv",
+    ".json": "json",
+    ".html": "html",
+    ".toml": "suite",
+}
 
 
 def report(
@@ -24,6 +32,12 @@ def report(
     ] = None,
     output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
     plots: Annotated[Path | None, option("Save the plots in this folder.", "DIR")] = None,
+    plot_format: Annotated[
+        Literal["png", "pdf", "svg"], option("Of --plots. Default: png.")
+    ] = "png",
+    method: Annotated[
+        list[str] | None, option("Show only these, in this order; emq=EMQ renames one.", "M[=NAME]")
+    ] = None,
     against: Annotated[Literal["paper"] | None, option("Show the DQN paper's figures too.")] = None,
 ) -> None:
     """Compare the methods in stored results."""
@@ -57,11 +71,20 @@ def report(
         if stored["nmd"].null_count == len(stored):
             raise InputError("No result has NMD, which is for ordered classes. Run with --ordered.")
         stored = stored.filter(stored["nmd"].is_valid())
-    document = Report(Results.of(stored), metrics, against == "paper")
+    results = Results.of(stored).choosing(_renamings(method)) if method else Results.of(stored)
+    document = Report(results, metrics, against == "paper")
     show(document.rendered(kind, 80 if output else width()), output)
     if plots:
-        for name, png in document.picture_files().items():
-            save(plots / name, png)
+        for name, content in document.picture_files(plot_format).items():
+            save(plots / name, content)
+
+
+def _renamings(written: list[str]) -> dict[str, str]:
+    """Commas and equals signs inside brackets belong to a row's name."""
+    outside = r"(?![^(]*\))"
+    items = (item for own in written for item in re.split(f",{outside}", own) if item.strip())
+    pairs = ([*re.split(f"={outside}", item, maxsplit=1), ""] for item in items)
+    return {old.strip(): new.strip() for old, new, *_ in pairs}
 
 
 def _is_among_results(path: Path, folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """The comparison tables: errors in the layout of the paper's Figure 5, then tests and costs."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,12 +10,13 @@ import pandas as pd
 from qbench.report import paper
 from qbench.report.names import data_notes, duration, family_of, problem_names, variant_names
 from qbench.report.results import Results
-from qbench.report.summary import mean_ranks, summarise
+from qbench.report.summary import mean_ranks, ranking, summarise
 from qbench.report.table import (
     BEST,
     COLLAPSED,
     NO_BETTER_THAN_GUESSING,
     NOT_RUN,
+    TIED,
     Column,
     Table,
     figure,
@@ -30,8 +32,17 @@ def comparison_tables(
     tables = []
     for _, cells in results.cells.groupby(["protocol", "train_request"]):
         block = _Block(results.only(cells), metrics)
-        tables += [block.errors(against_paper), *([block.details()] if details else [])]
+        tables += [
+            block.errors(against_paper),
+            *([block.details(), *block.tuned()] if details else []),
+        ]
     return tables
+
+
+def paper_tables(results: Results, metric: str) -> list[Table]:
+    """Data sets down and methods across, with the tests as marks."""
+    blocks = results.cells.groupby(["protocol", "train_request"])
+    return [_Block(results.only(cells), [metric]).marked() for _, cells in blocks]
 
 
 class _Block:
@@ -85,6 +96,61 @@ class _Block:
         title = f"Tests of {self.metrics[0].upper()} and time, {self.condition}"
         return Table(title, "method", list(self.variants.values()), filled, self._test_notes())
 
+    def tuned(self) -> list[Table]:
+        """The commonest choice over seeds and folds."""
+        chosen = self.cells["tuned"].map(
+            lambda own: " ".join(map(str, json.loads(own).get("tune", {}).values()))
+        )
+        usual = chosen.groupby([self.cells["variant"], self.cells["problem"]]).agg(
+            lambda own: own.mode()[0]
+        )
+        variants = [variant for variant in self.variants if any(usual[variant])]
+        columns = [
+            Column("", name, [usual.get((variant, problem), "") for variant in variants])
+            for problem, name in self.problems.items()
+        ]
+        rows, notes = (
+            [self.variants[own] for own in variants],
+            ["The commonest choice over seeds and folds."],
+        )
+        return [Table(f"Tuned values, {self.condition}", "method", rows, columns, notes)] * bool(
+            rows
+        )
+
+    def marked(self) -> Table:
+        metric, found = self.metrics[0], ranking(self.summary, self.metrics[0])
+
+        def entry(row: Any) -> str:
+            # One seed can show that a difference is noise, but not that it is real.
+            is_tied = row.p_t_holm >= 0.05 or row.p_one_seed >= 0.05
+            mark = BEST if row.is_best else TIED if is_tied else ""
+            return (
+                figure(getattr(row, metric), getattr(row, f"{metric}_sd"), _DIGITS[metric]) + mark
+            )
+
+        columns = []
+        for variant, name in self.variants.items():
+            entries = [
+                entry(own[variant]) if variant in own else NOT_RUN for own in self.rows.values()
+            ]
+            errors = self.summary[metric].xs(variant, level="variant")
+            mean = figure(errors.mean(), digits=_DIGITS[metric]) if NOT_RUN not in entries else ""
+            rank = figure(found.ranks.get(variant), digits=1) if found else ""
+            columns.append(Column("", name, [*entries, mean, rank]))
+        notes = [f"{BEST} best; {TIED} not told apart from the best at 5%.", *self._friedman_note()]
+        if (self.summary["seeds"] == 1).any():
+            notes.append("With one seed, the test counts the noise of the samples alone.")
+        rows = [*self.problems.values(), "mean", "mean rank"]
+        return Table(f"{metric.upper()}, {self.condition}", "data set", rows, columns, notes)
+
+    def _friedman_note(self) -> list[str]:
+        if (found := ranking(self.summary, self.metrics[0])) is None:
+            return []
+        return [
+            f"Friedman's test of {len(found.ranks)} methods on {found.sets} data sets: p = "
+            f"{found.p:.2g}; the critical difference of ranks is {found.critical_difference:.2f}."
+        ]
+
     def _column(self, problem: int, name: str, entry: Callable[[Any], str]) -> Column:
         rows = self.rows[problem]
         absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
@@ -113,7 +179,7 @@ class _Block:
         expected = pd.to_numeric(summary["folds"], errors="coerce") * summary["seeds"]
         if (summary["cells"] < expected).any():
             notes.append("Some means lack folds that have not finished.")
-        return notes + data_notes(self.cells)
+        return notes + self._friedman_note() + data_notes(self.cells)
 
     def _test_notes(self) -> list[str]:
         notes = [

@@ -6,7 +6,6 @@ import io
 import re
 import textwrap
 from collections.abc import Mapping
-from dataclasses import replace
 
 import pandas as pd
 from rich.cells import cell_len
@@ -14,15 +13,6 @@ from rich.text import Text
 
 from qbench.report.table import BEST, Table, column_widths
 
-_LATEX_WIDTH = 125
-_LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
-    "‡": r"\ddag{}",
-}
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
 html { color: #1c1c1c; background: #fff }
@@ -46,21 +36,9 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
-def _folded(name: str, width: int) -> list[str]:
+def folded(name: str, width: int) -> list[str]:
     lines = textwrap.wrap(printable(name), width, subsequent_indent=" ", break_on_hyphens=False)
     return lines or [""]
-
-
-def _with_folded_names(table: Table) -> Table:
-    """Each line of a long name gets a row, and the last one has the figures."""
-    names = [_folded(row, table.name_width) for row in table.rows]
-
-    def spread(entries: list[str]) -> list[str]:
-        pairs = zip(names, entries, strict=True)
-        return [text for lines, entry in pairs for text in [""] * (len(lines) - 1) + [entry]]
-
-    columns = [replace(column, entries=spread(column.entries)) for column in table.columns]
-    return replace(table, rows=[line for lines in names for line in lines], columns=columns)
 
 
 def terminal(tables: list[Table], width: int) -> Text:
@@ -80,7 +58,7 @@ def terminal(tables: list[Table], width: int) -> Text:
             for i, row in enumerate(panel.rows)
         ]
         for number, (name, entries) in enumerate(header + body):
-            *above, last = _folded(name, first)
+            *above, last = folded(name, first)
             page.append(
                 "".join(line + "\n" for line in above) + last + " " * (first - cell_len(last))
             )
@@ -122,54 +100,8 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
         ]
         blocks += [heading + escaped(table.title)] if heading else []
         blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
-        blocks += [escaped(_in_bold(" ".join(table.notes)))] if table.notes else []
+        blocks += [escaped(in_bold(" ".join(table.notes)))] if table.notes else []
     return "\n\n".join(blocks) + "\n"
-
-
-def latex(tables: list[Table]) -> str:
-    """A whole document, so that it compiles as it is; each tabular can be lifted into a paper."""
-
-    def escaped(text: str) -> str:
-        # "-{}" only matters between two hyphens, which would become a dash.
-        return re.sub(
-            r"-\{\}(?!-)", "-", "".join(_LATEX.get(sign, sign) for sign in printable(text))
-        )
-
-    def entry(text: str) -> str:
-        return rf"\textbf{{{escaped(text[:-1])}}}" if text.endswith(BEST) else escaped(text)
-
-    lines = [
-        r"\documentclass{article}",
-        r"\usepackage{booktabs}",
-        r"\usepackage[margin=15mm]{geometry}",
-    ]
-    lines += [r"\setlength{\parindent}{0pt}", r"\setlength{\tabcolsep}{4pt}"]
-    lines += [r"\begin{document}", r"\footnotesize"]
-    panels = [_with_folded_names(panel) for table in tables for panel in table.panels(_LATEX_WIDTH)]
-    for panel in (page for whole in panels for page in whole.pages(_LATEX_HEIGHT)):
-        lines += [rf"\subsection*{{{escaped(panel.title)}}}" if panel.title else ""]
-        lines += [rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}", r"\toprule"]
-        if any(column.group for column in panel.columns):
-            spans, rules, start = "", "", 2
-            for name, columns in panel.groups():
-                spans += rf" & \multicolumn{{{len(columns)}}}{{c}}{{{escaped(name)}}}"
-                rules += rf"\cmidrule(lr){{{start}-{start + len(columns) - 1}}}" if name else ""
-                start += len(columns)
-            lines += [spans + r" \\", rules]
-        lines += [
-            " & ".join(map(escaped, [panel.corner, *(c.name for c in panel.columns)])) + r" \\",
-            r"\midrule",
-        ]
-        for i, row in enumerate(panel.rows):
-            name = (r"\quad" if row.startswith(" ") else "") + escaped(row)
-            lines += [" & ".join([name, *(entry(c.entries[i]) for c in panel.columns)]) + r" \\"]
-        lines += [
-            r"\bottomrule",
-            r"\end{tabular}\par\smallskip",
-            escaped(_in_bold(" ".join(panel.notes))),
-            "",
-        ]
-    return "\n".join([*lines, r"\end{document}", ""])
 
 
 def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
@@ -203,7 +135,7 @@ def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
             parts += [f"<tr><th>{escaped(row)}</th>{entries}</tr>"]
         parts += [
             "</tbody></table></div>",
-            *(f"<p>{escaped(_in_bold(note))}</p>" for note in panel.notes),
+            *(f"<p>{escaped(in_bold(note))}</p>" for note in panel.notes),
         ]
     for title, png in pictures.items():
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
@@ -211,7 +143,7 @@ def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
     return "\n".join([*parts, "</html>", ""])
 
 
-def _in_bold(note: str) -> str:
+def in_bold(note: str) -> str:
     return note.replace(f"{BEST} best;", "Bold: best;")
 
 

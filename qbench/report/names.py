@@ -20,6 +20,7 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
     rows = cells.drop_duplicates(key).to_dict("records")
     rows.sort(
         key=lambda r: (
+            r.get("place", 0),
             _PLACE.get(r["method"], len(_PLACE)),
             r["method"],
             r["encoder"],
@@ -31,8 +32,11 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
     )
 
     def name(row: dict[str, Any], more: dict[str, Any]) -> str:
+        if row["shown_as"] and not more:
+            return row["shown_as"]
         said = json.loads(row["changed"]) | more | {"bag_size": row["bag_size"] or None}
         details = [row["encoder"], row["preset"], row["bags"] if row["bags"] != "random" else ""]
+        details += ["own classifier"] * json.loads(row["origin"]).get("own_classifier", False)
         details += [f"{k}={v}" for k, v in said.items() if v is not None and k != without]
         return f"{row['method']} ({', '.join(filter(None, details))})".removesuffix(" ()")
 

@@ -1,4 +1,4 @@
-"""Plots, as PNG bytes. They are made without pyplot, so no window or global state is involved."""
+"""Plots, as a file's bytes. Without pyplot, no window or global state is involved."""
 
 import io
 import warnings
@@ -20,6 +20,7 @@ _MOST_POINTS, _MOST_PANELS = 3000, 36
 _MARKERS, _LINES = "osD^vPX", ("-", ":", "-.")
 _LOOK: Any = {
     "text.parse_math": False,  # a "$" in a name is a dollar sign
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "font.size": 9,
     "axes.grid": True,
     "grid.alpha": 0.25,
@@ -29,20 +30,20 @@ _LOOK: Any = {
 }
 
 
-def _as_png(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
     @wraps(draw)
-    def drawn(*arguments: Any) -> bytes:
+    def drawn(*arguments: object, kind: str = "png") -> bytes:
         with mpl.rc_context(_LOOK), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the default font lacks some scripts
             draw(*arguments).savefig(
-                png := io.BytesIO(), format="png", dpi=120, bbox_inches="tight"
+                file := io.BytesIO(), format=kind, dpi=120, bbox_inches="tight"
             )
-        return png.getvalue()
+        return file.getvalue()
 
     return drawn
 
 
-def _grid(
+def grid(
     count: int, size: tuple[float, float] = (4.2, 3.2), across: int = 3
 ) -> tuple[Figure, list[Any]]:
     across = min(count, 2 if count == 4 and across == 3 else across)
@@ -51,7 +52,7 @@ def _grid(
     return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
 
 
-def _styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+def styles_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """One look for each name, the same in every panel. References are grey."""
     distinct, reference = list(dict.fromkeys(names)), {"color": "0.45", "linestyle": "--"}
     others = [name for name in distinct if name.split(" ")[0] not in ("uniform", "forest")]
@@ -62,17 +63,17 @@ def _styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {name: styles.get(name, reference) for name in distinct}
 
 
-def _legend(figure: Figure, handles: dict[str, Any]) -> None:
+def legend(figure: Figure, handles: dict[str, Any]) -> None:
     across = max(1, int(figure.get_figwidth() * 12 / (max(map(len, handles)) + 6)))
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=across, frameon=False
     )
 
 
-@_as_png
+@drawing
 def curve_plot(curves: Curves) -> Figure:
-    figure, axes = _grid(len(curves.panels))
-    styles, handles = _styles(name for lines in curves.panels.values() for name in lines), {}
+    figure, axes = grid(len(curves.panels))
+    styles, handles = styles_of(name for lines in curves.panels.values() for name in lines), {}
     for ax, (title, lines) in zip(axes, curves.panels.items(), strict=True):
         for name, line in lines.items():
             if not line["x"].any():
@@ -93,16 +94,16 @@ def curve_plot(curves: Curves) -> Figure:
             ax.set_xscale("log")
             ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         if curves.value != "accuracy":
-            _log_errors(ax)
+            log_errors(ax)
         ax.minorticks_off()
         ax.set(title=title, xlabel=curves.axis_name, ylabel=curves.value_name)
     if curves.cells["seed"].nunique() > 1:
         figure.suptitle("Bands: ± one standard deviation over seeds", fontsize=8, color="0.35")
-    _legend(figure, handles)
+    legend(figure, handles)
     return figure
 
 
-def _log_errors(ax: Any) -> None:
+def log_errors(ax: Any) -> None:
     """The guess is often ten times the rest, which would flatten them on a linear axis."""
     ax.set_yscale("log")
     ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
@@ -110,30 +111,30 @@ def _log_errors(ax: Any) -> None:
     ax.minorticks_off()
 
 
-@_as_png
+@drawing
 def shift_plot(results: Results, problem: int, metric: str) -> Figure:
     own = results.only(results.cells[results.cells["problem"] == problem])
     names, errors = variant_names(results.cells), errors_by_shift(own, metric)
     errors.columns = [names[variant] for variant in variant_names(own.cells)]
-    figure, (ax,) = _grid(1, (6.4, 3.8 + errors.shape[1] / 16))
-    styles = _styles(names.values())  # of all problems, so that a method keeps its look
+    figure, (ax,) = grid(1, (6.4, 3.8 + errors.shape[1] / 16))
+    styles = styles_of(names.values())  # of all problems, so that a method keeps its look
     handles = {
         name: ax.plot(errors[name].where(errors[name] > 1e-9), **styles[name])[0] for name in errors
     }
-    _log_errors(ax)
+    log_errors(ax)
     ax.set(
         title=problem_names(results.cells)[problem], xlabel=errors.index.name, ylabel=metric.upper()
     )
-    _legend(figure, handles)
+    legend(figure, handles)
     return figure
 
 
-@_as_png
+@drawing
 def diagonal_plot(results: Results, problem: int) -> Figure:
     """Estimated against true share: the positive class of two, or else every class."""
     cells = results.cells.query("problem == @problem and method != 'uniform'")
     names = variant_names(cells)
-    figure, axes = _grid(len(names), (2.6, 2.7), across=4 if len(names) < 17 else 6)
+    figure, axes = grid(len(names), (2.6, 2.7), across=4 if len(names) < 17 else 6)
     for ax, (variant, name) in zip(axes, names.items(), strict=True):
         rows = results.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
         rows = rows[:: 1 + len(rows) // _MOST_POINTS]
@@ -148,7 +149,7 @@ def diagonal_plot(results: Results, problem: int) -> Figure:
     return figure
 
 
-@_as_png
+@drawing
 def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None) -> Figure:
     """The output of `predict`: lines with bands over periods, or points with bars for groups.
 
@@ -163,7 +164,7 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
         raise InputError(
             f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."
         )
-    figure, axes = _grid(titles.nunique(), (7.5, 3.8) if titles.nunique() == 1 else (4.2, 3.0))
+    figure, axes = grid(titles.nunique(), (7.5, 3.8) if titles.nunique() == 1 else (4.2, 3.0))
     classes, handles = list(estimates.groupby("class", sort=False)), {}
     top = 1.05 * estimates[["prevalence", "upper"]].max(axis=None)
     for ax, title in zip(axes, titles.unique(), strict=False):
@@ -182,5 +183,5 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
         ax.set_xticks(range(0, len(places), step), places[::step], rotation=40, ha="right")
         ax.set(xlabel=along.name, ylabel="share", title=title)
         ax.set(ylim=(0, top), xlim=(-0.5, len(places) - 0.5))
-    _legend(figure, handles)
+    legend(figure, handles)
     return figure

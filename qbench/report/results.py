@@ -1,8 +1,10 @@
 """Stored rows as two frames, cells and samples, with names for what may be compared."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ import pyarrow.compute as pc
 
 from qbench import metrics
 from qbench.methods.settings import identifying
+from qbench.notices import InputError, listed, unknown
+from qbench.report.names import variant_names
 from qbench.sampling.draws import is_constant
 
 METRICS = ("mae", "rmae", "kld", "nmd")  # the last for ordered classes alone
@@ -26,6 +30,7 @@ _PER_CELL = [
     *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
     *("data_note", "train_size", "protocol", "seed", "fold", "sample_size", "accuracy"),
     *("bag_size", "tuplet_size", "fit_seconds", "predict_seconds", "device"),
+    *("tuned", "origin", "libraries"),
 ]
 _RUN_FIELDS = ("row_limit", "folds", "repeats", "bags", "version")
 
@@ -63,6 +68,20 @@ class Results:
 
     def only(self, cells: pd.DataFrame) -> "Results":
         return Results(cells, self.samples[self.samples["cell"].isin(cells.index)], self.table)
+
+    def choosing(self, wanted: Mapping[str, str]) -> "Results":
+        """The methods that match these patterns, each under its new name if it has one."""
+        cells, names = self.cells.assign(place=np.nan), variant_names(self.cells)
+        for place, (pattern, new) in enumerate(wanted.items()):
+            full = cells["variant"].map(names) == pattern
+            matches = full | cells["method"].map(partial(fnmatchcase, pat=pattern))
+            if not matches.any():
+                raise unknown("method in these results", pattern, cells["method"].unique())
+            if new and cells.loc[matches, "variant"].nunique() > 1:
+                own = listed(cells.loc[matches, "variant"].map(names).unique())
+                raise InputError(f"{pattern!r} is several rows, so rename one by its name: {own}.")
+            cells.loc[matches, ["shown_as", "place"]] = new, place
+        return self.only(cells[cells["place"].notna()])
 
     def shares(self, rows: np.ndarray, column: str) -> np.ndarray:
         return _matrix(self.table[column].take(rows))
@@ -125,6 +144,8 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         changed = {name: settings[name] for name in sorted(run.get("changed", ()))}
         settings = identifying(settings, changed) if run else settings
         settings.pop("tuplet_size", None)  # it has a column
+        if grid := run.get("tune"):
+            settings, changed = settings | grid, changed | {"tuned": "+".join(grid)}
         return {
             **{name: str(run.get(name) or "") for name in _RUN_FIELDS},
             "train_request": str(run.get("train_size") or ""),
@@ -136,8 +157,10 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
     cells = cells.join(
         pd.DataFrame([known[params] for params in cells["params"]], index=cells.index)
     )
-    for name in ("encoder", "preset", "data_note"):
-        cells[name] = cells[name].astype(object).fillna("")
+    for name in ("encoder", "preset", "data_note", "shown_as"):
+        cells[name] = cells[name].astype(object).fillna("") if name in cells else ""
+    for name in ("tuned", "origin"):
+        cells[name] = cells[name].astype(object).fillna("{}")
     for name in ("fold", "bag_size", "tuplet_size"):
         cells[name] = cells[name].fillna(0).astype(int)
     cells["sample_size"] = cells["sample_size"].mask(cells["protocol"] == "groups", 0)
@@ -158,7 +181,14 @@ def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFr
         method="uniform", settings="{}", changed="{}", tuplet_size=0, bag_size=0
     )
     guesses = guesses.assign(
-        encoder="", preset="", bags="", version="", accuracy=np.nan, seconds=np.nan
+        tuned="{}",
+        origin="{}",
+        encoder="",
+        preset="",
+        bags="",
+        version="",
+        accuracy=np.nan,
+        seconds=np.nan,
     )
     others = cells[cells["method"] != "uniform"]
     kept = samples[samples["cell"].isin(others.index)]

@@ -68,3 +68,22 @@ def holm(p_values: np.ndarray) -> np.ndarray:
         max=1
     )
     return adjusted
+
+
+class Ranking(NamedTuple):
+    ranks: pd.Series  # each method's mean, from the best
+    sets: int
+    p: float
+    critical_difference: float
+
+
+def friedman(errors: pd.DataFrame) -> Ranking | None:
+    """Do the methods (rows) rank alike over the data sets (columns)? Friedman's test, and the
+    difference of mean ranks that Nemenyi's finds significant at 5% (Demšar 2006)."""
+    methods, sets = errors.shape
+    if methods < 3 or sets < 2 or (errors.nunique() == 1).all():
+        return None
+    p = stats.friedmanchisquare(*errors.to_numpy()).pvalue
+    q = stats.studentized_range.ppf(0.95, methods, np.inf) / np.sqrt(2)
+    ranks = errors.rank().mean(axis=1).sort_values()
+    return Ranking(ranks, sets, float(p), q * np.sqrt(methods * (methods + 1) / 6 / sets))

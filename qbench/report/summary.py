@@ -6,7 +6,7 @@ import pandas as pd
 from qbench.report import paper
 from qbench.report.names import family_of, problem_names, variant_names
 from qbench.report.results import METRICS, Results, over_seeds
-from qbench.report.statistics import Paired, holm, paired_test
+from qbench.report.statistics import Paired, Ranking, friedman, holm, paired_test
 
 _BASELINE_FAMILIES = ("classifier", "direct")
 _DESCRIPTION = [
@@ -42,6 +42,13 @@ def least(summary: pd.DataFrame, metric: str) -> pd.Series:
 def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
     """By variant, among the variants that ran on every problem."""
     return summary[metric].unstack("problem").dropna().rank().mean(axis=1)
+
+
+def ranking(summary: pd.DataFrame, metric: str) -> Ranking | None:
+    """Of the methods that ran on every problem. A data set counts once."""
+    own = summary[summary["method"] != "uniform"]
+    errors = own[metric].unstack("problem").dropna()
+    return friedman(errors.T.groupby(own.groupby("problem")["dataset"].first()).mean().T)
 
 
 def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:

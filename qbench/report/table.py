@@ -7,6 +7,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 BEST, NO_BETTER_THAN_GUESSING, COLLAPSED, NOT_RUN = "*", "†", "‡", "not run"
+TIED = "§"
 _WIDEST_NAME = 30  # a longer row name is folded
 
 

@@ -137,7 +137,7 @@ def test_names_stay_text_in_a_self_contained_page(awkward):
     )
     parser.feed(awkward("report --format html").out)
     assert set(AWKWARD) < set(texts)
-    assert len(sources) == 2 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) == 3 and all(source.startswith("data:image/png") for source in sources)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -174,12 +174,12 @@ def test_plots_show_every_method_and_each_keeps_its_look(cli, monkeypatch):
     figures = []
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     cli("report --plots plots")
-    assert [len(figure.axes) for figure in figures] == [12, 1, 7, 1]
+    assert [len(figure.axes) for figure in figures] == [1, 12, 1, 1, 7, 1, 1]
     whole, part = (
         {
             text.get_text(): (line.get_color(), line.get_marker(), line.get_linestyle())
             for text, line in zip(legend.get_texts(), legend.get_lines(), strict=True)
         }
-        for legend in (figures[1].legends[0], figures[3].legends[0])
+        for legend in (figures[3].legends[0], figures[6].legends[0])
     )
     assert len(set(whole.values())) == 13 and part.items() < whole.items()

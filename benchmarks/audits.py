@@ -1,0 +1,141 @@
+"""Checked rows and changes: python -m benchmarks.audits
+
+`audits`: coverage and width over repeated picks. `changes`: how often a change is reported.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import qbench
+from benchmarks.measuring import record
+from qbench.data.downloads import local_copy
+from qbench.data.loading import load_dataset
+from qbench.documents import mixed
+from qbench.inference.estimates import Estimates, half_width
+from qbench.inference.fitted import Fitted, Recipe
+from qbench.inference.groups import Encoded
+from qbench.inference.prediction_powered import audited
+from qbench.methods.intervals import errors_of
+from qbench.methods.method import GIVEN
+from qbench.methods.registry import METHODS
+from qbench.sampling.draws import generator
+
+PICKS, COUNTS = 200, (20, 50, 200)
+SIZE, PAIRS = 500, 400
+Group = tuple[np.ndarray, np.ndarray]  # posteriors and labels
+
+
+def fitted_on(name: str) -> tuple[Fitted, np.ndarray, np.ndarray, np.ndarray | None]:
+    """`auto`, and the test set's posteriors, labels and groups."""
+    train, test = (dataset := load_dataset(name)).train, dataset.test
+    fitted = qbench.quantifier().fit(train.documents, train.labels, groups=train.groups)._fitted
+    return fitted, fitted.encode(test.documents), test.labels, test.groups
+
+
+def split(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Group]:
+    return [(rows[groups == own], labels[groups == own]) for own in np.unique(groups)]
+
+
+def drawn(labels: np.ndarray, share: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    counts = size - round(share * size), round(share * size)
+    pools = (np.flatnonzero(labels == label) for label in (0, 1))
+    return np.concatenate(
+        [rng.choice(pool, n, False) for pool, n in zip(pools, counts, strict=True)]
+    )
+
+
+def on_yelp(fitted: Fitted) -> list[Group]:
+    """Four groups of 1,000 reviews, from a tenth to four fifths positive."""
+    test, rng = load_dataset("yelp").test, generator(0, "yelp groups")
+    groups = [drawn(test.labels, share, 1000, rng) for share in (0.1, 0.3, 0.5, 0.8)]
+    return [(fitted.encode(test.documents[own]), test.labels[own]) for own in groups]
+
+
+def gpt4_sites() -> Iterator[Group]:
+    """Each site, under a fit to the other five."""
+    table = pd.read_parquet(local_copy("scores/phmrc-predictions.parquet"))
+    answers = mixed(np.empty((len(table), 0)), [table["gpt4"].to_numpy(object)], None)
+    labels, sites = pd.factorize(table["label"], sort=True)[0], table["group"].to_numpy(object)
+    for site in np.unique(sites):
+        known = sites != site
+        recipe = Recipe(METHODS["auto"], GIVEN, 0, None, {})
+        fitted = recipe.fit(answers[known], labels[known], sites[known])
+        yield fitted.encode(answers[~known]), labels[~known]
+
+
+def audits(name: str, groups: list[Group]) -> Iterator[dict]:
+    rng = generator(0, "picks")
+    for count in COUNTS:
+        trials = []
+        for rows, labels in (own for own in groups if len(own[1]) > count):
+            true, mean = np.bincount(labels, minlength=rows.shape[1]) / len(labels), rows.mean(0)
+            for _ in range(PICKS):
+                own = rng.choice(len(labels), count, replace=False)
+                both, alone = (
+                    audited(labels[own], k * rows[own], k * mean, len(labels)) for k in (1, 0)
+                )
+                lower, upper = both.bounds(0.95)
+                covered = (lower <= true + 1e-9) & (true <= upper + 1e-9)
+                # Without the model, 1/m - 1/N must fall as far as the variance has.
+                gain = np.mean(alone.labels_worth) / np.exp(np.log(both.labels_worth).mean())
+                needed = 1 / (gain * (1 / count - 1 / len(labels)) + 1 / len(labels))
+                widths = (upper - lower).mean(), np.ptp(alone.bounds(0.95), axis=0).mean()
+                trials.append((covered.mean(), *widths, needed))
+        means = zip(
+            ("coverage", "width", "width_alone", "labels_alone"), np.mean(trials, 0), strict=True
+        )
+        yield {"data": name, "labels": count, "groups": len(trials) // PICKS, **dict(means)}
+
+
+def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str, float]:
+    """How often a class is said to differ within a pair, by --changes and by two intervals."""
+    sizes = [len(labels) for _, labels in groups]
+    rows, group = (
+        np.concatenate([own for own, _ in groups]),
+        np.repeat(np.arange(len(sizes)), sizes),
+    )
+    encoded = Encoded(rows, rows[:, :0], group, pd.DataFrame(), [], None, None)
+    found, (a, b, c) = Estimates(fitted, encoded, errors_of(fitted.model, 0), 0.95), pairs.T
+    half = half_width(found.margins[:, a, c] - found.margins[:, b, c])
+    lower, upper = found.bounds
+    return {
+        "pairs": len(pairs),
+        "changes": float(np.mean(np.abs(found.shares[a, c] - found.shares[b, c]) > half)),
+        "no_overlap": float(np.mean((lower[a, c] > upper[b, c]) | (lower[b, c] > upper[a, c]))),
+    }
+
+
+def simulated_changes(fitted: Fitted, rows: np.ndarray, labels: np.ndarray) -> Iterator[dict]:
+    rng = generator(0, "pairs")
+    pairs = np.column_stack([np.arange(2 * PAIRS).reshape(-1, 2), np.ones(PAIRS, int)])
+    for gap in (0, 0.04, 0.08):
+        shares = np.add.outer(rng.uniform(0.1, 0.8, PAIRS), [0, gap]).ravel()
+        picked = [drawn(labels, share, SIZE, rng) for share in shares]
+        own = verdicts(fitted, [(rows[each], labels[each]) for each in picked], pairs)
+        yield {"data": "imdb, simulated", "gap": f"{gap:g}", **own}
+
+
+def real_changes(name: str, fitted: Fitted, groups: list[Group]) -> Iterator[dict]:
+    true = np.array(
+        [np.bincount(own, minlength=len(fitted.classes)) / len(own) for _, own in groups]
+    )
+    a, b = np.triu_indices(len(true), 1)
+    gaps = np.abs(true[a] - true[b])
+    for low, high in ((0, 0.01), (0.1, 0.2), (0.2, 1)):
+        pair, label = np.nonzero((low <= gaps) & (gaps < high))
+        own = verdicts(fitted, groups, np.column_stack([a[pair], b[pair], label]))
+        yield {"data": name, "gap": f"{low:g} to {high:g}", **own}
+
+
+if __name__ == "__main__":
+    imdb, *pool, _ = fitted_on("imdb")
+    checked = [*audits("imdb to yelp", on_yelp(imdb)), *audits("GPT-4 labels", list(gpt4_sites()))]
+    changed = list(simulated_changes(imdb, *pool))
+    for real in ("airline-tweets", "semeval2016-d"):
+        model, *test_set = fitted_on(real)
+        checked += audits(real, split(*test_set))
+        changed += real_changes(real, model, split(*test_set))
+    record("audits", checked)
+    record("changes", changed)

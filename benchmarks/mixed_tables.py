@@ -1,0 +1,75 @@
+"""Mixed tables: python -m benchmarks.mixed_tables errors|cost
+
+`errors` scores adult's numbers alone, and QuaPy on one-hot columns, as the `tables` suite does.
+`cost` times `predict` at ten times the rows and the columns.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measuring import command, in_new_process, record
+
+
+def errors() -> list[dict]:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+
+    import qbench
+    from benchmarks import quapy_peer
+    from benchmarks.versus_quapy import cells, error
+    from qbench.features.tables import TableVectors
+    from qbench.sampling.samples import Samples
+
+    (cell,) = cells(dataset="adult", protocol="upp")
+    (documents, labels, _), test = cell.split.dataset.train, cell.split.dataset.test.documents
+    model = qbench.quantifier().fit(documents["numbers"], labels)._fitted.model
+    pool = model.encode(test["numbers"])
+
+    def estimate(rows: np.ndarray) -> np.ndarray:
+        return model.aggregate(rows, Samples.of(np.arange(len(rows))))[0]
+
+    rows = [{"method": "auto on the numbers alone", "mae": error(cell, estimate, pool)}]
+    one_hot, classifier = TableVectors.fit(documents), LogisticRegression(max_iter=1000)
+    vectors = one_hot.transform(documents).astype(float)
+    held = cross_val_predict(classifier, vectors, labels, method="predict_proba")
+    pool = classifier.fit(vectors, labels).predict_proba(one_hot.transform(test)).astype(float)
+    held, pool = (own.clip(1e-9, 1 - 1e-9) for own in (held, pool))  # its BCTS fails on a 0
+    for name in quapy_peer.METHODS:
+        theirs = quapy_peer.aggregator(name, held, labels, remember=True)
+        rows.append({"method": f"QuaPy's {name}", "mae": error(cell, theirs, pool)})
+    return rows
+
+
+def write_adult(path: Path, rows: int, copies: int) -> None:
+    from qbench.data.downloads import local_copy
+
+    adult = pd.read_parquet(local_copy("adult/train.parquet")).sample(
+        rows, replace=True, random_state=0
+    )
+    features = adult.drop(columns="label")
+    parts = [features.add_suffix(f" {number}") for number in range(copies)]
+    pd.concat([adult["label"], *parts], axis=1).to_csv(path, index=False)
+
+
+def cost() -> list[dict]:
+    measured = []
+    with tempfile.TemporaryDirectory() as folder:
+        file, model = Path(folder) / "rows.csv", Path(folder) / "model"
+        for copies, sizes in {1: (100_000, 1_000_000), 10: (100_000,)}.items():
+            in_new_process(write_adult, file, 5000, copies)
+            command("fit", file, "--model", model)
+            for rows in sizes:
+                in_new_process(write_adult, file, rows, copies)
+                seconds, peak = command("predict", model, file)
+                measured.append(
+                    {"rows": rows, "columns": 14 * copies, "seconds": seconds, "peak_gb": peak}
+                )
+    return measured
+
+
+if __name__ == "__main__":
+    record(f"mixed_{sys.argv[1]}", {"errors": errors, "cost": cost}[sys.argv[1]](), "quapy")

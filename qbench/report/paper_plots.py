@@ -1,0 +1,107 @@
+"""The figures that set all methods side by side."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qbench.report.names import problem_names, variant_names
+from qbench.report.plots import drawing, grid, legend, log_errors, styles_of
+from qbench.report.results import Results
+from qbench.report.statistics import Ranking
+
+_BINS = 10
+
+
+@drawing
+def critical_difference_plot(ranking: Ranking, names: dict[int, str]) -> Figure:
+    """A bar joins the methods whose mean ranks are closer than the critical difference."""
+    ranks, count = ranking.ranks.to_numpy(), len(ranking.ranks)
+    lasts = np.searchsorted(ranks, ranks + ranking.critical_difference) - 1
+    bars = [(i, last) for i, last in enumerate(lasts) if last > max(i, lasts[i - 1] if i else 0)]
+    top = 0.6 + 0.35 * len(bars)
+    figure, (ax,) = grid(1, (7, 0.5 + 0.26 * (top + count / 2 + 2)))
+    for place, (variant, rank) in enumerate(ranking.ranks.items()):
+        is_left = place < count / 2
+        depth, end = top + min(place, count - 1 - place), 0.8 if is_left else count + 0.2
+        ax.plot([rank, rank, end], [0, depth, depth], color="0.3", lw=0.9, clip_on=False)
+        label = f"{names[variant]}  {rank:.2f} " if is_left else f" {rank:.2f}  {names[variant]}"
+        ax.text(end, depth, label, ha="right" if is_left else "left", va="center")
+    for level, (first, last) in enumerate(bars):
+        ax.plot([ranks[first] - 0.03, ranks[last] + 0.03], [0.4 + 0.35 * level] * 2, "C0", lw=3)
+    ax.set(xlim=(1, count), ylim=(top + count / 2, 0), xticks=range(1, count + 1), yticks=[])
+    ax.xaxis.tick_top()
+    ax.grid(False)
+    ax.spines[:].set_visible(False)
+    ax.spines["top"].set_visible(True)
+    ax.set_title(
+        f"Mean rank on {ranking.sets} data sets. Friedman's p = {ranking.p:.2g}; bars join "
+        f"methods within the critical difference, {ranking.critical_difference:.2f}",
+        fontsize=9,
+    )
+    return figure
+
+
+@drawing
+def joint_diagonal_plot(results: Results, problem: int) -> Figure:
+    """The mean estimate, ± one deviation, by true share: of the positive class, or of all."""
+    cells = results.cells.query("problem == @problem and method != 'uniform'")
+    names, handles = variant_names(results.cells), {}
+    styles, (figure, (ax,)) = styles_of(names.values()), grid(1, (5.2, 4.8 + len(names) / 10))
+    for variant in variant_names(cells):
+        rows = results.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
+        true, estimated = (results.shares(rows, column) for column in ("true", "estimated"))
+        shown = slice(1 if true.shape[1] == 2 else 0, None)
+        line, style = (
+            _binned(true[:, shown].ravel(), estimated[:, shown].ravel()),
+            styles[names[variant]],
+        )
+        (handles[names[variant]],) = ax.plot(line["x"], line["mean"], **style)
+        band = (line["mean"] + sign * line["sd"] for sign in (-1, 1))
+        ax.fill_between(line["x"], *band, color=style["color"], alpha=0.08, lw=0)
+    top = min(1, max(ax.get_xlim()[1], ax.get_ylim()[1]))
+    ax.plot([0, top], [0, top], color="0.45", linestyle="--", lw=1, zorder=1)
+    ax.set(xlabel="true share", ylabel="estimated share", xlim=(0, top), ylim=(0, top))
+    ax.set(aspect="equal", title=problem_names(results.cells)[problem])
+    legend(figure, handles)
+    return figure
+
+
+def distances(results: Results, problem: int) -> pd.Series:
+    """Of each sample from its cell's training shares, where those were stored."""
+    cells, found = results.cells[results.cells["problem"] == problem], [pd.Series(dtype=float)]
+    for cell, origin in cells["origin"].items():
+        if training := json.loads(origin).get("train_shares"):
+            rows = results.samples.loc[results.samples["cell"] == cell, "row"]
+            found.append(
+                pd.Series(
+                    np.abs(results.shares(rows.to_numpy(), "true") - training).mean(1), rows.index
+                )
+            )
+    return pd.concat(found)
+
+
+@drawing
+def distance_plot(results: Results, problem: int, metric: str) -> Figure:
+    samples = results.samples[results.samples["cell"].map(results.cells["method"]) != "uniform"]
+    samples = samples.join(distances(results, problem).rename("distance"), how="inner")
+    names, handles = variant_names(results.cells), {}
+    styles, (figure, (ax,)) = styles_of(names.values()), grid(1, (6.4, 3.8 + len(names) / 16))
+    variants = samples["cell"].map(results.cells["variant"])
+    for variant in (variant for variant in names if (variants == variant).any()):
+        line = _binned(*samples.loc[variants == variant, ["distance", metric]].to_numpy().T)
+        errors = line["mean"].where(line["mean"] > 1e-9)
+        (handles[names[variant]],) = ax.plot(line["x"], errors, **styles[names[variant]])
+    log_errors(ax)
+    ax.set(
+        xlabel="mean distance of the true shares from the training shares", ylabel=metric.upper()
+    )
+    ax.set_title(problem_names(results.cells)[problem])
+    legend(figure, handles)
+    return figure
+
+
+def _binned(x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
+    bins = pd.DataFrame({"x": x, "y": y}).groupby(pd.cut(x, _BINS, labels=False))
+    return bins.agg(x=("x", "mean"), mean=("y", "mean"), sd=("y", "std"))
