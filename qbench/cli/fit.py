@@ -28,7 +28,7 @@ from qbench.notices import InputError
 def fit(
     files: Annotated[list[Path], typer.Argument(help="Labelled documents: files or a folder.")],
     model: Annotated[Path, option("Where to save the model.", "PATH")],
-    method: Annotated[str | None, option("Default: auto, or llp-rf-warm for bags.", "M")] = None,
+    method: Annotated[str | None, option("Default: auto, or llp-auto for bags.", "M")] = None,
     encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
@@ -65,12 +65,13 @@ def fit(
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
     check_writable(model, *files, *filter(None, [shares]))
     check_replaceable(model)
+    settings = parsed_settings(set)
     recipe = Recipe.of(
-        method or ("llp-rf-warm" if shares else "auto"),
+        method or (_default_method(shares is not None, settings)),
         encoder,
         seed,
         preset,
-        parsed_settings(set),
+        settings,
         parsed_settings(tune, "--tune"),
     )
     grouping = None if shares else Grouping.parse(group_column or "group", day_first)
@@ -96,3 +97,13 @@ def fit(
     write_model(fitted, model)
     to_stderr(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     show(expected_error() + "\n")
+
+
+def _default_method(has_bags: bool, settings: dict[str, object]) -> str:
+    """Settings that only the forest has ask for it."""
+    from qbench.methods.registry import METHODS
+
+    if not has_bags:
+        return "auto"
+    taken = METHODS["llp-auto"].parts(None, {}).settings
+    return "llp-auto" if settings.keys() <= taken.keys() else "llp-rf-warm"

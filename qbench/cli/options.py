@@ -120,7 +120,9 @@ def _grid(
     bag_size: Annotated[
         str | None, option("Documents in a training bag. Default: 16.", "N")
     ] = None,
-    bags: Annotated[str | None, option("random (default), skewed or clustered.", "KIND")] = None,
+    bags: Annotated[
+        str | None, option("random (default), skewed, clustered or groups.", "KIND")
+    ] = None,
     folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
     set: Settings = None,
     tune: Tune = None,

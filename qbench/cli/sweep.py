@@ -18,14 +18,19 @@ def sweep(
     """Vary one size, and end with a table and a plot."""
     from qbench.cli.grid import carry_out
     from qbench.cli.output import save, show, to_stderr, width
-    from qbench.experiment.sweeps import SWEEPS, sweep_specs
+    from qbench.experiment.sweeps import SWEEPS, sweep_specs, without_lstm
     from qbench.notices import warn
     from qbench.report.curves import curve_tables, curves_along
     from qbench.report.formats import terminal
     from qbench.report.results import Results
 
     specs = sweep_specs(name, values, grid.flags, grid.config)
-    if specs[0].preset != "quick":
+    if name == "tuplet-size" and not grid.cluster:
+        from qbench.runtime import platform
+
+        if (grid.device or platform()) == "cpu":
+            specs = list(map(without_lstm, specs))
+    elif specs[0].preset != "quick":
         to_stderr(
             "A full sweep can take hours on a CPU. The cheapest cells run first, and you can stop "
             "and resume. --preset quick ends within about ten minutes."

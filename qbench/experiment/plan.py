@@ -103,12 +103,17 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[di
         try:
             method.check_classes(len(dataset.classes))
             encoder = method.encoder_for(dataset.train.documents, wanted, spec.preset)
+            if encoder == "lstm" and wanted is None and spec.avoids_lstm:
+                encoder = "bag"
+                note("With no accelerator, the encoder is bag. --encoder lstm is the paper's.")
             if encoder == "pretrained":
                 pretrained.require()
+            if method.from_bags and spec.bags == "groups" and dataset.train.groups is None:
+                raise InputError("--bags groups needs groups. Name them with --group-column.")
         except InputError as error:
             skipped.append(f"{dataset.name}: {error}")
             continue
-        bag_sizes = spec.bag_size if method.from_bags else (None,)
+        bag_sizes = spec.bag_size if method.from_bags and spec.bags != "groups" else (None,)
         for multiple, bag_size in product(spec.tuplet_multiple, bag_sizes):
             swept = {"tuplet_size": multiple * len(dataset.classes)} if multiple else {}
             parts = method.parts(encoder, spec.set | swept, spec.preset)

@@ -15,7 +15,7 @@ from qbench.methods.tuning import checked_grid
 from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
-BAG_KINDS = ("random", "skewed", "clustered")
+BAG_KINDS = ("random", "skewed", "clustered", "groups")
 _MAX_SEED = 2**31 - 2
 
 
@@ -38,6 +38,7 @@ class Spec(Checked):
     set: dict[str, object] = Field(default_factory=dict)
     tune: dict[str, tuple[object, ...]] = Field(default_factory=dict)
     replace: bool = False
+    avoids_lstm: bool = False  # where it would be the default
     preset: str | None = None
     intervals: bool = False
     plugin: tuple[str, ...] = ()
@@ -54,7 +55,7 @@ class Spec(Checked):
 
     @property
     def asked(self) -> Asked:
-        wants_groups = self.group_column is not None or "groups" in self.protocol
+        wants_groups = self.group_column is not None or "groups" in (*self.protocol, self.bags)
         grouping = (
             Grouping.parse(self.group_column or "group", self.day_first) if wants_groups else None
         )

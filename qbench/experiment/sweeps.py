@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qbench.experiment.spec import Spec, parsed_settings, specs_of
+from qbench.methods.encoders import Lstm, WordSum
 from qbench.notices import InputError, unknown
 
 LLP_SETS = "basehock,pcmac,arcene,prostate,leukemia,colon,heart,dna,vote"
@@ -46,7 +47,7 @@ SWEEPS = {
     "bag-size": Sweep(
         "bag_size",
         {
-            "method": "llp-rf,llp-rf-warm,meanmap,invcal,psvm,dllp,forest",
+            "method": "llp-count,llp-rf,llp-rf-warm,meanmap,invcal,psvm,dllp,forest",
             "dataset": LLP_SETS,
             "bag_size": [2, 4, 8, 16, 32, 64],
         },
@@ -72,3 +73,10 @@ def sweep_specs(
     plain, chosen = grid | {"tuplet_multiple": ()}, parsed_settings(flags.get("set"))
     sized = [flags | {"set": chosen | {"tuplet_size": size}} for size in values.split(",")]
     return [spec for own in sized for spec in specs_of(own, suite, plain)]
+
+
+def without_lstm(spec: Spec) -> Spec:
+    """Unless a preset or a setting is meant for it."""
+    own = Lstm.model_fields.keys() - WordSum.model_fields.keys()
+    is_meant = spec.preset == "paper" or own & {*spec.set, *spec.tune}
+    return spec if is_meant else spec.model_copy(update={"avoids_lstm": True})

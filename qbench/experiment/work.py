@@ -15,7 +15,7 @@ from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
 from qbench.methods.intervals import errors_of
-from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
+from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline, with_held_bags
 from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
@@ -66,7 +66,12 @@ class _Work:
 
     def result(self, cell: Cell) -> pa.Table:
         split, dataset, cache = cell.split, cell.split.dataset, self.cache
-        fitting = (cell.method, *cell.settings.items(), json.dumps(cell.tune))
+        fitting = (
+            cell.method,
+            *cell.settings.items(),
+            json.dumps(cell.tune),
+            bool(cell.bags) and cell.intervals,
+        )
         model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
         protocol = PROTOCOLS[cell.protocol]
         drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
@@ -138,6 +143,8 @@ class _Work:
             on_epoch=self.on_epoch,
             checkpoint=self.checkpoint,
         )
-        if cell.bag_size and cell.bags:
-            return fit_pipeline(parts, Bagging(cell.bag_size, cell.bags).hiding_labels(task))
+        if cell.bags:
+            bags = Bagging(cell.bag_size or 0, cell.bags).hiding_labels(task)
+            model = fit_pipeline(parts, bags)
+            return with_held_bags(model, parts, bags) if cell.intervals else model
         return fit_tuned(parts, cell.tune, task, cell.split.dataset.development)

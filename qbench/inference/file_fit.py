@@ -6,11 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from qbench import metrics
 from qbench.data.lequa import given_samples
 from qbench.documents import Documents
 from qbench.files.giveaways import warn_of_share_copies
@@ -25,10 +21,6 @@ from qbench.methods.intervals import errors_of
 from qbench.methods.method import GIVEN
 from qbench.methods.tasks import OnEpoch
 from qbench.notices import InputError, muted, note
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import of_groups
-
-_FEWEST_BAGS = 5
 
 # The error is measured after the model is saved, so that stopping there loses nothing.
 Outcome = tuple[Fitted, Callable[[], str]]
@@ -66,7 +58,7 @@ def fit_bagged_file(
     assert read.columns is not None
     warn_of_share_copies(read.columns, read.documents, *bags[:2])
     fitted = _on_columns(recipe, read, lambda how, own: how.fit_bags(own, *bags, on_epoch))
-    return fitted, partial(_error_on_held_out_bags, recipe, read.documents, *bags)
+    return fitted, partial(_expectation, fitted)
 
 
 def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], Fitted]) -> Fitted:
@@ -87,30 +79,4 @@ def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], F
 
 def _expectation(fitted: Fitted) -> str:
     errors = errors_of(fitted.model, fitted.seed)
-    return errors.expectation() if errors else "With no held-out rows, its error is not known."
-
-
-def _error_on_held_out_bags(
-    recipe: Recipe,
-    documents: Documents,
-    bag_of_row: np.ndarray,
-    shares: np.ndarray,
-    classes: list[Any],
-) -> str:
-    if len(shares) < _FEWEST_BAGS:
-        return f"With fewer than {_FEWEST_BAGS} bags, none can be held out to measure the error."
-    is_held = generator(recipe.seed, "error bags").permutation(len(shares)) % _FEWEST_BAGS == 0
-    known, held = (np.flatnonzero(is_held[bag_of_row] == wanted) for wanted in (False, True))
-    with muted():
-        numbers = np.unique(bag_of_row[known], return_inverse=True)[1]
-        trial = recipe.fit_bags(documents[known], numbers, shares[~is_held], classes)
-        rows = trial.encode(documents[held])
-    estimated = trial.shares(rows, of_groups(np.unique(bag_of_row[held], return_inverse=True)[1]))
-    error, guessing = (
-        metrics.mae(shares[is_held], own).mean()
-        for own in (estimated, shares[~is_held].mean(axis=0))
-    )
-    return (
-        f"Expect a share to be off by about {error:.3f} (MAE on {is_held.sum():,} held-out bags; "
-        f"their mean share gives {guessing:.3f}), and by more on data unlike the bags."
-    )
+    return errors.expectation() if errors else "With nothing held out, its error is not known."

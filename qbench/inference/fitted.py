@@ -17,7 +17,7 @@ from qbench.inference.model_file import read_model
 from qbench.methods import registry
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.method import Method
-from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline
+from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline, with_held_bags
 from qbench.methods.plugins.loading import load_plugins
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
@@ -163,11 +163,10 @@ class Recipe:
         shares: np.ndarray,
         classes: list[Any],
         on_epoch: OnEpoch = Training.on_epoch,
+        intervals: bool = True,
     ) -> Fitted:
         if not self.method.from_bags:
-            raise InputError(
-                f"{self.method.name} needs labels. To learn from bags, use llp-rf-warm."
-            )
+            raise InputError(f"{self.method.name} needs labels. To learn from bags, use llp-auto.")
         _check_lengths(documents, bag_of_row, "bag ids")
         if len(bag_of_row) < 2:
             raise InputError("Learning from bags needs two or more documents.")
@@ -179,19 +178,25 @@ class Recipe:
             seed=self.seed,
             on_epoch=on_epoch,
         )
-        return self._fitted(task, classes, np.zeros_like(bag_of_row))
+        return self._fitted(task, classes, np.zeros_like(bag_of_row), intervals)
 
-    def _fitted(self, task: Task | BagTask, classes: list[Any], labels: np.ndarray) -> Fitted:
+    def _fitted(
+        self,
+        task: Task | BagTask,
+        classes: list[Any],
+        labels: np.ndarray,
+        holds_bags_out: bool = False,
+    ) -> Fitted:
         self.method.check_classes(len(classes))
         encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
         parts = self.method.parts(encoder, self.chosen, self.preset)
         registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
         grid = applying(self.tune, parts)
-        model = (
-            fit_tuned(parts, grid, task, self.development)
-            if isinstance(task, Task)
-            else fit_pipeline(parts, task)
-        )
+        if isinstance(task, Task):
+            model = fit_tuned(parts, grid, task, self.development)
+        else:
+            model = fit_pipeline(parts, task)
+            model = with_held_bags(model, parts, task) if holds_bags_out else model
         groups = task.groups if isinstance(task, Task) else None
         profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
         shape = tuple(task.documents.shape[1:])

@@ -78,14 +78,19 @@ class Quantifier:
         self._state = replace(self._recipe.fit(documents, y, named), columns=columns)
         return self
 
-    def fit_bags(self, X: Any, bag_ids: Any, shares: Any) -> "Quantifier":
+    def fit_bags(
+        self, X: Any, bag_ids: Any, shares: Any, *, intervals: bool = True
+    ) -> "Quantifier":
         """Learn from bags whose class shares are known.
 
         `shares` maps each bag to its shares (a sequence, or a mapping from class to share), or is
-        a DataFrame indexed by bag, or an array whose row i belongs to bag i.
+        a DataFrame indexed by bag, or an array whose row i belongs to bag i. Intervals take three
+        more fits, on which bags are held out.
         """
         documents, columns = training_documents(X)
-        fitted = self._recipe.fit_bags(documents, *numbered_bags(bag_ids, shares))
+        fitted = self._recipe.fit_bags(
+            documents, *numbered_bags(bag_ids, shares), intervals=intervals
+        )
         self._state = replace(fitted, columns=columns)
         return self
 
@@ -103,7 +108,7 @@ class Quantifier:
             raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
         if errors is None:
             raise InputError(
-                f"{self._fitted.method} has no labelled held-out rows, so no intervals."
+                f"{self._fitted.method} has no held-out rows or bags, so no intervals."
             )
         shares = _shares(fitted, documents, weights)
         size = checked_samples(np.arange(documents.shape[0]), weights).sizes.round().astype(int)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from qbench import metrics
+from qbench.methods.contracts import HeldBags
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.pipeline import Pipeline
 from qbench.notices import muted, warn
@@ -23,8 +24,8 @@ _ROWS_A_PART, _MOST_PARTS_A_GROUP = 8, 20
 
 @dataclass(frozen=True)
 class GroupErrors:
-    groups: HeldGroups
-    estimated: np.ndarray  # (groups, classes)
+    held: HeldBags
+    prior: np.ndarray
     drift: np.ndarray  # a, by class
     noise: np.ndarray  # b
 
@@ -38,18 +39,28 @@ class GroupErrors:
         inverse = np.mean(1 / groups.sizes)
         noise = ((in_parts.mean(axis=0) - in_whole) / (1 / _ROWS_A_PART - inverse)).clip(1e-6)
         # It cannot rule drift out, so at least half of the usual variance never shrinks.
-        return cls(groups, estimated, np.maximum(in_whole - noise * inverse, in_whole / 2), noise)
+        drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
+        return cls(
+            HeldBags(groups.shares, estimated, groups.sizes), groups.validation.prior, drift, noise
+        )
+
+    @classmethod
+    def of_bags(cls, held: HeldBags) -> "GroupErrors":
+        """No part of a bag has known shares, so drift and noise are each given half."""
+        half = np.square(_angle(held.estimated) - _angle(held.shares)).mean(axis=0) / 2 + 1e-9
+        prior = held.sizes @ held.shares / held.sizes.sum()
+        return cls(held, prior, half, half / np.mean(1 / held.sizes))
 
     @property
     def caveat(self) -> str:
         return (
-            f"intervals come from the errors on {len(self.estimated):,} held-out groups. They hold "
-            "for new groups like those, and not for a change that none of them showed."
+            f"intervals come from the errors on {len(self.held.sizes):,} held-out groups. They "
+            "hold for new groups like those, and not for a change that none of them showed."
         )
 
     def expectation(self) -> str:
-        true, prior = self.groups.shares, self.groups.validation.prior
-        error, guessing = (metrics.mae(true, own).mean() for own in (self.estimated, prior))
+        true, prior = self.held.shares, self.prior
+        error, guessing = (metrics.mae(true, own).mean() for own in (self.held.estimated, prior))
         self._warn_if_few(0.95)
         return (
             f"Expect a new group's share to be off by about {error:.3f} (MAE on {len(true):,} "
@@ -57,8 +68,8 @@ class GroupErrors:
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        errors = _angle(self.estimated) - _angle(self.groups.shares)
-        scores, count = np.abs(errors) / self._scale(self.groups.sizes), len(errors)
+        errors = _angle(self.held.estimated) - _angle(self.held.shares)
+        scores, count = np.abs(errors) / self._scale(self.held.sizes), len(errors)
         rank = math.ceil((count + 1) * level - 1e-9)
         reach = np.sort(scores, axis=0)[min(rank, count) - 1]
         if self._warn_if_few(level):
@@ -71,20 +82,20 @@ class GroupErrors:
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Each sample gets the error of a random held-out group, so a common bias stays common."""
-        errors = _angle(self.estimated) - _angle(self.groups.shares)
+        errors = _angle(self.held.estimated) - _angle(self.held.shares)
         chosen = generator(0, "joint errors").integers(len(errors), size=(_DRAWS, len(sizes)))
-        moved = (errors / self._scale(self.groups.sizes))[chosen] * self._scale(sizes)
+        moved = (errors / self._scale(self.held.sizes))[chosen] * self._scale(sizes)
         return estimated - np.square(np.sin((_angle(estimated) - moved).clip(0, np.pi / 2)))
 
     def reach(self, level: float) -> float:
-        count = len(self.estimated)
+        count = len(self.held.estimated)
         return float(stdtrit(count - 1, (1 + level) / 2) * math.sqrt(count / (count - 1)))
 
     def _scale(self, sizes: np.ndarray) -> np.ndarray:
         return np.sqrt(self.drift + self.noise / sizes[:, None])
 
     def _warn_if_few(self, level: float) -> bool:
-        count, needed = len(self.estimated), math.ceil(level / (1 - level) - 1e-9)
+        count, needed = len(self.held.estimated), math.ceil(level / (1 - level) - 1e-9)
         if count < needed:
             warn(
                 f"{count} held-out groups show the usual error, but not the rare one: they can "

@@ -62,10 +62,25 @@ class Validation:
         return np.stack(sums, axis=1) / self.class_weights[:, None]
 
 
+@storable("held-bags")
+@dataclass(frozen=True)
+class HeldBags:
+    """Groups of known shares, each estimated by a fit that did not see it."""
+
+    shares: Shares
+    estimated: Shares
+    sizes: np.ndarray
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.abs(self.shares - self.estimated).mean(axis=1)
+
+
 class Learned(NamedTuple):
     representation: Representation
     validation: Validation | None = None  # None where no document has a label
     explanation: str = ""  # of what training chose
+    held_bags: HeldBags | None = None
 
 
 @storable("shrinkage")

@@ -30,8 +30,10 @@ class Errors(Protocol):
 
 
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
+    if model.held_bags is not None:
+        return GroupErrors.of_bags(model.held_bags)
     if model.validation is None:
-        note("This method has no labelled held-out rows, so it gives no intervals.")
+        note("This model has no held-out rows or bags, so it gives no intervals.")
         return None
     if groups := HeldGroups.of(model.validation):
         return GroupErrors.of(model, groups, seed)

@@ -14,6 +14,7 @@ from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
     Choice,
+    HeldBags,
     Learned,
     Representation,
     Rows,
@@ -23,6 +24,7 @@ from qbench.methods.contracts import (
 )
 from qbench.methods.encoders import Terms
 from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
+from qbench.methods.llp.held_bags import held_bags
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, Task, Training
@@ -30,6 +32,7 @@ from qbench.notices import note, warn
 from qbench.runtime import keep_compiled_code
 from qbench.sampling.bags import bag_of_row, shares_of_bags
 from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.sampling.splits import numbered
 from qbench.storable import storable
 
 
@@ -46,6 +49,7 @@ class Pipeline:
     explanation: str = ""
     shrinkage: Shrinkage | None = None
     view: Features | None = None  # of mixed rows, for a representation that cannot take them
+    held_bags: HeldBags | None = None
     tuned: Settings = field(default_factory=dict)
 
     def encode(self, documents: Documents) -> Rows:
@@ -73,7 +77,16 @@ class Pipeline:
 def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
     learned, view = learned_by(parts, task)
     model = calibrated(learned, parts.aggregation, parts.learner.gives_posteriors, task.seed)
-    return replace(model, view=view)
+    return replace(model, view=view, held_bags=learned.held_bags)
+
+
+def with_held_bags(model: Pipeline, parts: Parts, task: BagTask) -> Pipeline:
+    """For its intervals, at the cost of three more fits."""
+    if model.held_bags is not None:
+        return model
+    own = replace(task, encoder=parts.encoder)
+    own = own.seen_through(model.view) if model.view else own
+    return replace(model, held_bags=held_bags(parts.learner, parts.aggregation, own))
 
 
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
@@ -98,7 +111,7 @@ def _plain_view(documents: Documents) -> Features:
 def calibrated(
     learned: Learned, aggregation: Aggregation, gives_posteriors: bool, seed: int
 ) -> Pipeline:
-    representation, validation, explanation = learned
+    representation, validation, explanation, _ = learned
     choice = Choice([aggregation])
     if validation is not None:
         if gives_posteriors:
@@ -129,7 +142,7 @@ class Bagging(NamedTuple):
     kind: str
 
     def hiding_labels(self, task: Task) -> BagTask:
-        if self.size >= len(task.labels):
+        if self.kind != "groups" and self.size >= len(task.labels):
             warn(
                 f"Bags of {self.size} are too large for so few training rows: all are in one bag, "
                 "which says nothing about single documents."
@@ -137,7 +150,10 @@ class Bagging(NamedTuple):
         # Always these vectors, so that every method meets the same bags.
         terms = Terms(max_terms=20_000, word_pairs=False)
         vectors = task.vectors(terms)[1] if self.kind == "clustered" else None
-        bags = bag_of_row(self.kind, task.labels, self.size, task.seed, vectors)
+        if self.kind == "groups" and task.groups is not None:
+            bags = numbered(task.groups)
+        else:
+            bags = bag_of_row(self.kind, task.labels, self.size, task.seed, vectors)
         common = {field.name: getattr(task, field.name) for field in fields(Training)}
         shares = shares_of_bags(bags, task.labels, task.n_classes)
         return BagTask(**common, bag_of_row=bags, shares=shares)

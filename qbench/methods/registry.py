@@ -7,7 +7,7 @@ from pkgutil import iter_modules
 from typing import get_args
 
 from qbench.methods import aggregators
-from qbench.methods.aggregators.counting import Cc
+from qbench.methods.aggregators.counting import BagCounting, Cc
 from qbench.methods.aggregators.guesses import Prior, Uniform
 from qbench.methods.aggregators.median import MedianOfClassifiers
 from qbench.methods.aggregators.patterns import PatternMatching
@@ -15,7 +15,7 @@ from qbench.methods.aggregators.selection import Selection
 from qbench.methods.aggregators.tuplet_head import TupletHead
 from qbench.methods.contracts import Aggregation, Learner, OnPosteriors
 from qbench.methods.encoders import ENCODERS, Terms
-from qbench.methods.llp import annealed_forest, bag_means, dllp, psvm
+from qbench.methods.llp import annealed_forest, bag_means, counts, dllp, held_bags, psvm
 from qbench.methods.method import Method
 from qbench.methods.representations import committee, dqn, forest, given, linear, network, stack
 from qbench.methods.representations.trivial import Nothing
@@ -100,6 +100,16 @@ _BUILT_IN = (
     _from_bags(bag_means.InvCal, binary_only=True),
     _from_bags(psvm.ProportionSvm, binary_only=True),
     Method("dllp", "llp", dllp.LinearDllp.about, (dllp.LinearDllp, dllp.NetworkDllp), Cc),
+    Method(
+        "llp-count",
+        "llp",
+        counts.LinearCounts.about,
+        (counts.LinearCounts, counts.NetworkCounts),
+        BagCounting,
+    ),
+    Method(
+        "llp-auto", "llp", held_bags.BestOnBags.about, (held_bags.BestOnBags,), BagCounting, Terms
+    ),
     Method(
         "forest", "ceiling", "A forest trained on labels", (forest.SupervisedForest,), Cc, Terms
     ),

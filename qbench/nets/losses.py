@@ -29,4 +29,17 @@ def hybrid(logits: Array, shares: Array, present: Array) -> Array:
     return cross_entropy(logits, shares, present) + jnp.abs(false_positive - false_negative).mean()
 
 
-LOSSES = {"jsd": jensen_shannon, "cross-entropy": cross_entropy, "hybrid": hybrid}
+def count_likelihood(logits: Array, shares: Array, present: Array) -> Array:
+    """Of each group's class counts, under a normal approximation."""
+    posteriors = jax.nn.softmax(logits) * present[..., None]
+    variance = (posteriors * (1 - posteriors)).sum(axis=1) + 0.25
+    miss = posteriors.sum(axis=1) - shares * present.sum(axis=1, keepdims=True)
+    return (miss**2 / variance + jnp.log(variance)).sum(axis=1).mean() / 4
+
+
+LOSSES = {
+    "count": count_likelihood,
+    "jsd": jensen_shannon,
+    "cross-entropy": cross_entropy,
+    "hybrid": hybrid,
+}

@@ -125,7 +125,7 @@ def test_a_sweep_ends_with_a_table_and_a_plot(cli, axis, flags):
 
 def test_the_tuplet_sweep_is_the_papers_figure_7(cli):
     outcome = cli("sweep tuplet-size --dataset toy --dry-run")
-    assert "dqn-r-nn ×8, dqn-z-nn ×8" in outcome.out and "--preset quick" in outcome.err
+    assert "dqn-r-nn ×8, dqn-z-nn ×8" in outcome.out and "--encoder lstm" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -164,3 +164,13 @@ def test_a_new_setting_at_its_default_leaves_finished_cells_finished(cli, own_re
     assert "1 to run" in cli(f"run --method pacc {TOY} --set ridge=1 --dry-run").out
     cli(f"run --method pacc {TOY} --seed 1")
     assert cli("report --format csv").out.count("\n") == 3  # the header, the guess and one pacc
+
+
+@pytest.mark.parametrize(
+    ("flags", "encoder"), [("", "bag"), ("--encoder lstm", "lstm"), ("--set summary=last", "lstm")]
+)
+def test_the_tuplet_sweep_avoids_the_lstm_on_a_cpu_unless_asked(cli, tmp_path, flags, encoder):
+    toy.dataset_folder(tmp_path / "texts")
+    outcome = cli(f"sweep tuplet-size --dataset texts,digits --device cpu --dry-run {flags}")
+    assert f"texts, {encoder}," in outcome.out
+    assert ("--encoder lstm is the paper's" in outcome.err) == (encoder == "bag")

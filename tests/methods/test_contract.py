@@ -20,19 +20,19 @@ class Case:
         self.counts = [160, 40] if self.method.is_binary_only else [150, 40, 10]
         self.texts, self.labels = toy.texts([200] * len(self.counts))
         self.sample = toy.texts(self.counts, seed=1)[0]
-        self.fitted = self.fit(self.labels)
+        self.fitted = self.fit(self.labels, intervals=True)
 
     def unfitted(self):
         return qbench.quantifier(self.name, **toy.quick_settings(self.name))
 
-    def fit(self, labels):
+    def fit(self, labels, intervals=False):
         if not self.method.from_bags:
             return self.unfitted().fit(self.texts, labels)
         bags = np.arange(len(labels)) // 4
         shares = {
             b: {c: np.mean(labels[bags == b] == c) for c in sorted(set(labels))} for b in set(bags)
         }
-        return self.unfitted().fit_bags(self.texts, bags, shares)
+        return self.unfitted().fit_bags(self.texts, bags, shares, intervals=intervals)
 
 
 @pytest.fixture(
@@ -102,11 +102,7 @@ def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
-def test_it_gives_intervals_if_it_sees_labels(case):
-    if case.method.from_bags:
-        with pytest.raises(InputError, match="no intervals"):
-            case.fitted.predict_interval(case.sample)
-        return
+def test_it_gives_intervals(case):
     shares, lower, upper = case.fitted.predict_interval(case.sample[:32])
     assert (lower <= shares).all() and (shares <= upper).all() and (lower < upper).all()
 

@@ -17,7 +17,7 @@ from qbench.methods.representations.forest import Forest
 from qbench.methods.tasks import BagTask
 from tests import toy
 
-LLP = ["llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp"]
+LLP = ["llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp", "llp-count"]
 
 
 def bagged(classes, rows=200):
@@ -47,7 +47,6 @@ def test_forests_learn_from_more_rows_than_a_tree_draws(method):
 
 @pytest.mark.parametrize("rows_a_tree", [500, 10_000])
 def test_sparse_input_is_never_made_dense(monkeypatch, rows_a_tree):
-    monkeypatch.setattr(soft_trees, "_ROWS_A_TREE", rows_a_tree)
     vectors, names, shares = bagged(3)
     wide = sparse.hstack([sparse.csr_matrix(vectors), sparse.csr_matrix((600, 50))], "csr")
     for kind in (sparse.csr_matrix, sparse.csc_matrix):
@@ -58,7 +57,7 @@ def test_sparse_input_is_never_made_dense(monkeypatch, rows_a_tree):
             return original(self, *args, **kwargs)
 
         monkeypatch.setattr(kind, "toarray", only_rows)
-    fitted = qbench.quantifier("llp-rf", **toy.quick_settings("llp-rf")).fit_bags(
+    fitted = qbench.quantifier("llp-rf", tree_rows=rows_a_tree, **toy.quick_settings("llp-rf")).fit_bags(
         wide, names, shares
     )
     assert (fitted.predict_labels(wide) == toy.numbers([200] * 3)[1]).mean() > 0.85
@@ -99,3 +98,40 @@ def test_a_stored_forest_predicts_as_scikit_learns():
 def test_missing_or_improper_shares_are_refused_by_name(shares):
     with pytest.raises(qbench.InputError, match="south"):
         qbench.quantifier("llp-rf").fit_bags(np.eye(4), ["north", "south"] * 2, shares)
+
+
+def test_the_count_loss_has_its_gradient_and_agrees_with_the_networks():
+    from scipy.optimize import approx_fprime
+
+    from qbench.methods.llp.counts import count_loss
+    from qbench.nets.losses import count_likelihood
+
+    logits = np.random.default_rng(0).normal(size=(8, 3))
+    bags = Bags(logits, np.repeat([0, 1], 4), np.array([[0.5, 0.25, 0.25], [0, 1, 0]]))
+    loss, gradient = count_loss(bags, logits)
+    slopes = approx_fprime(logits.ravel(), lambda own: count_loss(bags, own.reshape(8, 3))[0])
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-5)
+    compiled = count_likelihood(logits.reshape(2, 4, 3), bags.shares, np.ones((2, 4), bool))
+    assert 2 * float(compiled) == pytest.approx(loss, rel=1e-5)
+    # Both meet a count of one in two, but the mean's loss cannot tell them apart.
+    even = Bags(logits[:2], np.zeros(2, int), np.full((1, 2), 0.5))
+    assert count_loss(even, 9 * np.eye(2))[0] < count_loss(even, np.zeros((2, 2)))[0] - 0.4
+
+
+def test_held_out_bags_choose_the_forest_where_no_line_parts_the_classes():
+    points = np.random.default_rng(0).normal(size=(600, 2))
+    labels, bags = 1 * (np.abs(points[:, 0]) > 0.7), np.arange(600) // 4
+    fitted = qbench.quantifier("llp-auto").fit_bags(points, bags, labels.reshape(-1, 4).mean(1))
+    assert (fitted.predict_labels(points) == labels).mean() > 0.85
+
+
+def test_real_groups_are_bags_whose_intervals_hold(cli):
+    toy.grouped(100, [30, 90], drift=0.3).to_csv("sites.csv", index=False)
+    grid = "--method llp-count,prior --dataset sites.csv --folds 2 --intervals"
+    cli(f"run {grid} --bags groups --protocol groups")
+    results = pd.read_parquet("results/local")
+    errors, own = results.groupby("method")["mae"].mean(), results.query("method == 'llp-count'")
+    lower, true, upper = (np.stack(own[name]) for name in ("lower", "true", "upper"))
+    assert errors["llp-count"] < 0.7 * errors["prior"]
+    assert 0.85 < ((lower <= true) & (true <= upper)).mean() < 1
+    assert "needs groups" in cli("run --method dllp --dataset digits --bags groups", status=2).err

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qbench.methods.contracts import Learned, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.representations.forest import Forest
 from qbench.sampling.samples import Samples
 from qbench.storable import storable
 
@@ -60,3 +61,12 @@ class Pacc(OnPosteriors):
 
     def calibrate(self, validation: Validation) -> Count:
         return Count(False, validation.class_means(validation.rows).T.astype(np.float32))
+
+
+class BagCounting(Aggregation):
+    """PCC of the sharp posteriors that the counts' likelihood gives, and CC of a forest's votes."""
+
+    name = "bag counting"
+
+    def fit(self, learned: Learned, seed: int) -> Count:
+        return Count(hard=isinstance(learned.representation, Forest), confusion=None)

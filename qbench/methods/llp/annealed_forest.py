@@ -1,10 +1,13 @@
 """LLP-RF, reconstructed from its paper's abstract: anneal soft labels against a forest."""
 
+from typing import Literal
+
 import numpy as np
 from scipy.special import expit, softmax
 
 from qbench.methods.contracts import Learned
 from qbench.methods.llp.common import Bags, MeetsShares
+from qbench.methods.llp.counts import LinearCounts
 from qbench.methods.llp.dllp import LinearDllp
 from qbench.methods.representations.forest import Forest, GrowsTrees, tree_inputs
 from qbench.methods.representations.linear import Regularised
@@ -22,6 +25,8 @@ class AnnealedForest(GrowsTrees, MeetsShares):
     rounds: int = setting(10, "Annealing rounds", 1)
     round_trees: int = setting(30, "Trees in each round", 1)
     leaf_size: int = setting(5, "Fewest rows in a leaf", 1)
+    # A tree on sparse data costs far more than linear time.
+    tree_rows: int = setting(8000, "Most rows that a tree draws", 10)
 
     def head_start(self, task: BagTask) -> np.ndarray | None:
         """Scores to start from and lean on. Without them, soft labels start at the shares."""
@@ -39,7 +44,7 @@ class AnnealedForest(GrowsTrees, MeetsShares):
         def grow(count: int, number: int) -> SoftTrees:
             targets = soft[:, 1] if task.n_classes == 2 else soft
             seed = (task.seed * 1000 + number) % 2**32
-            return SoftTrees.grown(vectors, targets, count, self.leaf_size, seed)
+            return SoftTrees.grown(vectors, targets, count, self.leaf_size, self.tree_rows, seed)
 
         temperatures = np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, self.rounds)
         for number, temperature in enumerate(temperatures):
@@ -52,12 +57,15 @@ class AnnealedForest(GrowsTrees, MeetsShares):
 
 
 class WarmForest(AnnealedForest, Regularised):
-    """Soft labels start from, and keep leaning on, a linear DLLP; trees score out of bag."""
+    """Soft labels start from, and keep leaning on, a linear model; trees score out of bag."""
 
-    name, about = "llp-rf-warm", "The same, started from dllp"
+    name, about = "llp-rf-warm", "The same, started from a linear model"
+
+    warm_start: Literal["dllp", "llp-count"] = setting("dllp", "What llp-rf-warm starts from")
 
     def head_start(self, task: BagTask) -> np.ndarray:
-        return _standardised(LinearDllp(c=self.c).tuned_weights(task).logits(task.vectors()[1]))
+        linear = {"dllp": LinearDllp, "llp-count": LinearCounts}[self.warm_start]
+        return _standardised(linear(c=self.c).tuned_weights(task).logits(task.vectors()[1]))
 
 
 def soft_labels(bags: Bags, scores: np.ndarray, temperature: float, penalty: float) -> np.ndarray:

@@ -26,10 +26,14 @@ class Bags(NamedTuple):
     def sizes(self) -> np.ndarray:
         return np.bincount(self.bag_of_row)
 
-    def averaging(self) -> sparse.csr_matrix:
+    def averaging(self) -> sparse.csc_matrix:
         """The (bags, rows) matrix that takes bag means."""
-        entries = (self.bag_of_row, np.arange(len(self.bag_of_row)))
-        return sparse.csr_matrix((1 / self.sizes[self.bag_of_row], entries))
+        entries = (
+            1 / self.sizes[self.bag_of_row],
+            self.bag_of_row,
+            np.arange(len(self.bag_of_row) + 1),
+        )
+        return sparse.csc_matrix(entries)
 
     def only(self, kept: np.ndarray) -> "Bags":
         """The bags where `kept` is true, numbered again."""
@@ -41,6 +45,10 @@ class Bags(NamedTuple):
     def blank_weights(self) -> LinearWeights:
         n_classes = self.shares.shape[1]
         return LinearWeights(np.zeros((self.vectors.shape[1], n_classes)), np.zeros(n_classes))
+
+
+def bag_folds(count: int, seed: int) -> np.ndarray:
+    return generator(seed, "held-out bags").permutation(count) % _TUNING_FOLDS
 
 
 class MeetsShares(Part):
@@ -64,20 +72,26 @@ class LinearFromBags(Learner, Regularised):
         bags = Bags(task.vectors()[1], task.bag_of_row, task.shares)
         return self.weights(bags, self.c or self._chosen_c(bags, task.seed), task.seed)
 
+    def scaled_candidates(self, bags: Bags) -> list[float]:
+        """Rows of unit length and standardised rows need very different C for the same effect."""
+        vectors = bags.vectors
+        squares = vectors.multiply(vectors) if is_sparse(vectors) else vectors**2
+        return [c * len(bags.bag_of_row) / (float(squares.sum()) or 1) for c in self.candidates]
+
+    def for_trials(self) -> "LinearFromBags":
+        return self
+
     def _chosen_c(self, bags: Bags, seed: int) -> float:
         """The candidate that best predicts the shares of held-out bags."""
-        # Rows of unit length and standardised rows need very different C for the same effect.
-        vectors, (count, n_classes) = bags.vectors, bags.shares.shape
-        squares = vectors.multiply(vectors) if is_sparse(vectors) else vectors**2
-        scaled = [c * len(bags.bag_of_row) / (float(squares.sum()) or 1) for c in self.candidates]
+        scaled, (count, n_classes) = self.scaled_candidates(bags), bags.shares.shape
         if len(scaled) == 1 or count < _FEWEST_BAGS_TO_TUNE:
             return scaled[len(scaled) // 2]
-        fold = generator(seed, "held-out bags").permutation(count) % _TUNING_FOLDS
+        fold = bag_folds(count, seed)
         errors = np.zeros(len(scaled))
         for k in range(_TUNING_FOLDS):
             known, held = bags.only(fold != k), bags.only(fold == k)
             for i, c in enumerate(scaled):
-                logits = self.weights(known, c, seed).logits(held.vectors)
+                logits = self.for_trials().weights(known, c, seed).logits(held.vectors)
                 votes = np.eye(n_classes)[logits.argmax(axis=1)]
                 means = held.averaging() @ (
                     softmax(logits, 1) if self.tunes_on_posteriors else votes

@@ -1,5 +1,7 @@
 """DLLP: minimise -Σ shares · log(a bag's mean posterior) (Ardehaly and Culotta 2017)."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy.special import softmax
 
@@ -34,6 +36,7 @@ class LinearDllp(LinearFromBags):
 
 class NetworkDllp(ClassifiesDocuments):
     name, from_bags, measure = "dllp", True, "val. MAE"
+    loss: ClassVar[str] = "cross-entropy"
 
     def fit_bags(self, task: BagTask) -> Learned:
         if len(task.shares) < 2:
@@ -60,6 +63,6 @@ class NetworkDllp(ClassifiesDocuments):
 
         return Learned(
             untrained.train(
-                "cross-entropy", batches_of_epoch, lambda own: error_of(own.of_inputs(held.vectors))
+                self.loss, batches_of_epoch, lambda own: error_of(own.of_inputs(held.vectors))
             )
         )

@@ -18,9 +18,12 @@ class ProportionSvm(LinearFromBags, MeetsShares):
     """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels."""
 
     name, about = "psvm", "alter-∝SVM"
-    candidates = (1.0,)  # each further one would cost three more rounds of restarts
+    version, candidates = 2, (0.1, 1.0, 10.0)
 
     restarts: int = setting(10, "Random restarts", 1)
+
+    def for_trials(self) -> "ProportionSvm":
+        return self.model_copy(update={"restarts": 1})
 
     def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
         from sklearn import config_context

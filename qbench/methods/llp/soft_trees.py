@@ -10,9 +10,6 @@ from sklearn.tree import DecisionTreeRegressor
 from qbench.documents import Documents
 from qbench.methods.representations.forest import by_column
 
-# A tree on sparse data costs far more than linear time, so it draws at most this many rows.
-_ROWS_A_TREE = 8000
-
 
 class SoftTrees(NamedTuple):
     trees: list[DecisionTreeRegressor]
@@ -20,19 +17,25 @@ class SoftTrees(NamedTuple):
 
     @classmethod
     def grown(
-        cls, vectors: Documents, targets: np.ndarray, count: int, leaf_size: int, seed: int
+        cls,
+        vectors: Documents,
+        targets: np.ndarray,
+        count: int,
+        leaf_size: int,
+        most_rows: int,
+        seed: int,
     ) -> "SoftTrees":
         # Fully grown trees would only memorise the soft labels.
         shape = {"max_features": "sqrt", "min_samples_leaf": leaf_size}
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            if len(targets) <= _ROWS_A_TREE:
+            if len(targets) <= most_rows:
                 forest = RandomForestRegressor(count, random_state=seed, **shape)
                 forest.fit(by_column(vectors), targets)
                 return cls(forest.estimators_, forest.estimators_samples_)
             # The forest's own `max_samples` would still scan the rows that a tree did not draw.
             random, grown = np.random.RandomState(seed), cls([], [])
             for _ in range(count):
-                draws = random.randint(len(targets), size=_ROWS_A_TREE)
+                draws = random.randint(len(targets), size=most_rows)
                 rows, times = np.unique(draws, return_counts=True)
                 tree = DecisionTreeRegressor(random_state=random, **shape)
                 grown.trees.append(tree.fit(by_column(vectors[rows]), targets[rows], times))

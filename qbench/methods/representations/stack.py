@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from qbench.documents import Documents, is_mixed, is_sparse, kind_of, text_of
-from qbench.features import pretrained
 from qbench.features.blanks import unreported
 from qbench.features.tables import TextAlone, WithoutText
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.encoders import Encoder, NamedModel, Pretrained, PretrainedKernel
+from qbench.methods.encoders import Encoder, Pretrained, PretrainedKernel
 from qbench.methods.representations import forest, linear
 from qbench.methods.representations.boosting import Boosted
+from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.representations.linear import Linear, LinearWeights
 from qbench.methods.representations.validating import CrossValidating
-from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
-from qbench.notices import InputError, note, warn
 from qbench.solvers.calibration import calibrated, fit_calibration
 from qbench.storable import storable
 
@@ -63,15 +61,10 @@ class _Member(NamedTuple):
     logits: np.ndarray  # out of fold
 
 
-class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedModel):
+class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed):
     """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992)."""
 
     name, version = "stack", 2
-
-    pretrained: Literal["if-affordable", "yes", "no"] = setting(
-        "if-affordable", "Whether auto uses that encoder"
-    )
-    pretrained_words: int = setting(1_000_000, "Most training words that auto calls affordable")
 
     def fit(self, task: Task) -> Learned:
         is_text, beside = kind_of(task.documents) == "text", []
@@ -94,10 +87,6 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
             f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
         )
 
-    def outside_version(self, documents: Documents) -> str:
-        embeds = kind_of(documents) == "text" and self._embeds(text_of(documents))
-        return Pretrained(model=self.model).outside_version(documents) if embeds else ""
-
     def _text_members(self, task: Task) -> list[_Member]:
         fitters: dict[str, linear.Fitter] = {
             "tfidf": partial(linear.logistic, c=10),
@@ -106,7 +95,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
         }
         members = [self._member(name, task, task.encoder, own) for name, own in fitters.items()]
         encoders = {"tfidf": task.encoder}
-        if self._embeds(task.documents):
+        if self.embeds(task.documents):
             encoders["pretrained"] = Pretrained(model=self.model)
             members.append(self._member("pretrained", task, encoders["pretrained"]))
             if self.groups(task) is not None:  # where its gain was found worth its time
@@ -157,26 +146,6 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, NamedMode
         weights, logits = linear.cross_fitted(task, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
         return _Member(name, Linear(features, coefficients, intercepts), logits)
-
-    def _embeds(self, texts: Documents) -> bool:
-        if self.pretrained != "if-affordable":
-            return self.pretrained == "yes"
-        if not pretrained.installed():
-            note("auto can do better with few labels if the 'pretrained' extra is installed.")
-            return False
-        words = sum(min(text.count(" ") + 1, pretrained.MAX_TOKENS) for text in texts)
-        if words > self.pretrained_words:
-            note(
-                f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
-                "embed. --set pretrained=yes includes it."
-            )
-            return False
-        try:
-            pretrained.SentenceEncoder.named(self.model)
-        except InputError as error:
-            warn(f"auto goes on without the pretrained encoder. {error}")
-            return False
-        return True
 
 
 def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:

@@ -1,0 +1,66 @@
+"""Each bag's estimate from a fit that did not see it; and the method that chooses by that."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qbench.methods.aggregators.counting import BagCounting
+from qbench.methods.contracts import Aggregation, HeldBags, Learned, Learner
+from qbench.methods.encoders import Pretrained
+from qbench.methods.llp.annealed_forest import AnnealedForest, WarmForest
+from qbench.methods.llp.common import Bags, bag_folds
+from qbench.methods.llp.counts import LinearCounts
+from qbench.methods.representations.embedding import MayEmbed
+from qbench.methods.tasks import BagTask, WorkCache
+from qbench.notices import muted
+from qbench.sampling.samples import gathered, of_groups
+
+FEWEST_BAGS = 5
+_MOST_ROWS_FOR_THE_FOREST = 10_000
+
+
+def held_bags(learner: Learner, aggregation: Aggregation, task: BagTask) -> HeldBags | None:
+    if len(task.shares) < FEWEST_BAGS:
+        return None
+    bags, estimated = Bags(task.documents, task.bag_of_row, task.shares), np.empty_like(task.shares)
+    for k in np.unique(fold := bag_folds(len(task.shares), task.seed)):
+        known, held = bags.only(fold != k), bags.only(fold == k)
+        rest = replace(
+            task,
+            documents=known.vectors,
+            bag_of_row=known.bag_of_row,
+            shares=known.shares,
+            cache=task.cache.once(("without bags", k), WorkCache),
+            checkpoint=None,
+        )
+        with muted():
+            learned = learner.fit_bags(rest)
+            rows = learned.representation.encode(held.vectors)
+        estimate = partial(aggregation.fit(learned, task.seed).aggregate, rows)
+        estimated[fold == k] = gathered(estimate, of_groups(held.bag_of_row))
+    return HeldBags(task.shares, estimated, task.sizes)
+
+
+class BestOnBags(MayEmbed, Learner):
+    """The counts' likelihood on the better features; or a forest, if that wins clearly."""
+
+    name, about, from_bags = "llp-auto", "llp-count or a forest, as held-out bags choose", True
+
+    def fit_bags(self, task: BagTask) -> Learned:
+        candidates: list[tuple[Learner, BagTask]] = [(LinearCounts(), task)]
+        if self.embeds(task.documents):
+            candidates.append((LinearCounts(), replace(task, encoder=Pretrained(model=self.model))))
+        if len(task.bag_of_row) <= _MOST_ROWS_FOR_THE_FOREST:
+            candidates += [(WarmForest(warm_start="llp-count"), task), (AnnealedForest(), task)]
+        best, held = candidates[0], None
+        for learner, own in candidates:
+            if (rival := held_bags(learner, BagCounting(), own)) is None:
+                break
+            gain = (held or rival).errors - rival.errors
+            doubt = gain.std() / np.sqrt(len(gain)) if isinstance(learner, AnnealedForest) else 0
+            if held is None or gain.mean() > doubt:
+                best, held = (learner, own), rival
+        learner, own = best
+        said = f"It uses {learner.name}{' on pretrained' * isinstance(own.encoder, Pretrained)}."
+        return learner.fit_bags(own)._replace(explanation=said, held_bags=held)

@@ -1,0 +1,42 @@
+"""Whether a method that chooses its own features can afford the pretrained encoder."""
+
+from typing import Literal
+
+from qbench.documents import Documents, kind_of, text_of
+from qbench.features import pretrained
+from qbench.methods.encoders import NamedModel, Pretrained
+from qbench.methods.settings import setting
+from qbench.notices import InputError, note, warn
+
+
+class MayEmbed(NamedModel):
+    pretrained: Literal["if-affordable", "yes", "no"] = setting(
+        "if-affordable", "Whether auto uses that encoder"
+    )
+    pretrained_words: int = setting(1_000_000, "Most training words that auto calls affordable")
+
+    def outside_version(self, documents: Documents) -> str:
+        embeds = self.embeds(documents)
+        return Pretrained(model=self.model).outside_version(documents) if embeds else ""
+
+    def embeds(self, documents: Documents) -> bool:
+        if kind_of(documents) != "text":
+            return False
+        if self.pretrained != "if-affordable":
+            return self.pretrained == "yes"
+        if not pretrained.installed():
+            note("auto can do better with few labels if the 'pretrained' extra is installed.")
+            return False
+        words = sum(min(text.count(" ") + 1, pretrained.MAX_TOKENS) for text in text_of(documents))
+        if words > self.pretrained_words:
+            note(
+                f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
+                "embed. --set pretrained=yes includes it."
+            )
+            return False
+        try:
+            pretrained.SentenceEncoder.named(self.model)
+        except InputError as error:
+            warn(f"auto goes on without the pretrained encoder. {error}")
+            return False
+        return True
