@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 MAX_CYCLES = 1000
-_TOLERANCE = 5e-7
+_TOLERANCE, _ROUNDING = 5e-7, 2e-5
+_STEPS_BEFORE_JITTER = 60
 
 # shares -> (objective to maximise, each class's growth factor)
 Ascent = Callable[[Array], tuple[Array, Array]]
@@ -31,13 +32,17 @@ def ascend(evaluate: Ascent, start: Array) -> tuple[Array, Array]:
         leap = jnp.maximum(earlier + 2 * wanted * velocity + wanted**2 * bend, moved / 10)
         better = objective >= before - 1e-6
         allowed = jnp.where(better, jnp.where(stride < longest, longest, 4 * longest), stride / 2)
+        # Many equal rows round alike, and then the steps end by jittering instead of shrinking.
+        turns = (velocity @ (moved - shares) < 0) & (jnp.abs(velocity).max() < _ROUNDING)
+        jitters = turns & (count > _STEPS_BEFORE_JITTER)
+        is_still = jnp.abs(moved - shares) < jnp.where(jitters, _ROUNDING, _TOLERANCE)
         # A tiny share can move little and still be growing; its growth factor tells.
-        done = jnp.all((jnp.abs(moved - shares) < _TOLERANCE) & (growth < 1 + 1e-3))
+        done = jnp.all(is_still & (growth < 1 + 1e-3))
 
         following = jnp.where(
             phase == 1, leap / leap.sum(), jnp.where((phase == 0) | better, moved, twice)
         )
-        is_due = phase == jnp.array([0, 2, 1, 0])
+        is_due = phase == jnp.array([0, 2, 1, jnp.where(jitters & done, phase, 0)])
         fresh = jnp.stack([objective, jnp.maximum(allowed, 1), wanted, done])
         return following, shares, moved, jnp.where(is_due, fresh, carry[3]), count + 1
 

@@ -65,3 +65,17 @@ def test_means_accumulate_over_the_pieces_of_a_long_sample():
         lambda _, own, weights: weights @ own, None, rows, Samples.of(indices)
     )
     np.testing.assert_allclose(means, rows.astype(float)[indices].mean(axis=1), atol=2e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_em_converges_on_many_equal_rows():
+    table = np.array([[1, 1e-6], [1e-6, 1], [0.2, 1]], np.float32)
+    rng = np.random.default_rng(0)
+    kinds = np.stack([rng.choice(3, 1000, p=own) for own in rng.dirichlet([3, 3, 3], 64)])
+    start = np.full(2, 0.5, np.float32)
+    shares = batching.checked(
+        "EM", *batching.over_samples(mixture_weights, start, table, Samples.of(kinds))
+    )
+    memberships = shares[:, None] * table[kinds]
+    fixed = (memberships / memberships.sum(axis=2, keepdims=True)).mean(axis=1)
+    np.testing.assert_allclose(shares, fixed, atol=3e-5)
