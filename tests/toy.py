@@ -65,7 +65,7 @@ def quick_settings(name):
         return {"encoder": "tfidf", "c": 10}
     return {
         "auto": {"pretrained": "no"},
-        "llp-auto": {"pretrained": "no"},
+        "llp-auto": {"pretrained": "no", "trees": 10, "round_trees": 5, "rounds": 2},
         "readme": {"subsets": 20, "subset_size": 4},
         "llp-rf": {"trees": 20, "round_trees": 10, "rounds": 5},
         "llp-rf-warm": {"trees": 20, "round_trees": 10, "rounds": 5},

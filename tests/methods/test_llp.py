@@ -9,7 +9,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 import qbench
 from qbench.features.numbers import Unscaled
-from qbench.methods.llp import soft_trees
 from qbench.methods.llp.annealed_forest import soft_labels
 from qbench.methods.llp.common import Bags
 from qbench.methods.llp.psvm import relabel
@@ -57,9 +56,9 @@ def test_sparse_input_is_never_made_dense(monkeypatch, rows_a_tree):
             return original(self, *args, **kwargs)
 
         monkeypatch.setattr(kind, "toarray", only_rows)
-    fitted = qbench.quantifier("llp-rf", tree_rows=rows_a_tree, **toy.quick_settings("llp-rf")).fit_bags(
-        wide, names, shares
-    )
+    fitted = qbench.quantifier(
+        "llp-rf", tree_rows=rows_a_tree, **toy.quick_settings("llp-rf")
+    ).fit_bags(wide, names, shares)
     assert (fitted.predict_labels(wide) == toy.numbers([200] * 3)[1]).mean() > 0.85
 
 

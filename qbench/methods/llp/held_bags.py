@@ -47,12 +47,17 @@ class BestOnBags(MayEmbed, Learner):
 
     name, about, from_bags = "llp-auto", "llp-count or a forest, as held-out bags choose", True
 
+    trees: int = AnnealedForest.same_setting("trees")
+    rounds: int = AnnealedForest.same_setting("rounds")
+    round_trees: int = AnnealedForest.same_setting("round_trees")
+
     def fit_bags(self, task: BagTask) -> Learned:
         candidates: list[tuple[Learner, BagTask]] = [(LinearCounts(), task)]
         if self.embeds(task.documents):
             candidates.append((LinearCounts(), replace(task, encoder=Pretrained(model=self.model))))
         if len(task.bag_of_row) <= _MOST_ROWS_FOR_THE_FOREST:
-            candidates += [(WarmForest(warm_start="llp-count"), task), (AnnealedForest(), task)]
+            given = self.model_dump() | {"warm_start": "llp-count"}
+            candidates += [(forest.picking(given), task) for forest in (WarmForest, AnnealedForest)]
         best, held = candidates[0], None
         for learner, own in candidates:
             if (rival := held_bags(learner, BagCounting(), own)) is None:
