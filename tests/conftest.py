@@ -1,10 +1,23 @@
+import gc
 import os
+from importlib.metadata import version
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
 from qbench.cli import main
+
+# Toy models take far longer to compile than to run. XLA aborts on a flag that it does not know.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+        "--xla_cpu_use_fusion_emitters=false",
+    )
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
+os.environ["HF_HUB_OFFLINE"] = "1"
+gc.set_threshold(100_000)  # tracing makes many objects
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

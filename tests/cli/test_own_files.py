@@ -30,7 +30,7 @@ def test_two_commands_give_shares_by_month(cli):
     fit = cli("fit labelled.csv --model m --set pretrained=no")
     assert "Expect a share to be off by" in fit.out and "text: 'text'" in fit.err
     shares = predicted(cli, "--by date:month --plot shares.png")
-    assert list(shares) == ["group", "class", "prevalence", "lower", "upper", "n"]
+    assert list(shares) == ["group", "class", "prevalence", "lower", "upper", "n", "warnings"]
     assert shares["group"].tolist() == ["2024-01"] * 2 + ["2024-02"] * 2
     true = [0.8, 0.2, 0.25, 0.75]
     assert ((shares["lower"] <= true) & (shares["upper"] >= true)).all()
@@ -66,9 +66,8 @@ def test_bags_in_and_labels_out(cli):
     table = toy.table([150, 150]).assign(ward=np.arange(300) // 5)
     table.drop(columns="label").to_csv("bags.csv", index=False)
     pd.crosstab(table["ward"], table["label"], normalize="index").to_csv("shares.csv")
-    assert (
-        "held-out bags" in cli("fit bags.csv --model m --bag-column ward --shares shares.csv").out
-    )
+    fit = "fit bags.csv --model m --bag-column ward --shares shares.csv --set pretrained=no"
+    assert "on 60 held-out groups" in cli(f"{fit} --set trees=10 --set rounds=2").out
     cli("predict m bags.csv --labels labels.csv")
     assert (pd.read_csv("labels.csv")["label"] == table["label"]).mean() > 0.9
 

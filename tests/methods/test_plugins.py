@@ -156,6 +156,7 @@ def test_an_edit_to_a_plugin_or_to_what_it_imports_makes_a_new_cell(
 def test_a_classifier_takes_the_aggregator_of_any_classifier_based_method():
     from sklearn.naive_bayes import GaussianNB
 
-    for name in [own.name for own in METHODS.values() if own.family == "classifier"]:
+    names = [own.name for own in METHODS.values() if own.family == "classifier"]
+    for name in set(names) - {"mc-sq"}:  # which brings its own classifiers
         qbench.register("bayes", GaussianNB(), aggregator=name)
         assert METHODS["bayes"].aggregation is METHODS[name].aggregation
