@@ -12,8 +12,10 @@ from qbench.files.labels import label_key
 from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
 from qbench.files.values import BLANKS, as_numbers, as_strings
-from qbench.notices import InputError, listed, unknown
+from qbench.notices import InputError, listed, unknown, warn
 from qbench.storable import storable
+
+_MOST_VALUES_WATCHED, _MOST_UNSEEN_SHARE = 50, 0.1
 
 
 @storable("columns")
@@ -29,6 +31,7 @@ class Columns:
     medians: np.ndarray | None = None  # for gaps in new rows, where training had none
     roles: dict[str, str] = field(default_factory=dict)  # of every column, in the table's order
     scores: list[str | None] = field(default_factory=list)  # the features, by class
+    seen: dict[str, list[str]] = field(default_factory=dict)  # of categories with few values
 
     @property
     def texts(self) -> list[str]:
@@ -60,9 +63,13 @@ class Columns:
 
     def fitted_to(self, table: pd.DataFrame, source: str) -> "Columns":
         numbers = self._numbers(table, source)
+        values = {name: set(own) for name, own in self._categories(table).items()}
+        seen = {
+            name: sorted(own) for name, own in values.items() if len(own) <= _MOST_VALUES_WATCHED
+        }
         if np.isnan(numbers).any():
-            return replace(self, has_gaps=True)
-        return replace(self, medians=np.median(numbers, axis=0))
+            return replace(self, has_gaps=True, seen=seen)
+        return replace(self, medians=np.median(numbers, axis=0), seen=seen)
 
     def documents(self, table: pd.DataFrame, source: str) -> Documents:
         if missing := self.missing_from(table):
@@ -76,11 +83,25 @@ class Columns:
         if self.scores:
             return probabilities(numbers, self.scores, table.index, source)
         if self.is_mixed:
-            categories = [_categories(own) for _, own in _named(table, self.categories).items()]
-            return mixed(numbers, categories, texts)
+            categories = self._categories(table)
+            self._report_unseen(categories)
+            return mixed(numbers, list(categories.values()), texts)
         if self.medians is None:  # stored without them
             return as_numbers(_named(table, self.features), source)
         return np.where(np.isnan(numbers), self.medians, numbers)
+
+    def _categories(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {name: _keys(own) for name, own in _named(table, self.categories).items()}
+
+    def _report_unseen(self, categories: dict[str, np.ndarray]) -> None:
+        for name in sorted(self.seen.keys() & categories.keys()):
+            values = pd.Series(categories[name])
+            if len(new := values[~values.isin(self.seen[name])]) > _MOST_UNSEEN_SHARE * len(values):
+                commonest = repr(new.mode()[0]) if new.mode()[0] else "a blank"
+                warn(
+                    f"Over {_MOST_UNSEEN_SHARE:.0%} of {name!r} holds values that training lacked, "
+                    f"such as {commonest}. If they are renamed categories, the shares are off."
+                )
 
     def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
         own = _named(table, self.features)
@@ -123,7 +144,7 @@ def _texts(table: pd.DataFrame, source: str) -> np.ndarray:
     return np.array(texts, dtype=object)
 
 
-def _categories(column: pd.Series) -> np.ndarray:
+def _keys(column: pd.Series) -> np.ndarray:
     codes, written = pd.factorize(as_strings(column))
     # "None" is often an answer, as in "previous loans".
     keys = ["" if key in BLANKS and key != "none" else key for key in map(label_key, written)]

@@ -75,7 +75,8 @@ def test_files_give_what_python_gives_in_any_spelling(cli):
     respelled.iloc[:, ::-1].to_csv("new.csv", sep=";", decimal=",", na_rep="NA", index=False)
     expected = qbench.quantifier("emq").fit(X, y).predict(NEW)
     assert shares(cli, "m new.csv")[0] == pytest.approx(expected, abs=1e-6)
-    assert qbench.load("m").predict(NEW.assign(colour="unseen")).sum() == pytest.approx(1)
+    with pytest.warns(qbench.QbenchWarning, match="of 'colour' holds .* such as 'unseen'"):
+        assert qbench.load("m").predict(NEW.assign(colour="unseen")).sum() == pytest.approx(1)
 
 
 def test_new_data_with_only_the_text_gets_a_fit_to_the_text(cli):
