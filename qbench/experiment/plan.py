@@ -106,7 +106,7 @@ def _variants(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[tuple[di
             if encoder == "lstm" and wanted is None and spec.avoids_lstm:
                 encoder = "bag"
                 note("With no accelerator, the encoder is bag. --encoder lstm is the paper's.")
-            if encoder == "pretrained":
+            if encoder in ("pretrained", "transformer"):
                 pretrained.require()
             if method.from_bags and spec.bags == "groups" and dataset.train.groups is None:
                 raise InputError("--bags groups needs groups. Name them with --group-column.")

@@ -1,12 +1,17 @@
 """A pretrained model's files, from a folder or from the Hugging Face hub."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from qbench.notices import InputError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_PINNED = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
+DEFAULT_TRANSFORMER = "intfloat/e5-small-v2"
+_PINNED = {
+    DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9",
+    DEFAULT_TRANSFORMER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+}
 
 
 def locate(model: str, name: str) -> Path:
@@ -28,5 +33,10 @@ def locate(model: str, name: str) -> Path:
         raise InputError(
             f"Cannot fetch https://huggingface.co/{repository}/resolve/{revision}/{name} "
             f"({type(error).__name__}). Put the model's files in a folder, and name it with "
-            "--set model=FOLDER."
+            "--set model=FOLDER, or base_model=FOLDER."
         ) from None
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]

@@ -17,7 +17,7 @@ import numpy as np
 
 from qbench.disk import cache_folder
 from qbench.features.blanks import report_unreadable
-from qbench.features.hub import DEFAULT_MODEL, locate
+from qbench.features.hub import DEFAULT_MODEL, digest, locate
 from qbench.notices import InputError, listed, note
 from qbench.storable import storable
 
@@ -39,7 +39,7 @@ def installed() -> bool:
 def require() -> None:
     if not installed():
         raise InputError(
-            "The pretrained encoder is an extra. Install it with pip install '.[pretrained]' in "
+            "Pretrained encoders are an extra. Install it with pip install '.[pretrained]' in "
             "the checkout."
         )
 
@@ -92,7 +92,6 @@ class _Loaded(NamedTuple):
 def _load(model: str) -> _Loaded:
     require()
     import onnxruntime
-    from tokenizers import Tokenizer
 
     weights, vocabulary = (locate(model, name) for name in ("onnx/model.onnx", "tokenizer.json"))
     options = onnxruntime.SessionOptions()
@@ -103,17 +102,20 @@ def _load(model: str) -> _Loaded:
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
     try:
         session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-        tokenizer: Any = Tokenizer.from_str(_unpadded(vocabulary))
+        tokenizer = tokenizer_of(unpadded(vocabulary, MAX_TOKENS))
     except Exception as error:  # neither library's errors share a narrower class
         raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None
+    return _Loaded(session, tokenizer, digest(weights), digest(vocabulary))
+
+
+@cache
+def tokenizer_of(description: str) -> Any:
+    require()
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_str(description)
     # From tokenizers 1.0 on, only a compiled tokenizer encodes.
-    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    return _Loaded(session, tokenizer, _digest(weights), _digest(vocabulary))
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 @cache
@@ -133,10 +135,10 @@ def _pooling_of(model: str) -> str:
     return named.split("_")[0]
 
 
-def _unpadded(vocabulary: Path) -> str:
+def unpadded(vocabulary: Path, most_tokens: int) -> str:
     """The tokenizer's own JSON with our length limit; its padding calls differ between versions."""
     limit = {
-        "max_length": MAX_TOKENS,
+        "max_length": most_tokens,
         "strategy": "LongestFirst",
         "direction": "Right",
         "stride": 0,
@@ -144,11 +146,11 @@ def _unpadded(vocabulary: Path) -> str:
     return json.dumps(json.loads(vocabulary.read_bytes()) | {"padding": None, "truncation": limit})
 
 
-def _open_cache(digest: str) -> sqlite3.Connection:
+def _open_cache(identity: str) -> sqlite3.Connection:
     table = "CREATE TABLE IF NOT EXISTS embeddings (text_hash BLOB PRIMARY KEY, vector BLOB)"
     try:
         cache_folder("embeddings").mkdir(parents=True, exist_ok=True)
-        kept = sqlite3.connect(cache_folder("embeddings") / f"{digest}.sqlite", timeout=60)
+        kept = sqlite3.connect(cache_folder("embeddings") / f"{identity}.sqlite", timeout=60)
         kept.execute(table)
     except (OSError, sqlite3.Error):  # a read-only or damaged cache only costs time
         kept = sqlite3.connect(":memory:")

@@ -3,9 +3,10 @@
 from typing import ClassVar, Literal
 
 from qbench.documents import Documents, kind_of
-from qbench.features.hub import DEFAULT_MODEL
+from qbench.features.hub import DEFAULT_MODEL, DEFAULT_TRANSFORMER
 from qbench.features.kernel import Landmarks
 from qbench.features.pretrained import SentenceEncoder
+from qbench.features.subwords import identity_of
 from qbench.features.tfidf import Tfidf
 from qbench.features.vectors import Features, fit_numbers
 from qbench.methods.settings import Part, setting
@@ -84,6 +85,18 @@ class PretrainedKernel(Pretrained):
         return features, features.transform(documents)
 
 
+class Transformer(Encoder):
+    name, about = "transformer", "A fine-tuned BERT-family model (the pretrained extra)"
+    kinds, feeds, takes_mixed_rows, typical_seconds = ("text",), ("network",), False, 600
+
+    base_model: str = setting(DEFAULT_TRANSFORMER, "Hub name or folder of the model to fine-tune")
+    subwords: int = setting(64, "Tokens that a transformer reads, from a text's start", 4, 512)
+    head_boost: float = setting(10.0, "Factor on the learning rate of the layers on top of it")
+
+    def outside_version(self, documents: Documents) -> str:
+        return identity_of(self.base_model)
+
+
 class Cnn(Encoder):
     name, about = "cnn", "A small convolutional network"
     kinds, feeds, typical_seconds = ("images",), ("network",), 15
@@ -100,4 +113,6 @@ class Numbers(Encoder):
 
 
 # In order of preference: a method's default is the first that fits the data.
-ENCODERS = {own.name: own for own in (Lstm, WordSum, Terms, Pretrained, Cnn, Mlp, Numbers)}
+ENCODERS = {
+    own.name: own for own in (Lstm, WordSum, Terms, Pretrained, Transformer, Cnn, Mlp, Numbers)
+}

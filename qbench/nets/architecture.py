@@ -8,8 +8,8 @@ from qbench.storable import storable
 @storable("architecture")
 @dataclass(frozen=True)
 class Architecture:
-    encoder: str  # lstm, bag, mlp or cnn
-    input_shape: tuple[int, ...]  # (table rows,) for text; one document's shape otherwise
+    encoder: str  # a key of ENCODER_MODULES
+    input_shape: tuple[int, ...]  # (words,) or (words, positions) for text; else a document's
     n_classes: int
     pooling: str | None = None  # None classifies each document
     tuplet_size: int = 1
@@ -24,3 +24,7 @@ class Architecture:
     kernel: str = "scan"
     pooling_module: type | None = None  # a plugin's, with its settings
     pooling_settings: tuple[tuple[str, object], ...] = ()
+    layers: int = 0  # these four are a transformer's
+    heads: int = 0
+    inner_size: int = 0
+    norm_epsilon: float = 0.0

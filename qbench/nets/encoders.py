@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from qbench.features.tokens import PADDING, UNKNOWN
+from qbench.features.tokens import PADDING
 from qbench.nets import lstm
 from qbench.nets.architecture import Architecture
 from qbench.nets.blocks import lengths_of
+from qbench.nets.dropout import dropout_mask
+from qbench.nets.transformer import TransformerEncoder
 from qbench.nets.word_sum import embedding_sum
 from qbench.runtime import platform
 
@@ -21,31 +23,6 @@ _CPU_BLOCK_ROWS = 160
 
 def block_rows() -> int | None:
     return _CPU_BLOCK_ROWS if platform() == "cpu" else None
-
-
-def dropout_mask(key: Array | None, rate: float, shape: tuple[int, ...]) -> Array:
-    if key is None or rate == 0:
-        return jnp.ones(shape)
-    return (_random_bytes(key, shape) >= _in_256ths(rate)) / (1 - _in_256ths(rate) / 256)
-
-
-def drop_words(key: Array, rate: float, tokens: Array) -> Array:
-    """Replace a share of the words by the unknown word."""
-    if rate == 0:
-        return tokens
-    dropped = _random_bytes(key, tokens.shape) < _in_256ths(rate)
-    return jnp.where(dropped & (tokens != PADDING), UNKNOWN, tokens)
-
-
-def _in_256ths(rate: float) -> int:
-    return min(255, round(256 * rate))
-
-
-def _random_bytes(key: Array, shape: tuple[int, ...]) -> Array:
-    """Four decisions from each random word: on a CPU, random bits cost more than a dense layer."""
-    size = math.prod(shape)
-    words = jax.random.bits(key, (-(-size // 4),), jnp.uint32)
-    return jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[:size].reshape(shape)
 
 
 def _embedding_table(architecture: Architecture, rngs: nnx.Rngs) -> nnx.Param:
@@ -153,4 +130,10 @@ class CnnEncoder(nnx.Module):
         return jnp.tanh(self.dense(flat * dropout_mask(key, self.architecture.dropout, flat.shape)))
 
 
-ENCODER_MODULES = {"lstm": LstmEncoder, "bag": WordSumEncoder, "mlp": MlpEncoder, "cnn": CnnEncoder}
+ENCODER_MODULES = {
+    "lstm": LstmEncoder,
+    "bag": WordSumEncoder,
+    "mlp": MlpEncoder,
+    "cnn": CnnEncoder,
+    "transformer": TransformerEncoder,
+}

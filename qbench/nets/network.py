@@ -12,11 +12,12 @@ from jax import Array
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
+from qbench.sampling.samples import bucket
 
 Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
 
 TABLE = "encoder/table"
-_ENCODED_AT_ONCE = 8192
+_ENCODED_AT_ONCE, _TOKENS_AT_ONCE = 8192, 2000
 
 
 class TupletHead(nnx.Module):
@@ -107,8 +108,28 @@ def _encode_batch(architecture: Architecture, weights: Weights, inputs: Array) -
 
 def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
     """One row a document: its features under a tuplet head, otherwise its posterior."""
-    size = min(_ENCODED_AT_ONCE, max(256, 1 << (len(inputs) - 1).bit_length()))
-    weights, rows = jax.device_put(weights), []
+    weights = jax.device_put(weights)
+    if architecture.encoder != "transformer":
+        size = min(_ENCODED_AT_ONCE, max(256, 1 << (len(inputs) - 1).bit_length()))
+        return _in_batches(architecture, weights, inputs, size)
+    widths = needed_widths(inputs)
+    rows = [
+        _in_batches(architecture, weights, inputs[widths == own, :own], _TOKENS_AT_ONCE // own + 1)
+        for own in np.unique(widths)
+    ]
+    return np.concatenate(rows)[np.argsort(np.argsort(widths, kind="stable"))]
+
+
+def needed_widths(tokens: np.ndarray) -> np.ndarray:
+    """Each row's length, rounded up so that few shapes are compiled."""
+    rounded = np.array([bucket(length) for length in range(tokens.shape[1] + 1)])
+    return np.minimum(rounded[(tokens > 0).sum(axis=1)], tokens.shape[1])
+
+
+def _in_batches(
+    architecture: Architecture, weights: Weights, inputs: np.ndarray, size: int
+) -> np.ndarray:
+    rows = []
     for start in range(0, len(inputs), size):
         batch = inputs[start : start + size]
         padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))

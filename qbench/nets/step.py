@@ -13,7 +13,8 @@ from jax import Array, lax
 from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
-from qbench.nets.encoders import block_rows, drop_words
+from qbench.nets.dropout import drop_words
+from qbench.nets.encoders import block_rows
 from qbench.nets.losses import LOSSES
 from qbench.nets.network import TABLE, Weights, as_inputs, assemble, initial_weights, weights_of
 
@@ -26,6 +27,7 @@ class Objective:
     optimizer: str  # "adam" is clipped to norm 1; "sgd" is plain
     weight_decay: float
     embedding_boost: float = 1.0  # a word is in few batches, so its row needs larger steps
+    head_boost: float = 1.0  # a new head on a pretrained encoder
 
 
 class State(NamedTuple):
@@ -36,8 +38,12 @@ class State(NamedTuple):
     steps: Array
 
 
-def initial_state(architecture: Architecture, seed: int) -> State:
+def initial_state(
+    architecture: Architecture, seed: int, pretrained: Weights | None = None
+) -> State:
     parameters, statistics = initial_weights(architecture, jax.random.key(seed))
+    for name, value in (pretrained or {}).items():
+        (parameters if name in parameters else statistics)[name] = jnp.asarray(value)
     return State(parameters, statistics, *_blank_moments(parameters))
 
 
@@ -105,6 +111,8 @@ def _step(
         value, first, second = slots
         gradient = shrink * gradient + 2 * objective.weight_decay * value  # of λ Σ θ²
         own_rate = rate * objective.embedding_boost if name == TABLE else rate
+        if objective.head_boost != 1 and name.startswith("head/"):
+            own_rate *= objective.head_boost
         if objective.optimizer == "sgd":
             return value - own_rate * gradient, first, second
         moments = optax.ScaleByAdamState(state.steps, first, second)

@@ -5,6 +5,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from qbench.disk import replacing
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
-from qbench.nets.network import Weights
+from qbench.nets.network import Weights, needed_widths
 from qbench.nets.step import Objective, State, initial_state, train_steps
 from qbench.notices import TrainingError, note, warn
 
@@ -28,7 +29,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 class Schedule:
     objective: Objective
     learning_rate: float
-    decay: str  # of the learning rate: "cosine" or "constant"
+    decay: str  # of the learning rate: "cosine", "linear" or "constant"
     epochs: int
     patience: int
     seed: int
@@ -58,13 +59,14 @@ def train(
     validation_error: Callable[[Weights], float],
     on_epoch: Callable[[int, int, float], None],
     checkpoint: Path | None = None,
+    pretrained: Weights | None = None,
 ) -> Trained:
     """Train, and return the weights of the round with the least validation error."""
     steps_an_epoch = len(batches_of_epoch(0).indices)
     joined = min(schedule.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
     rounds = math.ceil(schedule.epochs / joined)
     rates = _learning_rates(schedule, schedule.epochs * steps_an_epoch).reshape(schedule.epochs, -1)
-    state = initial_state(architecture, schedule.seed)
+    state = initial_state(architecture, schedule.seed, pretrained)
     progress = _Progress(state, _on_host(state), math.inf, 0, 0)
     if checkpoint is not None and checkpoint.exists():
         progress = _resumed(progress, checkpoint, joined)
@@ -75,9 +77,13 @@ def train(
         epochs = range(done * joined, min(schedule.epochs, (done + 1) * joined))
         parts = zip(*map(batches_of_epoch, epochs), strict=True)
         batches = Batches(*(np.concatenate(part) for part in parts))
-        state, loss = train_steps(
-            architecture, schedule.objective, state, on_device, batches, rates[epochs].ravel(), key
-        )
+        steps = partial(train_steps, architecture, schedule.objective)
+        if architecture.encoder == "transformer":
+            state, loss = each_at_its_width(
+                steps, state, inputs, batches, rates[epochs].ravel(), key
+            )
+        else:
+            state, loss = steps(state, on_device, batches, rates[epochs].ravel(), key)
         done += 1
         error = validation_error(state.parameters | state.statistics)
         if not math.isfinite(float(loss) + error):
@@ -96,13 +102,35 @@ def train(
     return Trained(best, min(schedule.epochs, int(best_round) * joined), float(best_error))
 
 
+def each_at_its_width(
+    steps: Callable[..., tuple[State, jax.Array]],
+    state: State,
+    inputs: np.ndarray,
+    batches: Batches,
+    rates: np.ndarray,
+    key: jax.Array,
+) -> tuple[State, jax.Array]:
+    """One call a step, with its own documents cut to their longest."""
+    total = np.zeros(())
+    for indices, shares, rate in zip(*batches, rates, strict=True):
+        tokens = inputs[indices.ravel()] * (indices.reshape(-1, 1) >= 0)
+        places = np.where(indices < 0, -1, np.arange(indices.size).reshape(indices.shape))
+        batch = Batches(places[None].astype(np.int32), shares[None])
+        state, loss = steps(state, tokens[:, : needed_widths(tokens).max()], batch, rate[None], key)
+        total = total + float(loss)  # waiting here lets Ctrl-C in
+    return state, jax.numpy.asarray(total / len(rates))
+
+
 def _learning_rates(schedule: Schedule, steps: int) -> np.ndarray:
-    """Constant, or a short warm-up and then a cosine down to zero."""
+    """Constant, or a warm-up and then a cosine or a line down to zero."""
     factor = np.ones(steps)
     if schedule.decay == "cosine":
         step = np.arange(steps)
         warm_up = np.minimum(1, (step + 1) / (0.03 * steps))
         factor = warm_up * (1 + np.cos(np.pi * step / steps)) / 2
+    if schedule.decay == "linear":
+        passed = (np.arange(steps) + 0.5) / steps
+        factor = np.minimum(passed / 0.1, (1 - passed) / 0.9)
     return (schedule.learning_rate * factor).astype(np.float32)
 
 

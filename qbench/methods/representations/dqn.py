@@ -8,7 +8,7 @@ import numpy as np
 from qbench import metrics
 from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
 from qbench.methods.contracts import Learned
-from qbench.methods.representations.network import TrainsNetwork
+from qbench.methods.representations.network import FINE_TUNING, TrainsNetwork
 from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
@@ -43,6 +43,7 @@ class Dqn(TrainsNetwork, Validating):
         "any": {"learning_rate": 0.0007, "embedding_boost": 40.0},
         "cnn": {"learning_rate": 0.003},
         "mlp": {"learning_rate": 0.003},
+        "transformer": FINE_TUNING | {"tuplet_size": 16, "batch_size": 64},
     }
     strategy: ClassVar[str]
     pooling: ClassVar[str]

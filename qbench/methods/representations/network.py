@@ -5,14 +5,24 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 
 from qbench.methods.contracts import Learned, Learner
+from qbench.methods.encoders import Transformer
 from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task, Training
-from qbench.nets.batches import Batches, in_batches
+from qbench.nets.batches import Batches, in_batches, of_like_length
 from qbench.sampling.draws import generator
 
 if TYPE_CHECKING:
     from qbench.methods.representations.network_training import Untrained
+
+FINE_TUNING: Settings = {
+    "epochs": 2,
+    "batch_size": 32,
+    "learning_rate": 1e-4,
+    "schedule": "linear",
+    "dropout": 0.1,
+    "weight_decay": 0.0,
+}
 
 
 class TrainsNetwork(Learner):
@@ -25,7 +35,7 @@ class TrainsNetwork(Learner):
     batch_size: int = setting(800, "Documents in a batch", 1)
     optimizer: Literal["adam", "sgd"] = setting("adam", "Adam clipped to norm 1, or plain SGD")
     learning_rate: float = setting(0.002, "Peak learning rate", 1e-12)
-    schedule: Literal["cosine", "constant"] = setting("cosine", "Of the learning rate")
+    schedule: Literal["cosine", "linear", "constant"] = setting("cosine", "Of the learning rate")
     weight_decay: float = setting(1e-7, "λ of the penalty λΣθ²")
     hidden_size: int = setting(128, "Features of a document", 1, 4096)
     dropout: float = setting(0.2, "Dropout rate", 0, 0.95)
@@ -43,7 +53,8 @@ class TrainsNetwork(Learner):
 class ClassifiesDocuments(TrainsNetwork):
     tuned_for = "classifiers and dllp"
     tuned: ClassVar[dict[str, Settings]] = {
-        "any": {"batch_size": 64, "steps": 3000, "max_epochs": 60, "patience": 5}
+        "any": {"batch_size": 64, "steps": 3000, "max_epochs": 60, "patience": 5},
+        "transformer": FINE_TUNING,
     }
 
 
@@ -52,12 +63,18 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
     loss: ClassVar[str] = "cross-entropy"
 
     def fit(self, task: Task) -> Learned:
-        fit_rows, held = self.hold_out(task)
+        return self.fit_on(task, *self.hold_out(task))
+
+    def fit_on(self, task: Task, fit_rows: np.ndarray, held: np.ndarray) -> Learned:
         untrained = self.untrained(task, fit_rows)
         inputs, one_hot = untrained.inputs[held], np.eye(task.n_classes, dtype=np.float32)
 
         def batches_of_epoch(epoch: int) -> Batches:
-            rows = generator(task.seed, "batches", epoch).permutation(fit_rows)
+            rows = (rng := generator(task.seed, "batches", epoch)).permutation(fit_rows)
+            if isinstance(task.encoder, Transformer):
+                rows = of_like_length(
+                    rows, (untrained.inputs > 0).sum(axis=1), self.batch_size, rng
+                )
             return in_batches(rows[:, None], one_hot[task.labels[rows]], self.batch_size)
 
         def log_loss(posteriors: np.ndarray) -> float:

@@ -11,10 +11,11 @@ from qbench.documents import Documents, is_mixed, is_sparse
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
+from qbench.features.subwords import Published
 from qbench.features.tokens import FIRST_WORD, Tokens
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Rows
-from qbench.methods.encoders import Pretrained, Words
+from qbench.methods.encoders import Pretrained, Transformer, Words
 from qbench.methods.representations.network import TrainsNetwork
 from qbench.methods.tasks import Training
 from qbench.nets import network
@@ -22,6 +23,7 @@ from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
 from qbench.nets.step import Objective
 from qbench.nets.training import Schedule, train
+from qbench.nets.transformer import published_weights
 from qbench.notices import InputError, note, warn
 from qbench.runtime import platform
 from qbench.storable import storable
@@ -71,13 +73,29 @@ class Untrained:
         chosen = {own.name: given[own.name] for own in fields(Architecture) if own.name in given}
         if "kernel" in chosen:
             chosen["kernel"] = _usable_kernel(chosen["kernel"], learner.hidden_size)
+        if isinstance(task.encoder, Transformer):
+            sizes = Published(task.encoder.base_model).sizes
+            chosen |= {
+                "hidden_size": sizes.hidden_size,
+                "layers": sizes.num_hidden_layers,
+                "heads": sizes.num_attention_heads,
+                "inner_size": sizes.intermediate_size,
+                "norm_epsilon": sizes.layer_norm_eps,
+            }
         encoder = "mlp" if isinstance(task.encoder, Pretrained) else task.encoder.name
         architecture = Architecture(encoder, input_shape, task.n_classes, **chosen)
         return cls(learner, task, features, inputs, architecture)
 
     def objective(self, loss: str) -> Objective:
         boost = self.task.encoder.embedding_boost if isinstance(self.task.encoder, Words) else 1.0
-        return Objective(loss, self.learner.optimizer, self.learner.weight_decay, boost)
+        head = self.task.encoder.head_boost if isinstance(self.task.encoder, Transformer) else 1.0
+        return Objective(loss, self.learner.optimizer, self.learner.weight_decay, boost, head)
+
+    def pretrained(self) -> network.Weights | None:
+        if not isinstance(self.task.encoder, Transformer):
+            return None
+        model = Published(self.task.encoder.base_model)
+        return published_weights(model.read, self.architecture, model.sizes.first_position)
 
     def train(
         self,
@@ -103,6 +121,7 @@ class Untrained:
             error_of,
             task.on_epoch,
             task.checkpoint,
+            self.pretrained(),
         )
         # A stored model must run anywhere, and encoding is a small part of the cost.
         return FittedNetwork(self.features, replace(architecture, kernel="scan"), *trained)
@@ -116,6 +135,10 @@ def _inputs(task: Training, fit_rows: np.ndarray) -> tuple[Features, np.ndarray,
         report_unreadable((inputs >= FIRST_WORD).sum(axis=1))
         # Rounded up, so that seeds with slightly different vocabularies share compiled code.
         return tokens, inputs, (-(-(len(tokens.vocabulary) + FIRST_WORD) // 1024) * 1024,)
+    if isinstance(encoder, Transformer):
+        subwords = (model := Published(encoder.base_model)).subwords(encoder.subwords)
+        inputs = task.cache.once(subwords, lambda: subwords.transform(task.documents))
+        return subwords, inputs, (model.sizes.vocab_size, subwords.width)
     if isinstance(encoder, Pretrained) or is_mixed(task.documents):
         features, inputs = task.vectors()
         return features, inputs, inputs.shape[1:]

@@ -10,12 +10,14 @@ from scipy.special import log_softmax, softmax
 
 from qbench.documents import Documents, is_mixed, is_sparse, kind_of, text_of
 from qbench.features.blanks import unreported
+from qbench.features.subwords import identity_of
 from qbench.features.tables import TextAlone, WithoutText
 from qbench.methods.contracts import Learned, Rows
 from qbench.methods.encoders import Encoder, Pretrained, PretrainedKernel
 from qbench.methods.representations import forest, linear
 from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.embedding import MayEmbed
+from qbench.methods.representations.fine_tuned import FineTuned, MayFineTune
 from qbench.methods.representations.linear import Linear, LinearWeights
 from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
@@ -38,7 +40,7 @@ class Votes:
         return self.weight * np.log(self.forest.encode(documents) + _VOTE_FLOOR)
 
 
-Part = Linear | Votes | Boosted
+Part = Linear | Votes | Boosted | FineTuned
 
 
 @storable("stack")
@@ -61,7 +63,7 @@ class _Member(NamedTuple):
     logits: np.ndarray  # out of fold
 
 
-class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed):
+class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed, MayFineTune):
     """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992)."""
 
     name, version = "stack", 2
@@ -87,6 +89,10 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed)
             f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
         )
 
+    def outside_version(self, documents: Documents) -> str:
+        tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
+        return MayEmbed.outside_version(self, documents) + tuned
+
     def _text_members(self, task: Task) -> list[_Member]:
         fitters: dict[str, linear.Fitter] = {
             "tfidf": partial(linear.logistic, c=10),
@@ -101,6 +107,8 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed)
             if self.groups(task) is not None:  # where its gain was found worth its time
                 kernel, fitter = PretrainedKernel(model=self.model), partial(linear.logistic, c=3)
                 members.append(self._member("pretrained with a kernel", task, kernel, fitter))
+        if self.fine_tunes(task.documents):
+            members.append(_Member("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
 
     def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Member]:
