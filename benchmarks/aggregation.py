@@ -1,6 +1,6 @@
 """Time aggregation beside QuaPy's: python -m benchmarks.aggregation
 
-1,000 samples of 1,000 posteriors, drawn from a TF-IDF classifier's posteriors on 20news; for methods
+1,000 samples of 1,000 posteriors, drawn from those of a TF-IDF classifier on 20news; for methods
 that take two classes, on semeval2016-d.
 """
 

@@ -15,10 +15,16 @@ def measure(vectors: Any, labels: np.ndarray) -> dict[str, Any]:
     bags = bag_of_row("random", labels, 16, 0)
     shares = shares_of_bags(bags, labels, 2)
     calls = {
-        "llp_rf_seconds": lambda: qbench.quantifier("llp-rf").fit_bags(vectors, bags, shares),
+        "llp_rf_seconds": lambda: qbench.quantifier("llp-rf").fit_bags(
+            vectors, bags, shares, intervals=False
+        ),
+        "llp_auto_seconds": lambda: qbench.quantifier("llp-auto").fit_bags(vectors, bags, shares),
+        "llp_count_seconds": lambda: qbench.quantifier("llp-count").fit_bags(
+            vectors, bags, shares, intervals=False
+        ),
         "forest_seconds": lambda: RandomForestClassifier(100).fit(vectors, labels),
     }
-    return {"rows": len(labels), **interleaved(calls, 3)}
+    return {"rows": len(labels), **interleaved(calls, 1)}
 
 
 if __name__ == "__main__":
