@@ -3,32 +3,45 @@
 import re
 from pathlib import Path
 
-from benchmarks.figures import claims, errors, real_shift, speed
-from benchmarks.figures.common import published
+from benchmarks.figures import bags, checking, claims, errors, real_shift, speed, tables
+from benchmarks.figures.common import NotMeasuredError, published
 from benchmarks.measuring import RESULTS
 from qbench.report.curves import curves_along
+from qbench.report.names import variant_names
+from qbench.report.paper_plots import critical_difference_plot
 from qbench.report.plots import curve_plot
+from qbench.report.summary import ranking, summarise
 
 ROOT = RESULTS.parent
 TABLES = {
     table.__name__: table
-    for module in (claims, errors, real_shift, speed)
+    for module in (bags, checking, claims, errors, real_shift, speed, tables)
     for table in module.TABLES
 }
 PLOTS = {"figure6": "train_size", "figure7": "tuplet_size", "bag-size": "bag_size"}
 _BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
+def _table(name: str) -> str:
+    try:
+        return TABLES[name]()
+    except NotMeasuredError:
+        return "Not measured.\n"
+
+
 def pages() -> dict[Path, str]:
     """Each page, with fresh tables."""
     return {
-        path: _BLOCK.sub(lambda m: f"{m[1]}\n{TABLES[m[2]]()}\n{m[3]}", path.read_text("utf-8"))
+        path: _BLOCK.sub(lambda m: f"{m[1]}\n{_table(m[2])}\n{m[3]}", path.read_text("utf-8"))
         for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     }
 
 
 def plots() -> dict[Path, bytes]:
-    return {
+    uci = published("uci-multiclass")
+    names = {variant: name.split()[0] for variant, name in variant_names(uci.cells).items()}
+    ranks = critical_difference_plot(ranking(summarise(uci, "mae"), "mae"), names)
+    return {ROOT / "docs/plots/uci-ranks.png": ranks} | {
         ROOT / f"docs/plots/{suite}.png": curve_plot(curves_along(published(suite), axis, "mae"))
         for suite, axis in PLOTS.items()
     }

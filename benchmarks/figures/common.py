@@ -53,9 +53,15 @@ def marked(dataset: str) -> str:
     return f"{dataset} ({note.partition(':')[0]})" if note else dataset
 
 
+class NotMeasuredError(Exception):
+    pass
+
+
 def measured(name: str) -> tuple[pd.DataFrame, str]:
     """A benchmark's rows, and a sentence on where they were measured."""
-    kept = json.loads((MEASUREMENTS / f"{name}.json").read_text())
+    if not (path := MEASUREMENTS / f"{name}.json").exists():
+        raise NotMeasuredError(name)
+    kept = json.loads(path.read_text())
     versions = ", ".join(f"{package} {number}" for package, number in kept["versions"].items())
     return pd.DataFrame(kept["rows"]), f"Measured on {kept['hardware']}, with {versions}."
 

@@ -1,6 +1,5 @@
 """Tables of errors, accuracy and coverage."""
 
-import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks.figures.common import (
@@ -115,22 +114,6 @@ def intervals() -> str:
     )
 
 
-def bag_accuracy() -> str:
-    cells = published("bag-size").cells.query("method != 'uniform'")
-    means = 100 * cells.groupby(["dataset", "method", "bag_size"])["accuracy"].mean()
-    methods = [name for name in METHODS if METHODS[name].from_bags]
-
-    def cell(name: str, method: str) -> str:
-        own = [means.get((name, method, size)) for size in (4, 16, 64)]
-        return " / ".join(f"{value:.1f}" for value in own if pd.notna(value))
-
-    lines = [
-        [name, f"{means[name, 'forest', 0]:.1f}", *(cell(name, method) for method in methods)]
-        for name in cells["dataset"].unique()
-    ]
-    return table(["bags of 4 / 16 / 64", "forest", *methods], lines)
-
-
 TABLES = [
     headline,
     data_differences,
@@ -139,5 +122,4 @@ TABLES = [
     same_posteriors,
     auto_versus_quapy,
     intervals,
-    bag_accuracy,
 ]

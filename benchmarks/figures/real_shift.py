@@ -52,11 +52,12 @@ def real_shift() -> str:
         _row("auto", "auto"),
         _row("auto, with groups hidden", "auto", "", _HIDDEN),
     ]
-    rows += [_row(f"{m} ({e})", m, e) for e in ("pretrained", "tfidf", "bag") for m in METHODS]
+    encoders = ("transformer", "pretrained", "tfidf", "bag")
+    rows += [_row(f"{m} ({e})", m, e) for e in encoders for m in METHODS]
     return table(
         _HEADER,
         [row for row in rows if any(row[1:])],
-        "± is the standard deviation over three seeds; dqn-z-nn (bag) ran with one.",
+        "± is the standard deviation over three seeds; bag and transformer ran with one.",
     )
 
 

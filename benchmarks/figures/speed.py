@@ -21,7 +21,7 @@ def _steps(platform: str) -> str:
         ]
         for r in rows.itertuples()
     ]
-    return table([*header, "compiling, s", "of the limit"], lines, where)
+    return table([*header, "compiling, s", "share of peak arithmetic"], lines, where)
 
 
 def cpu_step() -> str:
@@ -32,9 +32,15 @@ def gpu_step() -> str:
     return _steps("gpu")
 
 
+def transformer_step() -> str:
+    rows, where = measured("transformer_step")
+    lines = [[r.side, f"{r.ms:,.0f}", f"{r.ms / rows['ms'][0]:.2f}"] for r in rows.itertuples()]
+    return table(["a training step", "ms", "over qbench's"], lines, where)
+
+
 def aggregation() -> str:
     rows, where = measured("aggregation")
-    header = ["method", "QuaPy, ms", "its samples", "qbench, ms", "times as fast"]
+    header = ["method", "QuaPy, ms", "samples timed", "qbench, ms", "times as fast"]
     lines = [
         [
             *(r.method, f"{r.quapy_ms:,.1f}", r.quapy_samples, f"{r.qbench_ms:.3f}"),
@@ -46,7 +52,11 @@ def aggregation() -> str:
         ]
         for r in rows.itertuples()
     ]
-    header += ["with compiling", "no shared rows", "largest difference"]
+    header += [
+        "the same, with compiling",
+        "the same, with no shared rows",
+        "largest difference in a share",
+    ]
     return table(header, lines, *filter(None, rows["remark"]), where)
 
 
@@ -80,15 +90,12 @@ def commands() -> str:
 
 def llp_cost() -> str:
     rows, where = measured("llp_cost")
+    seconds = rows.set_index("rows").rename(columns=lambda name: name[:-8].replace("_", "-"))
     lines = [
-        [
-            *(f"{r.rows:,}", f"{r.llp_rf_seconds:.1f}", f"{r.forest_seconds:.1f}"),
-            f"{r.llp_rf_seconds / r.forest_seconds:.1f}",
-            f"{r.llp_rf_seconds / rows['llp_rf_seconds'][0]:.1f}",
-        ]
-        for r in rows.itertuples()
+        [name, f"{few:.1f}", f"{many:.1f}", f"{many / few:.1f}"]
+        for name, (few, many) in seconds.items()
     ]
-    return table(["rows", "llp-rf, s", "100-tree forest, s", "in forests", "growth"], lines, where)
+    return table(["seconds a fit", *(f"{n:,} rows" for n in seconds.index), "growth"], lines, where)
 
 
-TABLES = [cpu_step, gpu_step, aggregation, scaling, commands, llp_cost]
+TABLES = [cpu_step, gpu_step, transformer_step, aggregation, scaling, commands, llp_cost]
