@@ -8,13 +8,10 @@ from hypothesis import settings
 
 from qbench.cli import main
 
-# Toy models take far longer to compile than to run. XLA aborts on a flag that it does not know.
-if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault(
-        "XLA_FLAGS",
-        "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-        "--xla_cpu_use_fusion_emitters=false",
-    )
+# Toy models take far longer to compile than to run.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it does not know
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
 os.environ["HF_HUB_OFFLINE"] = "1"
 gc.set_threshold(100_000)  # tracing makes many objects
@@ -33,6 +30,16 @@ def isolated(tmp_path_factory):
         for name in ("QBENCH_DATA", "COLUMNS", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture
+def optimised():
+    """For tests that compute for longer than they compile."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 class Outcome(NamedTuple):

@@ -6,7 +6,18 @@ import warnings
 
 # Each child starts with the slow libraries imported, but with none of qbench.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["jax", "flax.nnx", "optax", "pandas", "sklearn.ensemble"])
+_CONTEXT.set_forkserver_preload(
+    [
+        "jax",
+        "flax.nnx",
+        "optax",
+        "pandas",
+        "pyarrow.parquet",
+        "pydantic.main",
+        "clevercsv",
+        "sklearn.ensemble",
+    ]
+)
 
 
 def _predicted(path, sample):

@@ -23,7 +23,7 @@ def test_links_lead_to_files_and_headings():
                 assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
+def test_the_python_examples_run(tmp_path, monkeypatch, optimised):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(

@@ -54,8 +54,6 @@ def dataset_folder(folder, classes=2, rows=100):
 
 def quick_settings(name):
     """Arguments of `qbench.quantifier` that make any method fast on these texts."""
-    if name == "dqn-r-hist":  # its many inputs overfit random tuplets at the usual rate
-        return {"encoder": "bag", **TINY_DQN, "learning_rate": 0.003}
     if name.startswith("dqn"):
         # Four documents at z = 1 never show a share above a half.
         return {"encoder": "bag", **TINY_DQN} | ({"max_skew": 4} if "-z-" in name else {})

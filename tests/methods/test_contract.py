@@ -12,6 +12,9 @@ from tests.fresh import predicted_in_a_new_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 GUESSES = ("uniform", "prior")
+# DQN's tuplets and poolings are independent, so each is taken once. The golden test has all pairs.
+DQNS = ["r-nn", "z-con", "z-avg", "u-med", "z-max", "u-hist", "u-gauss"]
+NAMES = [name for name in METHODS if not name.startswith("dqn") or name[4:] in DQNS]
 
 
 class Case:
@@ -37,7 +40,7 @@ class Case:
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name[-3:])) for name in METHODS],
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in NAMES],
 )
 def case(request):
     return Case(request.param)

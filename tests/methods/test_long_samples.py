@@ -8,6 +8,7 @@ from scipy.special import softmax
 import qbench
 from tests import toy
 
+pytestmark = pytest.mark.usefixtures("optimised")
 ROWS = 5_000_000
 VALIDATION = toy.posteriors([300, 300])
 POOL, LABELS = toy.posteriors([2000, 2000], 1)
