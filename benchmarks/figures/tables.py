@@ -53,15 +53,6 @@ def grouped_tables() -> str:
     return table(["MAE on real groups, one seed", *errors.index], rows)
 
 
-def mixed_cost() -> str:
-    rows, where = measured("mixed_cost")
-    lines = [
-        [f"{r.rows:,}", r.columns, f"{r.seconds:.1f}", f"{r.peak_gb:.2f}"]
-        for r in rows.itertuples()
-    ]
-    return table(["rows", "columns", "seconds", "peak GB"], lines, where)
-
-
 def uci() -> str:
     errors = _errors(published("uci-multiclass").cells).rename(lambda name: name[4:])
     theirs = pd.DataFrame(_PUBLISHED, index=["published EMQ", "best published"]).T
@@ -86,4 +77,4 @@ def tuning() -> str:
     return table(header, lines, said, where)
 
 
-TABLES = [adult, grouped_tables, mixed_cost, uci, tuning]
+TABLES = [adult, grouped_tables, uci, tuning]
