@@ -107,9 +107,7 @@ def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
-def test_it_gives_intervals(case, request):
-    if case.name.startswith("dqn"):
-        request.getfixturevalue("optimised")
+def test_it_gives_intervals(case):
     shares, lower, upper = case.fitted.predict_interval(case.sample[:32])
     assert (lower <= shares).all() and (shares <= upper).all() and (lower < upper).all()
 
