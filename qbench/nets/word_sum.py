@@ -39,14 +39,17 @@ def _forward(rows: int | None, table: Array, tokens: Array) -> tuple[Array, Any]
 def _backward(rows: int | None, saved: Any, d_total: Array) -> tuple[Array, None]:
     table, blocks, split = saved
     d_totals = blocks.split(d_total)
+    split = jnp.where(split < FIRST_WORD, len(table), split)  # past the end, a row costs little
+
+    def add(d_table: Array, words: Array, d_block: Array) -> Array:
+        return d_table.at[words].add(d_block, mode="drop", wrap_negative_indices=False)
 
     def one_block(block: Array, d_table: Array) -> Array:
         d_block = d_totals[block]
         steps = blocks.bound(block, split.shape[1])
-        return lax.fori_loop(0, steps, lambda t, d: d.at[split[block, t]].add(d_block), d_table)
+        return lax.fori_loop(0, steps, lambda t, d: add(d, split[block, t], d_block), d_table)
 
-    d_table = lax.fori_loop(0, len(split), one_block, jnp.zeros_like(table))
-    return d_table.at[:FIRST_WORD].set(0), None
+    return lax.fori_loop(0, len(split), one_block, jnp.zeros_like(table)), None
 
 
 embedding_sum.defvjp(_forward, _backward)
