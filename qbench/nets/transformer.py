@@ -12,7 +12,7 @@ from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
 from qbench.nets.dropout import dropout_mask
 
-# Past this, a layer's activations are computed again for the gradient instead of being kept.
+# Up to this, a layer's matrix products are kept for the gradient. All else is computed again.
 _MOST_TOKENS_KEPT = 4096
 _PUBLISHED_NAMES = {
     "query": "attention.self.query",
@@ -46,7 +46,8 @@ class Layer(nnx.Module):
         mixed = self.mix((attention @ value).swapaxes(1, 2).reshape(states.shape))
         masks = dropout_mask(key, rate, (2, *states.shape))
         states = self.mix_norm(states + masks[0] * mixed)
-        inner = jax.nn.gelu(self.widen(states), approximate=False)
+        inner = self.widen(states)
+        inner *= (1 + jax.lax.erf(inner / 2**0.5)) / 2  # GELU; JAX's own takes the slower erfc
         return self.narrow_norm(states + masks[1] * self.narrow(inner))
 
 
@@ -71,8 +72,9 @@ class TransformerEncoder(nnx.Module):
             own_key = None if key is None else jax.random.fold_in(key, layer[1])
             return nnx.merge(definition, layer[0])(states, present, own_key), None
 
+        kept = jax.checkpoint_policies.dots_saveable if tokens.size <= _MOST_TOKENS_KEPT else None
         states, _ = jax.lax.scan(
-            jax.checkpoint(through) if tokens.size > _MOST_TOKENS_KEPT else through,
+            jax.checkpoint(through, prevent_cse=False, policy=kept),
             self.norm(embedded).reshape(tokens.size, -1),
             (weights, jnp.arange(self.architecture.layers)),
         )
