@@ -44,7 +44,8 @@ class MeanOverTuplets:
         # The same positions serve every sample, so no estimate depends on the other samples.
         rng = generator(self.seed, "partitions")
         positions = partitions(indices.shape[1], size, self.partitions, rng)
-        call = (_CHUNKS_A_CALL, max(1, _DOCUMENTS_A_CHUNK // size), size)
+        is_small = 2 * len(indices) * positions.size <= _CHUNKS_A_CALL * _DOCUMENTS_A_CHUNK
+        call = (1 if is_small else _CHUNKS_A_CALL, max(1, _DOCUMENTS_A_CHUNK // size), size)
         tuplets_a_call, step = call[0] * call[1], max(1, _INDICES_AT_ONCE // positions.size)
         estimates = []
         for first in range(0, len(indices), step):
