@@ -55,7 +55,9 @@ class LstmEncoder(nnx.Module):
                 architecture.activation, architecture.kernel == "interpreted", weights, sequences
             )
         if key is not None:
-            return lstm.lstm(architecture.activation, block_rows(), weights, sequences)
+            # With a lane each, a small batch's documents would all take as long as its longest.
+            lanes = (most := block_rows()) and min(most, -(-len(tokens) // 2))
+            return lstm.lstm(architecture.activation, lanes, weights, sequences)
         return lstm.encode(
             architecture.activation, block_rows(), lstm.projected(weights), sequences
         )
