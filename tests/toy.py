@@ -54,6 +54,8 @@ def dataset_folder(folder, classes=2, rows=100):
 
 def quick_settings(name):
     """Arguments of `qbench.quantifier` that make any method fast on these texts."""
+    if name == "dqn-doc":
+        return {"encoder": "bag", **TINY_DQN, "head_steps": 500}
     if name.startswith("dqn"):
         # Four documents at z = 1 never show a share above a half.
         return {"encoder": "bag", **TINY_DQN} | ({"max_skew": 4} if "-z-" in name else {})

@@ -9,6 +9,7 @@ from typing import get_args
 from qbench.methods import aggregators
 from qbench.methods.aggregators.counting import BagCounting, Cc
 from qbench.methods.aggregators.guesses import Prior, Uniform
+from qbench.methods.aggregators.held_out_head import HeldOutHead
 from qbench.methods.aggregators.median import MedianOfClassifiers
 from qbench.methods.aggregators.patterns import PatternMatching
 from qbench.methods.aggregators.selection import Selection
@@ -85,6 +86,7 @@ _BUILT_IN = (
         for own in dqn.STRATEGIES
         for pooling in dqn.POOLINGS.items()
     ),
+    Method("dqn-doc", "dqn", "DQN with a loss on each document", (dqn.DocumentDqn,), HeldOutHead),
     Method(
         "auto",
         "auto",

@@ -60,7 +60,7 @@ PRESETS: dict[str, Settings] = {
         "max_skew": 1.0,
         "gain": 1.0,
     },
-    "quick": {"steps": 250, "max_tokens": 128, "subsets": 50, "restarts": 2},
+    "quick": {"steps": 250, "max_tokens": 128, "subsets": 50, "restarts": 2, "head_steps": 1000},
 }
 
 # The ids of result format 1 cover these even at their defaults. The list never grows.

@@ -9,7 +9,7 @@ _BATCHES_SORTED_TOGETHER = 50
 
 class Batches(NamedTuple):
     indices: np.ndarray  # (steps, groups, m) rows of the inputs; -1 pads a short group
-    shares: np.ndarray  # (steps, groups, classes)
+    shares: np.ndarray  # (steps, groups, classes), or with m before the classes
 
 
 def in_batches(groups: np.ndarray, shares: np.ndarray, groups_a_batch: int) -> Batches:
@@ -18,7 +18,7 @@ def in_batches(groups: np.ndarray, shares: np.ndarray, groups_a_batch: int) -> B
     used = len(groups) // size * size
     return Batches(
         groups[:used].reshape(-1, size, groups.shape[1]).astype(np.int32),
-        shares[:used].reshape(-1, size, shares.shape[1]).astype(np.float32),
+        shares[:used].reshape(-1, size, *shares.shape[1:]).astype(np.float32),
     )
 
 

@@ -132,7 +132,18 @@ class CnnEncoder(nnx.Module):
         return jnp.tanh(self.dense(flat * dropout_mask(key, self.architecture.dropout, flat.shape)))
 
 
+class NoEncoder(nnx.Module):
+    """For a head that is trained alone."""
+
+    def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
+        pass
+
+    def __call__(self, features: Array, key: Array | None) -> Array:
+        return features
+
+
 ENCODER_MODULES = {
+    "none": NoEncoder,
     "lstm": LstmEncoder,
     "bag": WordSumEncoder,
     "mlp": MlpEncoder,

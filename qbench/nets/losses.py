@@ -15,6 +15,16 @@ def jensen_shannon(logits: Array, shares: Array, present: Array) -> Array:
     return (true_side + jnp.exp(log_estimated) * (log_estimated - log_middle)).sum() / 2
 
 
+def with_documents(logits: Array, labels: Array, present: Array) -> Array:
+    """The documents' mean cross-entropy, plus the mean JSD of the tuplets' mean posteriors.
+
+    In the shares' place it takes one-hot labels (groups, m, classes).
+    """
+    logs = jax.nn.log_softmax(logits)
+    tuplets = jensen_shannon(jax.nn.logsumexp(logs, axis=1), labels.mean(axis=1), present)
+    return tuplets / len(labels) - (labels * logs).sum(axis=-1).mean()
+
+
 def cross_entropy(logits: Array, shares: Array, present: Array) -> Array:
     """Between each group's shares and its mean posterior; a labelled document is a group of one."""
     log_sums = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=1, where=present[..., None])
@@ -40,6 +50,7 @@ def count_likelihood(logits: Array, shares: Array, present: Array) -> Array:
 LOSSES = {
     "count": count_likelihood,
     "jsd": jensen_shannon,
+    "with documents": with_documents,
     "cross-entropy": cross_entropy,
     "hybrid": hybrid,
 }

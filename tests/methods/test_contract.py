@@ -13,7 +13,7 @@ from tests.fresh import predicted_in_a_new_process
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 GUESSES = ("uniform", "prior")
 # DQN's tuplets and poolings are independent, so each is taken once. The golden test has all pairs.
-DQNS = ["r-nn", "z-con", "z-avg", "u-med", "z-max", "u-hist", "u-gauss"]
+DQNS = ["r-nn", "z-con", "z-avg", "u-med", "z-max", "u-hist", "u-gauss", "doc"]
 NAMES = [name for name in METHODS if not name.startswith("dqn") or name[4:] in DQNS]
 
 

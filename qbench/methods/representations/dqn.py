@@ -8,7 +8,7 @@ import numpy as np
 from qbench import metrics
 from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
 from qbench.methods.contracts import Learned
-from qbench.methods.representations.network import FINE_TUNING, TrainsNetwork
+from qbench.methods.representations.network import FINE_TUNING, NetworkClassifier, TrainsNetwork
 from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
@@ -19,7 +19,7 @@ from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import training_tuplets
 
 if TYPE_CHECKING:
-    from qbench.methods.representations.network_training import FittedNetwork
+    from qbench.methods.representations.network_training import FittedNetwork, Untrained
 
 POOLINGS = {
     "con": "concatenated",
@@ -128,6 +128,26 @@ class ZipfDqn(Dqn):
 
 class UniformDqn(Dqn):
     strategy, about = "u", "uniform-share"
+
+
+class DocumentDqn(NetworkClassifier):
+    """Adds a loss on each document, since one target a tuplet trains weak features."""
+
+    name, loss, tuned_for = "dqn-doc", "with documents", "dqn-doc"
+    tuned: ClassVar[dict[str, Settings]] = {
+        "any": {"tuplet_size": 50, "batch_size": 200, "steps": 1000, "learning_rate": 0.003},
+        "transformer": FINE_TUNING | {"tuplet_size": 16},
+    }
+
+    tuplet_size: int = Dqn.same_setting("tuplet_size")
+
+    def batches(
+        self, untrained: "Untrained", task: Task, fit_rows: np.ndarray, epoch: int
+    ) -> Batches:
+        labels, rng = task.labels[fit_rows], generator(task.seed, "tuplets", epoch)
+        tuplets = training_tuplets(labels, task.n_classes, "u", self.tuplet_size, rng)
+        one_hot = np.eye(task.n_classes, dtype=np.float32)[labels[tuplets]]
+        return in_batches(fit_rows[tuplets], one_hot, round(self.batch_size / self.tuplet_size))
 
 
 STRATEGIES = (RandomDqn, ZipfDqn, UniformDqn)

@@ -1,5 +1,6 @@
 """The settings of every network, and the neural classifier."""
 
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
@@ -67,15 +68,10 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
 
     def fit_on(self, task: Task, fit_rows: np.ndarray, held: np.ndarray) -> Learned:
         untrained = self.untrained(task, fit_rows)
-        inputs, one_hot = untrained.inputs[held], np.eye(task.n_classes, dtype=np.float32)
-
-        def batches_of_epoch(epoch: int) -> Batches:
-            rows = (rng := generator(task.seed, "batches", epoch)).permutation(fit_rows)
-            if isinstance(task.encoder, Transformer):
-                rows = of_like_length(
-                    rows, (untrained.inputs > 0).sum(axis=1), self.batch_size, rng
-                )
-            return in_batches(rows[:, None], one_hot[task.labels[rows]], self.batch_size)
+        inputs, batches_of_epoch = (
+            untrained.inputs[held],
+            partial(self.batches, untrained, task, fit_rows),
+        )
 
         def log_loss(posteriors: np.ndarray) -> float:
             return float(
@@ -88,6 +84,15 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
         return Learned(
             fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("log loss")
         )
+
+    def batches(
+        self, untrained: "Untrained", task: Task, fit_rows: np.ndarray, epoch: int
+    ) -> Batches:
+        rows = (rng := generator(task.seed, "batches", epoch)).permutation(fit_rows)
+        if isinstance(task.encoder, Transformer):
+            rows = of_like_length(rows, (untrained.inputs > 0).sum(axis=1), self.batch_size, rng)
+        one_hot = np.eye(task.n_classes, dtype=np.float32)[task.labels[rows]]
+        return in_batches(rows[:, None], one_hot, self.batch_size)
 
 
 class HybridNetwork(NetworkClassifier):

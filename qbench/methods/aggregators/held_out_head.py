@@ -1,0 +1,77 @@
+"""`dqn-doc`'s aggregator: DQN's head on mean posteriors, trained on held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qbench import metrics
+from qbench.methods.aggregators.counting import Count
+from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
+from qbench.methods.settings import setting
+from qbench.nets.architecture import Architecture
+from qbench.nets.batches import Batches, in_batches
+from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import Samples
+from qbench.storable import storable
+
+# Small tuplets are noisy, and would teach the head to pull its estimates towards equal shares.
+_TUPLETS, _TUPLET_SIZE, _TUPLETS_A_BATCH = 8192, 500, 128
+_RATE, _GAIN_A_CLASS, _CHECKED_TUPLETS = 0.03, 2, 512
+
+
+@storable("head-on-means")
+@dataclass(frozen=True)
+class HeadOnMeans:
+    architecture: Architecture
+    weights: dict[str, np.ndarray]
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        return self.of_means(_centred_means(rows, samples))
+
+    def of_means(self, means: np.ndarray) -> Shares:
+        from qbench.nets.network import tuplet_shares
+        from qbench.solvers.batching import normalised
+
+        padded = np.pad(means, ((0, -len(means) % _CHECKED_TUPLETS), (0, 0)))
+        singly = np.arange(len(padded)).reshape(-1, _CHECKED_TUPLETS, 1)
+        shares = tuplet_shares(self.architecture, self.weights, padded, singly)
+        return normalised(np.concatenate(np.asarray(shares))[: len(means)])
+
+
+class HeldOutHead(Aggregation):
+    """p = head(the mean posterior). On the encoder's own rows it would see too few errors."""
+
+    name = "held-out head"
+
+    head_steps: int = setting(8000, "Training steps of dqn-doc's head", 1)
+
+    def fit(self, learned: Learned, seed: int) -> HeadOnMeans:
+        from qbench.nets.step import Objective
+        from qbench.nets.training import Schedule, train
+
+        held = learned.validation
+        assert held is not None
+        classes, rng = held.n_classes, generator(seed, "head tuplets")
+        tuplets, true = shifted_samples(held.labels, classes, _TUPLETS, _TUPLET_SIZE, rng)
+        means = _centred_means(held.rows, Samples.of(tuplets))
+        architecture = Architecture(
+            "none", (classes,), classes, "avg", hidden_size=classes, gain=_GAIN_A_CLASS * classes
+        )
+
+        def batches_of_epoch(epoch: int) -> Batches:
+            order = generator(seed, "head batches", epoch).permutation(_TUPLETS)
+            return in_batches(order[:, None], true[order], _TUPLETS_A_BATCH)
+
+        def error_of(weights: dict[str, np.ndarray]) -> float:
+            estimated = HeadOnMeans(architecture, weights).of_means(means[:_CHECKED_TUPLETS])
+            return float(metrics.mae(true[:_CHECKED_TUPLETS], estimated).mean())
+
+        epochs = -(-self.head_steps * _TUPLETS_A_BATCH // _TUPLETS)
+        schedule = Schedule(Objective("jsd", "adam", 0.0), _RATE, "cosine", epochs, epochs, seed)
+        trained = train(architecture, schedule, means, batches_of_epoch, error_of, lambda *_: None)
+        return HeadOnMeans(architecture, trained.weights)
+
+
+def _centred_means(rows: Rows, samples: Samples) -> np.ndarray:
+    means = Count(hard=False, confusion=None).aggregate(rows, samples)
+    return (means - 1 / rows.shape[1]).astype(np.float32)
