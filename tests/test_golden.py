@@ -26,6 +26,7 @@ GRIDS = {
     "linear": f"--dataset numbers --method {CLASSIFIED} --encoder linear --protocol upp",
     "networks": f"--dataset texts --method pacc,ha,emq,dllp {WORDS} --set batch_size=16",
     "dqn": f"--dataset texts --method dqn-[rzu]-* {WORDS} --set tuplet_size=4 --set batch_size=16",
+    "dqn-doc": f"--dataset texts --method dqn-doc {WORDS} --set tuplet_size=4 --set head_steps=64",
     "bags": f"--dataset texts --method llp-rf*,meanmap,invcal,psvm,dllp --bag-size 4 {FORESTS}",
     "others": "--dataset texts --method uniform,prior,readme,forest --set trees=10 --set subsets=5",
     "auto": "--dataset texts,numbers --method auto --set pretrained=no --set trees=10",

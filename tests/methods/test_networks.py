@@ -53,3 +53,17 @@ def test_a_dqn_that_learned_nothing_says_so():
     idle = toy.TINY_DQN | {"steps": 1, "learning_rate": 1e-9}
     with pytest.warns(qbench.QbenchWarning, match="collapsed"):
         qbench.quantifier("dqn-z-nn", "bag", **idle).fit(*TRAIN)
+
+
+def test_the_head_of_dqn_doc_undoes_a_weak_classifiers_confusion_as_pacc_does():
+    from qbench.methods.aggregators.held_out_head import HeldOutHead
+    from qbench.methods.contracts import Learned, Validation
+    from qbench.sampling.samples import Samples
+
+    held, (sample, _) = toy.posteriors([2000] * 3, gap=1), toy.posteriors([700, 200, 100], 1, 1)
+    head = HeldOutHead(head_steps=2000).fit(Learned(None, Validation.of(*held)), seed=0)
+    exact = qbench.from_posteriors("pacc", *held).predict(sample)
+    assert np.abs(exact - sample.mean(axis=0)).max() > 0.2
+    np.testing.assert_allclose(
+        head.aggregate(sample, Samples.of(np.arange(1000)))[0], exact, atol=0.02
+    )

@@ -7,7 +7,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 from qbench.nets.architecture import Architecture
-from qbench.nets.losses import cross_entropy, hybrid, jensen_shannon
+from qbench.nets.losses import cross_entropy, hybrid, jensen_shannon, with_documents
 from qbench.nets.network import TupletHead
 from qbench.nets.poolings import POOLINGS, median_pool
 from qbench.nets.word_sum import embedding_sum
@@ -56,6 +56,14 @@ def test_the_loss_is_the_summed_jensen_shannon_divergence():
     logits, shares = FEATURES[0, :2, :3], np.array([[0.2, 0.3, 0.5], [1, 0, 0]])
     expected = np.square(jensenshannon(shares, softmax(logits, axis=1), axis=1)).sum()
     assert jensen_shannon(logits, shares, None) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_loss_with_documents_adds_their_cross_entropy_to_the_tuplets_divergence():
+    posteriors = np.array([[[0.9, 0.1], [0.5, 0.5]], [[0.2, 0.8], [0.4, 0.6]]])
+    labels = np.eye(2)[[[0, 0], [1, 0]]]
+    tuplets = jensenshannon([[0.7, 0.3], [0.3, 0.7]], [[1, 0], [0.5, 0.5]], axis=1) ** 2
+    expected = tuplets.mean() - np.log([0.9, 0.5, 0.8, 0.4]).mean()
+    assert with_documents(np.log(posteriors) + 3, labels, None) == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_hybrid_loss_adds_the_gap_between_error_rates():
