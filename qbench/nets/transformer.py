@@ -11,6 +11,7 @@ from jax import Array
 from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
 from qbench.nets.dropout import dropout_mask
+from qbench.nets.half_products import half_product
 
 # Up to this, a layer's matrix products are kept for the gradient. All else is computed again.
 _MOST_TOKENS_KEPT = 4096
@@ -37,18 +38,24 @@ class Layer(nnx.Module):
     def __call__(self, states: Array, present: Array, key: Array | None) -> Array:
         """`states` is (documents × tokens, width), since one tall product beats many small ones."""
         heads, rate = self.architecture.heads, self.architecture.dropout
+
+        def dense(layer: nnx.Linear, rows: Array) -> Array:
+            if key is None or layer.bias is None:  # estimates keep full precision
+                return layer(rows)
+            return half_product(rows, layer.kernel[...]) + layer.bias[...]
+
         query, keys, value = (
-            own(states).reshape(*present.shape, heads, -1).swapaxes(1, 2)
+            dense(own, states).reshape(*present.shape, heads, -1).swapaxes(1, 2)
             for own in (self.query, self.key, self.value)
         )
         scores = query @ keys.swapaxes(2, 3) / query.shape[-1] ** 0.5
         attention = jax.nn.softmax(jnp.where(present[:, None, None], scores, -1e9))
-        mixed = self.mix((attention @ value).swapaxes(1, 2).reshape(states.shape))
+        mixed = dense(self.mix, (attention @ value).swapaxes(1, 2).reshape(states.shape))
         masks = dropout_mask(key, rate, (2, *states.shape))
         states = self.mix_norm(states + masks[0] * mixed)
-        inner = self.widen(states)
+        inner = dense(self.widen, states)
         inner *= (1 + jax.lax.erf(inner / 2**0.5)) / 2  # GELU; JAX's own takes the slower erfc
-        return self.narrow_norm(states + masks[1] * self.narrow(inner))
+        return self.narrow_norm(states + masks[1] * dense(self.narrow, inner))
 
 
 class TransformerEncoder(nnx.Module):
