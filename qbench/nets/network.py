@@ -12,12 +12,11 @@ from jax import Array
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
-from qbench.sampling.samples import bucket
 
 Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
 
 TABLE = "encoder/table"
-_ENCODED_AT_ONCE, _TOKENS_AT_ONCE = 8192, 2000
+_ENCODED_AT_ONCE, _TOKENS_AT_ONCE, _MOST_WIDTHS = 8192, 2000, 16
 
 
 class TupletHead(nnx.Module):
@@ -122,8 +121,8 @@ def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> 
 
 def needed_widths(tokens: np.ndarray) -> np.ndarray:
     """Each row's length, rounded up so that few shapes are compiled."""
-    rounded = np.array([bucket(length) for length in range(tokens.shape[1] + 1)])
-    return np.minimum(rounded[(tokens > 0).sum(axis=1)], tokens.shape[1])
+    step = max(4, tokens.shape[1] // _MOST_WIDTHS)
+    return np.minimum(np.maximum(-(-(tokens > 0).sum(axis=1) // step) * step, 16), tokens.shape[1])
 
 
 def _in_batches(
