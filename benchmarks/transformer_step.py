@@ -24,7 +24,7 @@ from qbench.nets.training import each_at_its_width
 STEPS, SIZE, RATE = 12, 32, 1e-4
 
 
-def peer(attention: str, inputs: np.ndarray, batches: tuple):
+def peer(attention: str, in_bfloat16: bool, inputs: np.ndarray, batches: tuple):
     folder = locate(DEFAULT_TRANSFORMER, "config.json").parent
     options = {"attn_implementation": attention, "attention_probs_dropout_prob": 0.0}
     model = AutoModel.from_pretrained(folder, add_pooling_layer=False, **options).train()
@@ -38,7 +38,8 @@ def peer(attention: str, inputs: np.ndarray, batches: tuple):
             tokens = torch.tensor(inputs[rows.ravel()])
             tokens = tokens[:, : (tokens > 0).sum(1).max()]
             present = tokens > 0
-            states = model((tokens - 1).clamp(0), present.long())[0] * present[..., None]
+            with torch.autocast("cpu", torch.bfloat16, in_bfloat16):
+                states = model((tokens - 1).clamp(0), present.long())[0] * present[..., None]
             logits = head(states.sum(1) / present.sum(1, keepdim=True))
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(logits, torch.tensor(shares)).backward()
@@ -64,8 +65,9 @@ if __name__ == "__main__":
 
     calls = {"qbench": ours}
     calls |= {
-        f"PyTorch, {own} attention": peer(own, untrained.inputs, batches)
+        f"PyTorch, {own} attention, {kind}": peer(own, kind != "float32", untrained.inputs, batches)
         for own in ("sdpa", "eager")
+        for kind in ("float32", "bfloat16")
     }
     interleaved(calls, 1)  # compiles, and warms up
     taken = [
