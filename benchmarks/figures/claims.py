@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 from benchmarks.figures.common import (
     NETWORK,
@@ -46,44 +47,61 @@ def _best(cells: pd.DataFrame) -> pd.DataFrame:
     return cells[cells["variant"] == cells.groupby("variant")["mae"].mean().idxmin()]
 
 
-def _on_network(dataset: str, *methods: str) -> pd.DataFrame:
+def _on(dataset: str, encoder: str, *methods: str) -> pd.DataFrame:
     cells = cells_of(published("figure5"), dataset=dataset)
-    return cells[cells["method"].isin(methods) & cells["encoder"].isin([NETWORK[dataset], ""])]
+    return cells[cells["method"].isin(methods) & cells["encoder"].isin([encoder, ""])]
+
+
+def _networks() -> list[tuple[str, str]]:
+    """Each set on the paper's encoder, and then the long texts on bag."""
+    return [(name, "lstm") for name in TEXT_SETS] + [
+        pair for pair in NETWORK.items() if pair[1] != "lstm"
+    ]
 
 
 def against_baselines() -> str:
     results, lines = published("figure5"), []
-    for name in TEXT_SETS:
-        dqn, linear = (
-            _on_network(name, "dqn-z-nn"),
-            cells_of(results, dataset=name, encoder="tfidf"),
-        )
-        for best in (_best(_on_network(name, *_BASELINES)), _best(linear)):
-            method = f"{best['method'].iloc[0]} ({best['encoder'].iloc[0]})"
-            lines.append([marked(name), method, *_ratio(results, dqn, best)])
+    rivals = [(name, own, _on(name, own, *_BASELINES)) for name, own in _networks()]
+    rivals += [
+        (name, "lstm", cells_of(results, dataset=name, encoder="tfidf")) for name in TEXT_SETS
+    ]
+    for name, encoder, cells in rivals:
+        best = _best(cells)
+        method = f"{best['method'].iloc[0]} ({best['encoder'].iloc[0]})".removesuffix(" ()")
+        ratio = _ratio(results, _on(name, encoder, "dqn-z-nn"), best)
+        lines.append([f"{marked(name)}, {encoder}", method, *ratio])
     return table(["dqn-z-nn on", "over", *_RATIO], lines)
+
+
+def with_documents() -> str:
+    lines, ratios = [], []
+    for name in TEXT_SETS:
+        dqn, pacc = (_on(name, "bag", method) for method in ("dqn-doc", "pacc"))
+        lines.append([marked(name), *_ratio(published("figure5"), dqn, pacc)])
+        ratios.append(dqn["mae"].mean() / pacc["mae"].mean())
+    note = f"The ratios' geometric mean is {gmean(ratios):.2f}."
+    return table(["dqn-doc over pacc, on bag", *_RATIO], lines, note)
 
 
 def zipf_against_random() -> str:
     lines = []
-    for name in TEXT_SETS:
-        zipf, random = ({p: _on_network(name, f"dqn-{s}-{p}") for p in _POOLINGS} for s in "zr")
-        wins = sum(zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in _POOLINGS)
+    for name, encoder in _networks():
+        zipf, random = ({p: _on(name, encoder, f"dqn-{s}-{p}") for p in _POOLINGS} for s in "zr")
+        wins = [zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in _POOLINGS if len(zipf[p])]
         ratio = _ratio(published("figure5"), zipf["nn"], random["nn"])
-        lines.append([marked(name), *ratio, f"{wins} of {len(_POOLINGS)}"])
+        lines.append([f"{marked(name)}, {encoder}", *ratio, f"{sum(wins)} of {len(wins)}"])
     return table(["dqn-z-nn over dqn-r-nn", *_RATIO, "poolings where Zipf wins"], lines)
 
 
 def poolings() -> str:
     lines = []
-    for name in TEXT_SETS:
-        cells = {pooling: _on_network(name, f"dqn-z-{pooling}") for pooling in _POOLINGS}
+    for name, encoder in NETWORK.items():
+        cells = {pooling: _on(name, encoder, f"dqn-z-{pooling}") for pooling in _POOLINGS}
         order = sorted(cells, key=lambda pooling: cells[pooling]["mae"].mean())
         for own in ("nn", "max"):
             ratio = _ratio(published("figure5"), cells[own], cells["avg"])
-            lines.append(
-                [marked(name), ", ".join(order) if own == "nn" else "", f"{own} over avg", *ratio]
-            )
+            ranked = ", ".join(order) if own == "nn" else ""
+            lines.append([f"{marked(name)}, {encoder}", ranked, f"{own} over avg", *ratio])
     return table(["dqn-z on", "best to worst", "compared", *_RATIO], lines)
 
 
@@ -141,6 +159,7 @@ def zipf_ranks() -> str:
 
 TABLES = [
     against_baselines,
+    with_documents,
     zipf_against_random,
     poolings,
     fewer_labels,

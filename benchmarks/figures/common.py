@@ -15,7 +15,7 @@ from qbench.store.files import read_results, result_files
 
 TEXT_SETS = ("imdb", "yelp", "agnews", "20news")
 GROUPED_SETS = ("semeval2016-d", "semeval2016-e", "airline-tweets")
-# The neural encoder that Figure 5 was run with.
+# The neural encoder on which each set has three seeds and every pooling.
 NETWORK = {"imdb": "bag", "yelp": "bag", "agnews": "lstm", "20news": "bag"}
 
 
