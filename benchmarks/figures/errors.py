@@ -45,31 +45,31 @@ def data_differences() -> str:
 
 
 def figure5() -> str:
-    rows = []
+    rows, filled = [], []
     for method in METHODS:
-        ours = _errors(method, None if METHODS[method].encoders else "")
+        ours = _errors(method, "lstm" if METHODS[method].encoders else "")
         theirs = [figure(paper.published(method, name, "mae"), digits=3) for name in TEXT_SETS]
+        pairs = list(zip(ours, theirs, strict=True))
+        filled += [own != NOT_RUN for own, printed in pairs if printed]
         if set(ours) != {NOT_RUN}:
-            rows.append(
-                [method, *(cell for pair in zip(ours, theirs, strict=True) for cell in pair)]
-            )
-    on_tfidf = {method: _errors(method, "tfidf") for method in METHODS}
-    rows += [
-        [f"{method} (tfidf)", *(cell for own in ours for cell in (own, ""))]
-        for method, ours in on_tfidf.items()
-        if set(ours) != {NOT_RUN}
-    ]
-    header = [cell for name in TEXT_SETS for cell in (f"{marked(name)}, {NETWORK[name]}", "paper")]
-    return table(["MAE", *header], rows, _SPREAD)
+            rows.append([method, *(cell for pair in pairs for cell in pair)])
+    header = [cell for name in TEXT_SETS for cell in (marked(name), "paper")]
+    count = f"{sum(filled)} of the paper's {len(filled)} cells are filled."
+    return table(["MAE, on the LSTM", *header], rows, f"{count} {_SPREAD}")
 
 
-def long_text_lstm() -> str:
-    cells = cells_of(published("figure5"), encoder="lstm").query("dataset != 'agnews'")
-    rows = [
-        [f"{method} on {marked(name)}", over_seeds(own), paper.published(method, name, "mae")]
-        for (name, method), own in cells.groupby(["dataset", "method"])
-    ]
-    return table(["MAE", "lstm", "paper"], rows)
+def other_encoders() -> str:
+    rows = [[f"{m} ({e})", *_errors(m, e)] for e in ("bag", "tfidf") for m in METHODS]
+    return table(
+        ["MAE", *map(marked, TEXT_SETS)], [row for row in rows if set(row[1:]) != {NOT_RUN}]
+    )
+
+
+def transformer_on_agnews() -> str:
+    cells = published("transformer").cells
+    errors = cells.pivot(index="encoder", columns="method", values="mae")
+    rows = [[name, *map(figure, own)] for name, own in errors.iterrows()]
+    return table([f"MAE on {cells['train_size'].iloc[0]:,} rows", *errors.columns], rows)
 
 
 def same_posteriors() -> str:
@@ -118,7 +118,8 @@ TABLES = [
     headline,
     data_differences,
     figure5,
-    long_text_lstm,
+    other_encoders,
+    transformer_on_agnews,
     same_posteriors,
     auto_versus_quapy,
     intervals,
