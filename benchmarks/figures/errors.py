@@ -66,7 +66,7 @@ def other_encoders() -> str:
 
 
 def transformer_on_agnews() -> str:
-    cells = published("transformer").cells
+    cells = published("transformer").cells.query("encoder != ''")
     errors = cells.pivot(index="encoder", columns="method", values="mae")
     rows = [[name, *map(figure, own)] for name, own in errors.iterrows()]
     return table([f"MAE on {cells['train_size'].iloc[0]:,} rows", *errors.columns], rows)
