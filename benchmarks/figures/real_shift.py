@@ -23,6 +23,7 @@ _MEASURES = {
 }
 _HEADER = ["error on real groups", *(f"{name}, {own[0]}" for name, own in _MEASURES.items())]
 _HIDDEN = '{"use_groups": false}'
+_FINE_TUNED = '{"transformer": "yes", "validation_folds": 3}'
 
 
 def _cells(name: str, method: str, encoder: str = "", changed: str = "{}") -> pd.DataFrame:
@@ -50,6 +51,7 @@ def real_shift() -> str:
     rows = [
         _row("prior", "prior"),
         _row("auto", "auto"),
+        _row("auto, with the transformer on three folds", "auto", "", _FINE_TUNED),
         _row("auto, with groups hidden", "auto", "", _HIDDEN),
     ]
     encoders = ("transformer", "pretrained", "tfidf", "bag")
