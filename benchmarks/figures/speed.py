@@ -88,6 +88,12 @@ def commands() -> str:
     return table(["command", "seconds", "peak GB"], lines, where)
 
 
+def sweep() -> str:
+    rows, where = measured("sweep")
+    minutes, peak = rows["seconds"][0] / 60, rows["peak_gb"][0]
+    return f"It takes {minutes:.1f} minutes and {peak:.1f} GB. {where}\n"
+
+
 def llp_cost() -> str:
     rows, where = measured("llp_cost")
     seconds = rows.set_index("rows").rename(columns=lambda name: name[:-8].replace("_", "-"))
@@ -98,4 +104,4 @@ def llp_cost() -> str:
     return table(["seconds a fit", *(f"{n:,} rows" for n in seconds.index), "growth"], lines, where)
 
 
-TABLES = [cpu_step, gpu_step, transformer_step, aggregation, scaling, commands, llp_cost]
+TABLES = [cpu_step, gpu_step, transformer_step, aggregation, scaling, commands, sweep, llp_cost]
