@@ -1,7 +1,8 @@
 """JAX's device and its cache of compiled code. Importing this module imports JAX."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -20,6 +21,22 @@ def keep_compiled_code() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def precise_jit(
+    function: Callable[..., object], static: tuple[int, ...] = ()
+) -> jax.stages.Wrapped:
+    """`jax.jit` with full float32 products. By default a GPU keeps 11 bits of each factor, a TPU 8.
+
+    Whatever turns rows into shares is compiled with this. Networks train at the default.
+    """
+
+    @wraps(function)
+    def precise(*arguments: object) -> object:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments)
+
+    return jax.jit(precise, static_argnums=static)
 
 
 def using_device(platform: str | None) -> AbstractContextManager[Any]:

@@ -12,6 +12,7 @@ from jax import Array
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
+from qbench.runtime import precise_jit
 
 Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
 
@@ -136,7 +137,7 @@ def _in_batches(
     return np.concatenate(rows)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(precise_jit, static=(0,))
 def tuplet_shares(
     architecture: Architecture, weights: Weights, rows: Array, tuplets: Array
 ) -> Array:

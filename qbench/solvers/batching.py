@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from qbench.notices import warn
-from qbench.runtime import platform
+from qbench.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
 _VALUES_A_CALL = 2**22
@@ -78,11 +78,10 @@ def _in_chunks(
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(precise_jit, static=(0, 1))
 def _mapped(function: Any, in_lockstep: bool, state: Any, items: tuple[Array, ...]) -> Any:
     def one(item: tuple[Array, ...]) -> Any:
         return function(state, *item)
 
     # Samples converge at different speeds, so a CPU does better taking them in turn.
-    with jax.default_matmul_precision("highest"):
-        return jax.vmap(one)(items) if in_lockstep else jax.lax.map(one, items)
+    return jax.vmap(one)(items) if in_lockstep else jax.lax.map(one, items)

@@ -1,9 +1,9 @@
 """Maximum likelihood of mixture weights, and the densities that go into it."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from qbench.runtime import precise_jit
 from qbench.solvers.fixed_point import ascend
 from qbench.solvers.sums import long_dot
 
@@ -19,28 +19,26 @@ def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Arr
     return ascend(evaluate, start)
 
 
-@jax.jit
+@precise_jit
 def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
     """Each class's mean Gaussian kernel at each point, up to a factor for each point.
 
     `members` (centres, classes) holds each centre's weight in each class. The largest exponent
     is taken off first, so the nearest class never underflows.
     """
-    with jax.default_matmul_precision("highest"):
-        exponents = (points @ centres.T - (centres * centres).sum(axis=1) / 2) / bandwidth**2
-        # Subnormal numbers are slow, and e^-60 is as good as nothing.
-        kernels = jnp.exp(jnp.maximum(exponents - exponents.max(axis=1, keepdims=True), -60))
-        densities = kernels @ members
+    exponents = (points @ centres.T - (centres * centres).sum(axis=1) / 2) / bandwidth**2
+    # Subnormal numbers are slow, and e^-60 is as good as nothing.
+    kernels = jnp.exp(jnp.maximum(exponents - exponents.max(axis=1, keepdims=True), -60))
+    densities = kernels @ members
     return densities / densities.max(axis=1, keepdims=True)
 
 
-@jax.jit
+@precise_jit
 def mean_kernels(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
     """As `kernel_densities`, with one factor for all points."""
-    with jax.default_matmul_precision("highest"):
-        squares = (points * points).sum(axis=1)[:, None] + (centres * centres).sum(axis=1)
-        exponents = (points @ centres.T - squares / 2) / bandwidth**2
-        return jnp.exp(jnp.maximum(exponents, -60)) @ members
+    squares = (points * points).sum(axis=1)[:, None] + (centres * centres).sum(axis=1)
+    exponents = (points @ centres.T - squares / 2) / bandwidth**2
+    return jnp.exp(jnp.maximum(exponents, -60)) @ members
 
 
 def penalised_weights(
