@@ -1,7 +1,10 @@
 """A pretrained model's files, from a folder or from the Hugging Face hub."""
 
 import hashlib
+import json
+import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from qbench.notices import InputError
@@ -12,6 +15,7 @@ _PINNED = {
     DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9",
     DEFAULT_TRANSFORMER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
 }
+_E5 = re.compile(r"(?i)(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)")
 
 
 def locate(model: str, name: str) -> Path:
@@ -35,6 +39,18 @@ def locate(model: str, name: str) -> Path:
             f"({type(error).__name__}). Put the model's files in a folder, and name it with "
             "--set model=FOLDER, or base_model=FOLDER."
         ) from None
+
+
+@cache
+def prefix_of(model: str) -> str:
+    """What the model expects before each text. E5 says so on its card, but in none of its files."""
+    if _E5.search(Path(model).resolve().name):
+        return "query: "
+    if model != DEFAULT_MODEL:
+        with suppress(InputError, ValueError, KeyError, TypeError):
+            declared = json.loads(locate(model, "config_sentence_transformers.json").read_bytes())
+            return declared["prompts"][declared["default_prompt_name"]]
+    return ""
 
 
 def digest(path: Path) -> str:

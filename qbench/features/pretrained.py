@@ -17,7 +17,7 @@ import numpy as np
 
 from qbench.disk import cache_folder
 from qbench.features.blanks import report_unreadable
-from qbench.features.hub import DEFAULT_MODEL, digest, locate
+from qbench.features.hub import DEFAULT_MODEL, digest, locate, prefix_of
 from qbench.notices import InputError, listed, note
 from qbench.storable import storable
 
@@ -51,17 +51,19 @@ class SentenceEncoder:
     digest: str  # of the weights, since a name can come to mean other weights
     tokenizer_digest: str = ""  # model format 1 has none
     pooling: str = "mean"
+    prefix: str = ""
 
     @classmethod
     def named(cls, model: str) -> "SentenceEncoder":
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
         loaded = _load(model)
-        return cls(model, loaded.digest, loaded.tokenizer_digest, _pooling_of(model))
+        reading = _pooling_of(model), prefix_of(model)
+        return cls(model, loaded.digest, loaded.tokenizer_digest, *reading)
 
     @property
     def identity(self) -> str:
         """Of all that an embedding depends on but the text."""
-        parts = (self.digest, _load(self.model).tokenizer_digest, self.pooling)
+        parts = (self.digest, _load(self.model).tokenizer_digest, self.pooling + self.prefix)
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:20]
 
     def transform(self, texts: np.ndarray) -> np.ndarray:
@@ -77,7 +79,7 @@ class SentenceEncoder:
         embed = partial(_embed, loaded, _POOLINGS[self.pooling])
         with closing(_open_cache(self.identity)) as kept:
             return np.concatenate(
-                [_cached(embed, kept, texts[i : i + _TEXTS_A_PASS]) for i in passes]
+                [_cached(embed, kept, self.prefix + texts[i : i + _TEXTS_A_PASS]) for i in passes]
             )
 
 

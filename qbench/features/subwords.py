@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qbench.features.blanks import report_unreadable
-from qbench.features.hub import digest, locate
+from qbench.features.hub import digest, locate, prefix_of
 from qbench.features.pretrained import require, tokenizer_of, unpadded
 from qbench.notices import InputError, listed
 from qbench.storable import storable
@@ -21,6 +21,7 @@ _FAMILIES = {"bert": 0, "roberta": 2, "xlm-roberta": 2}  # and the row of their 
 class Subwords:
     tokenizer: str  # its whole JSON, so that a fitted model needs no download
     width: int
+    prefix: str = ""
 
     def transform(self, texts: np.ndarray) -> np.ndarray:
         """Each token's number plus 1, so that 0 pads."""
@@ -30,7 +31,7 @@ class Subwords:
             tokenizer_of(self.tokenizer),
         )
         for row, text in zip(tokens, texts, strict=True):
-            numbers = tokenizer.encode(text).ids
+            numbers = tokenizer.encode(self.prefix + text).ids
             row[: len(numbers)] = np.add(numbers, 1)
         return tokens
 
@@ -68,7 +69,8 @@ class Published:
 
     def subwords(self, width: int) -> Subwords:
         width = min(width, self.sizes.max_position_embeddings - self.sizes.first_position)
-        return Subwords(unpadded(locate(self.name, "tokenizer.json"), width), width)
+        tokenizer = unpadded(locate(self.name, "tokenizer.json"), width)
+        return Subwords(tokenizer, width, prefix_of(self.name))
 
     def read(self, name: str) -> np.ndarray:
         """Under any prefix, since a model with a head has one."""
@@ -87,4 +89,4 @@ class Published:
 def identity_of(name: str) -> str:
     files = ("config.json", "tokenizer.json", "model.safetensors")
     require()
-    return "".join(digest(locate(name, own))[:8] for own in files)
+    return "".join(digest(locate(name, file))[:8] for file in files) + prefix_of(name)
