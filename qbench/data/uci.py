@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from qbench.data.dataset import Dataset, Named
-from qbench.data.downloads import local_copy
-from qbench.disk import cache_folder
+from qbench.data.downloads import Source, fetch, local_copy
+from qbench.disk import cache_folder, replacing
 from qbench.notices import InputError, listed, note
 
 _MULTICLASS = """
@@ -25,7 +25,16 @@ COLLECTIONS = {
     for kind, names in (("multiclass", _MULTICLASS), ("binary", _BINARY))
 }
 NAMES = [name for own in COLLECTIONS.values() for name in own]
-_TRAINING_SHARE, _MOST_TRAINING_ROWS = 0.7, 25_000
+_TRAINING_SHARE, _MOST_TRAINING_ROWS, _FEWEST_ROWS_A_CLASS = 0.7, 25_000, 100
+_WITH_TEXT_COLUMNS = {  # and their numbers in the repository
+    **{"uci/abalone": 1, "uci/chess": 23, "uci/connect-4": 26},
+    **{"uci/molecular": 69, "uci/nursery": 76, "uci/obesity": 544},
+}
+_GERMAN = Source(
+    "https://archive.ics.uci.edu/ml/machine-learning-databases/statlog/german/german.data-numeric",
+    "uci/german.data-numeric",
+    None,
+)
 
 
 def expanded(name: str) -> list[str]:
@@ -69,20 +78,49 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _downloaded(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """By QuaPy, except where 0.2.3 fails: on text columns, and on `german` with pandas 3."""
     remedy = f"or save it as {name}.parquet in the folder that QBENCH_DATA names."
+    if name == "uci/german":
+        return _german()
     try:
-        from quapy.data import datasets
+        return _with_text_columns(name) if name in _WITH_TEXT_COLUMNS else _from_quapy(name)
     except ImportError:
         raise InputError(
-            f"{name} is downloaded by QuaPy. Install the extra (pip install '.[uci]' in the "
+            f"{name} needs an extra to download. Install it (pip install '.[uci]' in the "
             f"checkout), {remedy}"
         ) from None
-    fetch = datasets.fetch_UCIMulticlassLabelledCollection
-    if name in COLLECTIONS["uci/binary"]:
-        fetch = datasets.fetch_UCIBinaryLabelledCollection
-    own = name.removeprefix("uci/").removesuffix(".nuc")
-    try:
-        found = fetch(own, data_home=str(cache_folder("data") / "uci"), standardize=False)
-    except OSError as error:
+    except Exception as error:  # neither library's errors share a narrower class
         raise InputError(f"Cannot download {name} ({error}). Try again, {remedy}") from None
+
+
+def _from_quapy(name: str) -> tuple[np.ndarray, np.ndarray]:
+    from quapy.data import datasets
+
+    collect = datasets.fetch_UCIMulticlassLabelledCollection
+    if name in COLLECTIONS["uci/binary"]:
+        collect = datasets.fetch_UCIBinaryLabelledCollection
+    short_name = name.removeprefix("uci/").removesuffix(".nuc")
+    found = collect(short_name, data_home=str(cache_folder("data") / "uci"), standardize=False)
     return np.asarray(found.X, float), np.asarray(found.y)
+
+
+def _with_text_columns(name: str) -> tuple[np.ndarray, np.ndarray]:
+    from ucimlrepo import fetch_ucirepo
+
+    if not (path := cache_folder("data") / f"{name}.parquet").exists():
+        note(f"Downloading {name} from the UCI repository")
+        found = fetch_ucirepo(id=_WITH_TEXT_COLUMNS[name]).data
+        labels = found.targets.iloc[:, 0]
+        is_common = labels.map(labels.value_counts()) >= _FEWEST_ROWS_A_CLASS
+        with replacing(path) as partial:
+            found.features.assign(label=labels)[is_common].to_parquet(partial, index=False)
+    return _read(path)
+
+
+def _german() -> tuple[np.ndarray, np.ndarray]:
+    path = fetch(_GERMAN)
+    try:
+        rows = np.loadtxt(path).reshape(1000, 25)  # the only check, as no checksum is published
+    except ValueError:
+        raise InputError(f"{path} is not 1,000 rows of 25 numbers. Delete it.") from None
+    return rows[:, :-1], (rows[:, -1] == 1).astype(int)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import tarfile
 import threading
 import zipfile
@@ -14,6 +15,7 @@ import pytest
 from scipy.io import savemat
 
 from qbench import InputError
+from qbench.data import uci
 from qbench.data.catalogue import DATASETS
 from qbench.data.loading import load_dataset
 
@@ -25,16 +27,18 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.body, self.missing_bytes, self.requests = b"", 0, 0
+        self.pages = {}  # by path, where they differ from the body
         self.url = f"http://127.0.0.1:{self.server_port}"
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
+        body = self.server.pages.get(self.path, self.server.body)
         self.send_response(200)
-        self.send_header("Content-Length", len(self.server.body) + self.server.missing_bytes)
+        self.send_header("Content-Length", len(body) + self.server.missing_bytes)
         self.end_headers()
-        self.wfile.write(self.server.body)
+        self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
@@ -175,3 +179,76 @@ def test_bank_marketing_counts_years_from_the_order_of_months(publish):
         file.writestr("bank-additional/bank-additional-full.csv", rows)
     publish("bank-marketing", archive.getvalue(), (3,))
     assert load_dataset("bank-marketing").train.groups.tolist() == ["2008-05", "2008-12", "2009-03"]
+
+
+@pytest.fixture
+def repository(server, monkeypatch):
+    """UCI's interface: a description of the columns, which points to a CSV file."""
+    monkeypatch.setattr("ucimlrepo.fetch.API_BASE_URL", f"{server.url}/api")
+
+    def published(number, header, rows, target):
+        roles = {target: "Target", "instancename": "ID", "color": "Other"}
+        variables = [{"name": n, "role": roles.get(n, "Feature")} for n in header.split(",")]
+        about = {"name": "", "additional_info": None, "intro_paper": None, "variables": variables}
+        answer = {"status": 200, "data": about | {"data_url": f"{server.url}/data.csv"}}
+        server.body = b'{"status": 404, "message": "No such set"}'
+        server.pages = {
+            f"/api?id={number}": json.dumps(answer).encode(),
+            "/data.csv": "\n".join([header, *rows]).encode(),
+        }
+
+    return published
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "header", "rows", "vectors"),
+    [
+        ("abalone", 1, "Sex,Length,Rings", "F,0.5,9 I,0.25,10", [[0.5, 0], [0.25, 1]]),
+        ("chess", 23, "king-file,king-rank,depth", "a,1,draw b,2,six", [[1, 0], [2, 1]]),
+        ("connect-4", 26, "a1,a2,class", "b,x,draw o,b,win", [[0, 1], [1, 0]]),
+        ("molecular", 69, "instancename,Base1,class", "P-1,A,EI Q-2,T,N", [[0], [1]]),
+        ("nursery", 76, "children,class", "1,not_recom more,priority", [[0], [1]]),
+        ("obesity", 544, "SMOKE,Age,NObeyesdad", "no,21,I yes,23.5,II", [[21, 0], [23.5, 1]]),
+    ],
+)
+def test_uci_text_columns_become_indicators_and_rare_classes_go(
+    repository, server, name, number, header, rows, vectors
+):
+    rare = rows.split()[0].rpartition(",")[0] + ",7"
+    repository(number, header, rows.split() * 100 + [rare] * 99, header.split(",")[-1])
+    load_dataset(f"uci/{name}")
+    dataset = load_dataset(f"uci/{name}")
+    assert dataset.classes == tuple(row.split(",")[-1] for row in rows.split())
+    assert (dataset.test.documents == np.array(vectors)[dataset.test.labels]).all()
+    assert len(dataset.test.labels) == 60 and server.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "header", "rows", "vectors"),
+    [
+        ("tictactoe", 101, "top,left,class", "x,b,positive o,x,negative", [[2, 1], [0, 2]]),
+        ("breast-cancer", 15, "size,nuclei,class", "8,9,4 1,2,2 3,,2", [[8, 9], [1, 2]]),
+        ("wine-q-red", 186, "pH,color,class", "3,red,5 4,red,6 2,white,7", [[3], [4]]),
+        ("cmc", 30, "age,children,class", "24,0,1 45,1,2 30,2,3", [[24, 0], [45, 1], [30, 2]]),
+    ],
+)
+def test_quapy_reads_the_other_uci_layouts(repository, name, number, header, rows, vectors):
+    repository(number, header, rows.split() * 100, "class")
+    test = load_dataset(f"uci/{name}").test
+    assert (test.documents == np.array(vectors)[test.labels]).all()
+
+
+@pytest.mark.parametrize("name", ["uci/abalone", "uci/sonar"])
+def test_a_set_that_uci_refuses_is_a_clear_error(repository, name):
+    repository(0, "class", [], "class")
+    with pytest.raises(InputError, match=f"Cannot download {name} .No such set"):
+        load_dataset(name)
+
+
+def test_german_is_columns_of_fixed_width_and_good_credit_is_positive(server, monkeypatch):
+    monkeypatch.setattr(uci, "_GERMAN", replace(uci._GERMAN, url=server.url))
+    good, bad = (f"{'  12' * 23}{amount:4}{label:4} \n" for amount, label in [(5, 1), (184, 2)])
+    server.body = (good * 700 + bad * 300).encode()
+    test = load_dataset("uci/german").test
+    assert test.documents.shape == (300, 24) and test.labels.sum() == 210
+    assert (test.documents[:, -1] == np.where(test.labels, 5, 184)).all()
