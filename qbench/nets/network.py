@@ -24,15 +24,15 @@ class TupletHead(nnx.Module):
     """Pooling, a sigmoid layer of 256, and logits: (tuplets, m, d) -> (tuplets, classes)."""
 
     def __init__(self, architecture: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
-        if own := architecture.pooling_module:
+        if plugin := architecture.pooling_module:
             settings = dict(architecture.pooling_settings)
-            layer, self.pool = None, own(architecture.hidden_size, rngs, **settings)
+            layer, self.pool = None, plugin(architecture.hidden_size, rngs, **settings)
         else:
             layer, self.pool = POOLINGS[pooling]
         self.layer = layer(architecture.hidden_size, rngs) if layer else None
         width = self.layer.width if self.layer else architecture.hidden_size
         pooled = jax.eval_shape(
-            lambda own: self.pool(own), jnp.zeros((architecture.tuplet_size, width))
+            lambda tuplet: self.pool(tuplet), jnp.zeros((architecture.tuplet_size, width))
         )
         # Shares of many classes differ little between tuplets, and so do the pooled features.
         # A network that has to amplify them by itself first sits on a plateau.
@@ -41,7 +41,7 @@ class TupletHead(nnx.Module):
         self.output = nnx.Linear(256, architecture.n_classes, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
-        pooled = jax.vmap(lambda own: self.pool(own))(
+        pooled = jax.vmap(lambda tuplet: self.pool(tuplet))(
             self.layer(features, training) if self.layer else features
         )
         # Centring the sigmoid is the same function with another bias, and conditions it better.
@@ -114,8 +114,10 @@ def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> 
         return _in_batches(architecture, weights, inputs, size)
     widths = needed_widths(inputs)
     rows = [
-        _in_batches(architecture, weights, inputs[widths == own, :own], _TOKENS_AT_ONCE // own + 1)
-        for own in np.unique(widths)
+        _in_batches(
+            architecture, weights, inputs[widths == width, :width], _TOKENS_AT_ONCE // width + 1
+        )
+        for width in np.unique(widths)
     ]
     return np.concatenate(rows)[np.argsort(np.argsort(widths, kind="stable"))]
 

@@ -66,8 +66,8 @@ def train_steps(
     """Take one step for each batch, in one compiled call. Returns the mean loss too."""
 
     def step(state: State, item: Any) -> tuple[State, Array]:
-        (batch, rate), own_key = item, jax.random.fold_in(key, state.steps)
-        return _step(architecture, objective, state, inputs, batch, rate, own_key)
+        (batch, rate), step_key = item, jax.random.fold_in(key, state.steps)
+        return _step(architecture, objective, state, inputs, batch, rate, step_key)
 
     state, losses = lax.scan(step, state, (batches, rates))
     return state, losses.mean()
@@ -110,14 +110,14 @@ def _step(
     def update(name: str, slots: Any, gradient: Array) -> Any:
         value, first, second = slots
         gradient = shrink * gradient + 2 * objective.weight_decay * value  # of λ Σ θ²
-        own_rate = rate * objective.embedding_boost if name == TABLE else rate
+        boosted_rate = rate * objective.embedding_boost if name == TABLE else rate
         if objective.head_boost != 1 and name.startswith("head/"):
-            own_rate *= objective.head_boost
+            boosted_rate *= objective.head_boost
         if objective.optimizer == "sgd":
-            return value - own_rate * gradient, first, second
+            return value - boosted_rate * gradient, first, second
         moments = optax.ScaleByAdamState(state.steps, first, second)
         direction, moments = optax.scale_by_adam().update(gradient, moments)
-        return value - own_rate * direction, moments.mu, moments.nu
+        return value - boosted_rate * direction, moments.mu, moments.nu
 
     updated = {}
     for name, gradient in gradients.items():
@@ -154,10 +154,10 @@ class _Touched(NamedTuple):
         def one_pass(number: Array, slots: Any) -> Any:
             rows = lax.dynamic_slice_in_dim(self.rows, number * size, size)
             if self.worth_compacting:
-                own = lax.dynamic_slice_in_dim(gradient, number * size, size)
+                of_rows = lax.dynamic_slice_in_dim(gradient, number * size, size)
             else:
-                own = gradient.at[rows].get(mode="clip")
-            fresh = rule(tuple(slot.at[rows].get(mode="clip") for slot in slots), own)
+                of_rows = gradient.at[rows].get(mode="clip")
+            fresh = rule(tuple(slot.at[rows].get(mode="clip") for slot in slots), of_rows)
             fresh = lax.optimization_barrier(fresh)  # read all, then write, or XLA copies the table
             return tuple(
                 slot.at[rows].set(new, mode="drop") for slot, new in zip(slots, fresh, strict=True)

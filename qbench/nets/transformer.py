@@ -45,8 +45,8 @@ class Layer(nnx.Module):
             return half_product(rows, layer.kernel[...]) + layer.bias[...]
 
         query, keys, value = (
-            dense(own, states).reshape(*present.shape, heads, -1).swapaxes(1, 2)
-            for own in (self.query, self.key, self.value)
+            dense(projection, states).reshape(*present.shape, heads, -1).swapaxes(1, 2)
+            for projection in (self.query, self.key, self.value)
         )
         scores = query @ keys.swapaxes(2, 3) / query.shape[-1] ** 0.5
         attention = jax.nn.softmax(jnp.where(present[:, None, None], scores, -1e9))
@@ -76,8 +76,8 @@ class TransformerEncoder(nnx.Module):
         embedded = self.words[...][tokens - 1] + self.positions[...][: tokens.shape[1]]
 
         def through(states: Array, layer: tuple[nnx.State, Array]) -> tuple[Array, None]:
-            own_key = None if key is None else jax.random.fold_in(key, layer[1])
-            return nnx.merge(definition, layer[0])(states, present, own_key), None
+            layer_key = None if key is None else jax.random.fold_in(key, layer[1])
+            return nnx.merge(definition, layer[0])(states, present, layer_key), None
 
         kept = jax.checkpoint_policies.dots_saveable if tokens.size <= _MOST_TOKENS_KEPT else None
         states, _ = jax.lax.scan(
@@ -105,7 +105,7 @@ def published_weights(
             layers = range(architecture.layers)
             stacked = [read(f"encoder.layer.{number}.{theirs}.{name}").T for number in layers]
             weights[f"layers/{ours}/{part}"] = np.stack(stacked)
-    return {f"encoder/{name}": own.astype(np.float32) for name, own in weights.items()}
+    return {f"encoder/{name}": array.astype(np.float32) for name, array in weights.items()}
 
 
 def _dense(inward: int, outward: int, rngs: nnx.Rngs) -> nnx.Linear:

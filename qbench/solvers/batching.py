@@ -42,7 +42,7 @@ def sample_means(
 def over_items(function: Callable[..., Any], state: Any, items: np.ndarray) -> Any:
     """Stack `function(state, item)` over the first axis of `items`."""
     single = items.astype(np.float32, copy=False)
-    return _in_chunks(function, state, lambda own: (single[own],), len(items), items[0].size)
+    return _in_chunks(function, state, lambda chunk: (single[chunk],), len(items), items[0].size)
 
 
 def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarray:

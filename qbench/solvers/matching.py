@@ -33,8 +33,8 @@ def largest_overlap(between: Array, with_sample: Array) -> tuple[Array, Array]:
     """Maximise ln p·a - ln(p·Bp) / 2 on the simplex. Neither a nor B has a negative entry."""
 
     def evaluate(shares: Array) -> tuple[Array, Array]:
-        own = between @ shares
-        objective = jnp.log(shares @ with_sample) - jnp.log(shares @ own) / 2
-        return objective, with_sample / own + 1e-20
+        with_mixture = between @ shares
+        objective = jnp.log(shares @ with_sample) - jnp.log(shares @ with_mixture) / 2
+        return objective, with_sample / with_mixture + 1e-20
 
     return ascend(evaluate, jnp.full(len(between), 1 / len(between)))

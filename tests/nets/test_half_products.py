@@ -10,7 +10,7 @@ from qbench.nets.half_products import half_product
 def test_it_and_its_gradients_are_exact_on_small_whole_numbers(inward, outward):
     rng = np.random.default_rng(0)
     shapes = (80, inward), (inward, outward), (80, outward)
-    rows, kernel, slope = (rng.integers(-9, 9, own).astype(np.float32) for own in shapes)
+    rows, kernel, slope = (rng.integers(-9, 9, shape).astype(np.float32) for shape in shapes)
 
     @jax.jit
     def both_ways(rows, kernel, slope):

@@ -33,8 +33,8 @@ def test_the_median_and_its_gradient_match_a_sort(rows):
         )
         for pool in (median_pool, lambda x: jnp.median(x, axis=0))
     )
-    for own, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(own, other, rtol=1e-5)
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("rows", [2, None])
@@ -48,8 +48,8 @@ def test_the_bag_sum_and_its_gradient_match_a_plain_sum(rows):
         jax.value_and_grad(lambda t, f=f: jnp.sin(f(t)).sum())(jnp.array(FEATURES[0]))
         for f in forms
     )
-    for own, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(own, other, atol=1e-5)
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_loss_is_the_summed_jensen_shannon_divergence():

@@ -86,7 +86,7 @@ def test_short_epochs_are_joined_but_none_is_lost(epochs):
         TOKENS,
         one_step,
         lambda _: next(errors),
-        lambda *own: reported.append(own[:2]),
+        lambda *progress: reported.append(progress[:2]),
     )
     assert (
         drawn == set(range(epochs)) and reported[-1] == (epochs, epochs) and trained.epoch == epochs

@@ -29,7 +29,7 @@ def test_its_output_is_the_reference_implementations(tmp_path, family):
     untrained = NetworkClassifier().untrained(task, np.arange(3))
     state = initial_state(untrained.architecture, 0, untrained.pretrained())
     found = jax.jit(
-        lambda own: assemble(untrained.architecture, own).encoder(untrained.inputs, None)
+        lambda weights: assemble(untrained.architecture, weights).encoder(untrained.inputs, None)
     )(state.parameters | state.statistics)
     np.testing.assert_allclose(
         found, json.loads(tiny_bert.REFERENCE.read_text())[family], atol=2e-5

@@ -52,7 +52,9 @@ def test_a_solver_that_stops_early_warns(monkeypatch):
     monkeypatch.setattr(fixed_point, "MAX_CYCLES", 1)
     densities = np.random.default_rng(0).uniform(0.9, 1, (1, 50, 3))
     solved = batching.over_items(
-        lambda _, own: mixture_weights(np.full(3, 1 / 3), own, np.full(50, 0.02)), None, densities
+        lambda _, sample: mixture_weights(np.full(3, 1 / 3), sample, np.full(50, 0.02)),
+        None,
+        densities,
     )
     with pytest.warns(QbenchWarning, match="did not converge on 1 of 1"):
         batching.checked("EM", *solved)
@@ -62,7 +64,7 @@ def test_means_accumulate_over_the_pieces_of_a_long_sample():
     rng = np.random.default_rng(0)
     rows, indices = rng.random((100, 3), np.float32), rng.integers(100, size=(2, 40_001))
     means = batching.sample_means(
-        lambda _, own, weights: weights @ own, None, rows, Samples.of(indices)
+        lambda _, sample, weights: weights @ sample, None, rows, Samples.of(indices)
     )
     np.testing.assert_allclose(means, rows.astype(float)[indices].mean(axis=1), atol=2e-5)
 
@@ -71,7 +73,7 @@ def test_means_accumulate_over_the_pieces_of_a_long_sample():
 def test_em_converges_on_many_equal_rows():
     table = np.array([[1, 1e-6], [1e-6, 1], [0.2, 1]], np.float32)
     rng = np.random.default_rng(0)
-    kinds = np.stack([rng.choice(3, 1000, p=own) for own in rng.dirichlet([3, 3, 3], 64)])
+    kinds = np.stack([rng.choice(3, 1000, p=shares) for shares in rng.dirichlet([3, 3, 3], 64)])
     start = np.full(2, 0.5, np.float32)
     shares = batching.checked(
         "EM", *batching.over_samples(mixture_weights, start, table, Samples.of(kinds))
