@@ -1,7 +1,13 @@
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.default_venv_backend = "none"  # they run in the environment that has '.[test]'
+
+TINY_DQN = "--method dqn-z-nn --dataset digits --set steps=10 --repeats 2"
 
 
 @nox.session
@@ -24,12 +30,32 @@ def tests(session: nox.Session) -> None:
 
 @nox.session(venv_backend="uv")
 def lowest(session: nox.Session) -> None:
-    """Install the lowest declared versions, and run the README's first command."""
+    """Install the lowest declared versions, and train DQN."""
     session.install("--resolution", "lowest-direct", ".[dask,pretrained]")
     session.chdir(session.create_tmp())
     session.run("qbench", "--help", silent=True)
     session.run("qbench", "run", "--method", "dqn-z-nn", "--dataset", "digits", "--force")
     session.run("qbench", "report", "--output", "report.html")
+
+
+@nox.session
+def newest(session: nox.Session) -> None:
+    """Install the wheel with no constraints on the newest Python at hand, and train a tiny DQN."""
+    listed = session.run(
+        *("uv", "python", "list", "--only-installed", "--output-format=json", "cpython>=3.11"),
+        silent=True,
+        stderr=None,
+    )
+    python = json.loads(str(listed))[0]  # the newest comes first
+    session.log(f"Python {python['version']}")
+    with TemporaryDirectory() as folder:
+        session.run("uv", "build", "--quiet", "--wheel", "--out-dir", folder)
+        with session.chdir(folder):
+            session.run(
+                *("uv", "run", "--no-project", "--isolated", "--python", python["path"]),
+                *("--with", *Path().glob("*.whl"), "qbench", "run", *TINY_DQN.split()),
+                env={"QBENCH_CACHE": folder},
+            )
 
 
 @nox.session
