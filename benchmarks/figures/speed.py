@@ -94,6 +94,15 @@ def sweep() -> str:
     return f"It takes {minutes:.1f} minutes and {peak:.1f} GB. {where}\n"
 
 
+def busy() -> str:
+    rows, where = measured("busy")
+    alone, beside, others = rows.iloc[0][["alone_seconds", "beside_seconds", "others"]]
+    return (
+        f"It takes {alone:.0f} s alone, and {beside / alone:.1f} times as long beside "
+        f"{others:.0f} busy processes. {where}\n"
+    )
+
+
 def llp_cost() -> str:
     rows, where = measured("llp_cost")
     seconds = rows.set_index("rows").rename(columns=lambda name: name[:-8].replace("_", "-"))
@@ -104,4 +113,14 @@ def llp_cost() -> str:
     return table(["seconds a fit", *(f"{n:,} rows" for n in seconds.index), "growth"], lines, where)
 
 
-TABLES = [cpu_step, gpu_step, transformer_step, aggregation, scaling, commands, sweep, llp_cost]
+TABLES = [
+    cpu_step,
+    gpu_step,
+    transformer_step,
+    aggregation,
+    scaling,
+    commands,
+    sweep,
+    busy,
+    llp_cost,
+]

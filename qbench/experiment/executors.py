@@ -1,7 +1,6 @@
 """Where jobs run: in this process, in local processes, or on a Dask cluster."""
 
 import logging
-import multiprocessing
 import os
 import pickle
 import shutil
@@ -14,14 +13,19 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection, wait
+from multiprocessing.managers import SyncManager
 from typing import Any
+
+import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
+from loky.backend import get_context
 
 from qbench import __version__
 from qbench.data.dataset import Dataset
 from qbench.experiment.cells import Job
 from qbench.experiment.events import Event
 from qbench.notices import InputError, missing_device, note
+from qbench.threads import worker_environment
 
 Emit = Callable[[Event], None]
 
@@ -51,38 +55,33 @@ class Processes(Executor):
 
     def __init__(self, slots: int) -> None:
         self.slots, self._gpus = slots, _visible_gpus()
-        self._workers: dict[int, tuple[Any, Connection]] = {}
+        warnings.filterwarnings("ignore", "A worker was restarted")  # loky frees memory that way
+        # A pool a slot, because a worker's death breaks its whole pool.
+        self._pools = [self._pool(slot) for slot in range(slots)]
+        self._manager = SyncManager(ctx=get_context("loky"))  # carries events while a job runs
+        self._manager.start(_follow, (os.getpid(),))
 
     def run(self, slot: int, job: Job, emit: Emit) -> None:
-        if slot not in self._workers:
-            context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
-            near, far = context.Pipe()
-            process = context.Process(target=_serve, args=(far, self._environment(slot)))
-            process.start()
-            far.close()
-            self._workers[slot] = process, near
-        pipe = self._workers[slot][1]
-        self._exchange(slot, lambda: pipe.send(job))
-        while (event := self._exchange(slot, pipe.recv)) is not None:
-            emit(event)
-
-    def close(self) -> None:
-        for slot in list(self._workers):
-            self._stop(slot)
-
-    def _exchange(self, slot: int, talk: Callable[[], Event | None]) -> Event | None:
+        events = self._manager.Queue()
         try:
-            return talk()
-        except (EOFError, OSError):
-            self._stop(slot)
+            future = self._pools[slot].submit(Executor().run, 0, job, events.put)
+            future.add_done_callback(lambda _: events.put(None))
+            for event in iter(events.get, None):
+                emit(event)
+            future.result()
+        except BrokenProcessPool:
+            self._pools[slot] = self._pool(slot)
             raise WorkerLost from None
 
-    def _stop(self, slot: int) -> None:
-        if worker := self._workers.pop(slot, None):
-            worker[0].kill()
-            worker[0].join()
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
 
-    def _environment(self, slot: int) -> dict[str, str]:
+    def _pool(self, slot: int) -> ProcessPoolExecutor:
+        environment = worker_environment(self.slots) | self._gpu_environment(slot)
+        return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=environment)
+
+    def _gpu_environment(self, slot: int) -> dict[str, str]:
         if not self._gpus:
             return {}
         sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if self.slots > len(self._gpus) else {}
@@ -100,20 +99,16 @@ def _visible_gpus() -> list[str]:
     return answer.stdout.split() if answer.returncode == 0 else []
 
 
-def _serve(pipe: Connection, environment: dict[str, str]) -> None:
-    os.environ.update(environment)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, BrokenPipeError):
-        while True:
-            Executor().run(0, pipe.recv(), pipe.send)
-            pipe.send(None)
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it is killed."""
 
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel])
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
         os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class Cluster(Executor):

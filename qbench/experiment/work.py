@@ -7,7 +7,6 @@ from time import perf_counter
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from qbench import metrics
 from qbench.disk import cache_folder
@@ -26,6 +25,7 @@ from qbench.runtime import device_name, using_device
 from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
+from qbench.threads import one_thread
 
 
 def run_job(job: Job, emit: Callable[[Event], None]) -> None:
@@ -36,7 +36,7 @@ def run_job(job: Job, emit: Callable[[Event], None]) -> None:
     with (
         listening(lambda level, message: emit(Notice(level, f"{split.dataset.name}: {message}"))),
         cached_tokens(),
-        threadpool_limits(1, "blas"),  # sums must not depend on how many threads a worker has
+        one_thread("blas"),
     ):
         for cell in job.cells:
             try:

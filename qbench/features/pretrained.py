@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from qbench.features.blanks import report_unreadable
 from qbench.features.hub import DEFAULT_MODEL, digest, locate, prefix_of
 from qbench.notices import InputError, listed, note
 from qbench.storable import storable
+from qbench.threads import onnx_options
 
 MAX_TOKENS = 256
 _TOKENS_A_BATCH = 2048
@@ -96,14 +96,10 @@ def _load(model: str) -> _Loaded:
     import onnxruntime
 
     weights, vocabulary = (locate(model, name) for name in ("onnx/model.onnx", "tokenizer.json"))
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry(
-        "session.intra_op.allow_spinning", "0"
-    )  # others need the cores
-    if hasattr(os, "sched_getaffinity"):
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
     try:
-        session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            weights, onnx_options(), providers=["CPUExecutionProvider"]
+        )
         tokenizer = tokenizer_of(unpadded(vocabulary, MAX_TOKENS))
     except Exception as error:  # neither library's errors share a narrower class
         raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None

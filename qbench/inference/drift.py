@@ -23,6 +23,7 @@ from qbench.sampling.splits import fold_of_group, fold_of_row, numbered
 from qbench.solvers.batching import over_items
 from qbench.solvers.matching import nearest_mixture
 from qbench.storable import storable
+from qbench.threads import one_thread
 
 _FAMILIAR_WORDS, _FAMILIARITY_BINS = 3000, 5
 _MOST_ROWS, _MOST_CLUSTERS = 10_000, 40
@@ -124,6 +125,7 @@ def _familiarity(reference: list[str] | Features, documents: Documents) -> np.nd
     return -familiar / np.maximum(corpus.lengths, 1)  # negated: ties fall in the familiar bin
 
 
+@one_thread("openmp")
 def _clusters(held: Validation, seed: int) -> np.ndarray:
     distinct = np.unique(held.rows[:: max(1, len(held.rows) // _MOST_ROWS)].round(3), axis=0)
     count = min(2 * (held.labels.max() + 1) + 4, _MOST_CLUSTERS, max(1, len(distinct) // 10))

@@ -34,6 +34,7 @@ from qbench.sampling.bags import bag_of_row, shares_of_bags
 from qbench.sampling.samples import Batch, Samples, gathered
 from qbench.sampling.splits import numbered
 from qbench.storable import storable
+from qbench.threads import one_thread
 
 
 @storable("pipeline")
@@ -80,6 +81,7 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
     return replace(model, view=view, held_bags=learned.held_bags)
 
 
+@one_thread("blas")
 def with_held_bags(model: Pipeline, parts: Parts, task: BagTask) -> Pipeline:
     """For its intervals, at the cost of three more fits."""
     if model.held_bags is not None:
@@ -89,6 +91,7 @@ def with_held_bags(model: Pipeline, parts: Parts, task: BagTask) -> Pipeline:
     return replace(model, held_bags=held_bags(parts.learner, parts.aggregation, own))
 
 
+@one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
     keep_compiled_code()
     own, learner, view = replace(task, encoder=parts.encoder), parts.learner, None

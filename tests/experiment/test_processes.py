@@ -1,11 +1,13 @@
 """Kills, local processes and a real Dask cluster all give the estimates of a plain run."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from tests import toy
@@ -52,6 +54,8 @@ class Grid:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
+            # A shell ignores Ctrl-C in what it starts in the background.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def finish(self, process):
@@ -99,6 +103,18 @@ def test_local_processes_agree_also_when_one_is_killed(grid):
     grid.marker.touch()
     assert "A worker died" in grid.finish(grid.start("jobs", "--jobs", "2"))
     assert grid.estimates("jobs") == grid.estimates("plain")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_local_processes_end_with_their_run(grid, stop):
+    run = grid.start(stop.name, "--jobs", "2", "--seeds", "9")
+    wait_for(run, ": MAE")
+    assert len(psutil.Process(run.pid).children()) >= 2
+    run.send_signal(stop)
+    run.wait(timeout=60)
+    said = run.communicate(timeout=60)[1]  # the pipe stays open while any worker lives
+    if stop == signal.SIGINT:
+        assert run.returncode == 130 and said.rstrip().endswith("carries on."), said
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from qbench.documents import Documents
 from qbench.features.vectors import Features
 from qbench.methods.representations.forest import Forest
 from qbench.storable import storable
+from qbench.threads import one_thread
 
 _MOST_ROUNDS, _MOST_TREES = 150, 1500
 
@@ -20,6 +21,7 @@ class Boosted:
     weight: float = 1.0
 
     @classmethod
+    @one_thread("openmp")
     def fit(
         cls, features: Features, vectors: Documents, labels: np.ndarray, seed: int
     ) -> "Boosted":

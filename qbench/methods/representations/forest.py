@@ -16,6 +16,7 @@ from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, Training
 from qbench.sampling.draws import generator
 from qbench.storable import storable
+from qbench.threads import cores
 
 if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree
@@ -124,7 +125,7 @@ def cross_fitted(task: Task, folds: list[Fold], count: int) -> tuple[Forest, np.
     trees, posteriors = [], np.zeros((len(task.labels), task.n_classes))
     for number, (fit_rows, held) in enumerate(folds):
         seed = generator(task.seed, "trees", number).integers(2**31)
-        fitted = RandomForestClassifier(count, random_state=seed, n_jobs=-1)
+        fitted = RandomForestClassifier(count, random_state=seed, n_jobs=cores())
         fitted.fit(by_column(vectors[fit_rows]), task.labels[fit_rows])
         posteriors[held] = Forest.of(Unscaled(), fitted).encode(vectors[held])
         trees += fitted.estimators_[: -(-count // len(folds))]

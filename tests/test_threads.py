@@ -1,0 +1,75 @@
+import os
+
+import pytest
+from sklearn import ensemble
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import qbench
+from qbench import threads
+from qbench.experiment.executors import Processes
+from qbench.features.numbers import Unscaled
+from qbench.methods.representations.boosting import Boosted
+from tests import toy
+
+
+def counts_of(library):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == library}
+
+
+@pytest.mark.parametrize(
+    ("library", "estimator", "fit"),
+    [
+        (
+            "openmp",
+            ensemble.HistGradientBoostingClassifier,
+            lambda vectors, labels: Boosted.fit(Unscaled(), vectors, labels, 0),
+        ),
+        (
+            "blas",
+            LogisticRegression,
+            lambda *data: qbench.quantifier("cc", encoder="linear", c=1).fit(*data),
+        ),
+    ],
+)
+def test_a_fit_has_one_spinning_thread_and_gives_the_rest_back(
+    library, estimator, fit, monkeypatch
+):
+    seen, real = set(), estimator.fit
+
+    def recorded(*arguments, **keywords):
+        seen.update(counts_of(library))
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(estimator, "fit", recorded)
+    with threadpool_limits(2, library):
+        fit(toy.numbers([30, 30], gap=3)[0], toy.labels_of([30, 30]))
+        assert (seen, counts_of(library)) == ({1}, {2})
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_cores_follow_the_affinity():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert threads.cores() == threads.onnx_options().intra_op_num_threads == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.parametrize(("workers", "share"), [(2, "4"), (3, "2"), (16, "1")])
+def test_workers_divide_the_cores(workers, share, monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert set(threads.worker_environment(workers).values()) == {share}
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    assert threads.worker_environment(workers)["OMP_NUM_THREADS"] == "5"
+
+
+def test_a_worker_sees_only_its_share():
+    executor = Processes(2)
+    try:
+        seen = executor._pools[0].submit(threads.cores).result(timeout=120)
+    finally:
+        executor.close()
+    assert seen == max(1, threads.cores() // 2)
