@@ -1,6 +1,7 @@
 """The data sets known by name. Metadata only: `published.py` reads them."""
 
 from dataclasses import dataclass
+from posixpath import basename
 
 from qbench.data.downloads import Source
 
@@ -9,42 +10,30 @@ from qbench.data.downloads import Source
 class Entry:
     summary: str
     kind: str
-    reader: str  # a function of `published`, or for a table of `published_tables`
+    reader: str = ""  # of its files: a function of `published`, or of `published_tables`
     sources: tuple[Source, ...] = ()
     rows: tuple[int, ...] = ()  # of the published training and test splits
     order: tuple[str, ...] = ()  # of its classes, if they have one
 
 
 _GITHUB = "https://raw.githubusercontent.com"
-_AGNEWS = f"{_GITHUB}/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
-_ADULT = f"{_GITHUB}/jbrownlee/Datasets/d20fcb6402ae34e653d4513b00f39257bb37ed7f"
+_HUB = "https://huggingface.co/datasets/{}/resolve/{}/plain_text/{{}}-00000-of-00001.parquet"
+_YELP = _HUB.format("fancyzhx/yelp_polarity", "bbf1c97a1f0cf005e5aded43839fd814654a1557")
+_SEMEVAL = "cbaziotis/datastories-semeval2017-task4/faeee5fd1c2cf38e32179a4676dff53ae01adfa8"
 _FEATURE_SELECTION = (
     f"{_GITHUB}/jundongl/scikit-feature/48cffad4e88ff4b9d2f1c7baffb314d1b3303792/skfeature/data"
 )
 
 
-def _hub(name: str, repository: str, revision: str, *checksums: str | None) -> tuple[Source, ...]:
-    folder = f"https://huggingface.co/datasets/{repository}/resolve/{revision}/plain_text"
-    files = (f"{split}-00000-of-00001.parquet" for split in ("train", "test"))
-    return tuple(
-        Source(f"{folder}/{file}", f"{name}/{file}", checksum and f"sha256:{checksum}")
-        for file, checksum in zip(files, checksums, strict=True)
-    )
+def _files(folder: str, url: str, **checksums: str | None) -> tuple[Source, ...]:
+    """One for each keyword, which takes the place of {} in the address."""
+    urls = {url.format(part): checksum for part, checksum in checksums.items()}
+    return tuple(Source(url, f"{folder}/{basename(url)}", urls[url]) for url in urls)
 
 
 def _numbers(summary: str, file: str, sha256: str, url: str = "") -> Entry:
-    source = Source(url or f"{_FEATURE_SELECTION}/{file}", f"llp/{file}", f"sha256:{sha256}")
-    return Entry(summary, "numbers", "matrix", (source,))
-
-
-def _semeval(task: str, *checksums: str) -> tuple[Source, ...]:
-    commit = "faeee5fd1c2cf38e32179a4676dff53ae01adfa8"
-    folder = f"{_GITHUB}/cbaziotis/datastories-semeval2017-task4/{commit}/dataset"
-    files = (f"twitter-2016{part}-{task}.tsv" for part in ("train", "dev", "devtest", "test"))
-    return tuple(
-        Source(f"{folder}/Subtask_{task}/downloaded/{file}", f"semeval2016/{file}", f"sha256:{own}")
-        for file, own in zip(files, checksums, strict=True)
-    )
+    source = Source(url or f"{_FEATURE_SELECTION}/{file}", f"llp/{file}", sha256)
+    return Entry(summary, "numbers", sources=(source,))
 
 
 DATASETS = {
@@ -52,13 +41,11 @@ DATASETS = {
         "AG News titles, 4 topics",
         "text",
         "agnews",
-        (
-            Source(
-                f"{_AGNEWS}/train.csv", "agnews/train.csv", "md5:b1a00f826fdfbd249f79597b59e1dc12"
-            ),
-            Source(
-                f"{_AGNEWS}/test.csv", "agnews/test.csv", "md5:d52ea96a97a2d943681189a97654912d"
-            ),
+        _files(
+            "agnews",
+            _GITHUB + "/mhjabreel/CharCnn_Keras/master/data/ag_news_csv/{}.csv",
+            train="md5:b1a00f826fdfbd249f79597b59e1dc12",
+            test="md5:d52ea96a97a2d943681189a97654912d",
         ),
         (120_000, 7_600),
     ),
@@ -66,12 +53,11 @@ DATASETS = {
         "Film reviews, 2 sentiments",
         "text",
         "polarity",
-        _hub(
+        _files(
             "imdb",
-            "stanfordnlp/imdb",
-            "e6281661ce1c48d982bc483cf8a173c1bbeb5d31",
-            "db47d16b5c297cc0dd625e519c81319c24c9149e70e8496de5475f6fa928342c",
-            "b52e26e2f872d282ffac460bf9770b25ac6f102cda0e6ca7158df98c94e8b3da",
+            _HUB.format("stanfordnlp/imdb", "e6281661ce1c48d982bc483cf8a173c1bbeb5d31"),
+            train="db47d16b5c297cc0dd625e519c81319c24c9149e70e8496de5475f6fa928342c",
+            test="b52e26e2f872d282ffac460bf9770b25ac6f102cda0e6ca7158df98c94e8b3da",
         ),
         (25_000, 25_000),
     ),
@@ -79,24 +65,21 @@ DATASETS = {
         "Yelp Polarity reviews, 2 sentiments",
         "text",
         "polarity",
-        _hub(
-            "yelp", "fancyzhx/yelp_polarity", "bbf1c97a1f0cf005e5aded43839fd814654a1557", None, None
-        ),
+        _files("yelp", _YELP, train=None, test=None),
         (560_000, 38_000),
     ),
-    "20news": Entry(
-        "Usenet posts without headers, 20 groups", "text", "newsgroups", (), (11_314, 7_532)
-    ),
+    "20news": Entry("Usenet posts without headers, 20 groups", "text", rows=(11_314, 7_532)),
     "semeval2016-d": Entry(
         "Tweets in 100 + 100 topics, 2 sentiments",
         "text",
         "semeval",
-        _semeval(
-            "BD",
-            "4286d90fbcc6e4cf8efb94792f472a67be247e974a3c79ed85b840ccce4fed31",
-            "f0db5205bf091a6aee956b6aee400c46f44873e006dc9d3c288892887fac7cb0",
-            "987b2ddbc7cf0b6d041902bcccba9ba2ba65abd133d253509488f84b2a73ce6e",
-            "b4ace78c1fd62cbcbccb0296fe4fbca3e74956b6398d8c83794ce540477a51b4",
+        _files(
+            "semeval2016",
+            f"{_GITHUB}/{_SEMEVAL}/dataset/Subtask_BD/downloaded/twitter-2016{{}}-BD.tsv",
+            train="4286d90fbcc6e4cf8efb94792f472a67be247e974a3c79ed85b840ccce4fed31",
+            dev="f0db5205bf091a6aee956b6aee400c46f44873e006dc9d3c288892887fac7cb0",
+            devtest="987b2ddbc7cf0b6d041902bcccba9ba2ba65abd133d253509488f84b2a73ce6e",
+            test="b4ace78c1fd62cbcbccb0296fe4fbca3e74956b6398d8c83794ce540477a51b4",
         ),
         (7_088, 10_551),
     ),
@@ -104,12 +87,13 @@ DATASETS = {
         "Tweets in 100 + 100 topics, 5 ordered sentiments",
         "text",
         "semeval",
-        _semeval(
-            "CE",
-            "64ceee30a7906a1a76bad12afc4946d6b06c0f8b325a47b7f3a49aa08e54cfad",
-            "4526f6eacaf4c2f2fb3c0a4db8749abfa28867075cbe1c2e4bc175ad414de9ae",
-            "20670c6fb07a49a2e766cc0ec146f5312dee72422b0ead100f87f4fb442a4c5e",
-            "4bc16a90eddda891f52b4ff605bf802f54674a6fae4dae2e346b248b1a9a56fa",
+        _files(
+            "semeval2016",
+            f"{_GITHUB}/{_SEMEVAL}/dataset/Subtask_CE/downloaded/twitter-2016{{}}-CE.tsv",
+            train="64ceee30a7906a1a76bad12afc4946d6b06c0f8b325a47b7f3a49aa08e54cfad",
+            dev="4526f6eacaf4c2f2fb3c0a4db8749abfa28867075cbe1c2e4bc175ad414de9ae",
+            devtest="20670c6fb07a49a2e766cc0ec146f5312dee72422b0ead100f87f4fb442a4c5e",
+            test="4bc16a90eddda891f52b4ff605bf802f54674a6fae4dae2e346b248b1a9a56fa",
         ),
         (10_000, 20_632),
         ("-2", "-1", "0", "1", "2"),
@@ -118,13 +102,11 @@ DATASETS = {
         "Tweets in 19 + 28 airline-days, 3 sentiments",
         "text",
         "airlines",
-        (
-            Source(
-                f"{_GITHUB}/ruchitgandhi/Twitter-Airline-Sentiment-Analysis/"
-                "5df62f6635eb24008e26dc31a006fea6d89101ba/Tweets.csv",
-                "airline-tweets/Tweets.csv",
-                "sha256:ea94b23f41892b290dec3330bb8cf9cb6b8bc669eaae5f3a84c40f7b0de8f15e",
-            ),
+        _files(
+            "airline-tweets",
+            f"{_GITHUB}/ruchitgandhi/Twitter-Airline-Sentiment-Analysis/"
+            "5df62f6635eb24008e26dc31a006fea6d89101ba/{}.csv",
+            Tweets="ea94b23f41892b290dec3330bb8cf9cb6b8bc669eaae5f3a84c40f7b0de8f15e",
         ),
         (4_132, 10_351),
     ),
@@ -132,12 +114,11 @@ DATASETS = {
         "Census rows of numbers and categories, 2 incomes",
         "table",
         "adult",
-        tuple(
-            Source(f"{_ADULT}/adult-{split}.csv", f"adult/adult-{split}.csv", f"sha256:{checksum}")
-            for split, checksum in (
-                ("train", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d"),
-                ("test", "72567b94f5c1a6f8501377dd80f93892c3848ff071cf91ba47e00b0785a28074"),
-            )
+        _files(
+            "adult",
+            _GITHUB + "/jbrownlee/Datasets/d20fcb6402ae34e653d4513b00f39257bb37ed7f/adult-{}.csv",
+            train="5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
+            test="72567b94f5c1a6f8501377dd80f93892c3848ff071cf91ba47e00b0785a28074",
         ),
         (32_561, 16_281),
     ),
@@ -145,20 +126,18 @@ DATASETS = {
         "Sales calls in 26 months, 2 outcomes",
         "table",
         "bank",
-        (
-            Source(
-                f"{_GITHUB}/jamjewel/Customer-Subscription/"
-                "de9b5b6384b599c5b00de2116b08be2bc740188c/bank-additional.zip",
-                "bank-marketing/bank-additional.zip",
-                "sha256:e689f38cc6bd689f64f031e7a1fbe0849aabb7ad57544fc75068e30129bbd514",
-            ),
+        _files(
+            "bank-marketing",
+            f"{_GITHUB}/jamjewel/Customer-Subscription/"
+            "de9b5b6384b599c5b00de2116b08be2bc740188c/bank-{}.zip",
+            additional="e689f38cc6bd689f64f031e7a1fbe0849aabb7ad57544fc75068e30129bbd514",
         ),
         (41_188,),
     ),
     "phmrc-adult": Entry(
-        "Verbal autopsies at 6 sites, 34 causes; needs a local copy", "table", "local", (), (7_841,)
+        "Verbal autopsies at 6 sites, 34 causes; needs a local copy", "table", rows=(7_841,)
     ),
-    "digits": Entry("8×8 handwritten digits, 10 classes; no download", "images", "digits"),
+    "digits": Entry("8×8 handwritten digits, 10 classes; no download", "images"),
     "basehock": _numbers(
         "Word counts, baseball or hockey: 1,993 × 4,862",
         "BASEHOCK.mat",

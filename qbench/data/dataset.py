@@ -67,25 +67,33 @@ class Dataset:
         classes, *numbered = number_labels(train.labels, order)
         training, testing = _labelled(train, *numbered), None
         if test is not None:
-            if (
-                len({(kind_of(own.documents), own.documents.shape[1:]) for own in (train, test)})
-                > 1
-            ):
+            known, new = train.documents, test.documents
+            if kind_of(known) != kind_of(new) or known.shape[1:] != new.shape[1:]:
                 raise InputError(f"The training and test rows of {name} have different columns.")
             testing = _labelled(test, *number_test_labels(test.labels, classes))
         return cls(name, tuple(map(str, classes)), training, testing, note, ordered=bool(order))
 
+    @classmethod
+    def stratified(
+        cls, name: str, documents: Documents, labels: np.ndarray, train: float, order: Sequence[str]
+    ) -> "Dataset":
+        """`train` is a share of the rows, or their number."""
+        from sklearn.model_selection import train_test_split
+
+        parts = train_test_split(
+            documents, labels, train_size=train, stratify=labels, random_state=0
+        )
+        return cls.of(name, Named(*parts[::2]), Named(*parts[1::2]), order=order)
+
     @cached_property
     def fingerprint(self) -> str:
-        parts = (
+        parts = [
+            np.array(self.classes, object),
             *self.train,
             *(self.test or ()),
             *(self.given or ()),
-            np.ones(1) if self.ordered else None,
-        )
-        return content_hash(
-            np.array(self.classes, dtype=object), *(p for p in parts if p is not None)
-        )
+        ]
+        return content_hash(*(p for p in parts if p is not None), *[np.ones(1)] * self.ordered)
 
 
 def _labelled(named: Named, numbers: np.ndarray, kept: np.ndarray) -> Labelled:

@@ -2,18 +2,22 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from qbench.disk import cache_folder
 from qbench.notices import InputError, note
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Source:
     url: str
     path: str  # under QBENCH_DATA, and under the download cache
-    checksum: str | None  # "md5:..." or "sha256:..."
+    checksum: str | None  # SHA-256, or "md5:..."
 
 
 def local_copy(path: str) -> Path | None:
@@ -25,21 +29,18 @@ def local_copy(path: str) -> Path | None:
 
 def fetch(source: Source) -> Path:
     """The copy under QBENCH_DATA, else the cached download, else a new download."""
-    if own := local_copy(source.path):
-        return own
+    if copy := local_copy(source.path):
+        return copy
     import pooch
 
     target = cache_folder("data") / source.path
     if not target.exists():
         note(f"Downloading {source.url}")
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(progressbar=_Bar(target.name), timeout=60, chunk_size=2**16)
+    download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=60, chunk_size=2**16)
     try:
-        return Path(
-            pooch.retrieve(
-                source.url, source.checksum, target.name, target.parent, None, downloader
-            )
-        )
+        pooch.retrieve(source.url, source.checksum, target.name, target.parent, None, download)
+        return target
     except ValueError:
         cause = "what arrived does not have the published checksum"
     except OSError as error:
@@ -50,23 +51,9 @@ def fetch(source: Source) -> Path:
     )
 
 
-class _Bar:
-    """A progress line with the interface that pooch expects."""
-
-    def __init__(self, name: str) -> None:
-        self.name, self.total, self.done = name, 0, 0
-
-    def update(self, size: int) -> None:
-        self.done += size
-        if sys.stderr.isatty() and self.total:
-            share = min(1, self.done / self.total)
-            print(
-                f"\r{self.name}: {share:.0%} of {self.total / 1e6:.1f} MB", end="", file=sys.stderr
-            )
-
-    def reset(self) -> None:
-        self.done = 0
-
-    def close(self) -> None:
-        if sys.stderr.isatty():
-            print(file=sys.stderr)
+def read_with(read: Callable[[Path], T], path: Path) -> T:
+    try:
+        return read(path)
+    except (OSError, ValueError, KeyError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise InputError(f"Cannot read {path} ({cause}). Replace or delete it.") from None

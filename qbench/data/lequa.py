@@ -33,17 +33,12 @@ def given_samples(
         return None
     shares, files = read_prevalences(prevalences), sample_files(folder / f"{part}_samples")
     keys = list(map(label_key, classes))
-    if set(keys) == {str(int(own) + 1) for own in shares}:  # stars count from 1, and columns from 0
+    if set(keys) == {str(int(column) + 1) for column in shares}:  # stars count from 1
         keys = [str(int(key) - 1) for key in keys]
     if set(shares.columns) != set(keys) or len(shares) != len(files):
         raise InputError(f"{prevalences} does not match the classes or the samples.")
-    shape = train.documents.shape[1:]
-    samples = [
-        np.concatenate(
-            [chunk for chunk, _ in unlabelled_chunks(file, train.columns, shape, Asked())]
-        )
-        for file in files
-    ]
+    read = (unlabelled_chunks(f, train.columns, train.documents.shape[1:], Asked()) for f in files)
+    samples = [np.concatenate([chunk for chunk, _ in chunks]) for chunks in read]
     if len({len(sample) for sample in samples}) > 1:
         warn(f"The {part} samples in {folder} differ in size, so they are not used.")
         return None

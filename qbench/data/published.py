@@ -2,8 +2,8 @@
 
 import csv
 import hashlib
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from qbench.data.catalogue import DATASETS, Entry
 from qbench.data.dataset import Dataset, Named
-from qbench.data.downloads import fetch, local_copy
+from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.data.published_tables import load_table
 from qbench.disk import cache_folder
 from qbench.documents import as_documents
@@ -31,136 +31,88 @@ def load_published(name: str, asked: Asked) -> Dataset:
         return load_table(name, entry, asked)
     if asked.brings_classifier:
         raise InputError(f"{name} holds no classifier's output. Name a file that does.")
-    return globals()[entry.reader](name, entry)
+    return {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
 
 
-def agnews(name: str, entry: Entry) -> Dataset:
-    def read(path: Path) -> Named:
-        rows = pd.read_csv(path, header=None, dtype=str, keep_default_na=False)
-        return Named(rows[1], rows[0].map(_TOPICS))
-
-    return _texts(name, entry, _local_splits(name, "title") or _fetched(entry, read))
-
-
-def polarity(name: str, entry: Entry) -> Dataset:
-    def read(path: Path) -> Named:
-        rows = pd.read_parquet(path)
-        return Named(rows["text"], rows["label"].astype(str).map(_SENTIMENTS))
-
-    return _texts(name, entry, _local_splits(name, "text") or _fetched(entry, read))
-
-
-def newsgroups(name: str, entry: Entry) -> Dataset:
-    splits = _local_splits(name, "text") or [_fetch_newsgroups(s) for s in ("train", "test")]
-    # The header block ends at the first blank line, and it gives the group away.
-    bodies = [
-        own._replace(documents=pd.Series([p.partition("\n\n")[2] for p in own.documents]))
-        for own in splits
-    ]
-    return _texts(name, entry, bodies)
-
-
-def semeval(name: str, entry: Entry) -> Dataset:
-    """Training joins the task's train, dev and devtest files. Subtask D has two sentiments."""
-
-    def read(path: Path) -> Named:
-        names = {"names": ["id", "group", "label", "text"], "usecols": range(4), "dtype": str}
-        rows = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False, **names)
-        return _tweets(
-            rows[rows["label"].isin(["negative", "positive", "-2", "-1", "0", "1", "2"])]
+def _texts(name: str, entry: Entry) -> Dataset:
+    tables = _local_splits(name, entry) or _downloaded_splits(entry)
+    if name == "20news":  # the headers end at the first blank line, and give the group away
+        tables = [rows.assign(text=rows["text"].str.partition("\n\n")[2]) for rows in tables]
+    rows, difference = tuple(map(len, tables)), None
+    if rows != entry.rows:
+        # A copy with the published test set can only have left training rows out.
+        kind = "subset" if rows[1] == entry.rows[1] and rows[0] < entry.rows[0] else "stand-in"
+        difference = (
+            f"{kind}: {rows[0]:,} training and {rows[1]:,} test rows, where the published set has "
+            f"{entry.rows[0]:,} and {entry.rows[1]:,}"
         )
-
-    if splits := _local_splits(name, "text", "group"):
-        return _texts(name, entry, splits)
-    *parts, test = (_readable(read, fetch(source)) for source in entry.sources)
-    return _texts(name, entry, [Named(*map(np.concatenate, zip(*parts, strict=True))), test])
+    train, test = map(_named, tables)
+    return Dataset.of(name, train, test, difference, entry.order)
 
 
-def airlines(name: str, entry: Entry) -> Dataset:
-    """A group is an airline's day. The first four days train, and the later ones test."""
-
-    def read(path: Path) -> Named:
-        rows = pd.read_csv(path, dtype=str, keep_default_na=False).drop_duplicates("tweet_id")
-        group = rows["airline"] + " " + rows["tweet_created"].str[:10]
-        return _tweets(rows.assign(label=rows["airline_sentiment"], group=group))
-
-    if splits := _local_splits(name, "text", "group"):
-        return _texts(name, entry, splits)
-    whole = _readable(read, fetch(entry.sources[0]))
-    groups = pd.Series(whole.groups)
-    is_early = groups.str[-10:] <= _LAST_TRAINING_DAY
-    is_tested = ~is_early & (groups.map(groups.value_counts()) >= _FEWEST_IN_A_TEST_GROUP)
-    return _texts(
-        name,
-        entry,
-        [Named(*(np.asarray(part)[own] for part in whole)) for own in (is_early, is_tested)],
-    )
+def _named(rows: pd.DataFrame) -> Named:
+    groups = rows["group"].to_numpy(object) if "group" in rows else None
+    return Named(as_documents(rows.iloc[:, 0]), rows["label"], groups)
 
 
-def _tweets(rows: pd.DataFrame) -> Named:
-    texts = rows["text"].str.replace(
-        r"@\w+", "@user", regex=True
-    )  # a handle can give the group away
-    return Named(*(own.to_numpy(object) for own in (texts, rows["label"], rows["group"])))
-
-
-def digits(name: str, entry: Entry) -> Dataset:
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
-
-    bunch = load_digits()
-    splits = train_test_split(
-        np.arange(len(bunch.target)), test_size=0.4, stratify=bunch.target, random_state=0
-    )
-    train, test = (Named(bunch.images[rows], bunch.target[rows]) for rows in splits)
-    return Dataset.of(name, train, test, order=entry.order)
-
-
-def matrix(name: str, entry: Entry) -> Dataset:
-    path = fetch(entry.sources[0])
-    is_published = (
-        entry.sources[0].checksum == f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
-    )
-    difference = None if is_published else "local copy that differs from the published file"
-    return Dataset.of(name, Named(*read_matrix(path)), note=difference, order=entry.order)  # type: ignore[arg-type]
-
-
-def _local_splits(name: str, text: str, *group: str) -> list[Named] | None:
+def _local_splits(name: str, entry: Entry) -> list[pd.DataFrame]:
     paths = [path for s in ("train", "test") if (path := local_copy(f"{name}/{s}.parquet"))]
     if len(paths) == 1:
         raise InputError(f"{paths[0].parent} needs both train.parquet and test.parquet.")
-
-    def read(path: Path) -> Named:
-        rows = pd.read_parquet(path, columns=[text, "label", *group])
-        return Named(rows[text], rows["label"], *(rows[own].to_numpy(object) for own in group))
-
-    return [_readable(read, path) for path in paths] or None
+    columns = ["title" if name == "agnews" else "text", "label"]
+    columns += ["group"] * (entry.reader in ("semeval", "airlines"))
+    return [read_with(partial(pd.read_parquet, columns=columns), path) for path in paths]
 
 
-def _fetched(entry: Entry, read: Callable[[Path], Named]) -> list[Named]:
-    splits = []
-    for source, expected in zip(entry.sources, entry.rows, strict=True):
-        path = fetch(source)
-        splits.append(_readable(read, path))
-        rows = len(splits[-1].documents)
+def _downloaded_splits(entry: Entry) -> list[pd.DataFrame]:
+    """Columns of texts, labels and perhaps groups. The last part tests, and the others train."""
+    if not entry.sources:
+        return [_newsgroups("train"), _newsgroups("test")]
+    parts: list[pd.DataFrame] = []
+    for source in entry.sources:
+        parts += read_with(globals()[entry.reader], path := fetch(source))
         # Without a checksum, the row count is the only check on a download.
-        if not source.checksum and not local_copy(source.path) and rows != expected:
+        is_checked = source.checksum or local_copy(source.path)
+        if not is_checked and (rows := len(parts[-1])) != (expected := entry.rows[len(parts) - 1]):
             raise InputError(
-                f"{path} has {rows:,} rows where {expected:,} were published. "
-                "Delete it and run again."
+                f"{path} has {rows:,} rows where {expected:,} were published. Delete it."
             )
-    return splits
+    return [pd.concat(parts[:-1]), parts[-1]]
 
 
-def _readable(read: Callable[[Path], Named], path: Path) -> Named:
-    try:
-        return read(path)
-    except (OSError, ValueError, KeyError) as error:
-        cause = str(error).splitlines()[0][:120]
-        raise InputError(f"Cannot read {path} ({cause}). Replace or delete it.") from None
+def agnews(path: Path) -> list[pd.DataFrame]:
+    rows = pd.read_csv(path, header=None, dtype=str, keep_default_na=False)
+    return [pd.DataFrame({"text": rows[1], "label": rows[0].map(_TOPICS)})]
 
 
-def _fetch_newsgroups(split: str) -> Named:
+def polarity(path: Path) -> list[pd.DataFrame]:
+    rows = pd.read_parquet(path, columns=["text", "label"])
+    return [rows.assign(label=rows["label"].astype(str).map(_SENTIMENTS))]
+
+
+def semeval(path: Path) -> list[pd.DataFrame]:
+    """Subtask D has two sentiments."""
+    names = {"names": ["id", "group", "label", "text"], "usecols": range(4), "dtype": str}
+    rows = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False, **names)
+    return [_tweets(rows[rows["label"].isin(["negative", "positive", "-2", "-1", "0", "1", "2"])])]
+
+
+def airlines(path: Path) -> list[pd.DataFrame]:
+    """A group is an airline's day. The first four days train, and the later ones test."""
+    rows = pd.read_csv(path, dtype=str, keep_default_na=False).drop_duplicates("tweet_id")
+    group = rows["airline"] + " " + (day := rows["tweet_created"].str[:10])
+    tweets = _tweets(rows.assign(label=rows["airline_sentiment"], group=group))
+    is_large = group.map(group.value_counts()) >= _FEWEST_IN_A_TEST_GROUP
+    return [tweets[day <= _LAST_TRAINING_DAY], tweets[(day > _LAST_TRAINING_DAY) & is_large]]
+
+
+def _tweets(rows: pd.DataFrame) -> pd.DataFrame:
+    """A handle can give the group away."""
+    texts = rows["text"].str.replace(r"@\w+", "@user", regex=True)
+    return rows.assign(text=texts)[["text", "label", "group"]]
+
+
+def _newsgroups(split: str) -> pd.DataFrame:
     from sklearn.datasets import fetch_20newsgroups
 
     home = cache_folder("data") / "20news"
@@ -174,17 +126,18 @@ def _fetch_newsgroups(split: str) -> Named:
             "20news/train.parquet and 20news/test.parquet, with the columns text and label, in the "
             "folder that QBENCH_DATA names."
         ) from None
-    return Named(bunch.data, np.array(bunch.target_names)[bunch.target])
+    return pd.DataFrame({"text": bunch.data, "label": np.array(bunch.target_names)[bunch.target]})
 
 
-def _texts(name: str, entry: Entry, splits: list[Named]) -> Dataset:
-    rows, difference = tuple(len(own.documents) for own in splits), None
-    if rows != entry.rows:
-        # A copy with the published test set can only have left training rows out.
-        kind = "subset" if rows[1] == entry.rows[1] and rows[0] < entry.rows[0] else "stand-in"
-        difference = (
-            f"{kind}: {rows[0]:,} training and {rows[1]:,} test rows, where the published set has "
-            f"{entry.rows[0]:,} and {entry.rows[1]:,}"
-        )
-    train, test = (own._replace(documents=as_documents(own.documents)) for own in splits)
-    return Dataset.of(name, train, test, difference, entry.order)
+def _digits(name: str, entry: Entry) -> Dataset:
+    from sklearn.datasets import load_digits
+
+    bunch = load_digits()
+    return Dataset.stratified(name, bunch.images, bunch.target, 0.6, entry.order)
+
+
+def _matrix(name: str, entry: Entry) -> Dataset:
+    path = fetch(entry.sources[0])
+    is_published = entry.sources[0].checksum == hashlib.sha256(path.read_bytes()).hexdigest()
+    difference = None if is_published else "local copy that differs from the published file"
+    return Dataset.of(name, Named(*read_matrix(path)), note=difference, order=entry.order)  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from qbench.data.catalogue import Entry
 from qbench.data.dataset import Dataset, Named
-from qbench.data.downloads import fetch, local_copy
+from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.files.groups import Grouping
 from qbench.files.reading import labelled_table, read_table
 from qbench.files.roles import Asked
@@ -25,7 +25,7 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     if len(copies) == len(splits):
         tables = [read_table([path], Asked()) for path in copies]
     elif entry.sources:
-        tables = [globals()[entry.reader](fetch(source)) for source in entry.sources]
+        tables = [read_with(globals()[entry.reader], fetch(source)) for source in entry.sources]
     else:
         raise InputError(
             f"{name} is not downloaded. Save it as {name}/data.parquet, with the columns label and "
@@ -49,7 +49,7 @@ def adult(path: Path) -> pd.DataFrame:
 def bank(path: Path) -> pd.DataFrame:
     """The rows are in order of time from May 2008, but name only their month."""
     with zipfile.ZipFile(path) as archive:
-        name = min((own for own in archive.namelist() if own.endswith("-full.csv")), key=len)
+        name = min((file for file in archive.namelist() if file.endswith("-full.csv")), key=len)
         rows = pd.read_csv(archive.open(name), sep=";", na_values="unknown")
     month = pd.to_datetime(rows["month"], format="%b").dt.month
     year = 2008 + (month.diff() < 0).cumsum()

@@ -1,12 +1,12 @@
 """The UCI collections, with QuaPy's preprocessing and split."""
 
-from fnmatch import fnmatchcase
+import fnmatch
 from pathlib import Path
 
 import numpy as np
 
-from qbench.data.dataset import Dataset, Named
-from qbench.data.downloads import Source, fetch, local_copy
+from qbench.data.dataset import Dataset
+from qbench.data.downloads import Source, fetch, local_copy, read_with
 from qbench.disk import cache_folder, replacing
 from qbench.notices import InputError, listed, note
 
@@ -24,7 +24,7 @@ COLLECTIONS = {
     f"uci/{kind}": [f"uci/{name}" for name in names.split()]
     for kind, names in (("multiclass", _MULTICLASS), ("binary", _BINARY))
 }
-NAMES = [name for own in COLLECTIONS.values() for name in own]
+NAMES = [name for names in COLLECTIONS.values() for name in names]
 _TRAINING_SHARE, _MOST_TRAINING_ROWS, _FEWEST_ROWS_A_CLASS = 0.7, 25_000, 100
 _WITH_TEXT_COLUMNS = {  # and their numbers in the repository
     **{"uci/abalone": 1, "uci/chess": 23, "uci/connect-4": 26},
@@ -39,41 +39,27 @@ _GERMAN = Source(
 
 def expanded(name: str) -> list[str]:
     """A collection or a pattern gives its sets: all, or else those that a local copy has."""
-    names = COLLECTIONS.get(name.lower()) or [
-        own for own in NAMES if fnmatchcase(own, name.lower())
-    ]
+    names = COLLECTIONS.get(name.lower()) or fnmatch.filter(NAMES, name.lower())
     if not names or not name.lower().startswith("uci/") or Path(name).exists():
         return [name]
-    local = [own for own in names if local_copy(f"{own}.parquet")]
+    local = [match for match in names if local_copy(f"{match}.parquet")]
     if local and len(local) < len(names):
         note(f"QBENCH_DATA lacks {listed(n for n in names if n not in local)}; they are left out.")
     return local or names
 
 
 def load_uci(name: str, order: tuple[str, ...]) -> Dataset:
-    from sklearn.model_selection import train_test_split
-
     path = local_copy(f"{name}.parquet")
-    documents, labels = _read(path) if path else _downloaded(name)
+    documents, labels = read_with(_table, path) if path else _downloaded(name)
     is_large = int(_TRAINING_SHARE * len(labels)) > _MOST_TRAINING_ROWS
-    splits = train_test_split(
-        np.arange(len(labels)),
-        train_size=_MOST_TRAINING_ROWS if is_large else _TRAINING_SHARE,
-        stratify=labels,
-        random_state=0,
-    )
-    train, test = (Named(documents[rows], labels[rows]) for rows in splits)
-    return Dataset.of(name, train, test, order=order)
+    train = _MOST_TRAINING_ROWS if is_large else _TRAINING_SHARE
+    return Dataset.stratified(name, documents, labels, train, order)
 
 
-def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _table(path: Path) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 
-    try:
-        table = pd.read_parquet(path)
-        labels = table.pop("label").to_numpy()
-    except (OSError, ValueError, KeyError):
-        raise InputError(f"{path} is no Parquet file with a column label. Replace it.") from None
+    labels = (table := pd.read_parquet(path)).pop("label").to_numpy()
     return pd.get_dummies(table, drop_first=True).to_numpy(float), labels
 
 
@@ -81,7 +67,7 @@ def _downloaded(name: str) -> tuple[np.ndarray, np.ndarray]:
     """By QuaPy, except where 0.2.3 fails: on text columns, and on `german` with pandas 3."""
     remedy = f"or save it as {name}.parquet in the folder that QBENCH_DATA names."
     if name == "uci/german":
-        return _german()
+        return read_with(_german, fetch(_GERMAN))
     try:
         return _with_text_columns(name) if name in _WITH_TEXT_COLUMNS else _from_quapy(name)
     except ImportError:
@@ -114,13 +100,9 @@ def _with_text_columns(name: str) -> tuple[np.ndarray, np.ndarray]:
         is_common = labels.map(labels.value_counts()) >= _FEWEST_ROWS_A_CLASS
         with replacing(path) as partial:
             found.features.assign(label=labels)[is_common].to_parquet(partial, index=False)
-    return _read(path)
+    return read_with(_table, path)
 
 
-def _german() -> tuple[np.ndarray, np.ndarray]:
-    path = fetch(_GERMAN)
-    try:
-        rows = np.loadtxt(path).reshape(1000, 25)  # the only check, as no checksum is published
-    except ValueError:
-        raise InputError(f"{path} is not 1,000 rows of 25 numbers. Delete it.") from None
+def _german(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.loadtxt(path).reshape(1000, 25)  # the only check, as no checksum is published
     return rows[:, :-1], (rows[:, -1] == 1).astype(int)

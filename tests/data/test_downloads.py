@@ -58,8 +58,7 @@ def server(tmp_path, monkeypatch):
 def publish(server, monkeypatch):
     def published(name, body, rows=()):
         def served(source):
-            kind = (source.checksum or "").partition(":")[0]
-            checksum = f"{kind}:{hashlib.new(kind, body).hexdigest()}" if kind else None
+            checksum = source.checksum and hashlib.sha256(body).hexdigest()
             return replace(source, url=f"{server.url}/{source.path}", checksum=checksum)
 
         server.body, entry = body, DATASETS[name]
