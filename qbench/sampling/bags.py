@@ -1,14 +1,14 @@
 """Disjoint bags of training rows, and their class shares."""
 
-from typing import Any
-
 import numpy as np
+from numpy.random import Generator
 
+from qbench.documents import Documents
 from qbench.sampling.draws import generator
 
 
 def bag_of_row(
-    kind: str, labels: np.ndarray, size: int, seed: int, vectors: Any = None
+    kind: str, labels: np.ndarray, size: int, seed: int, vectors: Documents | None = None
 ) -> np.ndarray:
     """Each row's bag number. Bags hold `size` rows, and the last one what is left.
 
@@ -21,10 +21,8 @@ def bag_of_row(
     elif kind == "skewed":
         order = _skewed_order(labels, size, rng)
     else:
-        order = np.concatenate(_bisected(vectors, np.arange(len(labels)), size, rng))
-    bags = np.empty(len(labels), dtype=np.int64)
-    bags[order] = np.arange(len(labels)) // size
-    return bags
+        order = _bisected(vectors, np.arange(len(labels)), size, rng)
+    return np.argsort(order) // size
 
 
 def shares_of_bags(bags: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
@@ -32,26 +30,26 @@ def shares_of_bags(bags: np.ndarray, labels: np.ndarray, n_classes: int) -> np.n
     return counts.reshape(-1, n_classes) / np.bincount(bags)[:, None]
 
 
-def _skewed_order(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+def _skewed_order(labels: np.ndarray, size: int, rng: Generator) -> np.ndarray:
     """Give each class its own random weight in each bag, and send its rows by those weights."""
     bags = -(-len(labels) // size)
     place = np.empty(len(labels))
     weights = rng.dirichlet(np.ones(labels.max() + 1), bags)
-    for label, own in enumerate(weights.T):
+    for label, by_bag in enumerate(weights.T):
         rows = np.flatnonzero(labels == label)
-        place[rows] = rng.choice(bags, len(rows), p=own / own.sum()) + rng.random(len(rows))
+        place[rows] = rng.choice(bags, len(rows), p=by_bag / by_bag.sum()) + rng.random(len(rows))
     return np.argsort(place)
 
 
-def _bisected(vectors: Any, rows: np.ndarray, size: int, rng: np.random.Generator) -> list[Any]:
+def _bisected(vectors: Documents, rows: np.ndarray, size: int, rng: Generator) -> np.ndarray:
     """Halve along the leading principal direction, at a multiple of `size`, until bags remain."""
     if len(rows) <= size:
-        return [rows]
-    own, scores = vectors[rows], rng.standard_normal(len(rows))
+        return rows
+    matrix, scores = vectors[rows], rng.standard_normal(len(rows))
     for _ in range(8):  # power iteration; centring the scores centres the data without copying it
-        scores = own @ (own.T @ (scores - scores.mean()))
+        scores = matrix @ (matrix.T @ (scores - scores.mean()))
         scores /= np.abs(scores).max() or 1
     ordered, cut = rows[np.argsort(scores)], -(-len(rows) // size) // 2 * size
-    return _bisected(vectors, ordered[:cut], size, rng) + _bisected(
-        vectors, ordered[cut:], size, rng
+    return np.concatenate(
+        [_bisected(vectors, half, size, rng) for half in np.split(ordered, [cut])]
     )

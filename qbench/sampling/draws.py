@@ -1,11 +1,15 @@
 """What all sampling shares: seeded generators, class shares, and rounding them to counts."""
 
 import zlib
+from collections.abc import Callable
 
 import numpy as np
+from numpy.random import Generator
+
+Draw = Callable[[np.ndarray, int], np.ndarray]
 
 
-def generator(seed: int, purpose: str, *more: int) -> np.random.Generator:
+def generator(seed: int, purpose: str, *more: int) -> Generator:
     """A random stream of its own for each purpose, so that one use never shifts another."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *more])
 
@@ -28,25 +32,25 @@ def largest_remainder(shares: np.ndarray, size: int) -> np.ndarray:
     return counts + (rank < size - counts.sum(axis=-1, keepdims=True))
 
 
-def class_of_slot(counts: np.ndarray) -> np.ndarray:
-    """The class at each place of each sample: (samples, classes) -> (samples, size)."""
+def with_counts(labels: np.ndarray, counts: np.ndarray, rng: Generator, draw: Draw) -> np.ndarray:
+    """Row indices (samples, size) with the given class counts. `draw` takes from a class's rows.
+
+    They are shuffled in each sample, or concatenation would read the labels off the positions.
+    """
     classes = np.tile(np.arange(counts.shape[1], dtype=np.int16), len(counts))
-    return np.repeat(classes, counts.ravel()).reshape(len(counts), -1)
-
-
-def with_replacement(
-    labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Row indices (samples, size) with the given class counts, in random order."""
-    slots = rng.permuted(class_of_slot(counts), axis=1)
+    slots = rng.permuted(np.repeat(classes, counts.ravel()).reshape(len(counts), -1), axis=1)
     indices = np.empty(slots.shape, dtype=np.int32)
     for label, total in enumerate(counts.sum(axis=0)):
-        indices[slots == label] = rng.choice(np.flatnonzero(labels == label), total)
+        indices[slots == label] = draw(np.flatnonzero(labels == label), total)
     return indices
 
 
+def with_replacement(labels: np.ndarray, counts: np.ndarray, rng: Generator) -> np.ndarray:
+    return with_counts(labels, counts, rng, rng.choice)
+
+
 def shifted_samples(
-    labels: np.ndarray, n_classes: int, samples: int, size: int, rng: np.random.Generator
+    labels: np.ndarray, n_classes: int, samples: int, size: int, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Validation samples, uniform on the simplex and drawn with replacement: (indices, shares)."""
     counts = largest_remainder(rng.dirichlet(np.ones(n_classes), samples), size)

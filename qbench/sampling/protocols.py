@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from qbench.data.dataset import Dataset, Labelled
 from qbench.documents import Documents
@@ -63,9 +64,7 @@ class Simulated(Protocol):
     def levels(self, n_classes: int) -> int:
         return 1
 
-    def counts(
-        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         """(samples, classes), from the pool's class sizes."""
         raise NotImplementedError
 
@@ -110,10 +109,8 @@ class Simulated(Protocol):
         self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
     ) -> Drawn:
         assert test is not None
-        pool, rng = (
-            np.bincount(test.labels, minlength=len(dataset.classes)),
-            generator(seed, "test shares"),
-        )
+        pool = np.bincount(test.labels, minlength=len(dataset.classes))
+        rng = generator(seed, "test shares")
         counts = self.counts(pool, size, repeats or self.usual_repeats, rng)
         sizes, batches = np.full(len(counts), size), _filled(counts, test.labels, seed)
         return Drawn(test.documents, test.labels, counts / size, sizes, self.shift(counts), batches)
@@ -135,9 +132,7 @@ class Zipf(Simulated):
     def levels(self, n_classes: int) -> int:
         return len(self.shifts_and_shares(n_classes)[0])
 
-    def counts(
-        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         shares = np.repeat(self.shifts_and_shares(len(pool))[1], repeats, axis=0)
         ranked = rng.permuted(shares, axis=1) if self.shuffles_ranks(len(pool)) else shares
         return largest_remainder(ranked, size)
@@ -181,9 +176,7 @@ class Grid(Simulated):
     def levels(self, n_classes: int) -> int:
         return math.comb(_GRID_STEPS + n_classes - 1, n_classes - 1)
 
-    def counts(
-        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         places = _GRID_STEPS + len(pool) - 1  # stars and bars
         bars = np.array(list(combinations(range(places), len(pool) - 1)))
         shares = (np.diff(bars, axis=1, prepend=-1, append=places)[:, ::-1] - 1) / _GRID_STEPS
@@ -199,9 +192,7 @@ class Uniform(Simulated):
     name, usual_repeats = "upp", 1000
     about = "Shares uniform on the simplex. 1,000 samples"
 
-    def counts(
-        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         return largest_remainder(rng.dirichlet(np.ones(len(pool)), repeats), size)
 
 
@@ -209,9 +200,7 @@ class Natural(Simulated):
     name, usual_repeats = "npp", 100
     about = "The test set's own shares. 100 samples"
 
-    def counts(
-        self, pool: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         if size > pool.sum():
             return rng.multinomial(size, pool / pool.sum(), repeats)
         return rng.multivariate_hypergeometric(pool, size, repeats)
@@ -265,19 +254,12 @@ class Groups(Protocol):
         names, numbers = np.unique(test.groups, return_inverse=True)
         shares = shares_of_bags(numbers, test.labels, len(dataset.classes))
         shift = shares[:, 1] if len(dataset.classes) == 2 else np.full(len(names), np.nan)
-        return Drawn(
-            test.documents,
-            test.labels,
-            shares,
-            np.bincount(numbers),
-            shift,
-            of_groups(numbers),
-            names,
-        )
+        sizes, batches = np.bincount(numbers), of_groups(numbers)
+        return Drawn(test.documents, test.labels, shares, sizes, shift, batches, names)
 
 
 PROTOCOLS = {
-    own.name: own() for own in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups)
+    kind.name: kind() for kind in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups)
 }
 
 
@@ -289,7 +271,7 @@ def _filled(counts: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Batch
     for numbers in np.split(np.arange(len(counts)), range(step, len(counts), step)):
         drawn = [
             rng.choice(rows, count, replace=count > len(rows))
-            for own in counts[numbers]
-            for rows, count in zip(members, own, strict=True)
+            for by_class in counts[numbers]
+            for rows, count in zip(members, by_class, strict=True)
         ]
         yield numbers, Samples.of(rng.permuted(np.concatenate(drawn).reshape(-1, size), axis=1))

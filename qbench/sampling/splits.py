@@ -21,14 +21,13 @@ def hold_out(labels: np.ndarray, seed: int, by: str) -> tuple[np.ndarray, np.nda
         depth = place * _RUNS_A_FOLD % sizes[labels]
         held = _ranks(np.lexsort((depth, labels)), labels) < wanted
     else:
-        held = _rank_in_class(labels, seed, "hold out") < wanted
+        held = _ranks(_shuffled_by_class(labels, seed, "hold out"), labels) < wanted
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 def fold_of_row(labels: np.ndarray, folds: int, seed: int, purpose: str) -> np.ndarray:
     """Deal each class's rows to the folds in turn; a class may be smaller than `folds`."""
-    sizes = np.bincount(labels)
-    return (_rank_in_class(labels, seed, purpose) + (np.cumsum(sizes) - sizes)[labels]) % folds
+    return np.argsort(_shuffled_by_class(labels, seed, purpose)) % folds
 
 
 def fold_of_run(labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -50,10 +49,7 @@ def fold_of_group(groups: np.ndarray, folds: int, seed: int, purpose: str) -> np
     """Deal whole groups, the larger first and like sizes shuffled, each to the smallest fold."""
     numbers = numbered(groups)
     sizes, totals = np.bincount(numbers), np.zeros(folds)
-    fold, shuffled = (
-        np.empty(len(sizes), dtype=np.int64),
-        generator(seed, purpose).random(len(sizes)),
-    )
+    fold, shuffled = np.empty_like(sizes), generator(seed, purpose).random(len(sizes))
     for group in np.lexsort((shuffled, -np.log2(sizes).round())):
         fold[group] = totals.argmin()
         totals[fold[group]] += sizes[group]
@@ -66,20 +62,20 @@ def numbered(groups: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(firsts))[numbers]
 
 
-def subset(labels: np.ndarray, rows: int, seed: int, purpose: str = "subset") -> np.ndarray:
+def subset(labels: np.ndarray, rows: int, seed: int) -> np.ndarray:
     """`rows` rows with the classes in proportion."""
     counts = largest_remainder(np.bincount(labels) / len(labels), rows)
-    return np.flatnonzero(_rank_in_class(labels, seed, purpose) < counts[labels])
+    return np.flatnonzero(
+        _ranks(_shuffled_by_class(labels, seed, "subset"), labels) < counts[labels]
+    )
 
 
-def _rank_in_class(labels: np.ndarray, seed: int, purpose: str) -> np.ndarray:
-    """Each row's place in a shuffle of its class, whatever the classes are called."""
-    return _ranks(np.lexsort((generator(seed, purpose).random(len(labels)), labels)), labels)
+def _shuffled_by_class(labels: np.ndarray, seed: int, purpose: str) -> np.ndarray:
+    """An order that sorts the classes and shuffles each, whatever the classes are called."""
+    return np.lexsort((generator(seed, purpose).random(len(labels)), labels))
 
 
 def _ranks(order: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each row's place in its class, from an order that sorts the classes."""
     sizes = np.bincount(labels)
-    rank = np.empty(len(labels), dtype=np.int64)
-    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return rank
+    return np.argsort(order) - (np.cumsum(sizes) - sizes)[labels]

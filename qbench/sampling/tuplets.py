@@ -1,8 +1,11 @@
 """DQN's tuplets: small sets of documents, of which training sees only the class shares."""
 
-import numpy as np
+from functools import partial
 
-from qbench.sampling.draws import class_of_slot, largest_remainder, zipf_shares
+import numpy as np
+from numpy.random import Generator
+
+from qbench.sampling.draws import largest_remainder, with_counts, zipf_shares
 
 SKEW_LEVELS = 10
 
@@ -12,7 +15,7 @@ def training_tuplets(
     n_classes: int,
     strategy: str,
     size: int,
-    rng: np.random.Generator,
+    rng: Generator,
     max_skew: float = 1.0,
     shuffle_ranks: bool = True,
 ) -> np.ndarray:
@@ -30,16 +33,10 @@ def training_tuplets(
             shares = rng.permuted(shares, axis=1)
     else:
         shares = rng.dirichlet(np.ones(n_classes), count)
-    # Shuffled inside each tuplet, or concatenation would read the labels off the positions.
-    slots = rng.permuted(class_of_slot(largest_remainder(shares, size)), axis=1)
-    tuplets = np.empty(slots.shape, dtype=np.int64)
-    for label in range(n_classes):
-        wanted = slots == label
-        tuplets[wanted] = _deal(np.flatnonzero(labels == label), int(wanted.sum()), rng)
-    return tuplets
+    return with_counts(labels, largest_remainder(shares, size), rng, partial(_deal, rng=rng))
 
 
-def partitions(sample_size: int, size: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
+def partitions(sample_size: int, size: int, repeats: int, rng: Generator) -> np.ndarray:
     """The tuplets of `repeats` random partitions of a sample: (tuplets, size) positions in it.
 
     A sample smaller than a tuplet is repeated to fill one.
@@ -49,7 +46,7 @@ def partitions(sample_size: int, size: int, repeats: int, rng: np.random.Generat
     return np.concatenate([_deal(positions, used, rng) for _ in range(repeats)]).reshape(-1, size)
 
 
-def _deal(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def _deal(rows: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     """Draw without replacement, and reshuffle whenever the rows run out."""
     decks = np.tile(rows, (-(-count // len(rows)), 1))
     return rng.permuted(decks, axis=1).ravel()[:count]
