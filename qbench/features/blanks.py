@@ -23,26 +23,22 @@ def report_unreadable(
 
 
 @contextmanager
-def counted_together() -> Iterator[None]:
-    """Report once, at the end, on all the chunks of a file."""
-    tallies: dict[str, np.ndarray] = {}
-    token = _tallies.set(tallies)
+def unreported() -> Iterator[dict[str, np.ndarray]]:
+    """For texts that stand beside other columns, where a blank is a gap like any other."""
+    token = _tallies.set(tallies := dict[str, np.ndarray]())
     try:
-        yield
+        yield tallies
     finally:
         _tallies.reset(token)
-    for condition, counts in tallies.items():
-        _report(counts, condition)
 
 
 @contextmanager
-def unreported() -> Iterator[None]:
-    """For texts that stand beside other columns, where a blank is a gap like any other."""
-    token = _tallies.set({})
-    try:
+def counted_together() -> Iterator[None]:
+    """Report once, at the end, on all the chunks of a file."""
+    with unreported() as tallies:
         yield
-    finally:
-        _tallies.reset(token)
+    for condition, counts in tallies.items():
+        _report(counts, condition)
 
 
 def _report(counts: np.ndarray, condition: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import zipfile
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import regex
@@ -92,10 +92,7 @@ def tokenise(texts: np.ndarray) -> Corpus:
     if not _caching.get() or sum(map(len, texts)) < _CACHED_FROM_CHARACTERS:
         return _tokenise(texts)
     path = cache_folder("tokens") / f"{_VERSION}-{content_hash(texts)}.npz"
-    with (
-        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-        np.load(path) as kept,
-    ):
+    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as kept:
         path.touch()
         return Corpus(kept["words"].tobytes().decode().split("\n"), kept["ids"], kept["starts"])
     corpus = _tokenise(texts)

@@ -24,12 +24,10 @@ class Landmarks:
     def fit(cls, features: Features, vectors: Documents) -> "Landmarks":
         from sklearn.kernel_approximation import Nystroem
 
-        fitted = Nystroem(gamma=1, n_components=min(_LANDMARKS, len(vectors)), random_state=0).fit(
-            vectors
-        )
+        count = min(_LANDMARKS, len(vectors))
+        fitted = Nystroem(gamma=1, n_components=count, random_state=0).fit(vectors)
         return cls(features, fitted.components_, fitted.normalization_.T.astype(np.float32))
 
     def transform(self, documents: Documents) -> Documents:
-        return (
-            np.exp(2 * self.features.transform(documents) @ self.landmarks.T - 2) @ self.whitening
-        )
+        cosines = self.features.transform(documents) @ self.landmarks.T
+        return np.exp(2 * cosines - 2) @ self.whitening

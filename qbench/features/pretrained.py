@@ -69,18 +69,14 @@ class SentenceEncoder:
     def transform(self, texts: np.ndarray) -> np.ndarray:
         """Each text's pooled token states, at unit length: (texts, dimensions)."""
         loaded = _load(self.model)
-        if loaded.digest != self.digest or self.tokenizer_digest not in (
-            "",
-            loaded.tokenizer_digest,
-        ):
+        is_same_tokenizer = self.tokenizer_digest in ("", loaded.tokenizer_digest)
+        if loaded.digest != self.digest or not is_same_tokenizer:
             raise InputError(f"The files of {self.model} changed since fitting. Fit again.")
         report_unreadable(np.array([len(text.strip()) for text in texts]), "are empty")
-        passes = range(0, len(texts), _TEXTS_A_PASS)
+        passes = np.split(texts, range(_TEXTS_A_PASS, len(texts), _TEXTS_A_PASS))
         embed = partial(_embed, loaded, _POOLINGS[self.pooling])
         with closing(_open_cache(self.identity)) as kept:
-            return np.concatenate(
-                [_cached(embed, kept, self.prefix + texts[i : i + _TEXTS_A_PASS]) for i in passes]
-            )
+            return np.concatenate([_cached(embed, kept, self.prefix + some) for some in passes])
 
 
 class _Loaded(NamedTuple):
@@ -133,14 +129,9 @@ def _pooling_of(model: str) -> str:
     return named.split("_")[0]
 
 
-def unpadded(vocabulary: Path, most_tokens: int) -> str:
+def unpadded(vocabulary: Path, tokens: int) -> str:
     """The tokenizer's own JSON with our length limit; its padding calls differ between versions."""
-    limit = {
-        "max_length": most_tokens,
-        "strategy": "LongestFirst",
-        "direction": "Right",
-        "stride": 0,
-    }
+    limit = {"max_length": tokens, "strategy": "LongestFirst", "direction": "Right", "stride": 0}
     return json.dumps(json.loads(vocabulary.read_bytes()) | {"padding": None, "truncation": limit})
 
 
@@ -187,8 +178,7 @@ def _embed(
             ids = np.array([tokens[row] for row in batch], dtype=np.int64)
             feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             states = loaded.session.run(None, {name: feed[name] for name in wanted})[0]
-            for row, pooled in zip(
-                batch, pool(states) if states.ndim == 3 else states, strict=True
-            ):
-                vectors[row] = (pooled / np.linalg.norm(pooled)).astype(np.float32).tobytes()
+            pooled = pool(states) if states.ndim == 3 else states
+            for row, vector in zip(batch, pooled, strict=True):
+                vectors[row] = (vector / np.linalg.norm(vector)).astype(np.float32).tobytes()
     return vectors

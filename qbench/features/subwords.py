@@ -26,12 +26,9 @@ class Subwords:
     def transform(self, texts: np.ndarray) -> np.ndarray:
         """Each token's number plus 1, so that 0 pads."""
         report_unreadable(np.array([len(text.strip()) for text in texts]), "are empty")
-        tokens, tokenizer = (
-            np.zeros((len(texts), self.width), np.int32),
-            tokenizer_of(self.tokenizer),
-        )
+        tokens = np.zeros((len(texts), self.width), np.int32)
         for row, text in zip(tokens, texts, strict=True):
-            numbers = tokenizer.encode(self.prefix + text).ids
+            numbers = tokenizer_of(self.tokenizer).encode(self.prefix + text).ids
             row[: len(numbers)] = np.add(numbers, 1)
         return tokens
 
@@ -55,11 +52,11 @@ class Published:
     def sizes(self) -> Sizes:
         require()
         try:
-            own = json.loads(locate(self.name, "config.json").read_bytes())
-            own["first_position"] = _FAMILIES[own["model_type"]]
-            is_plain = own.get("position_embedding_type", "absolute") == "absolute"
-            if own["hidden_act"] == "gelu" and is_plain:
-                return Sizes(**{name: own[name] for name in Sizes._fields})
+            config = json.loads(locate(self.name, "config.json").read_bytes())
+            config["first_position"] = _FAMILIES[config["model_type"]]
+            is_plain = config.get("position_embedding_type", "absolute") == "absolute"
+            if config["hidden_act"] == "gelu" and is_plain:
+                return Sizes(**{name: config[name] for name in Sizes._fields})
         except (json.JSONDecodeError, KeyError):
             pass
         raise InputError(
@@ -80,7 +77,7 @@ class Published:
         try:
             with safe_open(locate(self.name, "model.safetensors"), "np") as file:
                 stored = file.keys()
-                return file.get_tensor(next(own for own in stored if own.endswith((name, older))))
+                return file.get_tensor(next(key for key in stored if key.endswith((name, older))))
         except (SafetensorError, StopIteration, TypeError):
             raise InputError(f"The weights of {self.name} are damaged, or lack {name}.") from None
 

@@ -70,11 +70,11 @@ class TextAndTable:
 
     def joined(self, of_text: Documents, documents: Documents) -> Documents:
         # A text's vector has unit length, and one penalty serves both parts.
-        own = self.table.transform(documents).clip(-_LARGEST_BESIDE_TEXT, _LARGEST_BESIDE_TEXT)
-        own /= np.float32(np.sqrt(len(self.table.medians) + len(self.table.categories)))
+        table = self.table.transform(documents).clip(-_LARGEST_BESIDE_TEXT, _LARGEST_BESIDE_TEXT)
+        table /= np.float32(np.sqrt(len(self.table.medians) + len(self.table.categories)))
         if is_sparse(of_text):
-            return sparse.hstack([of_text, sparse.csr_matrix(own)], format="csr")
-        return np.hstack([of_text, own])
+            return sparse.hstack([of_text, sparse.csr_matrix(table)], format="csr")
+        return np.hstack([of_text, table])
 
 
 @storable("text-alone")

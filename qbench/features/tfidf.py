@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from qbench.documents import Documents
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import Corpus, tokenise
 from qbench.storable import storable
@@ -18,10 +19,10 @@ class CountWeights:
     idf: np.ndarray
 
     @classmethod
-    def fit(cls, counts: sparse.csr_matrix) -> "CountWeights":
+    def fit(cls, counts: Documents) -> "CountWeights":
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        return cls(TfidfTransformer().fit(counts).idf_.astype(np.float32))
+        return cls(TfidfTransformer().fit(sparse.csr_matrix(counts)).idf_.astype(np.float32))
 
     def transform(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
         from sklearn.preprocessing import normalize

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
 from qbench.documents import Documents, is_sparse
 from qbench.features.numbers import Scaled
@@ -18,10 +17,7 @@ class Features(Protocol):
 
 def fit_numbers(documents: Documents) -> tuple[Features, Documents]:
     """Word counts become TF-IDF, and other numbers standard scores."""
-    are_counts = _are_word_counts(documents)
-    features = (
-        CountWeights.fit(sparse.csr_matrix(documents)) if are_counts else Scaled.fit(documents)
-    )
+    features = (CountWeights if _are_word_counts(documents) else Scaled).fit(documents)
     return features, features.transform(documents)
 
 

@@ -63,10 +63,8 @@ class Columns:
 
     def fitted_to(self, table: pd.DataFrame, source: str) -> "Columns":
         numbers = self._numbers(table, source)
-        values = {name: set(own) for name, own in self._categories(table).items()}
-        seen = {
-            name: sorted(own) for name, own in values.items() if len(own) <= _MOST_VALUES_WATCHED
-        }
+        values = {name: sorted(set(keys)) for name, keys in self._categories(table).items()}
+        seen = {name: keys for name, keys in values.items() if len(keys) <= _MOST_VALUES_WATCHED}
         if np.isnan(numbers).any():
             return replace(self, has_gaps=True, seen=seen)
         return replace(self, medians=np.median(numbers, axis=0), seen=seen)
@@ -91,7 +89,7 @@ class Columns:
         return np.where(np.isnan(numbers), self.medians, numbers)
 
     def _categories(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
-        return {name: _keys(own) for name, own in _named(table, self.categories).items()}
+        return {name: _keys(cells) for name, cells in _named(table, self.categories).items()}
 
     def _report_unseen(self, categories: dict[str, np.ndarray]) -> None:
         for name in sorted(self.seen.keys() & categories.keys()):
@@ -104,19 +102,19 @@ class Columns:
                 )
 
     def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
-        own = _named(table, self.features)
+        features = _named(table, self.features)
         for name in self.dates:
-            codes, written = pd.factorize(as_strings(own[name]))
+            codes, written = pd.factorize(as_strings(features[name]))
             days = periods_of(list(written), "day", self.day_first)
             since = pd.to_datetime(days, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(0)
-            own[name] = since.days.to_numpy(float)[codes]
-        return as_numbers(own, source, gaps=True)
+            features[name] = since.days.to_numpy(float)[codes]
+        return as_numbers(features, source, gaps=True)
 
     def __str__(self) -> str:
         names: dict[str, list[str]] = {}
         for name, role in self.roles.items():
             names.setdefault(role, []).append(name)
-        return "\n".join(f"  {role}: {listed(own, 12)}" for role, own in names.items())
+        return "\n".join(f"  {role}: {listed(having, 12)}" for role, having in names.items())
 
 
 def find(table: pd.DataFrame, name: str, flag: str) -> str:
@@ -129,8 +127,8 @@ def find(table: pd.DataFrame, name: str, flag: str) -> str:
 def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Order and letter case do not matter."""
     by_key = {column_key(name): name for name in table}
-    own = [name if name in table else by_key[column_key(name)] for name in names]
-    return table[own].set_axis(names, axis=1)
+    as_written = [name if name in table else by_key[column_key(name)] for name in names]
+    return table[as_written].set_axis(names, axis=1)
 
 
 def _texts(table: pd.DataFrame, source: str) -> np.ndarray:

@@ -66,9 +66,7 @@ def _is_date(value: str) -> bool:
 
 
 def _is_day_first(dates: list[re.Match[str]]) -> bool:
-    if dates and all(
-        re.fullmatch(r"\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\D?", own[0]) for own in dates
-    ):
+    if dates and all(re.fullmatch(r"\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\D?", m[0]) for m in dates):
         raise InputError(
             f"In {dates[0].string!r} the year could come first or last. Write it with four digits; "
             "or, if it is last, give --day-first or --month-first."

@@ -19,11 +19,8 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path) -> list[Path]:
-    return [
-        file
-        for path in entries(folder)
-        for file in (files_under(path) if path.is_dir() else [path])
-    ]
+    nested = (files_under(path) if path.is_dir() else [path] for path in entries(folder))
+    return [file for files in nested for file in files]
 
 
 def tables_in(folder: Path) -> list[Path]:
@@ -53,15 +50,14 @@ def read_documents(files: list[Path], encoding: str | None = None) -> Documents:
 
 
 def read_class_folders(folder: Path, encoding: str | None) -> tuple[Documents, list[str]]:
-    pairs = [
-        (file, own.name) for own in entries(folder) if own.is_dir() for file in files_under(own)
-    ]
-    if not pairs:
+    classes = filter(Path.is_dir, entries(folder))
+    labels = {file: subfolder.name for subfolder in classes for file in files_under(subfolder)}
+    if not labels:
         raise InputError(
             f"{folder} has neither train.* and test.* files, nor training_data.txt, nor a "
             "subfolder of documents for each class."
         )
-    return read_documents([file for file, _ in pairs], encoding), [label for _, label in pairs]
+    return read_documents(list(labels), encoding), list(labels.values())
 
 
 def _text(path: Path, encoding: str | None) -> str:
@@ -77,8 +73,7 @@ def _image(path: Path) -> np.ndarray:
 
     try:
         with Image.open(path) as image:
-            return np.asarray(
-                image if image.mode in ("L", "I", "F", "I;16") else image.convert("RGB")
-            )
+            is_grey = image.mode in ("L", "I", "F", "I;16")
+            return np.asarray(image if is_grey else image.convert("RGB"))
     except OSError:
         raise InputError(f"{path} is not a readable image. Move it out of the folder.") from None

@@ -29,8 +29,8 @@ def warn_of_share_copies(
         if column_key(name) in LABEL_NAMES:
             warn(f"Column {name!r} is named like a label. Unless new data has it, --ignore it.")
         elif values.max() + 1 == shares.shape[1] and np.ptp(shares, axis=0).any():
-            own = _counts(bag_of_row, values) / np.bincount(bag_of_row)[:, None]
-            if (np.abs(own[:, :, None] - shares[:, None]).max(axis=0).min(axis=1) < 0.011).all():
+            found = _counts(bag_of_row, values) / np.bincount(bag_of_row)[:, None]
+            if (np.abs(found[:, :, None] - shares[:, None]).max(axis=0).min(axis=1) < 0.011).all():
                 _warn(name)
 
 

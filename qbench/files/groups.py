@@ -24,11 +24,8 @@ class Grouping:
     @classmethod
     def parse(cls, by: str, day_first: bool | None) -> "Grouping":
         column, _, period = by.rpartition(":")
-        return (
-            cls(column, period.lower(), day_first)
-            if column and period.lower() in PERIODS
-            else cls(by)
-        )
+        is_period = column and period.lower() in PERIODS
+        return cls(column, period.lower(), day_first) if is_period else cls(by)
 
     def __str__(self) -> str:
         return ":".join(filter(None, [self.column, self.period]))
@@ -38,16 +35,11 @@ class Grouping:
         if self.period:
             written = periods_of(written, self.period, self.day_first)
         keys = [label_key(value) or MISSING_GROUP for value in written]
-        spelling = {
-            k: value.strip() or k for k, value in zip(keys[::-1], written[::-1], strict=True)
-        }
         typed = dict.fromkeys(zip(keys, map(str.strip, written), strict=True))
-        if merged := [
-            f"{own!r} = {spelling[key]!r}" for key, own in typed if own and own != spelling[key]
-        ]:
-            warn(
-                f"Groups that differ only in case or spelling were merged: {'; '.join(merged[:8])}."
-            )
+        spelling = {key: value or key for key, value in reversed(typed)}
+        merged = [f"{v!r} = {spelling[key]!r}" for key, v in typed if v not in ("", spelling[key])]
+        if pairs := "; ".join(merged[:8]):
+            warn(f"Groups that differ only in case or spelling were merged: {pairs}.")
         ordered = in_order([key for key in spelling if key != MISSING_GROUP])
         ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
         return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)

@@ -60,7 +60,7 @@ def number_labels(
         )
     keys = _as_ordered(list(variants), order) if order else in_order(list(variants))
     classes = [_commonest(variants[key]) for key in keys]
-    if merged := [" = ".join(map(repr, own)) for own in variants.values() if len(own) > 1]:
+    if merged := [" = ".join(map(repr, forms)) for forms in variants.values() if len(forms) > 1]:
         warn(f"Labels that differ only in case or spaces were merged: {'; '.join(merged[:8])}.")
     return (classes, *_numbered(codes, spellings, classes))
 
@@ -115,19 +115,14 @@ def _factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:
             "A label is a list or an object, but a row has one class. Name it."
         ) from None
     # A model file holds text and numbers, so a date is its text.
-    return codes, [
-        str(own) if isinstance(own, date) and pd.notna(own) else own for own in spellings
-    ]
+    return codes, [str(s) if isinstance(s, date) and pd.notna(s) else s for s in spellings]
 
 
 def _check_one_class_a_row(spellings: list[Any]) -> None:
     """A name may hold a comma. It is a list if its parts are labels too, or come reordered."""
-    keys = {label_key(own) for own in spellings}
-    lists = {
-        key: frozenset(map(str.strip, re.split("[,;|]", key)))
-        for key in keys
-        if not re.search(r"\d,\d", key)
-    }
+    keys = set(map(label_key, spellings))
+    names = (key for key in keys if not re.search(r"\d,\d", key))
+    lists = {key: frozenset(map(str.strip, re.split("[,;|]", key))) for key in names}
     spelled = Counter(lists.values())
     for key, parts in sorted(lists.items()):
         if len(parts) > 1 and (parts <= keys or spelled[parts] > 1):

@@ -51,10 +51,10 @@ def read_matrix(path: Path, width: int | None = None) -> tuple[Documents, np.nda
             raise InputError(f"{path} has {documents.shape[0]:,} rows but {len(labels):,} labels.")
         if labels.dtype.kind == "f" and (labels == np.round(labels)).all():
             labels = labels.astype(np.int64)
-    return compacted(as_documents(documents)), labels
+    return _compacted(as_documents(documents)), labels
 
 
-def compacted(documents: Documents) -> Documents:
+def _compacted(documents: Documents) -> Documents:
     """Sparse if mostly zero and dense if not, whichever way the file stored it."""
     if documents.ndim != 2:
         return documents

@@ -21,7 +21,7 @@ def json_records(file: IO[str], source: str) -> Iterator[dict]:
     start = list(islice(filter(None, map(str.strip, file)), 2))
     file.seek(0)
     lines = (parsed(line, number) for number, line in enumerate(file, 1) if line.strip())
-    is_lines = len(start) != 1 and all(own[0] + own[-1] == "{}" for own in start[:1])
+    is_lines = len(start) != 1 and all(line[0] + line[-1] == "{}" for line in start[:1])
     for record in lines if is_lines else _rows_of(parsed(file.read(), 1)):
         if not isinstance(record, dict):
             raise InputError(f'{source} must hold JSON objects, such as {{"text": "..."}}.')
@@ -32,12 +32,12 @@ def _rows_of(whole: object) -> list:
     """Of an array; one under a key; or an object of columns, of numbered rows, or of one row."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else [whole]
-    lists = [own for own in whole.values() if isinstance(own, list) and own]
-    if len(wrapped := [own for own in lists if isinstance(own[0], dict)]) == 1:
+    lists = [value for value in whole.values() if isinstance(value, list) and value]
+    if len(wrapped := [rows for rows in lists if isinstance(rows[0], dict)]) == 1:
         return wrapped[0]
     if {"columns", "data"} <= whole.keys():
         return [dict(zip(whole["columns"], row, strict=False)) for row in whole["data"]]
-    if not all(isinstance(own, list | dict) for own in whole.values()):
+    if not all(isinstance(value, list | dict) for value in whole.values()):
         return [whole]
-    table = pd.DataFrame({name: pd.Series(own, dtype=object) for name, own in whole.items()})
+    table = pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in whole.items()})
     return (table.T if all(map(str.isdecimal, whole)) else table).to_dict("records")

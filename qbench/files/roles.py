@@ -105,9 +105,8 @@ def classifier_roles(
     table: pd.DataFrame, asked: Asked, taken: dict[str, str], labels: pd.Series
 ) -> Columns:
     """Of a table that holds another classifier's output."""
-    role, flag = (
-        ("score", "--score-columns") if asked.scores else ("prediction", "--prediction-column")
-    )
+    role = "score" if asked.scores else "prediction"
+    flag = "--score-columns" if asked.scores else "--prediction-column"
     names = [find(table, name, flag) for name in asked.scores or [str(asked.prediction)]]
     if clash := [name for name in names if name in taken or names.count(name) > 1]:
         raise InputError(f"Column {clash[0]!r} has another role already. Correct {flag}.")
@@ -137,9 +136,8 @@ def _found(name: str, column: pd.Series) -> str:
     if (role := _by_values(name, column)) != CATEGORY:
         return role
     filled = as_strings(column[~is_blank(column)])
-    if filled.head(200).str.match(r"[+-]?\d[\d.,]*\s?[^\W\d_]{1,3}$|[$€£]\s?\d").sum() > min(
-        100, len(filled) / 2
-    ):
+    has_unit = filled.head(200).str.match(r"[+-]?\d[\d.,]*\s?[^\W\d_]{1,3}$|[$€£]\s?\d")
+    if has_unit.sum() > len(has_unit) / 2:
         warn(f"Column {name!r} has units, so its values are not read as numbers. Remove them.")
     if filled.nunique() > max(len(filled) / 2, _FEWEST_ROWS_TO_JUDGE):
         return "id"
@@ -188,15 +186,9 @@ def _only(candidates: list[str], table: pd.DataFrame, role: str, flag: str) -> s
 def _is_identifier(name: str, column: pd.Series) -> bool:
     """By its name, or by whole numbers that never repeat and either count rows or are so named."""
     key = column_key(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
-    if (
-        key in ("id", "index", "row", "#")
-        or key.endswith(" id")
-        or key.startswith(("unnamed", "index level"))
-    ):
+    if re.fullmatch(r"(?s)id|index|row|#|.* id|(unnamed|index level).*", key):
         return True
-    if len(column) < _FEWEST_ROWS_TO_JUDGE or not all(
-        str(v).isdecimal() for v in column.head(_FEWEST_ROWS_TO_JUDGE)
-    ):
+    if sum(str(v).isdecimal() for v in column.head(_FEWEST_ROWS_TO_JUDGE)) < _FEWEST_ROWS_TO_JUDGE:
         return False
     numbers = pd.to_numeric(column, errors="coerce")
     is_named = key.rstrip(".").rpartition(" ")[2] in ("no", "nr", "number", "record", "key")

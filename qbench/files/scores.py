@@ -23,9 +23,7 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
     named = {_class_named(name, keys): name for name in names}
     if None in named or len(named) < len(names):
         named = dict(zip(keys[-len(names) :], names, strict=True))
-    pairs = (
-        f"{named[k]!r} for {str(c)!r}" for k, c in zip(keys, classes, strict=True) if k in named
-    )
+    pairs = (f"{named[label_key(c)]!r} for {str(c)!r}" for c in classes if label_key(c) in named)
     note(f"Scores: {', '.join(pairs)}.")
     return [named.get(key) for key in keys]
 
@@ -33,9 +31,9 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
 def probabilities(
     scores: np.ndarray, columns: list[str | None], rows: pd.Index, source: str
 ) -> np.ndarray:
-    whole = (
-        np.insert(scores, columns.index(None), 1 - scores[:, 0], 1) if None in columns else scores
-    )
+    whole = scores
+    if None in columns:
+        whole = np.insert(scores, columns.index(None), 1 - scores[:, 0], 1)
     is_proper = (whole >= 0).all(axis=1) & (np.abs(whole.sum(axis=1) - 1) < _SUM_TOLERANCE)
     if not is_proper.all():
         raise InputError(
@@ -48,7 +46,6 @@ def probabilities(
 
 def _class_named(column: str, keys: list[str]) -> str | None:
     """As in p_spam or "spam score"; the longest wins, so that p_not_spam is not spam."""
-    found = (
-        k for k in keys if re.search(rf"(?<![^\W_]){re.escape(k)}(?![^\W_])", label_key(column))
-    )
+    name = label_key(column)
+    found = (key for key in keys if re.search(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", name))
     return max(found, key=len, default=None)

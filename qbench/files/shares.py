@@ -12,24 +12,24 @@ from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_numbers, as_strings, share_of_numbers
 from qbench.notices import InputError, listed
 
-SUM_TOLERANCE = 1e-3
+_SUM_TOLERANCE = 1e-3
 
 
 def read_shares(path: Path, key: str, encoding: str | None = None) -> pd.DataFrame:
     """One row for each value of the column `key` (or else of the first), one column a class."""
     table = pd.concat(table_chunks(path, [key], encoding))
-    own = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])
+    index = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])
     # Remarks and empty columns are no classes. If a real one is lost, the shares will not sum to 1.
-    classes = table[[name for name in table if name != own and share_of_numbers(table[name])]]
+    classes = table[[name for name in table if name != index and share_of_numbers(table[name])]]
     if classes.shape[1] < 2:
         raise InputError(f"{path} needs a column {key!r} and one column of shares for each class.")
-    names = as_strings(table[own]).str.strip()
+    names = as_strings(table[index]).str.strip()
     return pd.DataFrame(as_numbers(classes, str(path)), index=names, columns=classes.columns)
 
 
 def check_shares(shares: pd.DataFrame, what: str) -> None:
     values = shares.to_numpy(dtype=float)
-    proper = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE + 1e-9)
+    proper = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= _SUM_TOLERANCE + 1e-9)
     if not proper.all():
         row = int(proper.argmin())
         raise InputError(
