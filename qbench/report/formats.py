@@ -1,4 +1,4 @@
-"""Tables as terminal text, Markdown, LaTeX and HTML. Users' text stays text in each."""
+"""Tables as terminal text, Markdown, HTML, CSV and xlsx. Users' text stays text in each."""
 
 import base64
 import html
@@ -8,10 +8,10 @@ import textwrap
 from collections.abc import Mapping
 
 import pandas as pd
-from rich.cells import cell_len
 from rich.text import Text
 
-from qbench.report.table import BEST, Table, column_widths
+from qbench.report.rendering import Markup, in_bold, lines_of
+from qbench.report.table import BEST, Table, printable, width_of
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
@@ -23,128 +23,76 @@ th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap }
 td { font-variant-numeric: tabular-nums }
 thead th { border-bottom: 1px solid #888 }
 th[colspan] { text-align: center; border-inline: .6rem solid #fff }
-tbody th, th.corner { text-align: left }
+th:first-child { text-align: left }
 tbody th { font-weight: normal }
 tbody tr:nth-child(even) { background: #f3f4f6 }
 p { color: #555; font-size: .88rem; margin: .3rem 0 }
 img { max-width: 100% }
 """
+_HEAD = f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>qbench report</title>
+<meta name="viewport" content="width=device-width">
+<style>{_STYLE}</style>
+<h1>qbench report</h1>"""
 
 
-def printable(text: str) -> str:
-    """On one line, and without the control characters that could drive a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+def _markdown_text(text: str) -> str:
+    # An underscore between letters is never emphasis, and setting names are full of them.
+    marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return html.escape(marked, quote=False)
 
 
-def folded(name: str, width: int) -> list[str]:
-    lines = textwrap.wrap(printable(name), width, subsequent_indent=" ", break_on_hyphens=False)
-    return lines or [""]
+# Styles are ANSI codes, which `printable` takes out of users' text.
+_BOLD, _DIM, _PLAIN, _RIGHT = "\x1b[1m", "\x1b[2m", "\x1b[0m", "  {gap}{text}"
+_TERMINAL = Markup(
+    str, "{text}{gap}", _RIGHT, _BOLD + _RIGHT + BEST + _PLAIN, "", _RIGHT, indent=""
+)
+_MARKDOWN = Markup(_markdown_text, "| {text} |", " {text} |", " **{text}** |")
+_HTML = Markup(
+    html.escape,
+    name="<tr><th>{text}</th>",
+    entry="<td>{text}</td>",
+    best="<td><b>{text}</b></td>",
+    span='<th colspan="{count}">{text}</th>',
+    end="</tr>",
+)
 
 
 def terminal(tables: list[Table], width: int) -> Text:
-    page = Text()
+    def wrapped(style: str, *texts: str) -> list[str]:
+        return [style + line + _PLAIN for t in texts for line in textwrap.wrap(printable(t), width)]
+
+    page = []
     for panel in (panel for table in tables for panel in table.panels(width)):
-        groups = [(name, column_widths(columns)) for name, columns in panel.groups()]
-        widths, first = [w for _, own in groups for w in own], panel.name_width
-        page.append("\n" if page else "")
-        for line in textwrap.wrap(printable(panel.title), width):
-            page.append(line + "\n", "bold")
-        if any(name for name, _ in groups):
-            spans = (f"  {_padded(name, sum(own) + 2 * len(own) - 2)}" for name, own in groups)
-            page.append(" " * first + "".join(spans) + "\n")
-        header = [(panel.corner, [column.name for column in panel.columns])]
-        body = [
-            (row, [column.entries[i] for column in panel.columns])
-            for i, row in enumerate(panel.rows)
-        ]
-        for number, (name, entries) in enumerate(header + body):
-            *above, last = folded(name, first)
-            page.append(
-                "".join(line + "\n" for line in above) + last + " " * (first - cell_len(last))
-            )
-            for entry, own in zip(entries, widths, strict=True):
-                page.append(
-                    "  " + _padded(entry, own), "bold" if number and entry.endswith(BEST) else ""
-                )
-            page.append(
-                "\n" if number else "\n" + "─" * (first + sum(widths) + 2 * len(widths)) + "\n"
-            )
-        for line in (
-            line for note in panel.notes for line in textwrap.wrap(printable(note), width)
-        ):
-            page.append(line + "\n", "dim")
-    return page
-
-
-def _padded(text: str, width: int) -> str:
-    text = printable(text)
-    return " " * (width - cell_len(text)) + text
+        spans, header, body = lines_of(panel, _TERMINAL)
+        rule = "─" * (panel.name_width + width_of(panel.columns))
+        page += [*wrapped(_BOLD, panel.title), *spans, *header, rule, *body]
+        page += [*wrapped(_DIM, *panel.notes), ""]
+    return Text("\n").join(Text.from_ansi(line.rstrip()) for line in page)
 
 
 def markdown(tables: list[Table], heading: str = "### ") -> str:
-    def escaped(text: str) -> str:
-        # An underscore between letters is never emphasis, and setting names are full of them.
-        marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
-        return html.escape(marked, quote=False)
-
-    def entry(text: str) -> str:
-        return f"**{escaped(text[:-1])}**" if text.endswith(BEST) else escaped(text)
-
     blocks = []
     for table in (whole.panels(10**6)[0] for whole in tables):
-        names = [f"{column.group} {column.name}".strip() for column in table.columns]
-        lines = [list(map(escaped, [table.corner, *names])), ["---"] + ["---:"] * len(names)]
-        lines += [
-            [escaped(row), *(entry(c.entries[i]) for c in table.columns)]
-            for i, row in enumerate(table.rows)
-        ]
-        blocks += [heading + escaped(table.title)] if heading else []
-        blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
-        blocks += [escaped(in_bold(" ".join(table.notes)))] if table.notes else []
+        _, header, body = lines_of(table, _MARKDOWN)
+        blocks += [heading + _MARKDOWN.text(table.title)] if heading else []
+        blocks += ["\n".join([*header, "| --- |" + " ---: |" * len(table.columns), *body])]
+        blocks += [_MARKDOWN.text(in_bold(" ".join(table.notes)))] if table.notes else []
     return "\n\n".join(blocks) + "\n"
 
 
 def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
     """One file, with its plots inside."""
-    escaped = html.escape
-
-    def entry(text: str) -> str:
-        return (
-            f"<td><b>{escaped(text[:-1])}</b></td>"
-            if text.endswith(BEST)
-            else f"<td>{escaped(text)}</td>"
-        )
-
-    parts = ['<!doctype html><html lang="en"><meta charset="utf-8"><title>qbench report</title>']
-    parts += ['<meta name="viewport" content="width=device-width">', f"<style>{_STYLE}</style>"]
-    parts += ["<h1>qbench report</h1>"]
+    parts, text = [_HEAD], _HTML.text
     for panel in (panel for table in tables for panel in table.panels(135)):
-        parts += [
-            f"<h2>{escaped(panel.title)}</h2>" if panel.title else "<br>",
-            "<div><table><thead>",
-        ]
-        if any(column.group for column in panel.columns):
-            spans = (
-                f'<th colspan="{len(own)}">{escaped(name)}</th>' for name, own in panel.groups()
-            )
-            parts += [f"<tr><td></td>{''.join(spans)}</tr>"]
-        names = "".join(f"<th>{escaped(column.name)}</th>" for column in panel.columns)
-        parts += [f'<tr><th class="corner">{escaped(panel.corner)}</th>{names}</tr></thead><tbody>']
-        for i, row in enumerate(panel.rows):
-            entries = "".join(entry(column.entries[i]) for column in panel.columns)
-            parts += [f"<tr><th>{escaped(row)}</th>{entries}</tr>"]
-        parts += [
-            "</tbody></table></div>",
-            *(f"<p>{escaped(in_bold(note))}</p>" for note in panel.notes),
-        ]
+        spans, header, body = lines_of(panel, _HTML)
+        header = [line.replace("td>", "th>") for line in header]  # in text, > is escaped
+        parts += [f"<h2>{text(panel.title)}</h2>" if panel.title else "<br>", "<div><table><thead>"]
+        parts += [*spans, *header, "</thead><tbody>", *body, "</tbody></table></div>"]
+        parts += [f"<p>{text(in_bold(note))}</p>" for note in panel.notes]
     for title, png in pictures.items():
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        parts += [f'<h2>{escaped(title)}</h2><img alt="{escaped(title)}" src="{source}">']
+        parts += [f'<h2>{text(title)}</h2><img alt="{text(title)}" src="{source}">']
     return "\n".join([*parts, "</html>", ""])
-
-
-def in_bold(note: str) -> str:
-    return note.replace(f"{BEST} best;", "Bold: best;")
 
 
 def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
@@ -152,11 +100,8 @@ def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
 
     def inert(value: object) -> object:
         is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-        return (
-            f"'{value}"
-            if is_formula and not re.fullmatch(r"[+-]\d+(\.\d+)?", str(value))
-            else value
-        )
+        is_kept = not is_formula or re.fullmatch(r"[+-]\d+(\.\d+)?", str(value))
+        return value if is_kept else f"'{value}"
 
     texts = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: texts[name].map(inert) for name in texts})

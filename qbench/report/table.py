@@ -1,8 +1,11 @@
 """A table of plain text, which each format escapes and draws in its own way."""
 
+import re
+import textwrap
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import groupby
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
@@ -27,12 +30,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def groups(self) -> list[tuple[str, list[Column]]]:
-        grouped: list[tuple[str, list[Column]]] = []
-        for column in self.columns:
-            if not grouped or grouped[-1][0] != column.group:
-                grouped.append((column.group, []))
-            grouped[-1][1].append(column)
-        return grouped
+        return [(name, list(run)) for name, run in groupby(self.columns, lambda c: c.group)]
 
     @property
     def name_width(self) -> int:
@@ -47,40 +45,34 @@ class Table:
                 if parts[-1] and width_of(parts[-1] + piece) > room:
                     parts.append([])
                 parts[-1] += piece
-        return [self._panel(part, part is parts[0], part is parts[-1]) for part in parts]
-
-    def _panel(self, columns: list[Column], is_first: bool, is_last: bool) -> "Table":
-        kept = [
-            i
-            for i in range(len(self.rows))
-            if any(c.entries[i] not in ("", NOT_RUN) for c in columns)
+        return [
+            self._cut(_filled(part), part, part is parts[0], part is parts[-1]) for part in parts
         ]
-        return Table(
-            self.title if is_first else "",
-            self.corner,
-            [self.rows[i] for i in kept],
-            [replace(column, entries=[column.entries[i] for i in kept]) for column in columns],
-            self.notes if is_last else [],
-        )
 
     def pages(self, height: int) -> list["Table"]:
-        """Cut into tables of at most `height` rows."""
+        """Cut into tables of at most `height` lines of folded names."""
+        lines = np.cumsum([len(folded(row, self.name_width)) for row in self.rows])
+        parts = np.split(np.arange(len(lines)), np.flatnonzero(np.diff((lines - 1) // height)) + 1)
         return [
-            Table(
-                "" if start else self.title,
-                self.corner,
-                self.rows[start : start + height],
-                [replace(c, entries=c.entries[start : start + height]) for c in self.columns],
-                self.notes if start + height >= len(self.rows) else [],
-            )
-            for start in range(0, max(1, len(self.rows)), height)
+            self._cut(rows, self.columns, rows is parts[0], rows is parts[-1]) for rows in parts
         ]
+
+    def _cut(self, rows: np.ndarray, columns: list[Column], first: bool, last: bool) -> "Table":
+        """The first part has the title, and the last the notes."""
+        names = [self.rows[i] for i in rows]
+        kept = [replace(column, entries=[column.entries[i] for i in rows]) for column in columns]
+        return Table(self.title if first else "", self.corner, names, kept, self.notes * last)
 
     def transposed(self, corner: str) -> "Table":
         columns = [
             Column("", row, [c.entries[i] for c in self.columns]) for i, row in enumerate(self.rows)
         ]
         return Table(self.title, corner, [c.name for c in self.columns], columns, self.notes)
+
+
+def _filled(columns: list[Column]) -> np.ndarray:
+    rows = zip(*(column.entries for column in columns), strict=True)
+    return np.flatnonzero([bool(set(entries) - {"", NOT_RUN}) for entries in rows])
 
 
 def column_widths(columns: list[Column]) -> list[int]:
@@ -92,12 +84,24 @@ def column_widths(columns: list[Column]) -> list[int]:
 
 def width_of(columns: list[Column]) -> int:
     groups = Table("", "", [], columns).groups()
-    return sum(width + 2 for _, own in groups for width in column_widths(own))
+    return sum(width + 2 for _, group in groups for width in column_widths(group))
 
 
-def figure(mean: Any, spread: float | None = None, digits: int = 4, scale: float = 1) -> str:
+def figure(
+    mean: float | None, spread: float | None = None, digits: int = 4, scale: float = 1
+) -> str:
     """A mean, with its spread if it has one."""
-    if pd.isna(mean):
+    if mean is None or pd.isna(mean):
         return ""
     text = f"{mean * scale:.{digits}f}"
     return text if spread is None or pd.isna(spread) else f"{text}±{spread * scale:.{digits}f}"
+
+
+def printable(text: str) -> str:
+    """On one line, and without the control characters that could drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def folded(name: str, width: int) -> list[str]:
+    lines = textwrap.wrap(printable(name), width, subsequent_indent=" ", break_on_hyphens=False)
+    return lines or [""]
