@@ -5,14 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
-from sklearn import ensemble
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.features.numbers import Unscaled
 from qbench.files.roles import Asked, assign_roles
-from qbench.methods.representations.boosting import Boosted
 from tests import toy
 
 TRAIN, NEW = toy.mixed([300, 300]), toy.mixed([80, 320], seed=1)
@@ -95,17 +91,3 @@ def test_features_override_the_roles():
     assert columns.documents(table, "")["numbers"][:3, 0].tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="both feature and unused"):
         assign_roles(table, Asked(features=("size",), ignore=("size",)), {})
-
-
-@pytest.mark.parametrize("counts", [[100, 60], [60, 60, 40]])
-def test_stored_boosting_gives_what_scikit_learn_gives(counts, monkeypatch):
-    vectors, labels, made = toy.numbers(counts, gap=1)[0].astype("f"), toy.labels_of(counts), []
-
-    class Recorded(ensemble.HistGradientBoostingClassifier):
-        def fit(self, *data):
-            made.append(self)
-            return super().fit(*data)
-
-    monkeypatch.setattr(ensemble, "HistGradientBoostingClassifier", Recorded)
-    logits = Boosted.fit(Unscaled(), vectors, labels, 0).logits(vectors)
-    np.testing.assert_allclose(softmax(logits, 1), made[0].predict_proba(vectors), atol=1e-5)

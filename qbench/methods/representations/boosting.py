@@ -1,6 +1,7 @@
 """Gradient boosting (Friedman 2001), fitted by scikit-learn and kept as plain arrays."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from qbench.features.vectors import Features
 from qbench.methods.representations.forest import Forest
 from qbench.storable import storable
 from qbench.threads import one_thread
+
+if TYPE_CHECKING:
+    from sklearn.ensemble import HistGradientBoostingClassifier
 
 _MOST_ROUNDS, _MOST_TREES = 150, 1500
 
@@ -35,7 +39,15 @@ class Boosted:
             early_stopping=False,
             random_state=seed,
         ).fit(vectors, labels)
-        trees = [tree.nodes for own in fitted._predictors for tree in own]
+        return cls.of(features, fitted)
+
+    @classmethod
+    def of(cls, features: Features, fitted: "HistGradientBoostingClassifier") -> "Boosted":
+        """scikit-learn has no public export, so this alone reads its private attributes.
+
+        The declared range of scikit-learn holds only versions that this was tested on.
+        """
+        trees = [tree.nodes for one_round in fitted._predictors for tree in one_round]
         sizes, nodes = [len(tree) for tree in trees], np.concatenate(trees)
         roots = np.cumsum([0, *sizes[:-1]])
         children = np.stack([nodes["left"], nodes["right"]], 1) + np.repeat(roots, sizes)[:, None]
@@ -54,6 +66,6 @@ class Boosted:
 
     def of_vectors(self, vectors: Documents) -> np.ndarray:
         leaves = self.trees.leaf_values(vectors)
-        sums = [own.reshape(len(own), -1, len(self.start)).sum(axis=1) for own in leaves]
+        sums = [rows.reshape(len(rows), -1, len(self.start)).sum(axis=1) for rows in leaves]
         scores = self.weight * (np.concatenate(sums) + self.start)
         return scores * [-0.5, 0.5] if len(self.start) == 1 else scores
