@@ -75,20 +75,17 @@ class Cell:
     changed: tuple[str, ...]  # the settings that the user moved from their defaults
     training: str  # the same for cells that share a representation
     tune: dict[str, list] = field(default_factory=dict)
-    source: dict[str, object] = field(
-        default_factory=dict
-    )  # the flags that name its data and plugins
+    source: dict[str, object] = field(default_factory=dict)  # flags that name data and plugins
 
     @cached_property
     def id(self) -> str:
         left_out = ("split", "changed", "training", "id", "tune", "source")
-        own = {name: value for name, value in vars(self).items() if name not in left_out}
+        fields = {name: value for name, value in vars(self).items() if name not in left_out}
         if self.tune:
             development = self.split.dataset.development
-            own["tune"] = self.tune, development and content_hash(development.shares)
-        return _hashed(
-            self.split.identity(), own | {"settings": identifying(self.settings, self.changed)}
-        )
+            fields["tune"] = self.tune, development and content_hash(development.shares)
+        fields["settings"] = identifying(self.settings, self.changed)
+        return _hashed(self.split.identity(), fields)
 
     @property
     def job_id(self) -> str:
@@ -99,9 +96,9 @@ class Cell:
         """The result column: the settings, and under "run" what the other columns leave unsaid."""
         split = self.split
         run = {"train_size": split.train_size, "row_limit": split.row_limit, "folds": split.folds}
-        own = {name: getattr(self, name) for name in ("repeats", "bags", "version", "changed")}
-        own |= {"tune": self.tune} if self.tune else {}
-        return json.dumps(self.settings | {"run": run | own}, sort_keys=True)
+        fields = {name: getattr(self, name) for name in ("repeats", "bags", "version", "changed")}
+        fields |= {"tune": self.tune} if self.tune else {}
+        return json.dumps(self.settings | {"run": run | fields}, sort_keys=True)
 
     @property
     def title(self) -> str:

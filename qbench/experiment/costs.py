@@ -39,7 +39,7 @@ class Forecast:
         """Of work, whatever the number of workers; None until a job has been timed."""
         if not self._ratios[None]:
             return None
-        ratios = {key: sum(own) / len(own) for key, own in self._ratios.items() if own}
+        ratios = {key: sum(seen) / len(seen) for key, seen in self._ratios.items() if seen}
         return sum(guess * ratios.get(kind, ratios[None]) for kind, guess in self._left.values())
 
 

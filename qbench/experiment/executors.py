@@ -123,11 +123,8 @@ class Cluster(Executor):
             raise InputError(
                 "--cluster needs an extra. Install it with pip install '.[dask]' in the checkout."
             ) from None
-        for logger in (
-            "distributed.client",
-            "distributed.batched",
-        ):  # tracebacks of lost connections
-            logging.getLogger(logger).setLevel(logging.CRITICAL)
+        for name in ("client", "batched"):  # they log the tracebacks of lost connections
+            logging.getLogger(f"distributed.{name}").setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
 """Expand grids into cells, and refuse or skip what cannot run, before any training."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -42,18 +42,13 @@ def make_plan(specs: list[Spec]) -> Plan:
     load = cache(load_dataset)
     for spec in specs:
         for name in _datasets(spec):
-            dataset = load(name, spec.asked)
-            plan.cells += [
-                replace(cell, source=spec.source(name))
-                for cell in _cells(spec, dataset, plan.skipped)
-            ]
+            plan.cells += _cells(spec, load(name, spec.asked), spec.source(name), plan.skipped)
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
         raise InputError("\n".join(plan.skipped))
     accepted = {name for cell in plan.cells for name in cell.settings}
-    registry.check_setting_names(
-        (name for spec in specs for name in (*spec.set, *spec.tune)), accepted
-    )
+    written = [name for spec in specs for name in (*spec.set, *spec.tune)]
+    registry.check_setting_names(written, accepted)
     plan.cells = list({cell.id: cell for cell in plan.cells}.values())
     return plan
 
@@ -62,7 +57,7 @@ def _datasets(spec: Spec) -> list[str]:
     return [name for written in spec.dataset for name in uci.expanded(written)]
 
 
-def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
+def _cells(spec: Spec, dataset: Dataset, source: dict, skipped: list[str]) -> list[Cell]:
     if dataset.test is not None and spec.folds is not None:
         note(f"{dataset.name} has a fixed test split, so --folds does not apply to it.")
     variants, cells = _variants(spec, dataset, skipped), []
@@ -76,23 +71,12 @@ def _cells(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[Cell]:
             skipped.append(f"{dataset.name}: {error}")
             continue
         common: dict = {"protocol": protocol.name, "sample_size": size, "repeats": spec.repeats}
+        common |= {"intervals": spec.intervals, "preset": spec.preset, "source": source}
         for split in splits:
             documents = dataset.train.documents[split.rows()[0]]
             for variant, parts in variants:
-                own: dict = {
-                    "version": parts.version(documents),
-                    "training": parts.training(documents),
-                }
-                cells.append(
-                    Cell(
-                        split,
-                        **variant,
-                        **common,
-                        **own,
-                        intervals=spec.intervals,
-                        preset=spec.preset,
-                    )
-                )
+                version, training = parts.version(documents), parts.training(documents)
+                cells.append(Cell(split, version=version, training=training, **variant, **common))
     return cells
 
 
@@ -144,11 +128,9 @@ def _splits(
     if folds and folds > len(labels):
         raise InputError(f"{len(labels)} rows cannot be cut into {folds} folds.")
     limit = QUICK_ROWS if spec.preset == "quick" and len(labels) > QUICK_ROWS else None
-    first = [
-        Split(dataset, spec.seed, f, folds, train_size, limit)
-        for f in (range(folds) if folds else [None])
-    ]
-    splits = [replace(split, seed=spec.seed + i) for i in range(spec.seeds) for split in first]
+    seeds = range(spec.seed, spec.seed + spec.seeds)
+    pairs = product(seeds, range(folds) if folds else [None])
+    splits = [Split(dataset, seed, fold, folds, train_size, limit) for seed, fold in pairs]
     for split in splits:
         check_class_sizes(labels[split.rows()[0]], dataset.classes)
     return splits
@@ -156,8 +138,7 @@ def _splits(
 
 def _protocol(name: str | None, dataset: Dataset, preset: str | None) -> Protocol:
     has_groups = (dataset.test or dataset.train).groups is not None
-    protocol = PROTOCOLS[
-        name or ("lequa" if dataset.given else "groups" if has_groups else "paper")
-    ]
+    usual = "lequa" if dataset.given else "groups" if has_groups else "paper"
+    protocol = PROTOCOLS[name or usual]
     has_fixed_ranks = preset == "paper" and protocol.shifts_by_skew(len(dataset.classes))
     return PROTOCOLS["zipf-fixed"] if has_fixed_ranks else protocol

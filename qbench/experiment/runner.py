@@ -18,6 +18,7 @@ from qbench.experiment.plan import Plan
 from qbench.store.files import is_finished, write_table
 
 _TRIES = 3
+_SHARING = Notice("note", "Another run in this folder has some cells in hand.")
 
 
 class Watcher(Protocol):
@@ -76,19 +77,14 @@ class Runner:
             except IndexError:
                 return
             # The system releases this lock when its process dies, so a kill leaves nothing stale.
-            lock = FileLock(self._out / "_locks" / job.id)
             try:
-                lock.acquire(timeout=0.2)
+                held = FileLock(self._out / "_locks" / job.id).acquire(timeout=0.2)
             except Timeout:
-                self._watcher.heard(
-                    Notice("note", "Another run in this folder has some cells in hand.")
-                )
+                self._watcher.heard(_SHARING)
                 self._queue.append(job)
                 continue
-            try:
+            with held:
                 self._complete(slot, job)
-            finally:
-                lock.release()
 
     def _complete(self, slot: int, job: Job) -> None:
         left = {c.id: c for c in job.cells if self._force or not is_finished(c.path(self._out))}
@@ -116,14 +112,10 @@ class Runner:
             except WorkerLost:
                 if not self._stopping.is_set():
                     handle(Notice("warning", f"A worker died during {job.cells[0].title}."))
-        if not self._stopping.is_set():
-            for cell_id in list(left):
-                handle(
-                    Failed(cell_id, f"Its worker died {_TRIES} times; memory may be short.", False)
-                )
-        self._watcher.job_ended(
-            job, self._time_left(job, monotonic() - started if had_work else None)
-        )
+        for cell_id in [] if self._stopping.is_set() else list(left):
+            handle(Failed(cell_id, f"Its worker died {_TRIES} times; memory may be short.", False))
+        seconds = monotonic() - started if had_work else None
+        self._watcher.job_ended(job, self._time_left(job, seconds))
 
     def _time_left(self, job: Job, seconds: float | None) -> float | None:
         with self._bookkeeping:

@@ -95,8 +95,8 @@ class Spec(Checked):
         for item in map(str, _as_list(value)):
             is_path = name in ("dataset", "plugin") and Path(item).exists()
             items += [item] if is_path else filter(None, map(str.strip, item.split(",")))
-        own = map(_rows_or_share, items) if name == "train_size" else items
-        return tuple(own if name == "ordered" else dict.fromkeys(own)) or default
+        values = map(_rows_or_share, items) if name == "train_size" else items
+        return tuple(values if name == "ordered" else dict.fromkeys(values)) or default
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> Self:
@@ -130,17 +130,15 @@ def specs_of(
     for run in runs:
         layers = [base or {}, *(_anchored(layer, suite) for layer in (shared, run)), flags]
         merged = {name: value for layer in layers for name, value in layer.items()}
-        merged["set"] = {
-            k: v for layer in layers for k, v in parsed_settings(layer.get("set")).items()
-        }
-        grid = {
-            k: v
-            for layer in layers
-            for k, v in parsed_settings(layer.get("tune"), "--tune").items()
-        }
-        merged["tune"] = checked_grid(grid, merged["set"])
+        merged["set"] = _layered(layers, "set")
+        merged["tune"] = checked_grid(_layered(layers, "tune"), merged["set"])
         specs.append(Spec.of(merged))
     return specs
+
+
+def _layered(layers: list[dict[str, Any]], key: str) -> dict[str, Any]:
+    parsed = (parsed_settings(layer.get(key), f"--{key}") for layer in layers)
+    return {name: value for settings in parsed for name, value in settings.items()}
 
 
 def parsed_settings(given: Any, flag: str = "--set") -> dict[str, Any]:
@@ -152,10 +150,8 @@ def parsed_settings(given: Any, flag: str = "--set") -> dict[str, Any]:
     for written, sign, value in pairs:
         if not sign:
             raise InputError(f"{flag} takes key=value, as in {flag} epochs=20, not {written!r}.")
-        name, value = (
-            written.strip().replace("-", "_"),
-            value.strip() if isinstance(value, str) else value,
-        )
+        name = written.strip().replace("-", "_")
+        value = value.strip() if isinstance(value, str) else value
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is set twice, to {settings[name]} and {value}. Set it once.")
     return settings

@@ -72,11 +72,11 @@ def sweep_specs(
     # Explicit tuplet sizes count documents, where the default ones are multiples of the classes.
     plain, chosen = grid | {"tuplet_multiple": ()}, parsed_settings(flags.get("set"))
     sized = [flags | {"set": chosen | {"tuplet_size": size}} for size in values.split(",")]
-    return [spec for own in sized for spec in specs_of(own, suite, plain)]
+    return [spec for layer in sized for spec in specs_of(layer, suite, plain)]
 
 
 def without_lstm(spec: Spec) -> Spec:
     """Unless a preset or a setting is meant for it."""
-    own = Lstm.model_fields.keys() - WordSum.model_fields.keys()
-    is_meant = spec.preset == "paper" or own & {*spec.set, *spec.tune}
+    lstm_only = Lstm.model_fields.keys() - WordSum.model_fields.keys()
+    is_meant = spec.preset == "paper" or lstm_only & {*spec.set, *spec.tune}
     return spec if is_meant else spec.model_copy(update={"avoids_lstm": True})

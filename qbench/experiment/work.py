@@ -47,11 +47,8 @@ def run_job(job: Job, emit: Callable[[Event], None]) -> None:
             except (InputError, TrainingError) as error:
                 outcome = Failed(cell.id, str(error), isinstance(error, InputError))
             except Exception as error:  # one cell's failure must not end the grid
-                outcome = Failed(
-                    cell.id,
-                    described(error) if job.plugins else f"{type(error).__name__}: {error}",
-                    False,
-                )
+                cause = described(error) if job.plugins else f"{type(error).__name__}: {error}"
+                outcome = Failed(cell.id, cause, False)
             emit(outcome)
     checkpoint.unlink(missing_ok=True)
 
@@ -66,12 +63,8 @@ class _Work:
 
     def result(self, cell: Cell) -> pa.Table:
         split, dataset, cache = cell.split, cell.split.dataset, self.cache
-        fitting = (
-            cell.method,
-            *cell.settings.items(),
-            json.dumps(cell.tune),
-            bool(cell.bags) and cell.intervals,
-        )
+        holds_bags_out = bool(cell.bags) and cell.intervals
+        fitting = (cell.method, *cell.settings.items(), json.dumps(cell.tune), holds_bags_out)
         model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
         protocol = PROTOCOLS[cell.protocol]
         drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
@@ -99,7 +92,7 @@ class _Work:
             by_sample["group"] = groups
         if cell.intervals and (errors := errors_of(model, split.seed)):
             by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size, 0.95)
-        aggregations = {own.name: own.model_dump() for own in model.aggregations}
+        aggregations = {each.name: each.model_dump() for each in model.aggregations}
         origin = {
             "flags": cell.source,
             "train_shares": class_shares(self.train.labels, len(dataset.classes)).round(5).tolist(),

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import pandas as pd
 
@@ -22,6 +22,8 @@ from qbench.report.table import (
     figure,
 )
 
+Entry = Callable[[pd.Series], str]  # from a row of the summary
+
 _DIGITS = {"mae": 4, "rmae": 3, "kld": 4, "nmd": 4}
 
 
@@ -30,19 +32,16 @@ def comparison_tables(
 ) -> list[Table]:
     """For each protocol and training size. Tests and ranks are of the first metric."""
     tables = []
-    for _, cells in results.cells.groupby(["protocol", "train_request"]):
-        block = _Block(results.only(cells), metrics)
-        tables += [
-            block.errors(against_paper),
-            *([block.details(), *block.tuned()] if details else []),
-        ]
+    for part in results.blocks():
+        block = _Block(part, metrics)
+        tables += [block.errors(against_paper)]
+        tables += [block.details(), *block.tuned()] if details else []
     return tables
 
 
 def paper_tables(results: Results, metric: str) -> list[Table]:
     """Data sets down and methods across, with the tests as marks."""
-    blocks = results.cells.groupby(["protocol", "train_request"])
-    return [_Block(results.only(cells), [metric]).marked() for _, cells in blocks]
+    return [_Block(part, [metric]).marked() for part in results.blocks()]
 
 
 class _Block:
@@ -50,38 +49,31 @@ class _Block:
         self.cells, self.metrics = results.cells, metrics
         self.summary = summarise(results, metrics[0])
         self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
-        self.rows = {
-            problem: {row.Index: row for row in self.summary.loc[problem].itertuples()}
-            for problem in self.problems
-        }
+        self.rows = {problem: self.summary.loc[problem] for problem in self.problems}
         first = self.cells.iloc[0]
         size = f", train size {first['train_request']}" if first["train_request"] else ""
         self.condition = f"protocol {first['protocol']}{size}"
 
     def errors(self, against_paper: bool) -> Table:
         columns = []
-        for problem in self.problems:
-            own = self.summary.loc[problem]
-            for metric in (name for name in self.metrics if own[name].notna().any()):
-                column = self._column(problem, metric.upper(), _error_entry(own, metric))
-                column.entries.append(_reduction(own, metric))
-                columns.append(column)
-                if against_paper and own["dataset"].iloc[0] in paper.DATASETS:
-                    columns.append(self._column(problem, "paper", _published_entry(metric)))
-                    columns[-1].entries.append("")
-            if own["accuracy"].notna().any() and own["bag_size"].any():
-                columns.append(self._column(problem, "acc. %", _accuracy_entry))
-                columns[-1].entries.append("")
+        for problem, rows in self.rows.items():
+            for metric in (name for name in self.metrics if rows[name].notna().any()):
+                error, reduction = partial(_error, rows, metric), _reduction(rows, metric)
+                columns.append(self._column(problem, metric.upper(), error, reduction))
+                if against_paper and rows["dataset"].iloc[0] in paper.DATASETS:
+                    columns.append(self._column(problem, "paper", partial(_published, metric), ""))
+            if rows["accuracy"].notna().any() and rows["bag_size"].any():
+                columns.append(self._column(problem, "acc. %", _accuracy, ""))
         ranks = mean_ranks(self.summary, self.metrics[0])
         if len(self.problems) > 1 and len(ranks) > 2:
             entries = [figure(ranks.get(variant), digits=1) for variant in self.variants]
             columns.append(Column("", "mean rank", [*entries, ""]))
-        rows = [*self.variants.values(), "DQN's error reduction"]
+        names = [*self.variants.values(), "DQN's error reduction"]
         notes = self._error_notes(any(column.entries[-1] for column in columns), against_paper)
-        return Table(f"Errors, {self.condition}", "method", rows, columns, notes)
+        return Table(f"Errors, {self.condition}", "method", names, columns, notes)
 
     def details(self) -> Table:
-        entry_of: dict[str, Callable[[Any], str]] = {
+        entry_of: dict[str, Entry] = {
             "seeds": lambda row: str(row.seeds),
             "reduction": lambda row: "" if pd.isna(row.reduction) else f"{row.reduction:+.0%}",
             "p": _p_value,
@@ -98,41 +90,26 @@ class _Block:
 
     def tuned(self) -> list[Table]:
         """The commonest choice over seeds and folds."""
-        chosen = self.cells["tuned"].map(
-            lambda own: " ".join(map(str, json.loads(own).get("tune", {}).values()))
-        )
-        usual = chosen.groupby([self.cells["variant"], self.cells["problem"]]).agg(
-            lambda own: own.mode()[0]
-        )
-        variants = [variant for variant in self.variants if any(usual[variant])]
-        columns = [
-            Column("", name, [usual.get((variant, problem), "") for variant in variants])
-            for problem, name in self.problems.items()
-        ]
-        rows, notes = (
-            [self.variants[own] for own in variants],
-            ["The commonest choice over seeds and folds."],
-        )
-        return [Table(f"Tuned values, {self.condition}", "method", rows, columns, notes)] * bool(
-            rows
-        )
+        choices = (json.loads(tuned).get("tune", {}).values() for tuned in self.cells["tuned"])
+        cells = self.cells.assign(chosen=[" ".join(map(str, values)) for values in choices])
+        usual = cells.groupby(["variant", "problem"])["chosen"].agg(lambda texts: texts.mode()[0])
+        texts = usual.unstack(fill_value="").loc[list(self.variants), list(self.problems)]
+        texts = texts[(texts != "").any(axis=1)].rename(index=self.variants, columns=self.problems)
+        title = f"Tuned values, {self.condition}"
+        note = "The commonest choice over seeds and folds."
+        return [Table.of(title, texts.rename_axis("method"), note)] if len(texts) else []
 
     def marked(self) -> Table:
         metric, found = self.metrics[0], ranking(self.summary, self.metrics[0])
 
-        def entry(row: Any) -> str:
+        def entry(row: pd.Series) -> str:
             # One seed can show that a difference is noise, but not that it is real.
             is_tied = row.p_t_holm >= 0.05 or row.p_one_seed >= 0.05
-            mark = BEST if row.is_best else TIED if is_tied else ""
-            return (
-                figure(getattr(row, metric), getattr(row, f"{metric}_sd"), _DIGITS[metric]) + mark
-            )
+            return _figure(row, metric) + (BEST if row.is_best else TIED if is_tied else "")
 
         columns = []
         for variant, name in self.variants.items():
-            entries = [
-                entry(own[variant]) if variant in own else NOT_RUN for own in self.rows.values()
-            ]
+            entries = [self._entry(problem, variant, entry, NOT_RUN) for problem in self.problems]
             errors = self.summary[metric].xs(variant, level="variant")
             mean = figure(errors.mean(), digits=_DIGITS[metric]) if NOT_RUN not in entries else ""
             rank = figure(found.ranks.get(variant), digits=1) if found else ""
@@ -151,11 +128,14 @@ class _Block:
             f"{found.p:.2g}; the critical difference of ranks is {found.critical_difference:.2f}."
         ]
 
-    def _column(self, problem: int, name: str, entry: Callable[[Any], str]) -> Column:
-        rows = self.rows[problem]
+    def _column(self, problem: int, name: str, entry: Entry, *below: str) -> Column:
         absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
-        entries = [entry(rows[variant]) if variant in rows else absent for variant in self.variants]
-        return Column(self.problems[problem], name, entries)
+        entries = [self._entry(problem, variant, entry, absent) for variant in self.variants]
+        return Column(self.problems[problem], name, [*entries, *below])
+
+    def _entry(self, problem: int, variant: int, entry: Entry, absent: str) -> str:
+        rows = self.rows[problem]
+        return entry(rows.loc[variant]) if variant in rows.index else absent
 
     def _error_notes(self, has_reduction: bool, against_paper: bool) -> list[str]:
         summary, sizes = self.summary, self.summary.groupby("problem")["sample_size"].first()
@@ -197,37 +177,35 @@ class _Block:
         return notes
 
 
-def _error_entry(own: pd.DataFrame, metric: str) -> Callable[[Any], str]:
-    def entry(row: Any) -> str:
-        mean, guess = getattr(row, metric), getattr(row, f"uniform_{metric}")
-        text = figure(mean, getattr(row, f"{metric}_sd"), _DIGITS[metric])
-        flag = NO_BETTER_THAN_GUESSING if row.method != "uniform" and mean >= guess - 1e-12 else ""
-        if row.collapsed:
-            return text + flag + COLLAPSED
-        return text + flag + (BEST if mean == own.loc[~own["collapsed"], metric].min() else "")
-
-    return entry
+def _figure(row: pd.Series, metric: str) -> str:
+    return figure(row[metric], row[f"{metric}_sd"], _DIGITS[metric])
 
 
-def _published_entry(metric: str) -> Callable[[Any], str]:
-    return lambda row: figure(paper.published(row.method, row.dataset, metric), digits=3)
+def _error(rivals: pd.DataFrame, metric: str, row: pd.Series) -> str:
+    is_poor = row.method != "uniform" and row[metric] >= row[f"uniform_{metric}"] - 1e-12
+    is_best = row[metric] == rivals.loc[~rivals["collapsed"], metric].min()
+    mark = COLLAPSED if row.collapsed else BEST if is_best else ""
+    return _figure(row, metric) + (NO_BETTER_THAN_GUESSING if is_poor else "") + mark
 
 
-def _accuracy_entry(row: Any) -> str:
+def _published(metric: str, row: pd.Series) -> str:
+    return figure(paper.published(row.method, row.dataset, metric), digits=3)
+
+
+def _accuracy(row: pd.Series) -> str:
     return figure(row.accuracy, row.accuracy_sd, digits=1, scale=100)
 
 
-def _reduction(own: pd.DataFrame, metric: str) -> str:
-    dqn = own.loc[own["method"].map(family_of) == "dqn", metric].min()
-    baseline = own.loc[own["is_baseline"], metric].min()
+def _reduction(rows: pd.DataFrame, metric: str) -> str:
+    dqn = rows.loc[rows["method"].map(family_of) == "dqn", metric].min()
+    baseline = rows.loc[rows["is_baseline"], metric].min()
     return f"{1 - dqn / baseline:+.0%}" if baseline > 0 and pd.notna(dqn) else ""
 
 
-def _p_value(row: Any) -> str:
+def _p_value(row: pd.Series) -> str:
     if pd.isna(row.pairs):
         return "best"
     if pd.notna(row.p_one_seed):
-        return (
-            f">{math.floor(100 * row.p_one_seed) / 100:.2f}" if row.p_one_seed > 0.05 else "1 seed"
-        )
+        bound = math.floor(100 * row.p_one_seed) / 100
+        return f">{bound:.2f}" if row.p_one_seed > 0.05 else "1 seed"
     return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)

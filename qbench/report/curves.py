@@ -48,20 +48,13 @@ def curves_along(
     if not on_curve.any():
         return None
     cells = cells[on_curve | (is_reference & cells["panel"].isin(cells.loc[on_curve, "panel"]))]
-    means = over_seeds(
-        cells, ["panel", "line", varied], [value, axis] if axis != varied else [value]
-    )
+    means = over_seeds(cells, ["panel", "line", varied], [value, *{axis} - {varied}])
     means = means.reset_index().rename(columns={axis: "x", value: "mean", f"{value}_sd": "sd"})
     means[["mean", "sd"]] *= 100 if value == "accuracy" else 1
     lines = variant_names(cells, varied, "line")
-    by_line = {
-        key: own.sort_values("x")[["x", "mean", "sd"]]
-        for key, own in means.groupby(["panel", "line"])
-    }
+    by_line = dict(list(means.sort_values("x").groupby(["panel", "line"])[["x", "mean", "sd"]]))
     panels = {
-        title: {
-            name: by_line[panel, line] for line, name in lines.items() if (panel, line) in by_line
-        }
+        title: {name: by_line[panel, n] for n, name in lines.items() if (panel, n) in by_line}
         for panel, title in problem_names(cells, varied, "panel").items()
     }
     return Curves(axis, value, panels, cells)
@@ -76,13 +69,11 @@ def without_sweeps(results: Results, found: list[Curves]) -> Results:
     cells = results.cells
     for curves in found:
         on = curves.cells[curves.cells["method"] != "uniform"]
-        usual = (
-            on["sample_size"].where(on["sample_size"] <= 1000).groupby(on["panel"]).transform("max")
-        )
+        small = on["sample_size"].where(on["sample_size"] <= 1000)
         is_default = {
             "tuplet_size": ~on["changed"].str.contains("tuplet_size"),
             "train_size": on["train_request"] == "",
-            "sample_size": on["sample_size"] == usual,
+            "sample_size": on["sample_size"] == small.groupby(on["panel"]).transform("max"),
             "bag_size": on["bag_size"].isin([0, 16]),
         }[curves.axis]
         cells = cells.drop(on.index[~is_default], errors="ignore")
@@ -95,15 +86,12 @@ def curve_tables(curves: Curves) -> list[Table]:
     for title, lines in curves.panels.items():
         columns = []
         for x in sorted({x for line in lines.values() for x in line["x"]} - {0}):
-            points = [line[line["x"].isin([x, 0])] for line in lines.values()]
-            swept = [p["mean"].iloc[0] for p in points if len(p) and p["x"].iloc[0]]
+            points = [line[line["x"].isin([x, 0])].to_numpy().tolist() for line in lines.values()]
+            swept = [mean for found in points for at, mean, _ in found[:1] if at]
             best = max(swept) if curves.value == "accuracy" else min(swept)
             entries = [
-                "".join(
-                    figure(m, sd, digits) + BEST * bool(m == best)
-                    for _, m, sd in p.to_numpy().tolist()
-                )
-                for p in points
+                "".join(figure(mean, sd, digits) + BEST * (mean == best) for _, mean, sd in found)
+                for found in points
             ]
             columns.append(Column("", f"{x:,.0f}", entries))
         notes = data_notes(curves.cells) if title == list(curves.panels)[-1] else []

@@ -1,9 +1,9 @@
 """A whole report, in the format asked for."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from rich.text import Text
 
@@ -11,7 +11,7 @@ from qbench.report import formats, latex
 from qbench.report.comparison import comparison_tables, paper_tables
 from qbench.report.curves import Curves, all_curves, curve_tables, without_sweeps
 from qbench.report.names import problem_names, variant_names
-from qbench.report.results import Results
+from qbench.report.results import BLOCK, Results
 from qbench.report.suites import suite_of
 from qbench.report.summary import exported, ranking, summarise
 from qbench.report.table import Table
@@ -39,51 +39,38 @@ class Report:
     def pictures(self, kind: str = "png") -> dict[str, bytes]:
         """Files by title."""
         if kind not in self._drawn:
-            self._drawn[kind] = {title: draw(kind=kind) for title, draw in self._drawings()}
+            self._drawn[kind] = dict(self._pictures(kind))
         return self._drawn[kind]
 
-    def _drawings(self) -> Iterator[tuple[str, Callable[..., bytes]]]:
+    def _pictures(self, kind: str) -> Iterator[tuple[str, bytes]]:
         from qbench.report import paper_plots, plots  # Matplotlib is slow to import
 
         metric, results = self.metrics[0], self.compared
-        for (protocol, size), cells in results.cells.groupby(["protocol", "train_request"]):
-            if found := ranking(summarise(results.only(cells), metric), metric):
-                title = f"Critical difference, {protocol} {size}".strip()
-                yield (
-                    title,
-                    partial(paper_plots.critical_difference_plot, found, variant_names(cells)),
-                )
-        methods = (
-            results.cells[results.cells["method"] != "uniform"]
-            .groupby("problem")["variant"]
-            .nunique()
-        )
+        for block in results.blocks():
+            if found := ranking(summarise(block, metric), metric):
+                title = f"Critical difference, {' '.join(block.cells[BLOCK].iloc[0])}".strip()
+                names = variant_names(block.cells)
+                yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():
-            if problem not in methods:
-                continue
-            own, error = (results, problem), metric.upper()
-            yield f"Estimated against true share, {name}", partial(plots.diagonal_plot, *own)
-            if methods[problem] > 1:
-                yield (
-                    f"All methods against true share, {name}",
-                    partial(paper_plots.joint_diagonal_plot, *own),
-                )
-            yield f"{error} by shift, {name}", partial(plots.shift_plot, *own, metric)
-            if len(paper_plots.distances(*own)):
-                yield (
-                    f"{error} by distance from training, {name}",
-                    partial(paper_plots.distance_plot, *own, metric),
-                )
+            panel, error = plots.Panel(results, problem, metric), metric.upper()
+            methods, has_distances = len(panel.variants), len(panel.distances) > 0
+            for title, plot, is_wanted in [
+                ("Estimated against true share", plots.diagonal_plot, True),
+                ("All methods against true share", paper_plots.joint_diagonal_plot, methods > 1),
+                (f"{error} by shift", plots.shift_plot, True),
+                (f"{error} by distance from training", paper_plots.distance_plot, has_distances),
+            ]:
+                if methods and is_wanted:
+                    yield f"{title}, {name}", plot(panel, kind=kind)
         for curves in self.curves:
-            yield f"{curves.value_name} by {curves.axis_name}", partial(plots.curve_plot, curves)
+            yield f"{curves.value_name} by {curves.axis_name}", plots.curve_plot(curves, kind=kind)
 
     def picture_files(self, kind: str = "png") -> dict[str, bytes]:
         files: dict[str, bytes] = {}
         for title, content in self.pictures(kind).items():
             stem = re.sub(r"\W+", "-", title.lower()).strip("-")[:100]
-            files[
-                f"{stem}-{len(files)}.{kind}" if f"{stem}.{kind}" in files else f"{stem}.{kind}"
-            ] = content
+            stem += f"-{len(files)}" if f"{stem}.{kind}" in files else ""
+            files[f"{stem}.{kind}"] = content
         return files
 
     def rendered(self, kind: str, width: int) -> str | Text:

@@ -18,22 +18,19 @@ def estimates_table(estimates: pd.DataFrame, group_name: str, notes: list[str]) 
         for name in ("n", "effective_n", "checked")
         if name in estimates
     }
-    columns = {name.replace("_", " "): own.where(is_first, "") for name, own in counts.items()} | {
+    columns = {name.replace("_", " "): n.where(is_first, "") for name, n in counts.items()} | {
         "from": estimates["source"].where(is_first, "") if "source" in estimates else [],
         "class": estimates["class"],
         "share": [figure(share, digits=3) for share in estimates["prevalence"]],
         "interval": ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
     }
-    filled = [Column("", name, list(own)) for name, own in columns.items() if any(own)]
+    filled = [Column("", name, list(texts)) for name, texts in columns.items() if any(texts)]
     return Table("", group_name, list(estimates["group"].where(is_first, "")), filled, notes)
 
 
 def as_data(table: pd.DataFrame, kind: str) -> str:
-    return (
-        table.to_json(orient="records", indent=1) + "\n"
-        if kind == "json"
-        else spreadsheet_safe(table)
-    )
+    is_json = kind == "json"
+    return table.to_json(orient="records", indent=1) + "\n" if is_json else spreadsheet_safe(table)
 
 
 def lequa_submission(estimates: pd.DataFrame) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -18,17 +19,9 @@ def family_of(method: str) -> str:
 def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") -> dict[int, str]:
     """The method, and what sets it apart, in display order. `without` is a swept column."""
     rows = cells.drop_duplicates(key).to_dict("records")
+    details_of = itemgetter("method", "encoder", "preset", "bag_size", "tuplet_size", "changed")
     rows.sort(
-        key=lambda r: (
-            r.get("place", 0),
-            _PLACE.get(r["method"], len(_PLACE)),
-            r["method"],
-            r["encoder"],
-            r["preset"],
-            r["bag_size"],
-            r["tuplet_size"],
-            r["changed"],
-        )
+        key=lambda r: (r.get("place", 0), _PLACE.get(r["method"], len(_PLACE)), details_of(r))
     )
 
     def name(row: dict[str, Any], more: dict[str, Any]) -> str:
@@ -41,19 +34,15 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
         return f"{row['method']} ({', '.join(filter(None, details))})".removesuffix(" ()")
 
     def everything(row: dict[str, Any]) -> dict[str, Any]:
-        return json.loads(row["settings"]) | {
-            "version": row["version"],
-            "tuplet_size": row["tuplet_size"],
-        }
+        return json.loads(row["settings"]) | {k: row[k] for k in ("version", "tuplet_size")}
 
     names = {row[key]: name(row, {}) for row in rows}
     for clash in [text for text, count in Counter(names.values()).items() if count > 1]:
         alike = [row for row in rows if names[row[key]] == clash]
         for row in alike:  # the defaults or the version changed between these runs
-            own = everything(row).items()
-            names[row[key]] = name(
-                row, {k: v for k, v in own if any(everything(o).get(k) != v for o in alike)}
-            )
+            said = everything(row).items()
+            differing = {k: v for k, v in said if any(everything(o).get(k) != v for o in alike)}
+            names[row[key]] = name(row, differing)
     return names
 
 
@@ -73,11 +62,7 @@ def problem_names(cells: pd.DataFrame, without: str = "", key: str = "problem") 
         namesakes = [other for other in rows if other["dataset"] == row["dataset"]]
         details = [row["data_note"].partition(":")[0], "quick" if row["row_limit"] else ""]
         for field, text in wording.items():
-            if (
-                row[field]
-                and field != without
-                and any(other[field] != row[field] for other in namesakes)
-            ):
+            if row[field] and field != without and any(o[field] != row[field] for o in namesakes):
                 details.append(text.format(row[field]))
         return f"{row['dataset']} ({', '.join(filter(None, details))})".removesuffix(" ()")
 

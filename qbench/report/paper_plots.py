@@ -1,14 +1,10 @@
 """The figures that set all methods side by side."""
 
-import json
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from qbench.report.names import problem_names, variant_names
-from qbench.report.plots import drawing, grid, legend, log_errors, styles_of
-from qbench.report.results import Results
+from qbench.report.plots import Panel, drawing, grid, legend, shown_classes
 from qbench.report.statistics import Ranking
 
 _BINS = 10
@@ -44,62 +40,30 @@ def critical_difference_plot(ranking: Ranking, names: dict[int, str]) -> Figure:
 
 
 @drawing
-def joint_diagonal_plot(results: Results, problem: int) -> Figure:
-    """The mean estimate, ± one deviation, by true share: of the positive class, or of all."""
-    cells = results.cells.query("problem == @problem and method != 'uniform'")
-    names, handles = variant_names(results.cells), {}
-    styles, (figure, (ax,)) = styles_of(names.values()), grid(1, (5.2, 4.8 + len(names) / 10))
-    for variant in variant_names(cells):
-        rows = results.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
-        true, estimated = (results.shares(rows, column) for column in ("true", "estimated"))
-        shown = slice(1 if true.shape[1] == 2 else 0, None)
-        line, style = (
-            _binned(true[:, shown].ravel(), estimated[:, shown].ravel()),
-            styles[names[variant]],
-        )
-        (handles[names[variant]],) = ax.plot(line["x"], line["mean"], **style)
+def joint_diagonal_plot(panel: Panel) -> Figure:
+    """The mean estimate, ± one deviation, by true share."""
+    (figure, (ax,)), handles = grid(1, (5.2, 4.8 + len(panel.names) / 10)), {}
+    for variant in panel.variants:
+        line, name = _binned(*map(shown_classes, panel.shares(variant))), panel.names[variant]
+        (handles[name],) = ax.plot(line["x"], line["mean"], **panel.styles[name])
         band = (line["mean"] + sign * line["sd"] for sign in (-1, 1))
-        ax.fill_between(line["x"], *band, color=style["color"], alpha=0.08, lw=0)
+        ax.fill_between(line["x"], *band, color=panel.styles[name]["color"], alpha=0.08, lw=0)
     top = min(1, max(ax.get_xlim()[1], ax.get_ylim()[1]))
     ax.plot([0, top], [0, top], color="0.45", linestyle="--", lw=1, zorder=1)
     ax.set(xlabel="true share", ylabel="estimated share", xlim=(0, top), ylim=(0, top))
-    ax.set(aspect="equal", title=problem_names(results.cells)[problem])
+    ax.set(aspect="equal", title=panel.title)
     legend(figure, handles)
     return figure
-
-
-def distances(results: Results, problem: int) -> pd.Series:
-    """Of each sample from its cell's training shares, where those were stored."""
-    cells, found = results.cells[results.cells["problem"] == problem], [pd.Series(dtype=float)]
-    for cell, origin in cells["origin"].items():
-        if training := json.loads(origin).get("train_shares"):
-            rows = results.samples.loc[results.samples["cell"] == cell, "row"]
-            found.append(
-                pd.Series(
-                    np.abs(results.shares(rows.to_numpy(), "true") - training).mean(1), rows.index
-                )
-            )
-    return pd.concat(found)
 
 
 @drawing
-def distance_plot(results: Results, problem: int, metric: str) -> Figure:
-    samples = results.samples[results.samples["cell"].map(results.cells["method"]) != "uniform"]
-    samples = samples.join(distances(results, problem).rename("distance"), how="inner")
-    names, handles = variant_names(results.cells), {}
-    styles, (figure, (ax,)) = styles_of(names.values()), grid(1, (6.4, 3.8 + len(names) / 16))
-    variants = samples["cell"].map(results.cells["variant"])
-    for variant in (variant for variant in names if (variants == variant).any()):
-        line = _binned(*samples.loc[variants == variant, ["distance", metric]].to_numpy().T)
-        errors = line["mean"].where(line["mean"] > 1e-9)
-        (handles[names[variant]],) = ax.plot(line["x"], errors, **styles[names[variant]])
-    log_errors(ax)
-    ax.set(
-        xlabel="mean distance of the true shares from the training shares", ylabel=metric.upper()
-    )
-    ax.set_title(problem_names(results.cells)[problem])
-    legend(figure, handles)
-    return figure
+def distance_plot(panel: Panel) -> Figure:
+    lines = {}
+    for variant in panel.variants:
+        errors = panel.results.having("variant", variant).samples[panel.metric]
+        if len(pairs := pd.concat([panel.distances, errors], axis=1, join="inner")):
+            lines[variant] = _binned(*pairs.to_numpy().T).set_index("x")["mean"]
+    return panel.error_lines(lines, "mean distance of the true shares from the training shares")
 
 
 def _binned(x: np.ndarray, y: np.ndarray) -> pd.DataFrame:

@@ -1,13 +1,17 @@
 """Plots, as a file's bytes. Without pyplot, no window or global state is involved."""
 
 import io
+import json
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qbench.notices import InputError
@@ -35,9 +39,8 @@ def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
     def drawn(*arguments: object, kind: str = "png") -> bytes:
         with mpl.rc_context(_LOOK), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the default font lacks some scripts
-            draw(*arguments).savefig(
-                file := io.BytesIO(), format=kind, dpi=120, bbox_inches="tight"
-            )
+            figure = draw(*arguments)
+            figure.savefig(file := io.BytesIO(), format=kind, dpi=120, bbox_inches="tight")
         return file.getvalue()
 
     return drawn
@@ -45,7 +48,7 @@ def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
 
 def grid(
     count: int, size: tuple[float, float] = (4.2, 3.2), across: int = 3
-) -> tuple[Figure, list[Any]]:
+) -> tuple[Figure, list[Axes]]:
     across = min(count, 2 if count == 4 and across == 3 else across)
     down = -(-count // across)
     figure = Figure((size[0] * across + 0.8, size[1] * down + 0.5), layout="constrained")
@@ -63,7 +66,7 @@ def styles_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {name: styles.get(name, reference) for name in distinct}
 
 
-def legend(figure: Figure, handles: dict[str, Any]) -> None:
+def legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     across = max(1, int(figure.get_figwidth() * 12 / (max(map(len, handles)) + 6)))
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=across, frameon=False
@@ -73,7 +76,8 @@ def legend(figure: Figure, handles: dict[str, Any]) -> None:
 @drawing
 def curve_plot(curves: Curves) -> Figure:
     figure, axes = grid(len(curves.panels))
-    styles, handles = styles_of(name for lines in curves.panels.values() for name in lines), {}
+    styles = styles_of(name for lines in curves.panels.values() for name in lines)
+    handles: dict[str, Artist] = {}
     for ax, (title, lines) in zip(axes, curves.panels.items(), strict=True):
         for name, line in lines.items():
             if not line["x"].any():
@@ -81,14 +85,8 @@ def curve_plot(curves: Curves) -> Figure:
                 continue
             (handles[name],) = ax.plot(line["x"], line["mean"], **styles[name])
             low, high = line["mean"] - line["sd"], line["mean"] + line["sd"]
-            ax.fill_between(
-                line["x"],
-                low.clip(line["mean"] / 3),
-                high,
-                color=styles[name]["color"],
-                alpha=0.18,
-                lw=0,
-            )
+            low, colour = low.clip(line["mean"] / 3), styles[name]["color"]
+            ax.fill_between(line["x"], low, high, color=colour, alpha=0.18, lw=0)
         if curves.axis != "train_size":
             ticks = sorted({x for line in lines.values() for x in line["x"]} - {0})
             ax.set_xscale("log")
@@ -103,7 +101,7 @@ def curve_plot(curves: Curves) -> Figure:
     return figure
 
 
-def log_errors(ax: Any) -> None:
+def log_errors(ax: Axes) -> None:
     """The guess is often ten times the rest, which would flatten them on a linear axis."""
     ax.set_yscale("log")
     ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
@@ -111,41 +109,64 @@ def log_errors(ax: Any) -> None:
     ax.minorticks_off()
 
 
-@drawing
-def shift_plot(results: Results, problem: int, metric: str) -> Figure:
-    own = results.only(results.cells[results.cells["problem"] == problem])
-    names, errors = variant_names(results.cells), errors_by_shift(own, metric)
-    errors.columns = [names[variant] for variant in variant_names(own.cells)]
-    figure, (ax,) = grid(1, (6.4, 3.8 + errors.shape[1] / 16))
-    styles = styles_of(names.values())  # of all problems, so that a method keeps its look
-    handles = {
-        name: ax.plot(errors[name].where(errors[name] > 1e-9), **styles[name])[0] for name in errors
-    }
-    log_errors(ax)
-    ax.set(
-        title=problem_names(results.cells)[problem], xlabel=errors.index.name, ylabel=metric.upper()
-    )
-    legend(figure, handles)
-    return figure
+class Panel:
+    """One problem's results. Names and looks are of all problems, so that a method keeps them."""
+
+    def __init__(self, results: Results, problem: int, metric: str) -> None:
+        self.results, self.metric = results.having("problem", problem), metric
+        self.title, self.names = problem_names(results.cells)[problem], variant_names(results.cells)
+        self.styles, cells = styles_of(self.names.values()), self.results.cells
+        self.variants = variant_names(cells[cells["method"] != "uniform"])
+        # Of each sample from its cell's training shares, where those were stored.
+        distances, by_cell = [pd.Series(dtype=float)], self.results.samples.groupby("cell")["row"]
+        for cell, rows in by_cell:
+            if training := json.loads(cells.loc[cell, "origin"]).get("train_shares"):
+                true = results.shares(rows.to_numpy(), "true")
+                distances.append(pd.Series(np.abs(true - training).mean(axis=1), rows.index))
+        self.distances = pd.concat(distances)
+
+    def shares(self, variant: int) -> tuple[np.ndarray, np.ndarray]:
+        """(true, estimated), a row a sample."""
+        rows = self.results.having("variant", variant).samples["row"].to_numpy()
+        return self.results.shares(rows, "true"), self.results.shares(rows, "estimated")
+
+    def error_lines(self, lines: Mapping[int, pd.Series], along: str) -> Figure:
+        """Each variant's errors against their index."""
+        figure, (ax,) = grid(1, (6.4, 3.8 + len(lines) / 16))
+        handles = {}
+        for variant, errors in lines.items():
+            name = self.names[variant]
+            (handles[name],) = ax.plot(errors.where(errors > 1e-9), **self.styles[name])
+        log_errors(ax)
+        ax.set(title=self.title, xlabel=along, ylabel=self.metric.upper())
+        legend(figure, handles)
+        return figure
+
+
+def shown_classes(shares: np.ndarray) -> np.ndarray:
+    """The positive class of two, or else every class."""
+    return (shares[:, 1:] if shares.shape[1] == 2 else shares).ravel()
 
 
 @drawing
-def diagonal_plot(results: Results, problem: int) -> Figure:
-    """Estimated against true share: the positive class of two, or else every class."""
-    cells = results.cells.query("problem == @problem and method != 'uniform'")
-    names = variant_names(cells)
-    figure, axes = grid(len(names), (2.6, 2.7), across=4 if len(names) < 17 else 6)
-    for ax, (variant, name) in zip(axes, names.items(), strict=True):
-        rows = results.only(cells[cells["variant"] == variant]).samples["row"].to_numpy()
-        rows = rows[:: 1 + len(rows) // _MOST_POINTS]
-        true, estimated = (results.shares(rows, column) for column in ("true", "estimated"))
-        shown = slice(1 if true.shape[1] == 2 else 0, None)
+def shift_plot(panel: Panel) -> Figure:
+    errors = errors_by_shift(panel.results, panel.metric)
+    return panel.error_lines(dict(errors.items()), errors.index.name)
+
+
+@drawing
+def diagonal_plot(panel: Panel) -> Figure:
+    """Estimated against true share, a plot for each method."""
+    count = len(panel.variants)
+    figure, axes = grid(count, (2.6, 2.7), across=4 if count < 17 else 6)
+    for ax, (variant, name) in zip(axes, panel.variants.items(), strict=True):
+        true, estimated = (s[:: 1 + len(s) // _MOST_POINTS] for s in panel.shares(variant))
         top = min(1, 1.05 * max(true.max(), estimated.max()))
         ax.plot([0, top], [0, top], color="0.45", linestyle="--", lw=1)
-        ax.scatter(true[:, shown], estimated[:, shown], s=8, alpha=0.4, lw=0)
+        ax.scatter(shown_classes(true), shown_classes(estimated), s=8, alpha=0.4, lw=0)
         ax.set(xlabel="true share", ylabel="estimated share", aspect="equal")
         ax.set_title(name, fontsize=9, wrap=True)
-    figure.suptitle(problem_names(results.cells)[problem])
+    figure.suptitle(panel.title)
     return figure
 
 
@@ -156,10 +177,9 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
     `parts` has each group's names. One runs along the axis, and the others make panels.
     """
     along = parts.iloc[:, period or 0]
-    places = pd.Index(
-        sorted(set(along), key=lambda own: (own[0] == "(", own)) if period else along.unique()
-    )
-    titles = pd.Series([" / ".join(own) for own in parts.drop(columns=along.name).to_numpy()])
+    ordered = sorted(set(along), key=lambda name: (name.startswith("("), name))
+    places = pd.Index(ordered if period else along.unique())
+    titles = pd.Series([" / ".join(names) for names in parts.drop(columns=along.name).to_numpy()])
     if titles.nunique() > _MOST_PANELS:
         raise InputError(
             f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."
@@ -169,16 +189,15 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
     top = 1.05 * estimates[["prevalence", "upper"]].max(axis=None)
     for ax, title in zip(axes, titles.unique(), strict=False):
         for number, (name, of_class) in enumerate(classes):
-            own, colour = of_class[(titles == title).to_numpy()], f"C{number % 10}"
+            rows, colour = of_class[(titles == title).to_numpy()], f"C{number % 10}"
             x = places.get_indexer(along[titles == title]).astype(float)
             if period is not None and len(x) > 1:
-                ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
+                ax.fill_between(x, rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
             else:
                 x += 0.5 * ((number + 0.5) / len(classes) - 0.5)
-                ax.vlines(x, own["lower"], own["upper"], color=colour, alpha=0.4, lw=5)
-            line = "" if period is None else "-"
-            style = {"color": colour, "marker": _MARKERS[number % 7], "linestyle": line}
-            (handles[str(name)],) = ax.plot(x, own["prevalence"], **style)
+                ax.vlines(x, rows["lower"], rows["upper"], color=colour, alpha=0.4, lw=5)
+            shape = _MARKERS[number % 7] + ("" if period is None else "-")
+            (handles[str(name)],) = ax.plot(x, rows["prevalence"], shape, color=colour)
         step = 1 + len(places) // (25 if titles.nunique() == 1 else 13)
         ax.set_xticks(range(0, len(places), step), places[::step], rotation=40, ha="right")
         ax.set(xlabel=along.name, ylabel="share", title=title)

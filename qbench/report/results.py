@@ -18,6 +18,7 @@ from qbench.report.names import variant_names
 from qbench.sampling.draws import is_constant
 
 METRICS = ("mae", "rmae", "kld", "nmd")  # the last for ordered classes alone
+UNIFORM = [f"uniform_{name}" for name in METRICS]  # the errors of guessing equal shares
 
 # Cells are averaged only if they agree on all of these, and paired only if they agree on PROBLEM.
 PROBLEM = [
@@ -25,6 +26,7 @@ PROBLEM = [
     *("train_request", "protocol", "repeats", "sample_size"),
 ]
 VARIANT = ["method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"]
+BLOCK = ["protocol", "train_request"]
 
 _PER_CELL = [
     *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
@@ -48,18 +50,11 @@ class Results:
         firsts = samples.drop_duplicates("cell")
         cells = table.select(_PER_CELL).take(firsts["row"].to_numpy()).to_pandas()
         cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
-        means = (
-            samples.drop(columns=["row", "sample", "shift", "largest", "group"])
-            .groupby("cell")
-            .mean()
-        )
-        means["samples"] = samples.groupby("cell").size()
+        by_cell = samples.groupby("cell")[[*METRICS, *UNIFORM, "coverage", "width"]]
+        cells = cells.join(by_cell.mean())
+        cells = cells.assign(samples=by_cell.size(), constant=_constant(table, samples))
         # The same cell with and without intervals has the same estimates, and counts once.
-        cells = (
-            cells.join(means)
-            .assign(constant=_constant(table, samples))
-            .sort_values("coverage", kind="stable")
-        )
+        cells = cells.sort_values("coverage", kind="stable")
         cells = cells.drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"]).sort_index()
         cells, samples = _with_uniform(cells, samples[samples["cell"].isin(cells.index)])
         for name, keys in (("problem", PROBLEM), ("variant", VARIANT)):
@@ -68,6 +63,13 @@ class Results:
 
     def only(self, cells: pd.DataFrame) -> "Results":
         return Results(cells, self.samples[self.samples["cell"].isin(cells.index)], self.table)
+
+    def having(self, column: str, value: int) -> "Results":
+        return self.only(self.cells[self.cells[column] == value])
+
+    def blocks(self) -> list["Results"]:
+        """Those of each protocol and training size, among which methods are ranked."""
+        return [self.only(cells) for _, cells in self.cells.groupby(BLOCK)]
 
     def choosing(self, wanted: Mapping[str, str]) -> "Results":
         """The methods that match these patterns, each under its new name if it has one."""
@@ -78,8 +80,8 @@ class Results:
             if not matches.any():
                 raise unknown("method in these results", pattern, cells["method"].unique())
             if new and cells.loc[matches, "variant"].nunique() > 1:
-                own = listed(cells.loc[matches, "variant"].map(names).unique())
-                raise InputError(f"{pattern!r} is several rows, so rename one by its name: {own}.")
+                rows = listed(cells.loc[matches, "variant"].map(names).unique())
+                raise InputError(f"{pattern!r} is several rows, so rename one by its name: {rows}.")
             cells.loc[matches, ["shown_as", "place"]] = new, place
         return self.only(cells[cells["place"].notna()])
 
@@ -95,27 +97,20 @@ def _samples(table: pa.Table) -> pd.DataFrame:
     samples = table.select(["sample", "shift", "group", *METRICS]).to_pandas()
     samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     samples["row"] = np.arange(len(samples))
-    extra = np.full((len(samples), 7), np.nan)
+    samples[[*UNIFORM, "largest", "coverage", "width"]] = np.nan
     widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
     has_bounds = pc.is_valid(table["lower"]).to_numpy()
     for width in np.unique(widths):
         rows = np.flatnonzero(widths == width)
         true, guess = _matrix(table["true"].take(rows)), np.full(width, 1 / width)
-        errors = [
-            metrics.mae(true, guess),
-            *(f(true, guess, sizes[rows]) for f in (metrics.rmae, metrics.kld)),
-            metrics.nmd(true, guess),
-        ]
-        extra[rows, :5] = np.stack([*errors, true.max(axis=1)], axis=1)
-        if len(bounded := rows[has_bounds[rows]]):
-            true, lower, upper = (
-                _matrix(table[c].take(bounded)) for c in ("true", "lower", "upper")
-            )
+        errors = [metrics.mae(true, guess), metrics.rmae(true, guess, sizes[rows])]
+        errors += metrics.kld(true, guess, sizes[rows]), metrics.nmd(true, guess)
+        samples.loc[rows, [*UNIFORM, "largest"]] = np.stack([*errors, true.max(axis=1)], axis=1)
+        if len(rows := rows[has_bounds[rows]]):
+            true, lower, upper = (_matrix(table[c].take(rows)) for c in ("true", "lower", "upper"))
             covered = (lower <= true + 1e-12) & (true <= upper + 1e-12)
-            extra[bounded, 5:] = np.stack(
-                [covered.mean(axis=1), (upper - lower).mean(axis=1)], axis=1
-            )
-    samples[[*(f"uniform_{name}" for name in METRICS), "largest", "coverage", "width"]] = extra
+            samples.loc[rows, "coverage"] = covered.mean(axis=1)
+            samples.loc[rows, "width"] = (upper - lower).mean(axis=1)
     samples["uniform_nmd"] = samples["uniform_nmd"].where(samples["nmd"].notna())
     return samples.drop_duplicates(["cell", "sample"])
 
@@ -123,16 +118,13 @@ def _samples(table: pa.Table) -> pd.DataFrame:
 def _constant(table: pa.Table, samples: pd.DataFrame) -> pd.Series:
     """By cell: whether its estimates stay the same while the true shares move."""
     lists = [table[name].combine_chunks() for name in ("true", "estimated")]
-    flat, starts = [own.flatten().to_numpy() for own in lists], lists[0].offsets.to_numpy()
+    flat, starts = [each.flatten().to_numpy() for each in lists], lists[0].offsets.to_numpy()
 
     def judged(rows: np.ndarray) -> bool:
         places = starts[rows, None] + np.arange(starts[rows[0] + 1] - starts[rows[0]]) - starts[0]
         return is_constant(flat[0][places], flat[1][places])
 
-    rows = samples["row"].to_numpy()
-    return pd.Series(
-        {cell: judged(rows[own]) for cell, own in samples.groupby("cell").indices.items()}
-    )
+    return samples.groupby("cell")["row"].agg(lambda rows: judged(rows.to_numpy())).astype(bool)
 
 
 def _described(cells: pd.DataFrame) -> pd.DataFrame:
@@ -154,9 +146,7 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         }
 
     known = {params: parts(params) for params in cells["params"].unique()}
-    cells = cells.join(
-        pd.DataFrame([known[params] for params in cells["params"]], index=cells.index)
-    )
+    cells = cells.join(pd.DataFrame.from_dict(known, orient="index"), on="params")
     for name in ("encoder", "preset", "data_note", "shown_as"):
         cells[name] = cells[name].astype(object).fillna("") if name in cells else ""
     for name in ("tuned", "origin"):
@@ -175,24 +165,15 @@ def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFr
     def guessed(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(**{name: frame[f"uniform_{name}"] for name in METRICS}, **blank)
 
-    own = guessed(samples[samples["cell"].isin(donors.index)])
     guesses = guessed(donors).set_axis(donors.index + offset)
-    guesses = guesses.assign(
-        method="uniform", settings="{}", changed="{}", tuplet_size=0, bag_size=0
-    )
-    guesses = guesses.assign(
-        tuned="{}",
-        origin="{}",
-        encoder="",
-        preset="",
-        bags="",
-        version="",
-        accuracy=np.nan,
-        seconds=np.nan,
-    )
+    guesses[["settings", "changed", "tuned", "origin"]] = "{}"
+    guesses[["method", "encoder", "preset", "bags", "version"]] = "uniform", "", "", "", ""
+    guesses[["tuplet_size", "bag_size", "accuracy", "seconds"]] = 0, 0, np.nan, np.nan
+    scored = guessed(samples[samples["cell"].isin(donors.index)])
+    scored["cell"] += offset
     others = cells[cells["method"] != "uniform"]
     kept = samples[samples["cell"].isin(others.index)]
-    return pd.concat([guesses, others]), pd.concat([own.assign(cell=own["cell"] + offset), kept])
+    return pd.concat([guesses, others]), pd.concat([scored, kept])
 
 
 def over_seeds(cells: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:

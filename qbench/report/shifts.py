@@ -4,10 +4,10 @@ import pandas as pd
 
 from qbench.report.names import problem_names, variant_names
 from qbench.report.results import Results
-from qbench.report.table import Column, Table, figure
+from qbench.report.table import Table, figure
 from qbench.sampling.protocols import PROTOCOLS
 
-_MOST_METHODS_ACROSS = 4
+_MOST_ACROSS = 4  # more methods go down
 
 
 def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
@@ -20,23 +20,17 @@ def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
         by_skew = PROTOCOLS[first["protocol"]].shifts_by_skew(n_classes)
         name, levels = "Zipf skew" if by_skew else "positive share", samples["shift"]
     variants = samples["cell"].map(results.cells["variant"])
-    means = (
-        samples[metric].groupby([(levels + 1e-9).round(1).rename(name), variants]).mean().unstack()
-    )
-    names = variant_names(results.cells)
-    return means[list(names)].rename(columns=names)
+    rounded = (levels + 1e-9).round(1).rename(name)
+    means = samples[metric].groupby([rounded, variants]).mean().unstack()
+    return means[list(variant_names(results.cells))]
 
 
 def shift_tables(results: Results) -> list[Table]:
     tables = []
     for problem, name in problem_names(results.cells).items():
-        errors = errors_by_shift(
-            results.only(results.cells[results.cells["problem"] == problem]), "mae"
-        )
-        columns = [Column("", method, [figure(v) for v in errors[method]]) for method in errors]
-        levels = [f"{level:.1f}" for level in errors.index]
-        table = Table(
-            f"MAE on {name}, by {errors.index.name}", str(errors.index.name), levels, columns
-        )
-        tables.append(table.transposed("method") if len(columns) > _MOST_METHODS_ACROSS else table)
+        part = results.having("problem", problem)
+        errors = errors_by_shift(part, "mae").rename(columns=variant_names(part.cells)).map(figure)
+        title = f"MAE on {name}, by {errors.index.name}"
+        errors = errors.rename(index="{:.1f}".format).rename_axis(columns="method")
+        tables.append(Table.of(title, errors.T if errors.shape[1] > _MOST_ACROSS else errors))
     return tables

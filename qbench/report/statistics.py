@@ -64,10 +64,8 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's step-down adjustment. NaN stands for a test that was not made."""
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
     adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(
-        max=1
-    )
-    return adjusted
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)
 
 
 class Ranking(NamedTuple):

@@ -8,9 +8,9 @@ from qbench.report.results import Results
 def suite_of(results: Results) -> str:
     """One [[run]] for each method on each problem, and each unbroken range of its seeds."""
     cells = results.cells[results.cells["method"] != "uniform"]
-    lines = [f"# Run with {own}" for own in cells["libraries"].dropna().unique()]
-    for _, own in cells.groupby(["problem", "variant"]):
-        row, seeds = own.iloc[0], set(own["seed"].tolist())
+    lines = [f"# Run with {versions}" for versions in cells["libraries"].dropna().unique()]
+    for _, alike in cells.groupby(["problem", "variant"]):
+        row, seeds = alike.iloc[0], set(alike["seed"].tolist())
         settings = json.loads(row["params"])
         run = settings.pop("run", {})
         keys = {
@@ -20,7 +20,7 @@ def suite_of(results: Results) -> str:
             "encoder": row["encoder"] if row["encoder"] != "given" else None,
             **{name: int(row[name]) for name in ("sample_size", "bag_size")},
             **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
-            "intervals": bool(own["coverage"].notna().any()),
+            "intervals": bool(alike["coverage"].notna().any()),
             "set": {name: settings[name] for name in run.get("changed", ())},
         }
         keys = {name: value for name, value in keys.items() if value or name == "day_first"}
@@ -33,7 +33,7 @@ def suite_of(results: Results) -> str:
 
 def _toml(value: object) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(own)}" for key, own in value.items()) + " }"
+        return "{ " + ", ".join(" = ".join(map(_toml, pair)) for pair in value.items()) + " }"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return json.dumps("None" if value is None else value, ensure_ascii=False)

@@ -1,11 +1,13 @@
 """One row for each method on each problem: the numbers behind every table."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 from qbench.report import paper
 from qbench.report.names import family_of, problem_names, variant_names
-from qbench.report.results import METRICS, Results, over_seeds
+from qbench.report.results import BLOCK, METRICS, UNIFORM, Results, over_seeds
 from qbench.report.statistics import Paired, Ranking, friedman, holm, paired_test
 
 _BASELINE_FAMILIES = ("classifier", "direct")
@@ -18,25 +20,21 @@ _DESCRIPTION = [
 def summarise(results: Results, metric: str) -> pd.DataFrame:
     """Indexed by (problem, variant). Tests, ranks and reductions are of `metric`."""
     cells, keys = results.cells, ["problem", "variant"]
-    uniform = [f"uniform_{name}" for name in METRICS]
-    values = [*METRICS, *uniform, "accuracy", "coverage", "width", "seconds"]
+    values = [*METRICS, *UNIFORM, "accuracy", "coverage", "width", "seconds"]
     summary = cells.groupby(keys)[_DESCRIPTION].first().join(over_seeds(cells, keys, values))
     summary["cells"] = cells.groupby(keys).size()
     summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
-    summary["is_baseline"] = summary["method"].map(family_of).isin(_BASELINE_FAMILIES)
-    best_baseline = (
-        summary[metric].where(summary["is_baseline"]).groupby("problem").transform("min")
-    )
+    families = summary["method"].map(family_of)
+    summary["is_baseline"] = families.isin(_BASELINE_FAMILIES)
+    best_baseline = _least(summary[metric].where(summary["is_baseline"]))
     summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
-    is_guess = summary["method"].map(family_of) == "guess"
-    summary["collapsed"] = cells.groupby(keys)["constant"].all() & ~is_guess
-    summary["is_best"] = summary[metric] == least(summary, metric)
+    summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
+    summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
     return summary.join(_tests(results, summary, metric))
 
 
-def least(summary: pd.DataFrame, metric: str) -> pd.Series:
-    """The best error on each row's problem. A model that collapsed does not compete."""
-    return summary[metric].mask(summary["collapsed"]).groupby("problem").transform("min")
+def _least(errors: pd.Series) -> pd.Series:
+    return errors.groupby("problem").transform("min")
 
 
 def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
@@ -46,9 +44,9 @@ def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
 
 def ranking(summary: pd.DataFrame, metric: str) -> Ranking | None:
     """Of the methods that ran on every problem. A data set counts once."""
-    own = summary[summary["method"] != "uniform"]
-    errors = own[metric].unstack("problem").dropna()
-    return friedman(errors.T.groupby(own.groupby("problem")["dataset"].first()).mean().T)
+    methods = summary[summary["method"] != "uniform"]
+    errors = methods[metric].unstack("problem").dropna()
+    return friedman(errors.T.groupby(methods.groupby("problem")["dataset"].first()).mean().T)
 
 
 def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
@@ -57,31 +55,18 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
     problems, variants = problem_names(results.cells), variant_names(results.cells)
     ranks = [
         mean_ranks(block, metric).reindex(block.index, level="variant")
-        for _, block in summary.groupby(["protocol", "train_request"])
+        for _, block in summary.groupby(BLOCK)
     ]
-    flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).reset_index()
-    flat = flat.sort_values(
-        ["problem", "variant"],
-        key=lambda own: own.map(
-            {n: i for i, n in enumerate(problems if own.name == "problem" else variants)}
-        ),
-    )
+    shown = [key for key in product(problems, variants) if key in summary.index]
+    flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
     flat = flat.assign(problem=flat["problem"].map(problems), variant=flat["variant"].map(variants))
     flat["params"] = flat["params"].where(flat["method"] != "uniform")
-    if against_paper:
-        for name in METRICS:
-            pairs = zip(flat["method"], flat["dataset"], strict=True)
-            flat[f"paper_{name}"] = [
-                paper.published(method, dataset, name) for method, dataset in pairs
-            ]
-    unused = flat.filter(
-        regex="^(uniform_.*|coverage|width|seconds)_sd$|^is_baseline$|^train_request$"
-    ).columns
-    return (
-        flat.drop(columns=unused)
-        .replace({"": None})
-        .replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
-    )
+    for name in METRICS if against_paper else ():
+        pairs = zip(flat["method"], flat["dataset"], strict=True)
+        flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
+    unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
+    flat = flat.drop(columns=[*unused, "is_baseline", "train_request"]).replace({"": None})
+    return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
 
 
 def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -93,8 +78,8 @@ def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame
     samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
     samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []
-    for problem, own in samples.groupby("problem"):
-        errors = own.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")
+    for problem, rows in samples.groupby("problem"):
+        errors = rows.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")
         best = summary.loc[problem, "is_best"].idxmax()
         others = [variant for variant in errors if variant != best]
         tests = pd.DataFrame(

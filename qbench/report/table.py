@@ -29,6 +29,12 @@ class Table:
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, title: str, texts: pd.DataFrame, *notes: str) -> "Table":
+        """The index names the rows, and its name is the corner."""
+        columns = [Column("", name, list(entries)) for name, entries in texts.items()]
+        return cls(title, texts.index.name, list(texts.index), columns, list(notes))
+
     def groups(self) -> list[tuple[str, list[Column]]]:
         return [(name, list(run)) for name, run in groupby(self.columns, lambda c: c.group)]
 
@@ -45,29 +51,19 @@ class Table:
                 if parts[-1] and width_of(parts[-1] + piece) > room:
                     parts.append([])
                 parts[-1] += piece
-        return [
-            self._cut(_filled(part), part, part is parts[0], part is parts[-1]) for part in parts
-        ]
+        return [self._cut(_filled(p), p, p is parts[0], p is parts[-1]) for p in parts]
 
     def pages(self, height: int) -> list["Table"]:
         """Cut into tables of at most `height` lines of folded names."""
         lines = np.cumsum([len(folded(row, self.name_width)) for row in self.rows])
         parts = np.split(np.arange(len(lines)), np.flatnonzero(np.diff((lines - 1) // height)) + 1)
-        return [
-            self._cut(rows, self.columns, rows is parts[0], rows is parts[-1]) for rows in parts
-        ]
+        return [self._cut(p, self.columns, p is parts[0], p is parts[-1]) for p in parts]
 
     def _cut(self, rows: np.ndarray, columns: list[Column], first: bool, last: bool) -> "Table":
         """The first part has the title, and the last the notes."""
         names = [self.rows[i] for i in rows]
         kept = [replace(column, entries=[column.entries[i] for i in rows]) for column in columns]
         return Table(self.title if first else "", self.corner, names, kept, self.notes * last)
-
-    def transposed(self, corner: str) -> "Table":
-        columns = [
-            Column("", row, [c.entries[i] for c in self.columns]) for i, row in enumerate(self.rows)
-        ]
-        return Table(self.title, corner, [c.name for c in self.columns], columns, self.notes)
 
 
 def _filled(columns: list[Column]) -> np.ndarray:

@@ -25,12 +25,8 @@ _LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn")
 def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]) -> pa.Table:
     """One cell's rows. Columns in neither mapping, and NaN in a plain column, are null."""
     count = len(by_sample["true"])
-    constants = {
-        "schema_version": SCHEMA_VERSION,
-        "qbench_version": __version__,
-        "libraries": _libraries(),
-        **constants,
-    }
+    versions = {"schema_version": SCHEMA_VERSION, "qbench_version": __version__}
+    constants = {**versions, "libraries": _libraries(), **constants}
     by_sample = {"sample": np.arange(count), **by_sample}
 
     def column(field: pa.Field) -> pa.Array:
@@ -91,17 +87,15 @@ def read_results(paths: Iterable[Path]) -> pa.Table:
 def _read_many(files: list[Path]) -> tuple[pa.Table, list[str]]:
     read = [_read(path) for path in files]
     tables = [SCHEMA.empty_table(), *(table for table in read if not isinstance(table, str))]
-    return pa.concat_tables(tables).combine_chunks(), [
-        text for text in read if isinstance(text, str)
-    ]
+    problems = [text for text in read if isinstance(text, str)]
+    return pa.concat_tables(tables).combine_chunks(), problems
 
 
 def _read(path: Path) -> pa.Table | str:
     """The file's rows in today's schema, or why it cannot be used."""
     try:
-        with pq.ParquetFile(
-            pa.BufferReader(path.read_bytes()), page_checksum_verification=True
-        ) as file:
+        content = pa.BufferReader(path.read_bytes())
+        with pq.ParquetFile(content, page_checksum_verification=True) as file:
             table = file.read(use_threads=False)
         versions = table["schema_version"].unique().to_pylist()
         if max(versions) > SCHEMA_VERSION:
