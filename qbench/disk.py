@@ -1,21 +1,34 @@
 """Files that are written whole or not at all, and the cache folder."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden temporary path, and rename it to `path` if the block succeeds."""
+    """Yield a temporary path, whose content goes to `path` if the block succeeds.
+
+    A link or a device is written through, and a file keeps its mode.
+    """
+    if path.exists() and not path.is_file():
+        with tempfile.TemporaryDirectory() as folder:
+            yield (partial := Path(folder, "partial"))
+            path.write_bytes(partial.read_bytes())
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -50,10 +50,11 @@ def fit(
     preset: Preset = None,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
-    from qbench.cli.output import check_writable, show, to_stderr
+    from qbench.cli.output import show, to_stderr
     from qbench.cli.progress import TrainingBar, bars, validation_measure
     from qbench.experiment.spec import parsed_settings
     from qbench.files.groups import Grouping
+    from qbench.files.outputs import check_writable
     from qbench.files.roles import Asked
     from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
     from qbench.inference.fitted import Recipe

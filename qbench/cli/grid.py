@@ -6,13 +6,14 @@ from collections.abc import Callable
 import typer
 
 from qbench.cli.options import Grid
-from qbench.cli.output import check_writable, show, to_stderr
+from qbench.cli.output import show, to_stderr
 from qbench.cli.progress import GridWatcher, bars
 from qbench.experiment.cells import Job
 from qbench.experiment.executors import check_device, executor_for
 from qbench.experiment.plan import Plan, make_plan
 from qbench.experiment.runner import Failure, Runner, pending_jobs
 from qbench.experiment.spec import Spec
+from qbench.files.outputs import check_writable
 from qbench.notices import InputError, warn
 from qbench.report.results import Results
 from qbench.store.files import read_results

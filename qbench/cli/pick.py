@@ -21,23 +21,24 @@ def pick(
     encoding: Encoding = None,
 ) -> None:
     """Choose random rows to label by hand, for `predict --audit`."""
-    from qbench.cli.output import check_writable, format_for, save, show
+    from qbench.cli.output import save, show
     from qbench.files.groups import Grouping
+    from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
     from qbench.files.roles import Asked
     from qbench.files.sources import readable
     from qbench.inference.fitted import read_fitted
     from qbench.inference.groups import NewData, encode_files
-    from qbench.inference.picks import LABEL, check_unlabelled, expected_precision, picked_rows
+    from qbench.inference.picks import LABEL, expected_precision, picked_rows
     from qbench.report.formats import spreadsheet_safe, workbook
 
     kind = format_for(output, {".csv": "csv", ".xlsx": "xlsx"})
     check_writable(output, model, file)
-    check_unlabelled(output)
     groupings = [Grouping.parse(own, day_first) for own in by or ()]
     data = NewData(readable([file]), Asked(text_column, encoding=encoding), groupings)
     fitted = data.served_by(read_fitted(model))
     encoded = encode_files(fitted, data)
     rows = picked_rows(fitted, data, encoded, count, seed)
+    check_unlabelled_picks(output, rows)
     # Excel takes a CSV file for UTF-8 only if it starts with the mark.
     save(output, workbook(rows) if kind == "xlsx" else spreadsheet_safe(rows).encode("utf-8-sig"))
     show(

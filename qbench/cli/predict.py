@@ -40,30 +40,24 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Estimate the class shares of your own files."""
-    from qbench.cli.output import (
-        check_distinct,
-        check_writable,
-        format_for,
-        save,
-        show,
-        to_stderr,
-        width,
-    )
+    from qbench.cli.output import save, show, to_stderr, width
     from qbench.files.groups import Grouping
+    from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
     from qbench.files.roles import Asked
     from qbench.files.shares import sample_files
     from qbench.files.sources import readable
     from qbench.inference.changes import changes_table
+    from qbench.inference.checked import read_checked
     from qbench.inference.estimates import Estimates
     from qbench.inference.fitted import read_fitted
     from qbench.inference.groups import NewData, document_labels, encode_files
-    from qbench.inference.picks import read_checked
     from qbench.methods.intervals import errors_of
     from qbench.report.estimates import as_data, estimates_table, lequa_submission
     from qbench.report.formats import spreadsheet_safe, terminal
 
     by_suffix = {".csv": "csv", ".json": "json"}
     kind, changes_kind = format or format_for(output, by_suffix), format_for(changes, by_suffix)
+    format_for(labels, {".csv": "csv"})
     check_distinct(*(outputs := (output, plot, labels, changes)))
     if kind == "lequa":
         if by or len(files) > 1 or not files[0].is_dir():
@@ -75,8 +69,10 @@ def predict(
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
     for path in outputs:
         check_writable(path, model, *files, *filter(None, [audit]))
+        check_unlabelled(path)
     groupings = [Grouping.parse(own, day_first) for own in by or ()]
-    data = NewData(readable(files), Asked(text_column, encoding=encoding), groupings, weight_column)
+    asked = Asked(text_column, encoding=encoding, day_first=day_first)
+    data = NewData(readable(files), asked, groupings, weight_column)
     fitted = data.served_by(read_fitted(model))
     checked = read_checked(audit, fitted, data) if audit else None
     encoded = encode_files(fitted, data, keeps_ids=labels is not None)
@@ -94,7 +90,9 @@ def predict(
     if changes:
         found = changes_table(estimates, data.period)
         save(changes, as_data(found, changes_kind).encode())
-        to_stderr(f"{found['changed'].sum():,} of {len(found):,} changes are beyond their noise.")
+        # With two classes, one's rise is the other's fall.
+        told = found.drop_duplicates("group") if len(fitted.classes) == 2 else found
+        to_stderr(f"{told['changed'].sum():,} of {len(told):,} changes are beyond their noise.")
     if plot:
         from qbench.report.plots import shares_plot
 

@@ -41,7 +41,8 @@ def report(
     against: Annotated[Literal["paper"] | None, option("Show the DQN paper's figures too.")] = None,
 ) -> None:
     """Compare the methods in stored results."""
-    from qbench.cli.output import check_distinct, check_writable, format_for, save, show, width
+    from qbench.cli.output import save, show, width
+    from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
     from qbench.report.document import Report
     from qbench.report.results import METRICS, Results
     from qbench.store.files import read_results, result_files
@@ -62,6 +63,7 @@ def report(
                 )
     files = [file for folder in folders for file in result_files(folder)]
     check_writable(output, *files)
+    check_unlabelled(output)
     check_writable(plots, is_folder=True)
     if not len(stored := read_results(files)):
         raise InputError(

@@ -28,6 +28,7 @@ from qbench.sampling.samples import Batch
 from qbench.storable import storable
 
 UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
+GUESS = "On held-out data this model was no better than guessing, so its shares are a guess."
 _DEFAULT_BAGS = Bagging(16, "random")
 
 
@@ -197,6 +198,8 @@ class Recipe:
         else:
             model = fit_pipeline(parts, task)
             model = with_held_bags(model, parts, task) if holds_bags_out else model
+        if model.is_guess and self.method.family != "guess":
+            warn(GUESS)
         groups = task.groups if isinstance(task, Task) else None
         profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
         shape = tuple(task.documents.shape[1:])

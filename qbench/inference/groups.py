@@ -57,6 +57,16 @@ class NewData:
             raise InputError("Checking rows needs the new data as one table, such as a CSV file.")
         return pd.concat(found)
 
+    def grouped(self, fitted: Fitted, by: Sequence[Grouping]) -> np.ndarray:
+        """Each row's group under other groupings than the user's."""
+        values = [_Values() for _ in range(len(by) or 1)]
+        with muted():
+            for table in self.tables(fitted):
+                columns = [as_strings(table[find(table, each.column, "--by")]) for each in by]
+                for seen, column in zip(values, columns or [[""] * len(table)], strict=True):
+                    seen.add(column)
+            return _groups(values, by)[1]
+
     def served_by(self, fitted: Fitted) -> Fitted:
         if not fitted.on_fewer_columns:
             return fitted
@@ -91,10 +101,8 @@ class Encoded:
         return np.bincount(self.group, self.weights)
 
     @property
-    def effective_sizes(self) -> np.ndarray:
-        """Kish's: (Σw)² / Σw²."""
-        squares = self.totals if self.weights is None else np.bincount(self.group, self.weights**2)
-        return (self.totals**2 / squares).round().astype(int)
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.group)) if self.weights is None else self.weights
 
 
 @dataclass

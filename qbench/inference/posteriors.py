@@ -53,7 +53,12 @@ class PosteriorQuantifier(Quantifier):
         return self
 
     def predict(
-        self, posteriors: Any, indices: Any = None, *, weights: ArrayLike | None = None
+        self,
+        posteriors: Any,
+        indices: Any = None,
+        *,
+        weights: ArrayLike | None = None,
+        survey_weights: ArrayLike | None = None,
     ) -> np.ndarray:
         """Class shares of one sample or of many.
 
@@ -73,7 +78,9 @@ class PosteriorQuantifier(Quantifier):
             indices = np.arange(len(pool), dtype=np.int32).reshape(checked.shape[:-1])
         else:
             indices = _checked_indices(indices, len(pool))
-        shares = self._fitted.model.aggregate(pool, checked_samples(indices, weights))
+        shares = self._fitted.model.aggregate(
+            pool, checked_samples(indices, weights, survey_weights)
+        )
         return shares[0] if indices.ndim == 1 else shares
 
 

@@ -22,9 +22,10 @@ class Audited(NamedTuple):
     def bounds(self, level: float) -> np.ndarray:
         return wilson(self.shares, self.labels_worth, level)
 
-    def draws(self, count: int, level: float, rng: np.random.Generator) -> np.ndarray:
-        deviation = np.ptp(self.bounds(level), axis=0) / 2 / ndtri((1 + level) / 2)
-        return deviation * rng.multivariate_normal(0 * deviation, self.correlation, count)
+    def margins(self, count: int, level: float, rng: np.random.Generator) -> np.ndarray:
+        """Errors whose root mean square is half the interval's width."""
+        half = np.ptp(self.bounds(level), axis=0) / 2
+        return half * rng.multivariate_normal(0 * half, self.correlation, count)
 
 
 def audited(
@@ -32,26 +33,36 @@ def audited(
     checked: np.ndarray,
     mean: np.ndarray,
     size: int,
-    weights: np.ndarray | None = None,
+    stands_for: np.ndarray | float = 1.0,
+    weights: np.ndarray | float = 1.0,
+    mean_square_weight: float = 1.0,
 ) -> Audited:
-    """`checked` has the posteriors of the checked rows, and `mean` is that of all `size` rows."""
+    """`checked` has the posteriors of the checked rows, and `mean` is that of all `size` rows.
+
+    A checked row `stands_for` one over its chance. Survey `weights` have a mean of 1 over all rows.
+    """
     count, n_classes = checked.shape
-    weights = np.ones(count) if weights is None else weights / weights.mean()
+    in_estimate = np.broadcast_to(stands_for * weights, count)
+    in_estimate, in_group = in_estimate / in_estimate.sum(), np.divide(weights, size)
+    # The error is a sum over all rows of (part in the estimate - part in the group) × residual.
+    # With even weights, its variance is the sum over strata of (N_h/N)² (1/n_h - 1/N_h).
+    excess = np.square(in_estimate - in_group)
+    unchecked = mean_square_weight / size - np.broadcast_to(in_group**2, count).sum()
+    variance = max((excess.sum() + unchecked) * size / max(size - 1, 1), 1e-18)
+    # Residuals are judged where they matter: a stratum that is checked in full has no error.
+    telling = excess + 1e-30
+    telling *= telling.sum() / np.square(telling).sum()  # to a sum of their effective number
     truth = np.eye(n_classes)[labels]
-    y_mean, f_mean = weights @ truth / count, weights @ checked / count
-    y, f = (truth - y_mean) * weights[:, None], (checked - f_mean) * weights[:, None]
+    y_mean, f_mean = in_estimate @ truth, in_estimate @ checked
+    y, f = (np.sqrt(telling)[:, None] * centred for centred in (truth - y_mean, checked - f_mean))
     trust = float(np.clip((y * f).sum() / (np.square(f).sum() + 1e-9), 0, 1))
     shares = (y_mean + trust * (mean - f_mean)).clip(0)
     residuals = y - trust * f
-    squares = residuals.T @ residuals + _DOUBT * (np.eye(n_classes) * n_classes - 1) / (
-        n_classes - 1
-    )
-    left = np.diag(squares) / (np.square(y).sum(axis=0) + _DOUBT)
-    # A group is finite, so what has been checked is certain.
-    unchecked = max((size - count) / max(size - 1, 1), 1e-18)
-    worth = count**2 / np.square(weights).sum() / left / unchecked
+    doubt = _DOUBT * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
+    squares = residuals.T @ residuals + doubt
+    left = np.diag(squares) / (telling.sum() * y_mean * (1 - y_mean) + _DOUBT)
     correlation = squares / np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
-    return Audited(shares / shares.sum(), worth, correlation, trust)
+    return Audited(shares / shares.sum(), 1 / (variance * left), correlation, trust)
 
 
 def wilson(shares: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qbench.documents import Documents
 from qbench.files.groups import Grouping
 from qbench.inference.bag_shares import numbered_bags
-from qbench.inference.fitted import UNLIKE, Fitted, Recipe, read_fitted
+from qbench.inference.fitted import GUESS, UNLIKE, Fitted, Recipe, read_fitted
 from qbench.inference.frames import as_table, new_documents, training_documents
 from qbench.inference.model_file import write_model
 from qbench.methods import registry
@@ -21,7 +21,7 @@ from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.notices import InputError, warn
-from qbench.sampling.samples import checked_samples
+from qbench.sampling.samples import Samples, checked_samples
 
 
 class Quantifier:
@@ -94,24 +94,33 @@ class Quantifier:
         self._state = replace(fitted, columns=columns)
         return self
 
-    def predict(self, X: Any, *, weights: ArrayLike | None = None) -> np.ndarray:
+    def predict(
+        self, X: Any, *, weights: ArrayLike | None = None, survey_weights: ArrayLike | None = None
+    ) -> np.ndarray:
         """The class shares of the documents, taken as one sample: (classes,)."""
-        return _shares(*self._reading(X), weights)
+        return self._estimate(X, weights, survey_weights)[2]
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        weights: ArrayLike | None = None,
+        survey_weights: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
-        fitted, documents = self._reading(X)
-        errors = errors_of(fitted.model, fitted.seed)
         if not 0.5 <= level <= 0.99:
             raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
-        if errors is None:
-            raise InputError(
-                f"{self._fitted.method} has no held-out rows or bags, so no intervals."
+        fitted, sample, shares = self._estimate(X, weights, survey_weights)
+        if (errors := errors_of(fitted.model, fitted.seed)) is None:
+            raise InputError(f"{fitted.method} has no held-out rows or bags, so no intervals.")
+        size = sample.sizes.round().astype(int)
+        if size[0] > 1.5 * (effective := sample.effective_sizes[0]):
+            warn(
+                f"Whole weights count as copies, so the interval is that of {size[0]:,} rows. As "
+                f"survey_weights=, which is how --weight-column reads them, they are worth "
+                f"{effective:,.0f}."
             )
-        shares = _shares(fitted, documents, weights)
-        size = checked_samples(np.arange(documents.shape[0]), weights).sizes.round().astype(int)
         lower, upper = errors.intervals(shares[None], size, level)
         return shares, lower[0], upper[0]
 
@@ -129,13 +138,17 @@ class Quantifier:
         fitted = self._fitted.serving(table)
         return fitted, new_documents(X, table, fitted.columns)
 
-
-def _shares(fitted: Fitted, documents: Documents, weights: ArrayLike | None) -> np.ndarray:
-    rows = fitted.encode(documents)
-    if fitted.is_unlike(fitted.binned(documents, rows)):
-        warn(f"The sample {UNLIKE}.")
-    sample = checked_samples(np.arange(documents.shape[0]), weights)
-    return fitted.shares(rows, [(np.arange(1), sample)])[0]
+    def _estimate(
+        self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
+    ) -> tuple[Fitted, Samples, np.ndarray]:
+        fitted, documents = self._reading(X)
+        sample = checked_samples(np.arange(documents.shape[0]), weights, survey_weights)
+        rows = fitted.encode(documents)
+        if fitted.is_unlike(fitted.binned(documents, rows)[sample.weights[0] > 0]):
+            warn(f"The sample {UNLIKE}.")
+        if fitted.model.is_guess and self._recipe.method.family != "guess":
+            warn(GUESS)
+        return fitted, sample, fitted.shares(rows, [(np.arange(1), sample)])[0]
 
 
 def quantifier(

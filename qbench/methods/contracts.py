@@ -1,7 +1,7 @@
 """The two halves of a method: how each is declared, and what each is once fitted."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,14 @@ class Representation(Protocol):
 class Aggregator(Protocol):
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         """Each sample's shares, which depend on that sample alone."""
+
+
+@runtime_checkable
+class Memorising(Protocol):
+    """An aggregator that keeps its validation rows, and so would recognise them."""
+
+    def leave_one_out(self) -> Aggregator:
+        """For samples of those very rows: each is judged by the others alone."""
 
 
 @storable("validation")
@@ -74,6 +82,11 @@ class HeldBags:
     @property
     def errors(self) -> np.ndarray:
         return np.abs(self.shares - self.estimated).mean(axis=1)
+
+    @property
+    def spread(self) -> float:
+        """The error of giving every bag the shares of all together."""
+        return float(np.abs(self.shares - self.sizes @ self.shares / self.sizes.sum()).mean())
 
 
 class Learned(NamedTuple):

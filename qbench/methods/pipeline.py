@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtri
 
 from qbench.documents import Documents, is_mixed, kind_of
 from qbench.features.tables import TableVectors, TextAlone
 from qbench.features.vectors import Features
+from qbench.methods.aggregators.guesses import Constant
 from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
@@ -24,6 +24,7 @@ from qbench.methods.contracts import (
 )
 from qbench.methods.encoders import Terms
 from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
+from qbench.methods.informative import beats_chance, confuses_classes
 from qbench.methods.llp.held_bags import held_bags
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
@@ -63,6 +64,15 @@ class Pipeline:
 
     def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         return gathered(lambda samples: self.aggregate(rows, samples), batches)
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether held-out data show no sign that its estimates follow the shares."""
+        if all(isinstance(each, Constant) for each in self.aggregators):
+            return True
+        if held := self.validation:
+            return self.gives_posteriors and confuses_classes(held) and not beats_chance(held)
+        return bool(self.held_bags and self.held_bags.errors.mean() >= self.held_bags.spread)
 
     def label(self, rows: Rows) -> np.ndarray | None:
         return rows.argmax(axis=1) if self.gives_posteriors else None
@@ -117,8 +127,12 @@ def calibrated(
     representation, validation, explanation, _ = learned
     choice = Choice([aggregation])
     if validation is not None:
-        if gives_posteriors:
-            _warn_if_uninformative(validation)
+        if gives_posteriors and confuses_classes(validation):
+            warn(
+                "On validation data the classifier cannot tell some classes apart (its confusion "
+                "matrix is singular within noise), so the estimates say little. Add labelled rows, "
+                "merge classes or try another encoder."
+            )
         if validation.groups is not None and HeldGroups.of(validation) is None:
             warn(
                 f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so choices "
@@ -160,23 +174,3 @@ class Bagging(NamedTuple):
         common = {field.name: getattr(task, field.name) for field in fields(Training)}
         shares = shares_of_bags(bags, task.labels, task.n_classes)
         return BagTask(**common, bag_of_row=bags, shares=shares)
-
-
-def _warn_if_uninformative(validation: Validation) -> None:
-    """Warn when some mix of classes looks like another, so the confusion matrix is singular.
-
-    The test is an analysis of variance along the direction in which the class means differ least.
-    """
-    rows, n_classes = validation.rows.shape
-    means = validation.class_means(validation.rows)
-    _, spreads, directions = np.linalg.svd(means - means.mean(axis=0))
-    scores, centres = validation.rows @ directions[-2], means @ directions[-2]
-    between = validation.class_weights @ np.square(centres - scores.mean())
-    spare = max(1, rows - n_classes)
-    within = np.square(scores - centres[validation.labels]).sum() / spare
-    if spreads[-2] < 1e-5 or between < within * fdtri(1, spare, 0.99):
-        warn(
-            "On validation data the classifier cannot tell some classes apart (its confusion "
-            "matrix is singular within noise), so the estimates say little. Add labelled rows, "
-            "merge classes or try another encoder."
-        )

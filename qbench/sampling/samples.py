@@ -27,10 +27,15 @@ class Samples(NamedTuple):
         return self.weights.sum(axis=1, dtype=float)
 
     @property
+    def effective_sizes(self) -> np.ndarray:
+        """Kish's: (Σw)² / Σw²."""
+        return self.totals**2 / np.square(self.weights, dtype=float).sum(axis=1)
+
+    @property
     def sizes(self) -> np.ndarray:
-        """In rows: whole weights count as copies, and others give Kish's effective size."""
-        effective = self.totals**2 / np.square(self.weights, dtype=float).sum(axis=1)
-        return np.where((self.weights == self.weights.round()).all(axis=1), self.totals, effective)
+        """In rows: whole weights count as copies, and others give the effective size."""
+        are_whole = (self.weights == self.weights.round()).all(axis=1)
+        return np.where(are_whole, self.totals, self.effective_sizes)
 
     def part(self, where: slice | tuple[slice, slice] | np.ndarray) -> "Samples":
         return Samples(self.indices[where], self.weights[where])
@@ -59,8 +64,16 @@ def bucket(size: int) -> int:
     return 3 * power // 4 if size <= 3 * power // 4 else power
 
 
-def checked_samples(indices: np.ndarray, weights: ArrayLike | None) -> Samples:
+def checked_samples(
+    indices: np.ndarray, weights: ArrayLike | None, survey_weights: ArrayLike | None = None
+) -> Samples:
     """With a user's weights, one for each index."""
+    if survey_weights is not None:
+        if weights is not None:
+            raise InputError("Give weights, which count copies, or survey_weights; not both.")
+        samples = checked_samples(indices, survey_weights)
+        means = samples.totals / (samples.weights > 0).sum(axis=1)
+        return Samples.of(indices, samples.weights / means[:, None])
     try:
         given = (
             np.broadcast_to(1.0, indices.shape) if weights is None else np.asarray(weights, float)
@@ -88,13 +101,15 @@ def checked_samples(indices: np.ndarray, weights: ArrayLike | None) -> Samples:
 
 
 def of_groups(group_of_row: np.ndarray, weights: np.ndarray | None = None) -> Iterator[Batch]:
-    """One sample a group. Groups of like size go together, so that little is padding."""
-    sizes, rows = np.bincount(group_of_row), np.argsort(group_of_row, kind="stable")
-    if weights is not None:  # to a mean of 1, since they say nothing of a group's size
-        weights = weights * (sizes / np.bincount(group_of_row, weights))[group_of_row]
+    """One sample a group, if it has any weight. Like sizes go together, so little is padding."""
+    rows = np.argsort(group_of_row, kind="stable")
+    rows = rows if weights is None else rows[weights[rows] > 0]
+    sizes = np.bincount(group_of_row[rows], minlength=group_of_row.max() + 1)
+    if weights is not None:  # survey weights: to a mean of 1, as they say nothing of a group's size
+        weights = weights * (sizes / np.bincount(group_of_row, weights).clip(1e-300))[group_of_row]
     starts, lengths = np.cumsum(sizes) - sizes, np.array([bucket(n) for n in sizes.tolist()])
-    for length in np.unique(lengths):
-        numbers = np.flatnonzero(lengths == length)
+    for length in np.unique(lengths[sizes > 0]):
+        numbers = np.flatnonzero((lengths == length) & (sizes > 0))
         places = np.arange(sizes[numbers].max())
         indices = rows[starts[numbers, None] + np.minimum(places, sizes[numbers, None] - 1)]
         is_real = places < sizes[numbers, None]
@@ -102,6 +117,12 @@ def of_groups(group_of_row: np.ndarray, weights: np.ndarray | None = None) -> It
             numbers,
             Samples.of(indices, is_real if weights is None else is_real * weights[indices]),
         )
+
+
+def effective_sizes(group_of_row: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Kish's, for survey weights: (Σw)² / Σw²."""
+    totals, squares = (np.bincount(group_of_row, weights**power) for power in (1, 2))
+    return (totals**2 / squares.clip(1e-300)).round().astype(int)
 
 
 def gathered(compute: Callable[[Samples], np.ndarray], batches: Iterable[Batch]) -> np.ndarray:
