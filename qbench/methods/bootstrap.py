@@ -5,7 +5,9 @@ samples whose shares are known. An interval is read off the replicates whose est
 to the one in hand, so it also corrects a method's bias, and is wide when estimates say nothing.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtrit
 
 from qbench import metrics
-from qbench.methods.contracts import Validation
+from qbench.methods.contracts import Memorising, Validation
 from qbench.methods.pipeline import Pipeline
 from qbench.notices import muted
 from qbench.sampling.draws import generator, largest_remainder, with_replacement
@@ -23,6 +25,7 @@ from qbench.sampling.samples import Samples
 LARGEST_SIMULATED = 10_000
 _USUAL_SIZE = 1000
 _REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
+_SAMPLES_LACKING_CLASSES = 4
 _JOINT_DRAWS = 300
 _NEIGHBOURS, _WINDOW_STRIDE = 400, 20
 # A sample's cost grows with its classes, but so do the errors that it shows. Past this many,
@@ -52,7 +55,8 @@ class SimulatedErrors:
             resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
             again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
             # With nothing to calibrate, the held-out rows' own noise enters through the samples.
-            replicates.append((again, everything) if again else (model, resampled))
+            pool = everything if again else resampled
+            replicates.append((_leaving_one_out(again or model), pool))
         return cls(held, replicates, seed)
 
     def expectation(self) -> str:
@@ -92,35 +96,60 @@ class SimulatedErrors:
     def _at_size(
         self, estimated: np.ndarray, size: int, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        true, simulated = self._simulated(min(size, LARGEST_SIMULATED), with_extremes=True)
+        size = min(size, LARGEST_SIMULATED)
+        true, simulated = self._simulated(size, with_extremes=True)
         lower, upper = np.empty((2, *estimated.shape))
         by_error = np.argsort(np.abs(true - simulated).mean(axis=0))
         for own in np.array_split(by_error, len(by_error) * len(self.replicates) // _REPLICATES):
             pairs = true[:, own].ravel(), simulated[:, own].ravel()
             lower[:, own], upper[:, own] = _bounds(*pairs, estimated[:, own], level)
+        lower[estimated <= self._if_absent(size, (1 + level) / 2)] = 0
         # No error among k held-out rows still allows an error rate of about 3 / k.
         sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)
-        lower = np.minimum(lower, estimated * (1 - unseen / sizes))
-        upper = np.maximum(upper, estimated + (1 - estimated) * unseen / (sizes.sum() - sizes))
+        missed, mistaken = (
+            estimated * unseen / sizes,
+            (1 - estimated) * unseen / (sizes.sum() - sizes),
+        )
+        lower, upper = (
+            np.minimum(lower, estimated - mistaken),
+            np.maximum(upper, estimated + missed),
+        )
         return lower.clip(0, 1), upper.clip(0, 1)
 
+    def _if_absent(self, size: int, quantile: float) -> np.ndarray:
+        """How high each class's estimate comes in samples that have none of it."""
+        rng, n_classes = generator(self.seed, "absent classes"), self.held.n_classes
+        shape = len(self.replicates), _SAMPLES_LACKING_CLASSES, n_classes
+        is_absent = rng.random(shape).argsort() < max(1, n_classes // 4)
+        shares = rng.exponential(size=shape) * ~is_absent
+        estimated = self._estimated(shares / shares.sum(axis=2, keepdims=True), size, rng)[1]
+        lacking = np.where(is_absent.reshape(-1, n_classes), estimated, np.nan)
+        return np.nanquantile(np.vstack([lacking, np.zeros(n_classes)]), quantile, axis=0)
+
     def _simulated(self, size: int, with_extremes: bool) -> tuple[np.ndarray, np.ndarray]:
-        rng, rows, labels = (
-            generator(self.seed, "simulated samples"),
-            self.held.rows,
-            self.held.labels,
-        )
-        n_classes, true, estimated = labels.max() + 1, [], []
-        for number, (model, pool) in enumerate(self.replicates):
-            # Among many classes, uniform shares are all small; a sparser draw reaches large ones.
-            concentration = 2 / n_classes if with_extremes and number % 2 else 1
-            shares = rng.dirichlet(np.full(n_classes, concentration), _SAMPLES_A_REPLICATE)
-            counts = largest_remainder(shares, size)
-            samples = Samples.of(pool[with_replacement(labels[pool], counts, rng)])
+        rng, n_classes = generator(self.seed, "simulated samples"), self.held.n_classes
+        # Among many classes, uniform shares are all small; a sparser draw reaches large ones.
+        concentrations = cycle([1, 2 / n_classes if with_extremes else 1])
+        shares = (rng.dirichlet([k] * n_classes, _SAMPLES_A_REPLICATE) for k in concentrations)
+        return self._estimated(shares, size, rng)
+
+    def _estimated(
+        self, shares: Iterable[np.ndarray], size: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The true and the estimated shares of samples, with some `shares` for each replicate."""
+        true, estimated = [], []
+        for (model, pool), wanted in zip(self.replicates, shares, strict=False):
+            counts = largest_remainder(wanted, size)
+            samples = Samples.of(pool[with_replacement(self.held.labels[pool], counts, rng)])
             with muted():
-                estimated.append(model.aggregate(rows, samples))
+                estimated.append(model.aggregate(self.held.rows, samples))
             true.append(counts / size)
         return np.concatenate(true), np.concatenate(estimated)
+
+
+def _leaving_one_out(model: Pipeline) -> Pipeline:
+    fair = [a.leave_one_out() if isinstance(a, Memorising) else a for a in model.aggregators]
+    return replace(model, aggregators=fair)
 
 
 def simulated_size(size: int) -> int:

@@ -20,13 +20,17 @@ def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Arr
 
 
 @precise_jit
-def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
+def kernel_densities(
+    points: Array, centres: Array, members: Array, bandwidth: float, left_out: Array | None = None
+) -> Array:
     """Each class's mean Gaussian kernel at each point, up to a factor for each point.
 
     `members` (centres, classes) holds each centre's weight in each class. The largest exponent
     is taken off first, so the nearest class never underflows.
+    Each point skips its `left_out` centre.
     """
     exponents = (points @ centres.T - (centres * centres).sum(axis=1) / 2) / bandwidth**2
+    exponents = _without(left_out, exponents)
     # Subnormal numbers are slow, and e^-60 is as good as nothing.
     kernels = jnp.exp(jnp.maximum(exponents - exponents.max(axis=1, keepdims=True), -60))
     densities = kernels @ members
@@ -34,11 +38,19 @@ def kernel_densities(points: Array, centres: Array, members: Array, bandwidth: f
 
 
 @precise_jit
-def mean_kernels(points: Array, centres: Array, members: Array, bandwidth: float) -> Array:
+def mean_kernels(
+    points: Array, centres: Array, members: Array, bandwidth: float, left_out: Array | None = None
+) -> Array:
     """As `kernel_densities`, with one factor for all points."""
     squares = (points * points).sum(axis=1)[:, None] + (centres * centres).sum(axis=1)
     exponents = (points @ centres.T - squares / 2) / bandwidth**2
-    return jnp.exp(jnp.maximum(exponents, -60)) @ members
+    return jnp.exp(jnp.maximum(_without(left_out, exponents), -60)) @ members
+
+
+def _without(left_out: Array | None, exponents: Array) -> Array:
+    if left_out is None:
+        return exponents
+    return jnp.where(left_out[:, None] == jnp.arange(exponents.shape[1]), -jnp.inf, exponents)
 
 
 def penalised_weights(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
@@ -14,6 +15,7 @@ from qbench.storable import storable
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
 _ROWS_AT_ONCE = 2**16
+OfRows = Callable[[np.ndarray], np.ndarray]  # from the numbers of some rows to their values
 
 
 @storable("emq")
@@ -29,7 +31,9 @@ class PosteriorRatios:
         return posteriors / self.prior
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        return _most_likely(self.densities, _ROWS_AT_ONCE, self.prior, rows, samples)
+        return _most_likely(
+            lambda at: self.densities(rows[at]), _ROWS_AT_ONCE, self.prior, rows, samples
+        )
 
 
 @storable("kdey")
@@ -39,8 +43,10 @@ class KernelDensities:
     members: np.ndarray  # (rows, classes): each centre's weight in its class
     bandwidth: float
 
-    def evaluator(self, is_relative: bool) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
-        """A function from points to each class's density, and the most points that it takes."""
+    leaves_one_out: ClassVar[bool] = False
+
+    def evaluator(self, rows: Rows, is_relative: bool) -> tuple[OfRows, int]:
+        """A function from row numbers to each class's density, and the most that it takes."""
         import jax
 
         from qbench.solvers.likelihood import kernel_densities, mean_kernels
@@ -49,15 +55,24 @@ class KernelDensities:
         block = max(64, _KERNELS_AT_ONCE // len(centres))
         compute = kernel_densities if is_relative else mean_kernels
 
-        def densities(points: np.ndarray) -> np.ndarray:
-            padded = np.pad(points, ((0, block - len(points)), (0, 0)))
-            return np.asarray(compute(padded, centres, members, self.bandwidth))[: len(points)]
+        def densities(numbers: np.ndarray) -> np.ndarray:
+            padded = np.pad(numbers, (0, block - len(numbers)))
+            left_out = padded if self.leaves_one_out else None
+            found = compute(rows[padded], centres, members, self.bandwidth, left_out)
+            return np.asarray(found)[: len(numbers)]
 
         return densities, block
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         start = np.full(rows.shape[1], 1 / rows.shape[1], dtype=np.float32)
-        return _most_likely(*self.evaluator(is_relative=True), start, rows, samples)
+        return _most_likely(*self.evaluator(rows, is_relative=True), start, rows, samples)
+
+    def leave_one_out(self) -> "KernelDensities":
+        return _OnItsCentres(self.centres, self.members, self.bandwidth)
+
+
+class _OnItsCentres(KernelDensities):
+    leaves_one_out = True
 
 
 @storable("scaled-by-class")
@@ -171,7 +186,7 @@ def _logits(posteriors: np.ndarray) -> np.ndarray:
 
 
 def _most_likely(
-    densities_of: Callable[[np.ndarray], np.ndarray],
+    densities_of: OfRows,
     block: int,
     start: np.ndarray,
     rows: Rows,
@@ -184,14 +199,12 @@ def _most_likely(
     return checked("EM", *over_samples(mixture_weights, start, densities, samples))
 
 
-def of_used_rows(
-    function: Callable[[np.ndarray], np.ndarray], block: int, rows: Rows, samples: Samples
-) -> Rows:
+def of_used_rows(function: OfRows, block: int, rows: Rows, samples: Samples) -> Rows:
     """Computed once for each row that some sample uses, and zero for the rest."""
     is_used = np.zeros(len(rows), dtype=bool)
     is_used[samples.indices] = True
     used, values = np.flatnonzero(is_used), np.zeros(rows.shape, dtype=np.float32)
     for first in range(0, len(used), block):
-        own = used[first : first + block]
-        values[own] = function(rows.take(own, axis=0))
+        numbers = used[first : first + block]
+        values[numbers] = function(numbers)
     return values

@@ -1,11 +1,10 @@
 """Methods on the mean distance, or the mean kernel, between a row and each class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
+from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, OfRows, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
 from qbench.storable import storable
@@ -41,7 +40,7 @@ class EnergyDistances:
         # Shares sum to 1, so B may be centred, which makes the problem convex.
         centring = np.eye(len(self.between)) - 1 / len(self.between)
         gram = (-centring @ self.between @ centring).astype(np.float32)
-        means = _means(self.distances, _ROWS_AT_ONCE, rows, samples)
+        means = _means(lambda at: self.distances(rows[at]), _ROWS_AT_ONCE, rows, samples)
         targets = (self.between.mean(axis=0) - means) @ centring
         solved = batching.over_items(least_squares.minimise_quadratic, gram, targets)
         return batching.checked("least-squares", *solved)
@@ -56,10 +55,13 @@ class KernelOverlaps:
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers import batching, matching
 
-        means = _means(*self.kernels.evaluator(is_relative=False), rows, samples)
+        means = _means(*self.kernels.evaluator(rows, is_relative=False), rows, samples)
         scaled = means / means.max(axis=1, keepdims=True)
         solved = batching.over_items(matching.largest_overlap, self.between, scaled)
         return batching.checked("Cauchy-Schwarz", *solved)
+
+    def leave_one_out(self) -> "KernelOverlaps":
+        return replace(self, kernels=self.kernels.leave_one_out())
 
 
 class Edy(OnPosteriors):
@@ -84,13 +86,12 @@ class KdeyCs(OnPosteriors):
     def calibrate(self, validation: Validation) -> KernelOverlaps:
         kernels = Kdey(bandwidth=self.bandwidth * 2**0.5).calibrate(validation)
         everything = Samples.of(np.arange(len(validation.labels)))
-        overlaps = of_used_rows(*kernels.evaluator(is_relative=False), validation.rows, everything)
+        evaluator = kernels.evaluator(validation.rows, is_relative=False)
+        overlaps = of_used_rows(*evaluator, validation.rows, everything)
         return KernelOverlaps(kernels, validation.class_means(overlaps).astype(np.float32))
 
 
-def _means(
-    function: Callable[[np.ndarray], np.ndarray], block: int, rows: Rows, samples: Samples
-) -> np.ndarray:
+def _means(function: OfRows, block: int, rows: Rows, samples: Samples) -> np.ndarray:
     from qbench.solvers import batching, sums
 
     return batching.sample_means(
