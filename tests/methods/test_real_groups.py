@@ -8,6 +8,8 @@ from qbench import QbenchWarning, metrics
 from qbench.methods.aggregators.likelihood import PosteriorRatios
 from qbench.methods.aggregators.tempering import Tempered
 from qbench.methods.intervals import errors_of
+from qbench.methods.representations.validating import Validating
+from qbench.methods.tasks import Task
 from qbench.sampling.samples import Samples, of_groups
 from tests import toy
 
@@ -148,3 +150,11 @@ def test_drift_like_the_training_groups_is_no_cause_for_a_warning(recwarn):
     assert len(recwarn) <= 2
     with pytest.warns(QbenchWarning, match="unlike any mixture"):
         quantifier.predict(own[FEATURES] + 20)
+
+
+@pytest.mark.parametrize("sizes", [[800, 50, 50, 50, 50], [500, 300, 200], [100] * 10])
+def test_about_a_fifth_is_held_out_however_large_one_group_is(sizes):
+    groups, labels = np.repeat(np.arange(len(sizes)), sizes), np.arange(1000) % 2
+    task = Task(documents=labels[:, None], labels=labels, groups=groups, n_classes=2, seed=0)
+    known, held = Validating().hold_out(task)
+    assert len(held) == 200 and not set(groups[known]) & set(groups[held])

@@ -44,7 +44,7 @@ class Validating(Learner):
             fold = splits.fold_of_group(
                 groups, _GROUP_FOLDS_FOR_A_HOLD_OUT, task.seed, "validation folds"
             )
-            is_held = _with_every_class_spread(fold == 0, is_held, task.labels)
+            is_held = _with_every_class_spread(_a_fifth(fold), is_held, task.labels)
         return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     def held_out(self, task: Task, rows: Rows, held: np.ndarray) -> Validation:
@@ -75,6 +75,16 @@ class CrossValidating(Validating):
     def out_of_fold(self, task: Task, posteriors: np.ndarray) -> Validation:
         plain = Validation.of(posteriors.astype(np.float32), task.labels)
         return replace(plain, groups=self.groups(task), ordered=task.ordered)
+
+
+def _a_fifth(fold: np.ndarray) -> np.ndarray:
+    """The first fold has the largest group. If that is much of the data, others are held out."""
+    parts = np.bincount(fold) / len(fold)
+    if parts[0] <= 2 / _GROUP_FOLDS_FOR_A_HOLD_OUT:
+        return fold == 0
+    smallest = np.argsort(parts, kind="stable")
+    misses = np.abs(np.cumsum(parts[smallest]) - 1 / _GROUP_FOLDS_FOR_A_HOLD_OUT)
+    return np.isin(fold, smallest[: misses.argmin() + 1])
 
 
 def _with_every_class_spread(
