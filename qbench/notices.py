@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from difflib import get_close_matches
 
 
@@ -38,6 +38,20 @@ def listening(listener: Listener) -> Iterator[None]:
 def muted() -> AbstractContextManager[None]:
     """Drop what is said about internal trials, which the user did not ask for."""
     return listening(lambda level, message: None)
+
+
+@contextmanager
+def overhearing() -> Iterator[list[tuple[str, str]]]:
+    """Collect what is said, which still goes where it would."""
+    heard: list[tuple[str, str]] = []
+    outside = copy_context()
+
+    def pass_on(level: str, message: str) -> None:
+        heard.append((level, message))
+        outside.run(tell, level, message)
+
+    with listening(pass_on):
+        yield heard
 
 
 def tell(level: str, message: str) -> None:

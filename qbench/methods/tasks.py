@@ -12,6 +12,7 @@ from qbench.documents import Documents, is_mixed
 from qbench.features.tables import fit_mixed
 from qbench.features.vectors import Features
 from qbench.methods.encoders import Encoder
+from qbench.notices import overhearing, tell
 
 T = TypeVar("T")
 OnEpoch = Callable[[int, int, float], None]  # epochs done, epochs in all, validation error
@@ -21,14 +22,17 @@ class WorkCache:
     """Work that methods with the same training data and seed do only once."""
 
     def __init__(self) -> None:
-        self._done: dict[Hashable, tuple[object, float]] = {}
+        self._done: dict[Hashable, tuple[object, float, list[tuple[str, str]]]] = {}
         self.seconds_spared = 0.0  # so that each method is still charged its full cost
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key in self._done:
             self.seconds_spared += self._done[key][1]
+            for said in self._done[key][2]:  # it may first have been done in a muted trial
+                tell(*said)
         else:
-            self._done[key] = self.timed(compute)
+            with overhearing() as heard:
+                self._done[key] = *self.timed(compute), heard
         return cast(T, self._done[key][0])
 
     def timed(self, compute: Callable[[], T]) -> tuple[T, float]:

@@ -17,7 +17,7 @@ from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_
 from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
-from qbench.notices import InputError, TrainingError, muted, note
+from qbench.notices import InputError, TrainingError, listed, muted, note, warn
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
@@ -26,6 +26,7 @@ Grid = Mapping[str, Sequence[object]]
 
 MAX_COMBINATIONS = 1000
 _FOLDS, _SAMPLES_A_FOLD, _SAMPLE_SIZE = 4, 64, 500
+_DECIDE_THE_VALIDATION = ("use_groups", "folds_by")
 
 
 def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[object, ...]]:
@@ -42,6 +43,11 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
         if not values[name] or name in fixed:
             cause = "is both set and tuned" if values[name] else "has no values to try"
             raise InputError(f"{name} {cause}. Write --tune {name}=A,B,C alone.")
+        if name in _DECIDE_THE_VALIDATION:
+            raise InputError(
+                f"{name} decides what is held out, so tuning would choose the easier test and not "
+                f"the better model. Choose it with --set {name}=VALUE."
+            )
     if (count := math.prod(map(len, values.values()))) > MAX_COMBINATIONS:
         raise InputError(
             f"The grid has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
@@ -74,6 +80,10 @@ def fit_tuned(
     for number, own in enumerate(candidates):
         with muted(), suppress(TrainingError):  # as when a learning rate is too large
             errors[number] = _error(parts.having(own), task, development)
+    if failed := [
+        each for each, error in zip(candidates, errors, strict=True) if not error < np.inf
+    ]:
+        warn(f"Training failed with {listed(failed, 3)}, which tuning therefore left out.")
     best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()])
     chosen: Settings = {name: best.settings[name] for name in grid}
     said = ", ".join(f"{name}={value}" for name, value in chosen.items())

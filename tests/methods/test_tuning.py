@@ -86,9 +86,22 @@ def test_a_plugins_own_parameters_are_tuned(own_registry, estimator, grid, best)
         ("pacc", {"tune": {"c": ""}}, "no values"),
         ("pacc", {"tune": {"c": [1, "many"]}}, "must be a number"),
         ("pacc", {"tune": {"bins": [2, 4]}}, "does not apply"),
+        ("pacc", {"tune": {"use_groups": [True, False]}}, "decides what is held out"),
         ("meanmap", {"tune": {"c": [1, 2]}}, "needs labels"),
     ],
 )
 def test_a_bad_grid_is_refused(method, arguments, message):
     with pytest.raises(InputError, match=message):
         qbench.quantifier(method, "linear", **arguments).fit(*TRAIN)
+
+
+def test_what_the_chosen_fit_warns_of_is_said():
+    table, unfitted = toy.grouped(2), qbench.quantifier("pacc", "linear", tune={"c": [1, 10]})
+    with pytest.warns(qbench.QbenchWarning, match="needs 3 or more"):
+        unfitted.fit(table[["x", "noise"]], table["label"], groups=table["group"])
+
+
+def test_settings_are_scored_on_rows_that_did_not_calibrate_them():
+    # The narrowest kernel is perfect on its own rows, and useless on others.
+    unfitted = qbench.quantifier("kdey", "linear", c=1, tune={"bandwidth": [0.001, 0.1]})
+    assert unfitted.fit(*toy.numbers([100] * 4, gap=1.5)).tuned_ == {"bandwidth": 0.1}
