@@ -89,32 +89,6 @@ def audits(name: str, groups: list[Group]) -> Iterator[dict]:
         yield {"data": name, "labels": count, "groups": len(trials) // PICKS, **dict(means)}
 
 
-def uneven_audits(name: str, groups: list[Group]) -> Iterator[dict]:
-    rng = generator(0, "uneven picks")
-    for design, counts, sigma in (
-        ("uneven weights", (50, 50), 1.5),
-        ("uneven picks", (10, 100), 0),
-        ("both", (10, 100), 1.5),
-    ):
-        trials = []
-        for rows, labels in (group for group in groups if len(group[1]) >= 200):
-            halves = np.array_split(np.argsort(rows.max(axis=1)), 2)
-            stands_for = np.repeat(np.divide(list(map(len, halves)), counts), counts)
-            for _ in range(PICKS):
-                weights = rng.lognormal(0, sigma, len(labels))
-                weights /= weights.mean()
-                at = np.concatenate(list(map(rng.choice, halves, counts, (False, False))))
-                mean, squares = weights @ rows / len(rows), np.square(weights).mean()
-                lower, upper = audited(
-                    labels[at], rows[at], mean, len(rows), stands_for, weights[at], squares
-                ).bounds(0.95)
-                true = np.bincount(labels, weights, rows.shape[1]) / len(rows)
-                covered = (lower <= true + 1e-9) & (true <= upper + 1e-9)
-                trials.append((covered.mean(), (upper - lower).mean()))
-        coverage, width = np.mean(trials, axis=0)
-        yield {"data": name, "design": design, "coverage": coverage, "width": width}
-
-
 def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str, float]:
     """How often a class is said to differ within a pair, by --changes and by two intervals."""
     sizes = [len(labels) for _, labels in groups]
@@ -157,12 +131,11 @@ def real_changes(name: str, fitted: Fitted, groups: list[Group]) -> Iterator[dic
 
 if __name__ == "__main__":
     imdb, *pool, _ = fitted_on("imdb")
-    named = {"imdb to yelp": on_yelp(imdb), "GPT-4 labels": list(gpt4_sites())}
+    checked = [*audits("imdb to yelp", on_yelp(imdb)), *audits("GPT-4 labels", list(gpt4_sites()))]
     changed = list(simulated_changes(imdb, *pool))
     for real in ("airline-tweets", "semeval2016-d"):
         model, *test_set = fitted_on(real)
-        named[real] = split(*test_set)
-        changed += real_changes(real, model, named[real])
-    record("audits", [row for each in named.items() for row in audits(*each)])
-    record("uneven_audits", [row for each in named.items() for row in uneven_audits(*each)])
+        checked += audits(real, split(*test_set))
+        changed += real_changes(real, model, split(*test_set))
+    record("audits", checked)
     record("changes", changed)

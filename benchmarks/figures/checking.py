@@ -15,6 +15,14 @@ def audits() -> str:
     return table([*header, "labels saved"], lines)
 
 
+def uneven_audits() -> str:
+    lines = [
+        [r.data, r.design, f"{r.coverage:.1%}", f"{r.width:.3f}"]
+        for r in measured("uneven_audits")[0].itertuples()
+    ]
+    return table(["data", "design", "coverage", "width"], lines)
+
+
 def changes() -> str:
     lines = [
         [r.data, r.gap, f"{r.pairs:,}", f"{r.changes:.1%}", f"{r.no_overlap:.1%}"]
@@ -26,4 +34,4 @@ def changes() -> str:
     )
 
 
-TABLES = [audits, changes]
+TABLES = [audits, uneven_audits, changes]
