@@ -10,17 +10,17 @@ import pandas as pd
 
 import qbench
 from benchmarks.measuring import record
+from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
-from qbench.documents import mixed
-from qbench.inference.estimates import Estimates, half_width
-from qbench.inference.fitted import Fitted, Recipe
-from qbench.inference.groups import Encoded
-from qbench.inference.prediction_powered import audited
-from qbench.methods.intervals import errors_of
+from qbench.estimation.estimates import Estimates, half_width
+from qbench.estimation.fitted import Fitted, Recipe
+from qbench.estimation.groups import Encoded
+from qbench.estimation.prediction_powered import audited
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.sampling.draws import generator
+from qbench.uncertainty.choosing import errors_of
 
 PICKS, COUNTS = 200, (20, 50, 200)
 SIZE, PAIRS = 500, 400

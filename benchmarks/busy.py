@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 from benchmarks.measuring import RESULTS, command, interleaved, record
-from qbench.threads import cores
+from qbench.base.threads import cores
 
 ROUNDS = 2
 

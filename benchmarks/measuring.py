@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import qbench
-from qbench.disk import replacing
+from qbench.base.disk import replacing
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 MEASUREMENTS = RESULTS / "_measurements"

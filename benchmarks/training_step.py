@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks import torch_peer
 from benchmarks.measuring import interleaved, record, seconds
+from qbench.base.runtime import device_name, platform
 from qbench.data.loading import load_dataset
 from qbench.methods.registry import METHODS
 from qbench.methods.representations.network_training import Untrained
@@ -23,7 +24,6 @@ from qbench.methods.tasks import Task
 from qbench.nets import network
 from qbench.nets.batches import Batches
 from qbench.nets.step import initial_state, train_steps
-from qbench.runtime import device_name, platform
 
 ON_GPU = platform() == "gpu"
 STEPS = {"agnews": 20 if ON_GPU else 10, "imdb": 20 if ON_GPU else 2}

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, split
 from benchmarks.measuring import record
-from qbench.inference.prediction_powered import audited
+from qbench.estimation.prediction_powered import audited
 from qbench.sampling.draws import generator
 
 

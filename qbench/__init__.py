@@ -10,11 +10,11 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULE_OF = {
-    "InputError": "qbench.notices",
-    "QbenchWarning": "qbench.notices",
-    "from_posteriors": "qbench.inference.posteriors",
-    "load": "qbench.inference.quantifier",
-    "quantifier": "qbench.inference.quantifier",
+    "InputError": "qbench.base.notices",
+    "QbenchWarning": "qbench.base.notices",
+    "from_posteriors": "qbench.estimation.posteriors",
+    "load": "qbench.estimation.quantifier",
+    "quantifier": "qbench.estimation.quantifier",
     **dict.fromkeys(
         ("register", "register_aggregator", "register_pooling"),
         "qbench.methods.plugins.registering",

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 __all__ = ["kld", "mae", "nmd", "rmae"]
 

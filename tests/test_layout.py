@@ -8,8 +8,8 @@ import pytest
 import qbench
 
 LAYERS = [
-    *("cli", "experiment", "report", "store", "inference", "methods"),
-    *("nets", "solvers", "features", "sampling", "data", "files"),
+    *("cli", "experiment", "reporting", "store", "estimation", "uncertainty", "methods"),
+    *("nets", "solvers", "features", "sampling", "data", "files", "base"),
 ]
 
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qbench
-from qbench import threads
+from qbench.base import threads
 from qbench.experiment.executors import Processes
 from qbench.features.numbers import Unscaled
 from qbench.methods.representations.boosting import Boosted

@@ -6,11 +6,11 @@ from pathlib import Path
 from benchmarks.figures import bags, checking, claims, errors, real_shift, speed, tables
 from benchmarks.figures.common import NotMeasuredError, published
 from benchmarks.measuring import RESULTS
-from qbench.report.curves import curves_along
-from qbench.report.names import variant_names
-from qbench.report.paper_plots import critical_difference_plot
-from qbench.report.plots import curve_plot
-from qbench.report.summary import ranking, summarise
+from qbench.reporting.curves import curves_along
+from qbench.reporting.names import variant_names
+from qbench.reporting.paper_plots import critical_difference_plot
+from qbench.reporting.plots import curve_plot
+from qbench.reporting.summary import ranking, summarise
 
 ROOT = RESULTS.parent
 TABLES = {

@@ -4,8 +4,8 @@ import pandas as pd
 
 from benchmarks.figures.common import cells_of, published, table
 from qbench.methods.registry import METHODS
-from qbench.report.results import over_seeds
-from qbench.report.table import figure
+from qbench.reporting.results import over_seeds
+from qbench.reporting.table import figure
 
 
 def bag_accuracy() -> str:

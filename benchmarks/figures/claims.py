@@ -16,7 +16,7 @@ from benchmarks.figures.common import (
     published,
     table,
 )
-from qbench.report.results import Results
+from qbench.reporting.results import Results
 
 _BASELINES = ("cc", "pcc", "acc", "pacc", "ha", "readme")
 _POOLINGS = ("con", "avg", "med", "max", "nn")

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.measuring import MEASUREMENTS, RESULTS
-from qbench.report.formats import markdown
-from qbench.report.results import Results
-from qbench.report.table import NOT_RUN, Column, Table, figure
+from qbench.reporting.formats import markdown
+from qbench.reporting.results import Results
+from qbench.reporting.table import NOT_RUN, Column, Table, figure
 from qbench.store.files import read_results, result_files
 
 TEXT_SETS = ("imdb", "yelp", "agnews", "20news")

@@ -13,9 +13,9 @@ from benchmarks.figures.common import (
     table,
 )
 from qbench.methods.registry import METHODS
-from qbench.report import paper
-from qbench.report.names import data_notes
-from qbench.report.table import NOT_RUN, figure
+from qbench.reporting import paper
+from qbench.reporting.names import data_notes
+from qbench.reporting.table import NOT_RUN, figure
 
 _SPREAD = "± is the standard deviation over seeds; a method without one ran with one seed."
 

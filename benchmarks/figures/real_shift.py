@@ -13,7 +13,7 @@ from benchmarks.figures.common import (
     table,
 )
 from qbench.methods.registry import METHODS
-from qbench.report.table import NOT_RUN
+from qbench.reporting.table import NOT_RUN
 
 # Each set's customary measure. The earth mover's distance over five classes is 4 × NMD.
 _MEASURES = {

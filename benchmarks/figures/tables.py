@@ -4,7 +4,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks.figures.common import cells_of, measured, published, table
-from qbench.report.results import over_seeds
+from qbench.reporting.results import over_seeds
 
 # MAE of EMQ, and of the best of five forms of it: González, Pérez-Mon and del Coz (LQ 2025), as
 # saved in their notebook (GitHub pglez82/emq-stabilization, commit 8d3594999595).

@@ -6,9 +6,9 @@ import sys
 import typer
 
 from qbench import __version__
+from qbench.base.notices import InputError, TrainingError, listening
 from qbench.cli import fit, listing, pick, predict, report, run, score, sweep
 from qbench.cli.options import Command
-from qbench.notices import InputError, TrainingError, listening
 
 _INTERRUPTED = 130
 

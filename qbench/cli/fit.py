@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from qbench.base.notices import InputError
 from qbench.cli.options import (
     DayFirst,
     Encoding,
@@ -22,7 +23,6 @@ from qbench.cli.options import (
     names_in,
     option,
 )
-from qbench.notices import InputError
 
 
 def fit(
@@ -52,13 +52,13 @@ def fit(
     """Train on your own labelled documents, and save a model."""
     from qbench.cli.output import show, to_stderr
     from qbench.cli.progress import TrainingBar, bars, validation_measure
+    from qbench.estimation.file_fit import fit_bagged_file, fit_labelled_file
+    from qbench.estimation.fitted import Recipe
+    from qbench.estimation.model_file import check_replaceable, write_model
     from qbench.experiment.spec import parsed_settings
     from qbench.files.groups import Grouping
     from qbench.files.outputs import check_writable
     from qbench.files.roles import Asked
-    from qbench.inference.file_fit import fit_bagged_file, fit_labelled_file
-    from qbench.inference.fitted import Recipe
-    from qbench.inference.model_file import check_replaceable, write_model
 
     if (bag_column is None) != (shares is None):
         raise InputError("--bag-column and --shares go together. Give both.")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import typer
 
+from qbench.base.notices import InputError, warn
 from qbench.cli.options import Grid
 from qbench.cli.output import show, to_stderr
 from qbench.cli.progress import GridWatcher, bars
@@ -14,8 +15,7 @@ from qbench.experiment.plan import Plan, make_plan
 from qbench.experiment.runner import Failure, Runner, pending_jobs
 from qbench.experiment.spec import Spec
 from qbench.files.outputs import check_writable
-from qbench.notices import InputError, warn
-from qbench.report.results import Results
+from qbench.reporting.results import Results
 from qbench.store.files import read_results
 
 _MOST_LINES = 12

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperCommand
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 DEFAULT_RESULTS = Path("results/local")
 

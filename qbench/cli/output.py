@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from qbench.disk import replacing
+from qbench.base.disk import replacing
 
 _PREFIXES = {"error": ("Error: ", "bold red"), "warning": ("Warning: ", "yellow")}
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from qbench.base.notices import listed
 from qbench.cli.options import By, DayFirst, Encoding, TextColumn, option
-from qbench.notices import listed
 
 
 def pick(
@@ -22,14 +22,14 @@ def pick(
 ) -> None:
     """Choose random rows to label by hand, for `predict --audit`."""
     from qbench.cli.output import save, show
+    from qbench.estimation.fitted import read_fitted
+    from qbench.estimation.groups import NewData, encode_files
+    from qbench.estimation.picks import LABEL, expected_precision, picked_rows
     from qbench.files.groups import Grouping
     from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
     from qbench.files.roles import Asked
     from qbench.files.sources import readable
-    from qbench.inference.fitted import read_fitted
-    from qbench.inference.groups import NewData, encode_files
-    from qbench.inference.picks import LABEL, expected_precision, picked_rows
-    from qbench.report.formats import spreadsheet_safe, workbook
+    from qbench.reporting.formats import spreadsheet_safe, workbook
 
     kind = format_for(output, {".csv": "csv", ".xlsx": "xlsx"})
     check_writable(output, model, file)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from qbench.base.notices import InputError
 from qbench.cli.options import By, DayFirst, Encoding, TextColumn, option
-from qbench.notices import InputError
 
 _WARNED = 3
 
@@ -41,19 +41,19 @@ def predict(
 ) -> None:
     """Estimate the class shares of your own files."""
     from qbench.cli.output import save, show, to_stderr, width
+    from qbench.estimation.changes import changes_table
+    from qbench.estimation.checked import read_checked
+    from qbench.estimation.estimates import Estimates
+    from qbench.estimation.fitted import read_fitted
+    from qbench.estimation.groups import NewData, document_labels, encode_files
     from qbench.files.groups import Grouping
     from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
     from qbench.files.roles import Asked
     from qbench.files.shares import sample_files
     from qbench.files.sources import readable
-    from qbench.inference.changes import changes_table
-    from qbench.inference.checked import read_checked
-    from qbench.inference.estimates import Estimates
-    from qbench.inference.fitted import read_fitted
-    from qbench.inference.groups import NewData, document_labels, encode_files
-    from qbench.methods.intervals import errors_of
-    from qbench.report.estimates import as_data, estimates_table, lequa_submission
-    from qbench.report.formats import spreadsheet_safe, terminal
+    from qbench.reporting.estimates import as_data, estimates_table, lequa_submission
+    from qbench.reporting.formats import spreadsheet_safe, terminal
+    from qbench.uncertainty.choosing import errors_of
 
     by_suffix = {".csv": "csv", ".json": "json"}
     kind, changes_kind = format or format_for(output, by_suffix), format_for(changes, by_suffix)
@@ -94,7 +94,7 @@ def predict(
         told = found.drop_duplicates("group") if len(fitted.classes) == 2 else found
         to_stderr(f"{told['changed'].sum():,} of {len(told):,} changes are beyond their noise.")
     if plot:
-        from qbench.report.plots import shares_plot
+        from qbench.reporting.plots import shares_plot
 
         save(plot, shares_plot(table, encoded.parts, data.period))
     if strict and (table["warnings"] != "").any():

@@ -8,12 +8,12 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
+from qbench.base.notices import tell
 from qbench.cli.output import stderr_console, to_stderr
 from qbench.experiment.cells import Cell, Job
 from qbench.experiment.events import Epoch, Failed, Finished, Notice
 from qbench.methods.registry import method_named
-from qbench.notices import tell
-from qbench.report.names import duration
+from qbench.reporting.names import duration
 
 _SECONDS_BETWEEN_LINES = 15
 

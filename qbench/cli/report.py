@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from qbench.base.notices import InputError, unknown
 from qbench.cli.options import DEFAULT_RESULTS, option
-from qbench.notices import InputError, unknown
 
 Format = Literal["table", "markdown", "latex", "latex-table", "csv", "json", "html", "suite"]
 _BY_SUFFIX = {
@@ -43,8 +43,8 @@ def report(
     """Compare the methods in stored results."""
     from qbench.cli.output import save, show, width
     from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
-    from qbench.report.document import Report
-    from qbench.report.results import METRICS, Results
+    from qbench.reporting.document import Report
+    from qbench.reporting.results import METRICS, Results
     from qbench.store.files import read_results, result_files
 
     kind = format or format_for(output, _BY_SUFFIX)

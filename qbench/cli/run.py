@@ -9,10 +9,10 @@ def run(grid: Grid) -> None:
     from qbench.cli.grid import carry_out
     from qbench.cli.output import show, width
     from qbench.experiment.spec import specs_of
-    from qbench.report.document import Report
-    from qbench.report.formats import terminal
-    from qbench.report.results import METRICS, Results
-    from qbench.report.shifts import shift_tables
+    from qbench.reporting.document import Report
+    from qbench.reporting.formats import terminal
+    from qbench.reporting.results import METRICS, Results
+    from qbench.reporting.shifts import shift_tables
 
     def present(results: Results) -> None:
         first = "mae"

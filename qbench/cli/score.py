@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qbench.notices import InputError, warn
+from qbench.base.notices import InputError, warn
 
 
 def score(

@@ -16,17 +16,17 @@ def sweep(
     ] = None,
 ) -> None:
     """Vary one size, and end with a table and a plot."""
+    from qbench.base.notices import warn
     from qbench.cli.grid import carry_out
     from qbench.cli.output import save, show, to_stderr, width
     from qbench.experiment.sweeps import SWEEPS, sweep_specs, without_lstm
-    from qbench.notices import warn
-    from qbench.report.curves import curve_tables, curves_along
-    from qbench.report.formats import terminal
-    from qbench.report.results import Results
+    from qbench.reporting.curves import curve_tables, curves_along
+    from qbench.reporting.formats import terminal
+    from qbench.reporting.results import Results
 
     specs = sweep_specs(name, values, grid.flags, grid.config)
     if name == "tuplet-size" and not grid.cluster:
-        from qbench.runtime import platform
+        from qbench.base.runtime import platform
 
         if (grid.device or platform()) == "cpu":
             specs = list(map(without_lstm, specs))
@@ -37,7 +37,7 @@ def sweep(
         )
 
     def present(results: Results) -> None:
-        from qbench.report.plots import curve_plot
+        from qbench.reporting.plots import curve_plot
 
         if (curves := curves_along(results, SWEEPS[name].axis, "mae", fewest=1)) is None:
             warn(f"None of these methods has a {name.replace('-', ' ')}; see `qbench report`.")

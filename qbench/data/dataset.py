@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qbench.documents import Documents, content_hash, kind_of
+from qbench.base.documents import Documents, content_hash, kind_of
+from qbench.base.notices import InputError
 from qbench.files.labels import number_labels, number_test_labels, order_of
-from qbench.notices import InputError
 
 
 class Labelled(NamedTuple):

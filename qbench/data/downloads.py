@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from qbench.disk import cache_folder
-from qbench.notices import InputError, note
+from qbench.base.disk import cache_folder
+from qbench.base.notices import InputError, note
 
 T = TypeVar("T")
 

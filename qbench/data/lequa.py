@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from qbench.base.notices import InputError, note, warn
 from qbench.data.dataset import Dataset, GivenSamples
 from qbench.files.labels import label_key
 from qbench.files.reading import Read
 from qbench.files.roles import Asked
 from qbench.files.shares import read_prevalences, sample_files
 from qbench.files.unlabelled import unlabelled_chunks
-from qbench.notices import InputError, note, warn
 
 
 def with_samples(dataset: Dataset, folder: Path, train: Read) -> Dataset:

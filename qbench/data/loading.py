@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from qbench.base.notices import unknown
 from qbench.data import uci
 from qbench.data.catalogue import DATASETS
 from qbench.data.dataset import Dataset, Named
@@ -10,7 +11,6 @@ from qbench.data.published import load_published
 from qbench.files.reading import read_labelled
 from qbench.files.roles import Asked
 from qbench.files.sources import split_file, task_folder
-from qbench.notices import unknown
 
 
 def check_dataset_name(name: str) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from qbench.base.disk import cache_folder
+from qbench.base.documents import as_documents
+from qbench.base.notices import InputError, note
 from qbench.data.catalogue import DATASETS, Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.data.published_tables import load_table
-from qbench.disk import cache_folder
-from qbench.documents import as_documents
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked
-from qbench.notices import InputError, note
 
 _TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 _SENTIMENTS = {"0": "neg", "1": "pos", "neg": "neg", "pos": "pos"}

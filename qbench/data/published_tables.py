@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from qbench.base.notices import InputError
 from qbench.data.catalogue import Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.files.groups import Grouping
 from qbench.files.reading import labelled_table, read_table
 from qbench.files.roles import Asked
-from qbench.notices import InputError
 
 _ADULT_COLUMNS = """
     age workclass fnlwgt education education_num marital_status occupation relationship race sex

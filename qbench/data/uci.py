@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from qbench.base.disk import cache_folder, replacing
+from qbench.base.notices import InputError, listed, note
 from qbench.data.dataset import Dataset
 from qbench.data.downloads import Source, fetch, local_copy, read_with
-from qbench.disk import cache_folder, replacing
-from qbench.notices import InputError, listed, note
 
 _MULTICLASS = """
     abalone academic-success chess cmc connect-4 digits dry-bean hand_digits hcv image_seg isolet

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from qbench.base.documents import content_hash
+from qbench.base.notices import InputError
 from qbench.data.dataset import Dataset
-from qbench.documents import content_hash
 from qbench.methods.plugins.loading import PluginFile
 from qbench.methods.settings import Settings, identifying
-from qbench.notices import InputError
 from qbench.sampling.splits import fold_of_group, fold_of_row, subset
 from qbench.store.files import cell_path
 

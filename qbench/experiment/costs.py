@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from qbench.documents import text_of
+from qbench.base.documents import text_of
 from qbench.experiment.cells import Job
 from qbench.methods.encoders import ENCODERS, Encoder
 

@@ -21,11 +21,11 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend import get_context
 
 from qbench import __version__
+from qbench.base.notices import InputError, missing_device, note
+from qbench.base.threads import worker_environment
 from qbench.data.dataset import Dataset
 from qbench.experiment.cells import Job
 from qbench.experiment.events import Event
-from qbench.notices import InputError, missing_device, note
-from qbench.threads import worker_environment
 
 Emit = Callable[[Event], None]
 

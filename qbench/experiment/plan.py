@@ -5,6 +5,7 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+from qbench.base.notices import InputError, note
 from qbench.data import uci
 from qbench.data.dataset import Dataset
 from qbench.data.loading import check_dataset_name, load_dataset
@@ -16,7 +17,6 @@ from qbench.methods import registry
 from qbench.methods.method import GIVEN, Parts
 from qbench.methods.plugins.loading import PluginFile, load_plugins
 from qbench.methods.tuning import applying
-from qbench.notices import InputError, note
 from qbench.sampling.protocols import PROTOCOLS, Protocol
 
 DEFAULT_FOLDS = 5

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from qbench.checking import Checked
+from qbench.base.checking import Checked
+from qbench.base.notices import InputError, unknown
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked
 from qbench.methods.tuning import checked_grid
-from qbench.notices import InputError, unknown
 from qbench.sampling.protocols import PROTOCOLS
 
 BAG_KINDS = ("random", "skewed", "clustered", "groups")

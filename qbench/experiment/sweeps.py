@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from qbench.base.notices import InputError, unknown
 from qbench.experiment.spec import Spec, parsed_settings, specs_of
 from qbench.methods.encoders import Lstm, WordSum
-from qbench.notices import InputError, unknown
 
 LLP_SETS = "basehock,pcmac,arcene,prostate,leukemia,colon,heart,dna,vote"
 

@@ -9,23 +9,23 @@ import numpy as np
 import pyarrow as pa
 
 from qbench import metrics
-from qbench.disk import cache_folder
+from qbench.base.disk import cache_folder
+from qbench.base.notices import InputError, TrainingError, listening
+from qbench.base.runtime import device_name, using_device
+from qbench.base.threads import one_thread
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
-from qbench.methods.intervals import errors_of
 from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline, with_held_bags
 from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
 from qbench.methods.tasks import OnEpoch, Task, WorkCache
 from qbench.methods.tuning import fit_tuned
-from qbench.notices import InputError, TrainingError, listening
-from qbench.runtime import device_name, using_device
 from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
-from qbench.threads import one_thread
+from qbench.uncertainty.choosing import errors_of
 
 
 def run_job(job: Job, emit: Callable[[Event], None]) -> None:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from qbench.notices import InputError, warn
+from qbench.base.notices import InputError, warn
 
 _tallies: ContextVar[dict[str, np.ndarray] | None] = ContextVar("tallies", default=None)
 

@@ -15,9 +15,9 @@ from zipfile import BadZipFile
 import numpy as np
 import regex
 
-from qbench.disk import cache_folder, replacing
-from qbench.documents import content_hash
-from qbench.notices import InputError
+from qbench.base.disk import cache_folder, replacing
+from qbench.base.documents import content_hash
+from qbench.base.notices import InputError
 
 _VERSION = 1  # part of the cache key: raise it when `words_of` changes
 _CACHED_FROM_CHARACTERS = 1_000_000

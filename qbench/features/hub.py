@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_TRANSFORMER = "intfloat/e5-small-v2"

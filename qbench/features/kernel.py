@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.storable import storable
 from qbench.features.vectors import Features
-from qbench.storable import storable
 
 _LANDMARKS = 800
 

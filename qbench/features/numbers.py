@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from qbench.documents import Documents, flattened, is_sparse
-from qbench.storable import storable
+from qbench.base.documents import Documents, flattened, is_sparse
+from qbench.base.storable import storable
 
 
 @storable("scaled")

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qbench.disk import cache_folder
+from qbench.base.disk import cache_folder
+from qbench.base.notices import InputError, listed, note
+from qbench.base.storable import storable
+from qbench.base.threads import onnx_options
 from qbench.features.blanks import report_unreadable
 from qbench.features.hub import DEFAULT_MODEL, digest, locate, prefix_of
-from qbench.notices import InputError, listed, note
-from qbench.storable import storable
-from qbench.threads import onnx_options
 
 MAX_TOKENS = 256
 _TOKENS_A_BATCH = 2048

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qbench.base.notices import InputError, listed
+from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.features.hub import digest, locate, prefix_of
 from qbench.features.pretrained import require, tokenizer_of, unpadded
-from qbench.notices import InputError, listed
-from qbench.storable import storable
 
 _FAMILIES = {"bert": 0, "roberta": 2, "xlm-roberta": 2}  # and the row of their first position
 

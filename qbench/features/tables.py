@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from qbench.documents import Documents, is_sparse, kind_of, text_of
+from qbench.base.documents import Documents, is_sparse, kind_of, text_of
+from qbench.base.storable import storable
 from qbench.features.blanks import unreported
 from qbench.features.numbers import Scaled
 from qbench.features.vectors import Features
-from qbench.storable import storable
 
 _MOST_CATEGORIES, _FEWEST_ROWS_A_CATEGORY = 100, 2
 _LARGEST_BESIDE_TEXT = 5

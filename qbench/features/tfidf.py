@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import Corpus, tokenise
-from qbench.storable import storable
 
 
 @storable("count-weights")

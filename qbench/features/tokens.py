@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.features.corpus import Corpus, tokenise
-from qbench.storable import storable
 
 PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from qbench.documents import Documents, is_sparse
+from qbench.base.documents import Documents, is_sparse
 from qbench.features.numbers import Scaled
 from qbench.features.tfidf import CountWeights
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from qbench.documents import Documents, mixed
+from qbench.base.documents import Documents, mixed
+from qbench.base.notices import InputError, listed, unknown, warn
+from qbench.base.storable import storable
 from qbench.files.dates import periods_of
 from qbench.files.delimited import MAX_CELL_CHARACTERS
 from qbench.files.labels import label_key
 from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
 from qbench.files.values import BLANKS, as_numbers, as_strings
-from qbench.notices import InputError, listed, unknown, warn
-from qbench.storable import storable
 
 _MOST_VALUES_WATCHED, _MOST_UNSEEN_SHARE = 50, 0.1
 

@@ -7,8 +7,8 @@ from datetime import date, datetime
 import pandas as pd
 from dateutil import parser
 
+from qbench.base.notices import InputError
 from qbench.files.values import BLANKS, as_strings
-from qbench.notices import InputError
 
 MISSING_GROUP = "(missing)"
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "", "year": "%Y"}

@@ -7,7 +7,7 @@ from typing import IO
 
 import chardet
 
-from qbench.notices import InputError, note
+from qbench.base.notices import InputError, note
 
 _BYTES_TO_JUDGE_BY = 2**28
 # Rarer code pages are too like these to tell apart in a short file.

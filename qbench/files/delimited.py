@@ -7,7 +7,7 @@ from typing import IO
 
 import clevercsv
 
-from qbench.notices import InputError, warn
+from qbench.base.notices import InputError, warn
 
 MAX_CELL_CHARACTERS = 10_000_000
 _NO_SEPARATOR = "\x1f"

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from qbench.documents import Documents, as_documents
+from qbench.base.documents import Documents, as_documents
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.decoding import open_text
 from qbench.files.tables import TABLE_SUFFIXES, suffix_of
-from qbench.notices import InputError, listed, muted, warn
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")

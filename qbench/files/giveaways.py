@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from qbench.documents import Documents, is_mixed
+from qbench.base.documents import Documents, is_mixed
+from qbench.base.notices import warn
 from qbench.files.columns import Columns
 from qbench.files.tables import LABEL_NAMES, column_key
-from qbench.notices import warn
 
 _FEWEST_ROWS_A_VALUE = 20
 _ERRORS_LEFT = 0.02  # of those that guessing the commonest class makes

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from qbench.base.notices import InputError, muted, warn
 from qbench.files.dates import MISSING_GROUP, PERIODS, looks_like_dates, periods_of
 from qbench.files.labels import in_order, label_key
 from qbench.files.values import as_strings
-from qbench.notices import InputError, muted, warn
 
 _GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10
 _ROWS_TO_JUDGE_BY = 5000

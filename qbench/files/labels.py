@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qbench.notices import InputError, listed, warn
+from qbench.base.notices import InputError, listed, warn
 
 MAX_CLASSES = 500
 # A class must still have rows to fit on and to calibrate with after some are held out.

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from qbench.documents import Documents, as_documents, is_sparse
-from qbench.notices import InputError, listed
+from qbench.base.documents import Documents, as_documents, is_sparse
+from qbench.base.notices import InputError, listed
 
 _DOCUMENT_NAMES = ("x", "data", "features", "fea", "images", "texts", "text", "arr_0")
 _LABEL_NAMES = ("y", "labels", "label", "target", "gnd", "train_label", "arr_1")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from qbench.base.notices import InputError, listed, muted
 from qbench.files.tables import LABEL_NAMES, column_key, table_chunks
 from qbench.files.values import as_strings
-from qbench.notices import InputError, listed, muted
 
 _FORMAT_SUFFIXES = (
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xlsx", ".ods"),

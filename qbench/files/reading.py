@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError, listed, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
 from qbench.files.giveaways import warn_of_label_copies
@@ -19,7 +20,6 @@ from qbench.files.roles import Asked, assign_roles, classifier_roles, label_colu
 from qbench.files.sources import lequa_training, readable, split_file, task_folder
 from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_strings
-from qbench.notices import InputError, listed, note
 
 MAX_TRAINING_BYTES = 8 * 2**30
 

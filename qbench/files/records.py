@@ -7,7 +7,7 @@ from typing import IO
 
 import pandas as pd
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 
 def json_records(file: IO[str], source: str) -> Iterator[dict]:

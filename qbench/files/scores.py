@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from qbench.base.notices import InputError, listed, note
 from qbench.files.labels import label_key
-from qbench.notices import InputError, listed, note
 
 _SUM_TOLERANCE = 0.01
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from qbench.base.notices import InputError, listed
 from qbench.files.folders import entries
 from qbench.files.labels import label_key
 from qbench.files.tables import column_key, table_chunks
 from qbench.files.values import as_numbers, as_strings, share_of_numbers
-from qbench.notices import InputError, listed
 
 _SUM_TOLERANCE = 1e-3
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from qbench.base.notices import InputError
 from qbench.files.folders import entries
-from qbench.notices import InputError
 
 
 def readable(paths: Sequence[Path]) -> list[Path]:

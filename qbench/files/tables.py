@@ -15,10 +15,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.decoding import open_text
 from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
 from qbench.files.records import json_records
-from qbench.notices import InputError, listed, note, warn
 
 TEXT_NAMES = (
     *("text", "review", "body", "content", "document", "message"),

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError, listed, muted, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
 from qbench.files.matrices import is_matrix_file, read_matrix
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.tables import table_chunks
-from qbench.notices import InputError, listed, muted, note
 
 _ROWS_A_CHUNK = 10_000
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 BLANKS = ("", "na", "nan", "nat", "n/a", "#n/a", "null", "none", "?", "-")
 _BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}

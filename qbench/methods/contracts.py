@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.storable import storable
 from qbench.methods.settings import Part, Settings
 from qbench.methods.tasks import BagTask, Task
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 Rows = NDArray[np.float32]  # (documents, d); word patterns are whole numbers instead
 Shares = NDArray[np.float64]  # (samples, classes)

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from qbench.documents import Documents, kind_of
+from qbench.base.documents import Documents, kind_of
 from qbench.features.hub import DEFAULT_MODEL, DEFAULT_TRANSFORMER
 from qbench.features.kernel import Landmarks
 from qbench.features.pretrained import SentenceEncoder

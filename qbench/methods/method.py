@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qbench.documents import Documents, is_mixed, kind_of
+from qbench.base.documents import Documents, is_mixed, kind_of
+from qbench.base.notices import InputError, listed
 from qbench.methods.contracts import Aggregation, Learner
 from qbench.methods.encoders import ENCODERS, Encoder
 from qbench.methods.settings import PRESETS, Part, Settings
-from qbench.notices import InputError, listed
 
 GIVEN = "given"  # in an encoder's place: the documents are the output of a user's classifier
 

@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qbench.documents import Documents, is_mixed, kind_of
+from qbench.base.documents import Documents, is_mixed, kind_of
+from qbench.base.notices import note, warn
+from qbench.base.runtime import keep_compiled_code
+from qbench.base.storable import storable
+from qbench.base.threads import one_thread
 from qbench.features.tables import TableVectors, TextAlone
 from qbench.features.vectors import Features
 from qbench.methods.aggregators.guesses import Constant
@@ -29,13 +33,9 @@ from qbench.methods.llp.held_bags import held_bags
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, Task, Training
-from qbench.notices import note, warn
-from qbench.runtime import keep_compiled_code
 from qbench.sampling.bags import bag_of_row, shares_of_bags
 from qbench.sampling.samples import Batch, Samples, gathered
 from qbench.sampling.splits import numbered
-from qbench.storable import storable
-from qbench.threads import one_thread
 
 
 @storable("pipeline")

@@ -6,6 +6,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import get_args
 
+from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import aggregators
 from qbench.methods.aggregators.counting import BagCounting, Cc
 from qbench.methods.aggregators.guesses import Prior, Uniform
@@ -22,7 +23,6 @@ from qbench.methods.representations import committee, dqn, forest, given, linear
 from qbench.methods.representations.trivial import Nothing
 from qbench.methods.representations.word_patterns import WordPatternLearner
 from qbench.methods.settings import PRESETS, Part
-from qbench.notices import InputError, listed, unknown
 
 
 def on_classifier(

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import Field
 
-from qbench.checking import Checked
-from qbench.documents import Documents
+from qbench.base.checking import Checked
+from qbench.base.documents import Documents
 
 Value = bool | int | float | str
 Settings = dict[str, Value]

@@ -8,11 +8,11 @@ from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from qbench.documents import Documents, is_mixed
+from qbench.base.documents import Documents, is_mixed
+from qbench.base.notices import overhearing, tell
 from qbench.features.tables import fit_mixed
 from qbench.features.vectors import Features
 from qbench.methods.encoders import Encoder
-from qbench.notices import overhearing, tell
 
 T = TypeVar("T")
 OnEpoch = Callable[[int, int, float], None]  # epochs done, epochs in all, validation error

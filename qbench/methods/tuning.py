@@ -9,15 +9,15 @@ from itertools import product
 import numpy as np
 
 from qbench import metrics
+from qbench.base.notices import InputError, TrainingError, listed, muted, note, warn
 from qbench.data.dataset import GivenSamples
 from qbench.methods.contracts import Learned, Validation
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
-from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
-from qbench.notices import InputError, TrainingError, listed, muted, note, warn
+from qbench.methods.validation import Validating
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from qbench.storable import storable
+from qbench.base.storable import storable
 
 
 @storable("architecture")

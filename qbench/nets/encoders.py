@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from qbench.base.runtime import platform
 from qbench.features.tokens import PADDING
 from qbench.nets import lstm
 from qbench.nets.architecture import Architecture
@@ -15,7 +16,6 @@ from qbench.nets.blocks import lengths_of
 from qbench.nets.dropout import dropout_mask
 from qbench.nets.transformer import TransformerEncoder
 from qbench.nets.word_sum import embedding_sum
-from qbench.runtime import platform
 
 # LSTM lanes, or rows of a bag block. Fewer waste less on padding but multiply less efficiently.
 _CPU_BLOCK_ROWS = 160

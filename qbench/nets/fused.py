@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental import pallas as pl
 
+from qbench.base.runtime import platform
 from qbench.nets.lstm import Sequences, Weights, activate, gate_gradients, sigmoid
-from qbench.runtime import platform
 
 _ROWS = 16
 _HALF, _FULL = jnp.bfloat16, jnp.float32

@@ -9,10 +9,10 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
+from qbench.base.runtime import precise_jit
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
-from qbench.runtime import precise_jit
 
 Weights = dict[str, Any]  # "encoder/table" and so on; the names are part of the model file format
 

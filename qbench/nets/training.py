@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qbench.disk import replacing
+from qbench.base.disk import replacing
+from qbench.base.notices import TrainingError, note, warn
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
 from qbench.nets.network import Weights, needed_widths
 from qbench.nets.step import Objective, State, initial_state, train_steps
-from qbench.notices import TrainingError, note, warn
 
 # An epoch of a small set is a step or two, so epochs are joined into rounds of at least this
 # many steps. Validation, patience and checkpoints go by rounds.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
 from qbench.sampling.draws import generator
 
 

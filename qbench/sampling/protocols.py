@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError, note
 from qbench.data.dataset import Dataset, Labelled
-from qbench.documents import Documents
-from qbench.notices import InputError, note
 from qbench.sampling.bags import shares_of_bags
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
 from qbench.sampling.samples import Batch, Samples, of_groups

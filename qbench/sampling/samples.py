@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qbench.notices import InputError
+from qbench.base.notices import InputError
 
 _MOST_REPEATS, _FEWEST_REPEATS = 10_000_000, 10_000
 

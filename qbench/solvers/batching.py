@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from qbench.notices import warn
-from qbench.runtime import platform, precise_jit
+from qbench.base.notices import warn
+from qbench.base.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
 _VALUES_A_CALL = 2**22

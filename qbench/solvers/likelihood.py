@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from qbench.runtime import precise_jit
+from qbench.base.runtime import precise_jit
 from qbench.solvers.fixed_point import ascend
 from qbench.solvers.sums import long_dot
 

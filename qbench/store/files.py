@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qbench import __version__
-from qbench.disk import replacing
-from qbench.notices import warn
+from qbench.base.disk import replacing
+from qbench.base.notices import warn
 from qbench.store.schema import ADDED_IN_2, SCHEMA, SCHEMA_VERSION
 
 _FILES_A_TASK = 200

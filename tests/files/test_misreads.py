@@ -11,6 +11,7 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
+from qbench.estimation.bag_shares import numbered_bags
 from qbench.files.columns import Columns
 from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
@@ -20,7 +21,6 @@ from qbench.files.sources import readable
 from qbench.files.tables import table_chunks
 from qbench.files.unlabelled import unlabelled_chunks
 from qbench.files.values import as_numbers
-from qbench.inference.bag_shares import numbered_bags
 from tests import toy
 
 

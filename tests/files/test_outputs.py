@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from qbench import InputError
-from qbench.disk import replacing
+from qbench.base.disk import replacing
 from qbench.files.outputs import check_writable, format_for
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and pipes")

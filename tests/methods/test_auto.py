@@ -4,11 +4,11 @@ from scipy.special import softmax
 
 import qbench
 from qbench import metrics
+from qbench.base.notices import listening
 from qbench.methods.aggregators import selection
 from qbench.methods.aggregators.counting import Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
 from qbench.methods.contracts import Validation
-from qbench.notices import listening
 from tests import toy
 
 

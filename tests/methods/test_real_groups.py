@@ -7,10 +7,10 @@ import qbench
 from qbench import QbenchWarning, metrics
 from qbench.methods.aggregators.likelihood import PosteriorRatios
 from qbench.methods.aggregators.tempering import Tempered
-from qbench.methods.intervals import errors_of
-from qbench.methods.representations.validating import Validating
 from qbench.methods.tasks import Task
+from qbench.methods.validation import Validating
 from qbench.sampling.samples import Samples, of_groups
+from qbench.uncertainty.choosing import errors_of
 from tests import toy
 
 FEATURES = ["x", "noise"]

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import qbench
+from qbench.base.notices import listening
 from qbench.methods.encoders import Transformer
 from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
 from qbench.nets.batches import of_like_length
 from qbench.nets.network import assemble
 from qbench.nets.step import initial_state
-from qbench.notices import listening
 from tests import tiny_bert, toy
 from tests.fresh import predicted_in_a_new_process
 

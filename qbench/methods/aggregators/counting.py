@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.representations.forest import Forest
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 
 @storable("count")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 
 @storable("constant")

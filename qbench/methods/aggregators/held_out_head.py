@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qbench import metrics
+from qbench.base.storable import storable
 from qbench.methods.aggregators.counting import Count
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
 from qbench.methods.settings import setting
@@ -12,7 +13,6 @@ from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 # Small tuplets are noisy, and would teach the head to pull its estimates towards equal shares.
 _TUPLETS, _TUPLET_SIZE, _TUPLETS_A_BATCH = 8192, 500, 128

@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
-from qbench.storable import storable
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
 _ROWS_AT_ONCE = 2**16

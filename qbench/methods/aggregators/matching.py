@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 _HDY_BINS = np.arange(10, 111, 10)
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.aggregators.counting import Acc, Pacc
 from qbench.methods.aggregators.likelihood import EmqBcts
 from qbench.methods.contracts import Aggregation, Aggregator, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 
 @storable("median")

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.notices import note
+from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Penalised
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
-from qbench.notices import note
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 
 @storable("smooth-count")

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, OfRows, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 _ROWS_AT_ONCE = 2**16
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from qbench.base.notices import warn
+from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
 from qbench.methods.representations.word_patterns import WordPatterns
-from qbench.notices import warn
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 _VALUES_AT_ONCE = 2**23
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qbench import metrics
+from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import Pacc
 from qbench.methods.aggregators.guesses import Prior
 from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey
@@ -11,7 +12,6 @@ from qbench.methods.aggregators.tempering import TemperedEmq
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.settings import setting
-from qbench.notices import muted
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_row

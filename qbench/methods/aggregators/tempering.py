@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.notices import muted
+from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.settings import setting
-from qbench.notices import muted
 from qbench.sampling.samples import Samples
-from qbench.storable import storable
 
 _STRENGTHS = np.arange(21) / 20
 _AS_GOOD = 1.05  # the middle of a flat valley of errors moves less with noise than its lowest point

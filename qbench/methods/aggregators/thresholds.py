@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples, bucket
 from qbench.solvers.calibration import log_of
-from qbench.storable import storable
 
 _VALUES_AT_ONCE = 2**22
 _SORD_STEPS = 1024

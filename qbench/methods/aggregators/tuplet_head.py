@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
 from qbench.methods.settings import setting
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import partitions
-from qbench.storable import storable
 
 if TYPE_CHECKING:
     from qbench.methods.representations.network_training import FittedNetwork

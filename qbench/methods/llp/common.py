@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from qbench.documents import Documents, is_sparse
+from qbench.base.documents import Documents, is_sparse
 from qbench.methods.contracts import Learned, Learner
 from qbench.methods.representations.linear import Linear, LinearWeights, Regularised
 from qbench.methods.settings import Part, setting

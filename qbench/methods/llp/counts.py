@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
 from qbench.methods.llp.common import Bags, LinearFromBags, bag_folds
 from qbench.methods.llp.dllp import NetworkDllp
 from qbench.methods.representations.linear import LinearWeights, minimise_linear

@@ -5,13 +5,13 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from qbench.base.notices import InputError
 from qbench.methods.contracts import Learned
 from qbench.methods.llp.common import Bags, LinearFromBags
 from qbench.methods.representations.linear import LinearWeights, minimise_linear
 from qbench.methods.representations.network import ClassifiesDocuments
 from qbench.methods.tasks import BagTask
 from qbench.nets.batches import Batches, in_batches
-from qbench.notices import InputError
 from qbench.sampling.draws import generator
 
 _LARGEST_GROUP = 256

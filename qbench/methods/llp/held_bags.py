@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import BagCounting
 from qbench.methods.contracts import Aggregation, HeldBags, Learned, Learner
 from qbench.methods.encoders import Pretrained
@@ -13,7 +14,6 @@ from qbench.methods.llp.common import Bags, bag_folds
 from qbench.methods.llp.counts import LinearCounts
 from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.tasks import BagTask, WorkCache
-from qbench.notices import muted
 from qbench.sampling.samples import gathered, of_groups
 
 FEWEST_BAGS = 5

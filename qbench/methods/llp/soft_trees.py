@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
 from qbench.methods.representations.forest import by_column
 
 

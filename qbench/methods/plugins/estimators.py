@@ -10,12 +10,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.notices import TrainingError, warn
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
-from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
-from qbench.notices import TrainingError, warn
+from qbench.methods.validation import CrossValidating
 from qbench.sampling.samples import Samples
 
 PREFIX = "plugin__"  # of the settings that are an estimator's own parameters

@@ -11,8 +11,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
+from qbench.base.notices import InputError, warn
 from qbench.methods.plugins.sources import own_imports, source_digest
-from qbench.notices import InputError, warn
 
 ENTRY_POINT_GROUP = "qbench.methods"
 

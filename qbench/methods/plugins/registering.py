@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from pydantic import Field, create_model
 
+from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import registry
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.method import Method
@@ -21,7 +22,6 @@ from qbench.methods.plugins.estimators import (
 from qbench.methods.plugins.loading import origin
 from qbench.methods.representations import dqn
 from qbench.methods.settings import Part
-from qbench.notices import InputError, listed, unknown
 
 # A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
 _RESERVED = (

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.storable import storable
+from qbench.base.threads import one_thread
 from qbench.features.vectors import Features
 from qbench.methods.representations.forest import Forest
-from qbench.storable import storable
-from qbench.threads import one_thread
 
 if TYPE_CHECKING:
     from sklearn.ensemble import HistGradientBoostingClassifier

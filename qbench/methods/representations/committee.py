@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from qbench.documents import Documents, is_sparse
+from qbench.base.documents import Documents, is_sparse
+from qbench.base.storable import storable
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Rows
 from qbench.methods.representations import forest, linear
 from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.linear import LinearWeights
-from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
-from qbench.storable import storable
+from qbench.methods.validation import CrossValidating
 
 _MOST_DENSE_COLUMNS = 1000
 

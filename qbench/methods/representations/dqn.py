@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 import numpy as np
 
 from qbench import metrics
+from qbench.base.notices import warn
 from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
 from qbench.methods.contracts import Learned
 from qbench.methods.representations.network import FINE_TUNING, NetworkClassifier, TrainsNetwork
-from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
+from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches
-from qbench.notices import warn
 from qbench.sampling.draws import generator, is_constant, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import training_tuplets

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from qbench.documents import Documents, kind_of, text_of
+from qbench.base.documents import Documents, kind_of, text_of
+from qbench.base.notices import InputError, note, warn
 from qbench.features import pretrained
 from qbench.methods.encoders import NamedModel, Pretrained
 from qbench.methods.settings import setting
-from qbench.notices import InputError, note, warn
 
 
 class MayEmbed(NamedModel):

@@ -5,18 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from qbench.documents import Documents, kind_of
+from qbench.base.documents import Documents, kind_of
+from qbench.base.notices import muted, note
+from qbench.base.storable import storable
 from qbench.features import pretrained
 from qbench.features.subwords import Published
 from qbench.methods.contracts import Representation
 from qbench.methods.encoders import Transformer
 from qbench.methods.representations.network import NetworkClassifier
-from qbench.methods.representations.validating import Fold
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
-from qbench.notices import muted, note
+from qbench.methods.validation import Fold
 from qbench.solvers.calibration import log_of
-from qbench.storable import storable
 
 _OPERATIONS_A_SECOND = 1e11  # about what two cores of a CPU reach in training
 
@@ -41,7 +41,7 @@ class MayFineTune(Part):
     def fine_tunes(self, documents: Documents) -> bool:
         if kind_of(documents) != "text" or self.transformer != "on-accelerator":
             return kind_of(documents) == "text" and self.transformer == "yes"
-        from qbench.runtime import platform
+        from qbench.base.runtime import platform
 
         return platform() != "cpu" and pretrained.installed()
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qbench.documents import Documents, is_mixed, is_sparse, kind_of
+from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of
+from qbench.base.storable import storable
+from qbench.base.threads import cores
 from qbench.features.numbers import Unscaled
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Learner, Rows, Validation
-from qbench.methods.representations.validating import CrossValidating, Fold
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, Training
+from qbench.methods.validation import CrossValidating, Fold
 from qbench.sampling.draws import generator
-from qbench.storable import storable
-from qbench.threads import cores
 
 if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree

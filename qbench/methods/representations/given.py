@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qbench.documents import Documents, is_mixed
+from qbench.base.documents import Documents, is_mixed
+from qbench.base.notices import warn
+from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.methods.contracts import Learned, Representation, Rows
 from qbench.methods.representations.trivial import GivenPosteriors
-from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
-from qbench.notices import warn
+from qbench.methods.validation import CrossValidating
 from qbench.sampling.draws import class_shares
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
-from qbench.storable import storable
 
 
 @storable("answers")

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.storable import storable
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.representations.validating import CrossValidating, Fold
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
-from qbench.storable import storable
+from qbench.methods.validation import CrossValidating, Fold
 
 _CANDIDATE_C = (0.1, 1.0, 10.0, 100.0)
 _ROWS_TO_TUNE_ON = 2000

@@ -7,9 +7,9 @@ import numpy as np
 
 from qbench.methods.contracts import Learned, Learner
 from qbench.methods.encoders import Transformer
-from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task, Training
+from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches, of_like_length
 from qbench.sampling.draws import generator
 

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qbench.documents import Documents, is_mixed, is_sparse
+from qbench.base.documents import Documents, is_mixed, is_sparse
+from qbench.base.notices import InputError, note, warn
+from qbench.base.runtime import platform
+from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.features.numbers import Scaled
@@ -24,9 +27,6 @@ from qbench.nets.batches import Batches
 from qbench.nets.step import Objective
 from qbench.nets.training import Schedule, train
 from qbench.nets.transformer import published_weights
-from qbench.notices import InputError, note, warn
-from qbench.runtime import platform
-from qbench.storable import storable
 
 _MAX_DENSE_VALUES = 500_000_000
 _FEWEST_EPOCHS = 3

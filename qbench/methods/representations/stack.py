@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from qbench.documents import Documents, is_mixed, is_sparse, kind_of, text_of
+from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
+from qbench.base.storable import storable
 from qbench.features.blanks import unreported
 from qbench.features.subwords import identity_of
 from qbench.features.tables import TextAlone, WithoutText
@@ -19,10 +20,9 @@ from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.representations.fine_tuned import FineTuned, MayFineTune
 from qbench.methods.representations.linear import Linear, LinearWeights
-from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
+from qbench.methods.validation import CrossValidating
 from qbench.solvers.calibration import calibrated, fit_calibration
-from qbench.storable import storable
 
 _VOTE_FLOOR = 0.02
 _FEWEST_ROWS_TO_BOOST, _MOST_COLUMNS_TO_BOOST = 1000, 1000

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError
+from qbench.base.storable import storable
 from qbench.methods.contracts import Learned, Learner, Rows, Validation
-from qbench.methods.representations.validating import CrossValidating
 from qbench.methods.tasks import Task
-from qbench.notices import InputError
+from qbench.methods.validation import CrossValidating
 from qbench.sampling.draws import class_shares
-from qbench.storable import storable
 
 
 @storable("empty-rows")

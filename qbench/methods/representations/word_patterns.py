@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from qbench.documents import Documents
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError
+from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import tokenise
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.representations.validating import Validating
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
-from qbench.notices import InputError
+from qbench.methods.validation import Validating
 from qbench.sampling.draws import generator
-from qbench.storable import storable
 
 # Short texts leave few words above the threshold. It is then lowered to admit this many.
 _TOO_FEW_WORDS, _WORDS_WHEN_LOWERED = 200, 3000

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, documents, storage tags, disk, threads and devices."""

@@ -1,0 +1,61 @@
+"""JAX's device and its cache of compiled code. Importing this module imports JAX."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, wraps
+from typing import Any
+
+import jax
+
+from qbench.base.disk import cache_folder
+from qbench.base.notices import missing_device
+
+
+@cache
+def keep_compiled_code() -> None:
+    """Cache compiled programs on disk, unless the user has set up JAX's cache already."""
+    if jax.config.values["jax_compilation_cache_dir"]:
+        return
+    with suppress(OSError):  # a read-only home only costs compile time
+        folder = cache_folder("compiled")
+        folder.mkdir(parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def precise_jit(
+    function: Callable[..., object], static: tuple[int, ...] = ()
+) -> jax.stages.Wrapped:
+    """`jax.jit` with full float32 products. By default a GPU keeps 11 bits of each factor, a TPU 8.
+
+    Whatever turns rows into shares is compiled with this. Networks train at the default.
+    """
+
+    @wraps(function)
+    def precise(*arguments: object) -> object:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments)
+
+    return jax.jit(precise, static_argnums=static)
+
+
+def using_device(platform: str | None) -> AbstractContextManager[Any]:
+    """Compute on the first device of `platform`, or on JAX's own choice."""
+    if platform is None:
+        return nullcontext()
+    try:
+        return jax.default_device(jax.devices(platform)[0])
+    except RuntimeError:
+        raise missing_device(platform) from None
+
+
+def _device() -> Any:
+    return jax.config.jax_default_device or jax.devices()[0]  # type: ignore[attr-defined]
+
+
+def platform() -> str:
+    return str(_device().platform)
+
+
+def device_name() -> str:
+    return "cpu" if platform() == "cpu" else f"{platform()}: {_device().device_kind}"

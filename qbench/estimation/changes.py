@@ -1,0 +1,58 @@
+"""Differences between groups. Their errors are drawn together, so what they share cancels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from qbench.base.notices import InputError
+from qbench.estimation.estimates import Estimates, half_width
+from qbench.estimation.groups import Encoded
+from qbench.files.dates import MISSING_GROUP
+
+MAX_COMPARED_GROUPS = 1000
+
+
+def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
+    """Each period against the one before it; with no period, each group against the rest."""
+    names = estimates.encoded.names
+    if len(names) > MAX_COMPARED_GROUPS:
+        raise InputError(f"--changes compares up to {MAX_COMPARED_GROUPS:,} groups. Use fewer.")
+    if not (compared := list(_comparisons(estimates.encoded, period))):
+        raise InputError("--changes needs two groups or periods to compare. Make them with --by.")
+    groups, against, others = zip(*compared, strict=True)
+    contrasts = np.eye(len(names))[list(groups)] - others
+    classes = [str(name) for name in estimates.fitted.classes]
+    measures = np.eye(len(classes))
+    if (values := estimates.class_values) is not None:
+        classes, measures = [*classes, "(mean)"], np.column_stack([measures, values])
+    if np.isnan(estimates.margins).any():
+        raise InputError("--changes needs a model with intervals, or checked rows in each group.")
+    change = (contrasts @ estimates.shares @ measures).ravel()
+    half = half_width(contrasts @ estimates.margins @ measures).ravel()
+    return pd.DataFrame(
+        {
+            "group": np.repeat(np.array(names)[list(groups)], len(classes)),
+            "against": np.repeat(against, len(classes)),
+            "class": np.tile(classes, len(groups)),
+            "change": change,
+            "lower": change - half,
+            "upper": change + half,
+            "changed": np.abs(change) > half + 1e-9,
+        }
+    )
+
+
+def _comparisons(encoded: Encoded, period: int | None) -> Iterator[tuple[int, str, np.ndarray]]:
+    """A group, what it is set against, and each group's weight in that."""
+    names, totals = encoded.names, encoded.totals
+    latest: dict[tuple[str, ...], int] = {}
+    for group, parts in enumerate(map(list, encoded.parts.to_numpy())):
+        if period is None:
+            rest = np.where(np.arange(len(names)) == group, 0, totals)
+            if rest.any():
+                yield group, "the rest", rest / rest.sum()
+        elif parts.pop(period) != MISSING_GROUP:
+            if (before := latest.get(tuple(parts))) is not None:
+                yield group, names[before], 1.0 * (np.arange(len(names)) == before)
+            latest[tuple(parts)] = group

@@ -1,0 +1,54 @@
+"""What a Python caller gives as documents. A DataFrame's columns have roles, as a file's do."""
+
+import numpy as np
+import pandas as pd
+
+from qbench.base.documents import Documents, as_documents
+from qbench.base.notices import listed, warn
+from qbench.files.columns import Columns
+from qbench.files.roles import Asked, assign_roles
+from qbench.files.values import share_of_numbers
+
+_SOURCE = "The DataFrame"
+
+
+def training_documents(given: object) -> tuple[Documents, Columns | None]:
+    if not isinstance(given, pd.DataFrame) or given.empty or given.columns.has_duplicates:
+        return as_documents(given), None
+    is_matrix = isinstance(given.columns, pd.RangeIndex) and given.notna().all(axis=None)
+    if given.shape[1] == 1 and not share_of_numbers(given.iloc[:200, 0]):
+        return as_documents(given), Columns(str(given.columns[0]), [])
+    if is_matrix and all(map(pd.api.types.is_numeric_dtype, given.dtypes)):
+        return as_documents(given), None
+    table = given.rename(columns=str)
+    asked = Asked(features=tuple(table) if table.shape[1] == 1 else ())
+    columns = assign_roles(table, asked, {}).fitted_to(table, _SOURCE)
+    used = set(columns.names)
+    if unused := [f"{name} ({role})" for name, role in columns.roles.items() if name not in used]:
+        warn(f"These columns are not learned from: {listed(unused)}.")
+    return columns.documents(table, _SOURCE), columns
+
+
+def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
+    """Columns with no names of their own stand in the training's order."""
+    if columns is None or not isinstance(given, pd.DataFrame | np.ndarray) or given.ndim != 2:
+        return None
+    table = pd.DataFrame(given)
+    if (
+        table.empty
+        or (columns.scores and isinstance(given, np.ndarray))
+        or (table.shape[1] == 1 == len(columns.names) and columns.text)
+    ):
+        return None
+    if not isinstance(table.columns, pd.RangeIndex) or "0" in columns.names:
+        return table.rename(columns=str)
+    fitting = (own for own in (columns.names, list(columns.roles)) if len(own) == table.shape[1])
+    names = next(fitting, None)
+    in_order = names and sorted(names, key=list(columns.roles or names).index)
+    return table.set_axis(in_order, axis=1) if in_order else None
+
+
+def new_documents(given: object, table: pd.DataFrame | None, columns: Columns | None) -> Documents:
+    return (
+        as_documents(given) if table is None or not columns else columns.documents(table, _SOURCE)
+    )

@@ -1,0 +1,232 @@
+"""A user's files, read and encoded a chunk at a time, and dealt into groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qbench.base.notices import InputError, muted, warn
+from qbench.estimation.fitted import Fitted
+from qbench.features.blanks import counted_together
+from qbench.files.columns import find
+from qbench.files.dates import MISSING_GROUP
+from qbench.files.groups import Grouping
+from qbench.files.roles import Asked, id_column
+from qbench.files.tables import column_key, table_chunks
+from qbench.files.unlabelled import tables_of, unlabelled_chunks
+from qbench.files.values import as_numbers, as_strings
+from qbench.methods.contracts import Rows
+
+MAX_GROUPS = 10_000
+
+
+@dataclass(frozen=True)
+class NewData:
+    paths: list[Path]
+    asked: Asked
+    by: Sequence[Grouping] = ()  # without any, each path is a group
+    weight: str | None = None
+
+    def __post_init__(self) -> None:
+        if len({(column_key(own.column), own.period) for own in self.by}) < len(self.by):
+            raise InputError("--by names one column twice. Give it once.")
+
+    @property
+    def beside(self) -> list[str]:
+        return [*(own.column for own in self.by), *filter(None, [self.weight])]
+
+    @property
+    def period(self) -> int | None:
+        """Which of `by` runs in time."""
+        return next((place for place, own in enumerate(self.by) if own.period), None)
+
+    def tables(self, fitted: Fitted) -> Iterator[pd.DataFrame]:
+        """Of the first path, with the rows numbered from 1 throughout."""
+        names = [*self.beside, *self.asked.names, *(fitted.columns.names if fitted.columns else ())]
+        first = 1
+        for file in tables_of(self.paths[0]):
+            for table in table_chunks(file, names, self.asked.encoding):
+                yield table.set_axis(pd.RangeIndex(first, first := first + len(table)))
+
+    def rows(self, fitted: Fitted, numbers: np.ndarray) -> pd.DataFrame:
+        with muted():
+            found = [table[table.index.isin(numbers)] for table in self.tables(fitted)]
+        if len(self.paths) > 1 or not found:
+            raise InputError("Checking rows needs the new data as one table, such as a CSV file.")
+        return pd.concat(found)
+
+    def grouped(self, fitted: Fitted, by: Sequence[Grouping]) -> np.ndarray:
+        """Each row's group under other groupings than the user's."""
+        values = [_Values() for _ in range(len(by) or 1)]
+        with muted():
+            for table in self.tables(fitted):
+                columns = [as_strings(table[find(table, each.column, "--by")]) for each in by]
+                for seen, column in zip(values, columns or [[""] * len(table)], strict=True):
+                    seen.add(column)
+            return _groups(values, by)[1]
+
+    def served_by(self, fitted: Fitted) -> Fitted:
+        if not fitted.on_fewer_columns:
+            return fitted
+        with muted():
+            start = next(self.tables(fitted), None)
+        return fitted.serving(start, self.asked.text)
+
+
+@dataclass
+class Encoded:
+    """One entry a document, over all files."""
+
+    rows: Rows
+    binned: np.ndarray  # for the check of drift; no columns if the model makes none
+    group: np.ndarray
+    parts: pd.DataFrame  # each group's name under each of `by`
+    files: list[tuple[str, int]]  # each file's name and number of documents
+    weights: np.ndarray | None
+    ids: pd.Series | None
+
+    @property
+    def names(self) -> list[str]:
+        return [" / ".join(own) for own in self.parts.to_numpy()]
+
+    @property
+    def members(self) -> list[np.ndarray]:
+        ends = np.cumsum(np.bincount(self.group))
+        return np.split(np.argsort(self.group, kind="stable"), ends[:-1])
+
+    @property
+    def totals(self) -> np.ndarray:
+        return np.bincount(self.group, self.weights)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.group)) if self.weights is None else self.weights
+
+
+@dataclass
+class _Values:
+    """A column's values as numbers, so that its text is not kept."""
+
+    code_of: dict[str, int] = field(default_factory=dict)
+    codes: list[np.ndarray] = field(default_factory=list)
+
+    def add(self, written: Sequence[str]) -> None:
+        own = [self.code_of.setdefault(value, len(self.code_of)) for value in written]
+        self.codes.append(np.array(own, np.int32))
+
+    def numbered(self, grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
+        names, codes = list(self.code_of), np.concatenate(self.codes)
+        if grouping is None:
+            return names, codes
+        names, numbers = grouping.numbered(names)
+        if MISSING_GROUP in names:
+            lacking = f"{(numbers[codes] == names.index(MISSING_GROUP)).sum():,} of {len(codes):,}"
+            warn(f"{lacking} rows have no {grouping.column!r}; see {MISSING_GROUP}.")
+        return names, numbers[codes]
+
+
+def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Encoded:
+    rows: list[Rows] = []
+    binned, sizes, weights, ids = [], [], [], []
+    values = [_Values() for _ in range(len(data.by) or 1)]
+    used = data.beside + (fitted.columns.names if fitted.columns else [])
+    for path in data.paths:
+        first, identifier = len(rows), None
+        name = path.name if len({p.name for p in data.paths}) == len(data.paths) else str(path)
+        shape = fitted.document_shape
+        with counted_together():
+            for documents, table in unlabelled_chunks(
+                path, fitted.columns, shape, data.asked, data.beside
+            ):
+                rows.append(fitted.encode(documents))
+                binned.append(fitted.binned(documents, rows[-1]))
+                if not data.by:
+                    values[0].add([name] * len(rows[-1]))
+                if table is None:
+                    continue
+                for own, grouping in zip(values, data.by, strict=False):
+                    own.add(as_strings(table[find(table, grouping.column, "--by")]))
+                    _check_group_count(0 if grouping.period else len(own.code_of), [grouping])
+                if data.weight:
+                    weights.append(_weights(table, data.weight, path))
+                if keeps_ids and table.index[0] == 1:
+                    identifier = id_column(table, used)
+                if identifier:
+                    start = sum(map(len, rows[:-1]))
+                    ids.append(
+                        as_strings(table[identifier]).set_axis(range(start, start + len(table)))
+                    )
+        sizes.append((name, sum(map(len, rows[first:]))))
+    parts, group = _groups(values, data.by)
+    named = pd.concat(ids).rename(ids[0].name) if ids else None
+    encoded = Encoded(
+        _joined(rows),
+        np.concatenate(binned),
+        group,
+        parts,
+        sizes,
+        np.concatenate(weights) if weights else None,
+        named,
+    )
+    if not encoded.totals.all():
+        raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
+    return encoded
+
+
+def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
+    """Rows are numbered from 1 in each file, not counting its header and empty rows."""
+    names, sizes = zip(*encoded.files, strict=True)
+    table = pd.DataFrame(
+        {
+            "file": np.repeat(np.array(names, dtype=object), sizes),
+            "row": np.concatenate([np.arange(1, size + 1) for size in sizes]),
+            "label": fitted.labels(encoded.rows),
+            "probability": encoded.rows.max(axis=1).astype(float).round(4),
+        }
+    )
+    if encoded.ids is not None:
+        table["id" if encoded.ids.name in table else encoded.ids.name] = encoded.ids
+    return table
+
+
+def _groups(values: list[_Values], by: Sequence[Grouping]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The combinations that occur, in order, and each row's."""
+    groupings: Sequence[Grouping | None] = by or [None]
+    names, numbers = zip(*map(_Values.numbered, values, groupings), strict=True)
+    group = np.zeros(len(numbers[0]), int)
+    for own in numbers:
+        _, firsts, group = np.unique(group * (own.max() + 1) + own, True, True)
+    _check_group_count(len(firsts) if by else 0, by)
+    titles = [str(own) for own in by] or ["file"]
+    columns = (np.array(each)[own[firsts]] for each, own in zip(names, numbers, strict=True))
+    return pd.DataFrame(dict(zip(titles, columns, strict=True))), group
+
+
+def _weights(table: pd.DataFrame, name: str, path: Path) -> np.ndarray:
+    weights = as_numbers(table[[find(table, name, "--weight-column")]], str(path))[:, 0]
+    if weights.min() < 0:
+        raise InputError(
+            f"{path}, data row {table.index[weights.argmin()]}: the weight {weights.min():g} is "
+            "negative. Weights must be 0 or more."
+        )
+    return weights
+
+
+def _check_group_count(count: int, by: Sequence[Grouping]) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"--by {' and '.join(map(str, by))} makes more than {MAX_GROUPS:,} groups. Group by "
+            f"another column, or by a period, as in --by {by[0].column}:month."
+        )
+
+
+def _joined(chunks: list[np.ndarray]) -> np.ndarray:
+    """Concatenate, freeing each chunk as it is copied, so that the rows are never held twice."""
+    whole, end = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype), 0
+    while chunks:
+        chunk = chunks.pop(0)
+        whole[end : end + len(chunk)] = chunk
+        end += len(chunk)
+    return whole

@@ -1,0 +1,119 @@
+"""Model files: a zip of one JSON manifest and plain arrays. Opening one runs no code from it."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qbench import __version__
+from qbench.base.disk import replacing
+from qbench.base.notices import InputError
+from qbench.base.storable import STORABLE
+from qbench.estimation.format1 import MIGRATIONS
+from qbench.estimation.stored_classes import stored_class
+from qbench.methods.registry import AGGREGATIONS
+
+FORMAT, FORMAT_VERSION = "qbench-model", 2
+
+_Arrays = dict[int, tuple[int, np.ndarray]]  # numbered, by identity: two parts may share one
+
+
+def write_model(content: Any, path: Path) -> None:
+    arrays: _Arrays = {}
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "qbench_version": __version__}
+    manifest = json.dumps(header | {"content": _packed(content, arrays)})
+    with (
+        replacing(path) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
+    ):
+        file.writestr("manifest.json", manifest)
+        for number, array in arrays.values():
+            with file.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def check_replaceable(path: Path) -> None:
+    """A slip in --model must not overwrite someone's data."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with path.open("rb") as file:
+        if b"manifest.json" not in file.read(64):
+            raise InputError(f"{path} exists and is not a qbench model. Choose another path.")
+
+
+def read_model(path: Path) -> Any:
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}. Make one with `qbench fit`.")
+    try:
+        with zipfile.ZipFile(path) as file:
+            manifest = json.loads(file.read("manifest.json"))
+            if manifest["format"] != FORMAT or file.testzip() is not None:
+                raise ValueError
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} is from qbench {manifest['qbench_version']}. Upgrade to read it."
+                )
+            return _unpacked(manifest["content"], file, manifest["format_version"])
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OSError,
+        RuntimeError,
+    ):
+        raise InputError(
+            f"{path} is not a qbench model, or it is damaged or cut short. Copy it again, or make "
+            "a new one with `qbench fit`."
+        ) from None
+
+
+def _packed(value: Any, arrays: _Arrays) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
+    if isinstance(value, list):
+        return [_packed(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _packed(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": {key: _packed(item, arrays) for key, item in value.items()}}
+    if type(value) in AGGREGATIONS.values():
+        return {"aggregation": value.name, "settings": value.model_dump()}
+    for tag, cls in STORABLE.items():
+        if type(value) is cls:
+            own = {field.name: _packed(getattr(value, field.name), arrays) for field in fields(cls)}
+            return {"class": tag, "fields": own}
+    raise InputError(
+        f"A model file holds no Python objects, so this model ({type(value).__name__}) cannot be "
+        "saved. Built-in methods with text or number labels can."
+    )
+
+
+def _unpacked(value: Any, file: zipfile.ZipFile, version: int) -> Any:
+    if isinstance(value, list):
+        return [_unpacked(item, file, version) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        with file.open(f"{value['array']}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+    if "tuple" in value:
+        return tuple(_unpacked(value["tuple"], file, version))
+    if "dict" in value:
+        return {key: _unpacked(item, file, version) for key, item in value["dict"].items()}
+    if "aggregation" in value:
+        return AGGREGATIONS[value["aggregation"]].of(value["settings"])
+    tag, own = value["class"], _unpacked({"dict": value["fields"]}, file, version)
+    return MIGRATIONS[tag](own) if version == 1 and tag in MIGRATIONS else stored_class(tag)(**own)

@@ -1,0 +1,15 @@
+"""The classes that a model file names by their tags."""
+
+from importlib import import_module
+from pkgutil import walk_packages
+
+import qbench.methods
+from qbench.base.storable import STORABLE
+
+
+def stored_class(tag: str) -> type:
+    """The class under `tag`, whose module this process may not have imported yet."""
+    for module in walk_packages(qbench.methods.__path__, "qbench.methods."):
+        if tag not in STORABLE:
+            import_module(module.name)
+    return STORABLE[tag]

@@ -1,0 +1,100 @@
+"""The folds, or the held-out rows, that all learners with the same data and seed share."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from qbench.base.notices import warn
+from qbench.methods.contracts import Learner, Rows, Validation
+from qbench.methods.held_groups import FEWEST_GROUPS
+from qbench.methods.settings import setting
+from qbench.methods.tasks import Task
+from qbench.sampling import splits
+from qbench.sampling.draws import class_shares
+
+Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on
+
+_GROUP_FOLDS_FOR_A_HOLD_OUT = 5
+
+
+class Validating(Learner):
+    folds_by: Literal["runs", "rows"] = setting(
+        "runs", "Without groups, validate on runs of neighbours or on shuffled rows"
+    )
+    use_groups: bool = setting(True, "Validate on whole groups where the training data has them")
+
+    def groups(self, task: Task) -> np.ndarray | None:
+        if task.groups is None or not self.use_groups:
+            return None
+        numbers = splits.numbered(task.groups)
+        if (count := numbers.max() + 1) < FEWEST_GROUPS:
+            warn(
+                f"Validating on groups needs {FEWEST_GROUPS} or more, and there are {count}. They "
+                "are ignored, and only the shares are assumed to shift."
+            )
+            return None
+        return numbers
+
+    def hold_out(self, task: Task) -> Fold:
+        is_held = np.isin(
+            np.arange(len(task.labels)), splits.hold_out(task.labels, task.seed, self.folds_by)[1]
+        )
+        if (groups := self.groups(task)) is not None:
+            fold = splits.fold_of_group(
+                groups, _GROUP_FOLDS_FOR_A_HOLD_OUT, task.seed, "validation folds"
+            )
+            is_held = _with_every_class_spread(_a_fifth(fold), is_held, task.labels)
+        return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+    def held_out(self, task: Task, rows: Rows, held: np.ndarray) -> Validation:
+        groups, prior = (
+            self.groups(task),
+            class_shares(np.delete(task.labels, held), task.n_classes),
+        )
+        numbers = None if groups is None else splits.numbered(groups[held])
+        return replace(
+            Validation.of(rows, task.labels[held], prior), groups=numbers, ordered=task.ordered
+        )
+
+
+class CrossValidating(Validating):
+    validation_folds: int = setting(5, "Folds for out-of-fold posteriors", 2, 100)
+
+    def folds(self, task: Task) -> list[Fold]:
+        count = min(self.validation_folds, len(task.labels))
+        if self.folds_by == "runs":
+            fold = splits.fold_of_run(task.labels, count, task.seed)
+        else:
+            fold = splits.fold_of_row(task.labels, count, task.seed, "validation folds")
+        if (groups := self.groups(task)) is not None:
+            whole = splits.fold_of_group(groups, count, task.seed, "validation folds")
+            fold = _with_every_class_spread(whole, fold, task.labels)
+        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+    def out_of_fold(self, task: Task, posteriors: np.ndarray) -> Validation:
+        plain = Validation.of(posteriors.astype(np.float32), task.labels)
+        return replace(plain, groups=self.groups(task), ordered=task.ordered)
+
+
+def _a_fifth(fold: np.ndarray) -> np.ndarray:
+    """The first fold has the largest group. If that is much of the data, others are held out."""
+    parts = np.bincount(fold) / len(fold)
+    if parts[0] <= 2 / _GROUP_FOLDS_FOR_A_HOLD_OUT:
+        return fold == 0
+    smallest = np.argsort(parts, kind="stable")
+    misses = np.abs(np.cumsum(parts[smallest]) - 1 / _GROUP_FOLDS_FOR_A_HOLD_OUT)
+    return np.isin(fold, smallest[: misses.argmin() + 1])
+
+
+def _with_every_class_spread(
+    by_group: np.ndarray, by_row: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """A class that lies in one part alone could not be both fitted and validated."""
+    confined = [c for c in np.unique(labels) if len(np.unique(by_group[labels == c])) == 1]
+    if confined:
+        warn(
+            f"{len(confined)} of the classes lie in too few groups to validate on whole groups. "
+            "Their rows are dealt singly, so their errors may be larger than stated."
+        )
+    return np.where(np.isin(labels, confined), by_row, by_group)

@@ -1,0 +1,90 @@
+"""A whole report, in the format asked for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rich.text import Text
+
+from qbench.reporting import formats, latex
+from qbench.reporting.comparison import comparison_tables, paper_tables
+from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
+from qbench.reporting.names import problem_names, variant_names
+from qbench.reporting.results import BLOCK, Results
+from qbench.reporting.suites import suite_of
+from qbench.reporting.summary import exported, ranking, summarise
+from qbench.reporting.table import Table
+
+
+@dataclass
+class Report:
+    results: Results
+    metrics: tuple[str, ...]  # tests, ranks and plots use the first
+    against_paper: bool = False
+    _drawn: dict[str, dict[str, bytes]] = field(default_factory=dict)
+
+    @cached_property
+    def curves(self) -> list[Curves]:
+        return all_curves(self.results, self.metrics[0])
+
+    @cached_property
+    def compared(self) -> Results:
+        return without_sweeps(self.results, self.curves)
+
+    def tables(self, details: bool = True) -> list[Table]:
+        comparisons = comparison_tables(self.compared, self.metrics, self.against_paper, details)
+        return comparisons + [table for curves in self.curves for table in curve_tables(curves)]
+
+    def pictures(self, kind: str = "png") -> dict[str, bytes]:
+        """Files by title."""
+        if kind not in self._drawn:
+            self._drawn[kind] = dict(self._pictures(kind))
+        return self._drawn[kind]
+
+    def _pictures(self, kind: str) -> Iterator[tuple[str, bytes]]:
+        from qbench.reporting import paper_plots, plots  # Matplotlib is slow to import
+
+        metric, results = self.metrics[0], self.compared
+        for block in results.blocks():
+            if found := ranking(summarise(block, metric), metric):
+                title = f"Critical difference, {' '.join(block.cells[BLOCK].iloc[0])}".strip()
+                names = variant_names(block.cells)
+                yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
+        for problem, name in problem_names(results.cells).items():
+            panel, error = plots.Panel(results, problem, metric), metric.upper()
+            methods, has_distances = len(panel.variants), len(panel.distances) > 0
+            for title, plot, is_wanted in [
+                ("Estimated against true share", plots.diagonal_plot, True),
+                ("All methods against true share", paper_plots.joint_diagonal_plot, methods > 1),
+                (f"{error} by shift", plots.shift_plot, True),
+                (f"{error} by distance from training", paper_plots.distance_plot, has_distances),
+            ]:
+                if methods and is_wanted:
+                    yield f"{title}, {name}", plot(panel, kind=kind)
+        for curves in self.curves:
+            yield f"{curves.value_name} by {curves.axis_name}", plots.curve_plot(curves, kind=kind)
+
+    def picture_files(self, kind: str = "png") -> dict[str, bytes]:
+        files: dict[str, bytes] = {}
+        for title, content in self.pictures(kind).items():
+            stem = re.sub(r"\W+", "-", title.lower()).strip("-")[:100]
+            stem += f"-{len(files)}" if f"{stem}.{kind}" in files else ""
+            files[f"{stem}.{kind}"] = content
+        return files
+
+    def rendered(self, kind: str, width: int) -> str | Text:
+        if kind in ("csv", "json"):
+            frame = exported(self.results, self.metrics[0], self.against_paper)
+            if kind == "csv":
+                return formats.spreadsheet_safe(frame)
+            return frame.to_json(orient="records", indent=1, double_precision=15) + "\n"
+        if kind == "table":
+            return formats.terminal(self.tables(), width)
+        if kind == "html":
+            return formats.web_page(self.tables(), self.pictures())
+        if kind == "suite":
+            return suite_of(self.results)
+        if kind == "latex-table":
+            return latex.tabulars(paper_tables(self.compared, self.metrics[0]))
+        return latex.document(self.tables()) if kind == "latex" else formats.markdown(self.tables())

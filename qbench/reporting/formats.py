@@ -1,0 +1,122 @@
+"""Tables as terminal text, Markdown, HTML, CSV and xlsx. Users' text stays text in each."""
+
+import base64
+import html
+import io
+import re
+import textwrap
+from collections.abc import Mapping
+
+import pandas as pd
+from rich.text import Text
+
+from qbench.reporting.rendering import Markup, in_bold, lines_of
+from qbench.reporting.table import BEST, Table, printable, width_of
+
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
+html { color: #1c1c1c; background: #fff }
+h2 { font-size: 1.1rem; margin: 2.2rem 0 .5rem }
+div { overflow-x: auto }
+table { border-collapse: collapse; border-block: 2px solid #333 }
+th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap }
+td { font-variant-numeric: tabular-nums }
+thead th { border-bottom: 1px solid #888 }
+th[colspan] { text-align: center; border-inline: .6rem solid #fff }
+th:first-child { text-align: left }
+tbody th { font-weight: normal }
+tbody tr:nth-child(even) { background: #f3f4f6 }
+p { color: #555; font-size: .88rem; margin: .3rem 0 }
+img { max-width: 100% }
+"""
+_HEAD = f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>qbench report</title>
+<meta name="viewport" content="width=device-width">
+<style>{_STYLE}</style>
+<h1>qbench report</h1>"""
+
+
+def _markdown_text(text: str) -> str:
+    # An underscore between letters is never emphasis, and setting names are full of them.
+    marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return html.escape(marked, quote=False)
+
+
+# Styles are ANSI codes, which `printable` takes out of users' text.
+_BOLD, _DIM, _PLAIN, _RIGHT = "\x1b[1m", "\x1b[2m", "\x1b[0m", "  {gap}{text}"
+_TERMINAL = Markup(
+    str, "{text}{gap}", _RIGHT, _BOLD + _RIGHT + BEST + _PLAIN, "", _RIGHT, indent=""
+)
+_MARKDOWN = Markup(_markdown_text, "| {text} |", " {text} |", " **{text}** |")
+_HTML = Markup(
+    html.escape,
+    name="<tr><th>{text}</th>",
+    entry="<td>{text}</td>",
+    best="<td><b>{text}</b></td>",
+    span='<th colspan="{count}">{text}</th>',
+    end="</tr>",
+)
+
+
+def terminal(tables: list[Table], width: int) -> Text:
+    def wrapped(style: str, *texts: str) -> list[str]:
+        return [style + line + _PLAIN for t in texts for line in textwrap.wrap(printable(t), width)]
+
+    page = []
+    for panel in (panel for table in tables for panel in table.panels(width)):
+        spans, header, body = lines_of(panel, _TERMINAL)
+        rule = "─" * (panel.name_width + width_of(panel.columns))
+        page += [*wrapped(_BOLD, panel.title), *spans, *header, rule, *body]
+        page += [*wrapped(_DIM, *panel.notes), ""]
+    return Text("\n").join(Text.from_ansi(line.rstrip()) for line in page)
+
+
+def markdown(tables: list[Table], heading: str = "### ") -> str:
+    blocks = []
+    for table in (whole.panels(10**6)[0] for whole in tables):
+        _, header, body = lines_of(table, _MARKDOWN)
+        blocks += [heading + _MARKDOWN.text(table.title)] if heading else []
+        blocks += ["\n".join([*header, "| --- |" + " ---: |" * len(table.columns), *body])]
+        blocks += [_MARKDOWN.text(in_bold(" ".join(table.notes)))] if table.notes else []
+    return "\n\n".join(blocks) + "\n"
+
+
+def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
+    """One file, with its plots inside."""
+    parts, text = [_HEAD], _HTML.text
+    for panel in (panel for table in tables for panel in table.panels(135)):
+        spans, header, body = lines_of(panel, _HTML)
+        header = [line.replace("td>", "th>") for line in header]  # in text, > is escaped
+        parts += [f"<h2>{text(panel.title)}</h2>" if panel.title else "<br>", "<div><table><thead>"]
+        parts += [*spans, *header, "</thead><tbody>", *body, "</tbody></table></div>"]
+        parts += [f"<p>{text(in_bold(note))}</p>" for note in panel.notes]
+    for title, png in pictures.items():
+        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+        parts += [f'<h2>{text(title)}</h2><img alt="{text(title)}" src="{source}">']
+    return "\n".join([*parts, "</html>", ""])
+
+
+def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
+    """CSV in which no text starts a formula."""
+
+    def inert(value: object) -> object:
+        is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
+        is_kept = not is_formula or re.fullmatch(r"[+-]\d+(\.\d+)?", str(value))
+        return value if is_kept else f"'{value}"
+
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    safe = frame.assign(**{name: texts[name].map(inert) for name in texts})
+    return safe.rename(columns=inert).to_csv(index=False, header=header, lineterminator="\n")
+
+
+def workbook(frame: pd.DataFrame) -> bytes:
+    """An xlsx file whose texts are typed as text, so that none is a formula or loses its zeros."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    sheet = (book := Workbook()).active
+    for row in [frame.columns, *frame.itertuples(index=False)]:
+        sheet.append([ILLEGAL_CHARACTERS_RE.sub("", v) if isinstance(v, str) else v for v in row])
+    for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
+        cell.data_type, cell.number_format = "s", "@"
+    book.save(content := io.BytesIO())
+    return content.getvalue()

@@ -1,0 +1,206 @@
+"""Plots, as a file's bytes. Without pyplot, no window or global state is involved."""
+
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qbench.base.notices import InputError
+from qbench.reporting.curves import Curves
+from qbench.reporting.names import problem_names, variant_names
+from qbench.reporting.results import Results
+from qbench.reporting.shifts import errors_by_shift
+
+_MOST_POINTS, _MOST_PANELS = 3000, 36
+_MARKERS, _LINES = "osD^vPX", ("-", ":", "-.")
+_LOOK: Any = {
+    "text.parse_math": False,  # a "$" in a name is a dollar sign
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "font.size": 9,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 4,
+}
+
+
+def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+    @wraps(draw)
+    def drawn(*arguments: object, kind: str = "png") -> bytes:
+        with mpl.rc_context(_LOOK), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the default font lacks some scripts
+            figure = draw(*arguments)
+            figure.savefig(file := io.BytesIO(), format=kind, dpi=120, bbox_inches="tight")
+        return file.getvalue()
+
+    return drawn
+
+
+def grid(
+    count: int, size: tuple[float, float] = (4.2, 3.2), across: int = 3
+) -> tuple[Figure, list[Axes]]:
+    across = min(count, 2 if count == 4 and across == 3 else across)
+    down = -(-count // across)
+    figure = Figure((size[0] * across + 0.8, size[1] * down + 0.5), layout="constrained")
+    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def styles_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """One look for each name, the same in every panel. References are grey."""
+    distinct, reference = list(dict.fromkeys(names)), {"color": "0.45", "linestyle": "--"}
+    others = [name for name in distinct if name.split(" ")[0] not in ("uniform", "forest")]
+    styles = {
+        name: {"color": f"C{i % 10}", "marker": _MARKERS[i % 7], "linestyle": _LINES[i // 10 % 3]}
+        for i, name in enumerate(others)
+    }
+    return {name: styles.get(name, reference) for name in distinct}
+
+
+def legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
+    across = max(1, int(figure.get_figwidth() * 12 / (max(map(len, handles)) + 6)))
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=across, frameon=False
+    )
+
+
+@drawing
+def curve_plot(curves: Curves) -> Figure:
+    figure, axes = grid(len(curves.panels))
+    styles = styles_of(name for lines in curves.panels.values() for name in lines)
+    handles: dict[str, Artist] = {}
+    for ax, (title, lines) in zip(axes, curves.panels.items(), strict=True):
+        for name, line in lines.items():
+            if not line["x"].any():
+                handles[name] = ax.axhline(line["mean"].iloc[0], **styles[name])
+                continue
+            (handles[name],) = ax.plot(line["x"], line["mean"], **styles[name])
+            low, high = line["mean"] - line["sd"], line["mean"] + line["sd"]
+            low, colour = low.clip(line["mean"] / 3), styles[name]["color"]
+            ax.fill_between(line["x"], low, high, color=colour, alpha=0.18, lw=0)
+        if curves.axis != "train_size":
+            ticks = sorted({x for line in lines.values() for x in line["x"]} - {0})
+            ax.set_xscale("log")
+            ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        if curves.value != "accuracy":
+            log_errors(ax)
+        ax.minorticks_off()
+        ax.set(title=title, xlabel=curves.axis_name, ylabel=curves.value_name)
+    if curves.cells["seed"].nunique() > 1:
+        figure.suptitle("Bands: ± one standard deviation over seeds", fontsize=8, color="0.35")
+    legend(figure, handles)
+    return figure
+
+
+def log_errors(ax: Axes) -> None:
+    """The guess is often ten times the rest, which would flatten them on a linear axis."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    ax.minorticks_off()
+
+
+class Panel:
+    """One problem's results. Names and looks are of all problems, so that a method keeps them."""
+
+    def __init__(self, results: Results, problem: int, metric: str) -> None:
+        self.results, self.metric = results.having("problem", problem), metric
+        self.title, self.names = problem_names(results.cells)[problem], variant_names(results.cells)
+        self.styles, cells = styles_of(self.names.values()), self.results.cells
+        self.variants = variant_names(cells[cells["method"] != "uniform"])
+        # Of each sample from its cell's training shares, where those were stored.
+        distances, by_cell = [pd.Series(dtype=float)], self.results.samples.groupby("cell")["row"]
+        for cell, rows in by_cell:
+            if training := json.loads(cells.loc[cell, "origin"]).get("train_shares"):
+                true = results.shares(rows.to_numpy(), "true")
+                distances.append(pd.Series(np.abs(true - training).mean(axis=1), rows.index))
+        self.distances = pd.concat(distances)
+
+    def shares(self, variant: int) -> tuple[np.ndarray, np.ndarray]:
+        """(true, estimated), a row a sample."""
+        rows = self.results.having("variant", variant).samples["row"].to_numpy()
+        return self.results.shares(rows, "true"), self.results.shares(rows, "estimated")
+
+    def error_lines(self, lines: Mapping[int, pd.Series], along: str) -> Figure:
+        """Each variant's errors against their index."""
+        figure, (ax,) = grid(1, (6.4, 3.8 + len(lines) / 16))
+        handles = {}
+        for variant, errors in lines.items():
+            name = self.names[variant]
+            (handles[name],) = ax.plot(errors.where(errors > 1e-9), **self.styles[name])
+        log_errors(ax)
+        ax.set(title=self.title, xlabel=along, ylabel=self.metric.upper())
+        legend(figure, handles)
+        return figure
+
+
+def shown_classes(shares: np.ndarray) -> np.ndarray:
+    """The positive class of two, or else every class."""
+    return (shares[:, 1:] if shares.shape[1] == 2 else shares).ravel()
+
+
+@drawing
+def shift_plot(panel: Panel) -> Figure:
+    errors = errors_by_shift(panel.results, panel.metric)
+    return panel.error_lines(dict(errors.items()), errors.index.name)
+
+
+@drawing
+def diagonal_plot(panel: Panel) -> Figure:
+    """Estimated against true share, a plot for each method."""
+    count = len(panel.variants)
+    figure, axes = grid(count, (2.6, 2.7), across=4 if count < 17 else 6)
+    for ax, (variant, name) in zip(axes, panel.variants.items(), strict=True):
+        true, estimated = (s[:: 1 + len(s) // _MOST_POINTS] for s in panel.shares(variant))
+        top = min(1, 1.05 * max(true.max(), estimated.max()))
+        ax.plot([0, top], [0, top], color="0.45", linestyle="--", lw=1)
+        ax.scatter(shown_classes(true), shown_classes(estimated), s=8, alpha=0.4, lw=0)
+        ax.set(xlabel="true share", ylabel="estimated share", aspect="equal")
+        ax.set_title(name, fontsize=9, wrap=True)
+    figure.suptitle(panel.title)
+    return figure
+
+
+@drawing
+def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None) -> Figure:
+    """The output of `predict`: lines with bands over periods, or points with bars for groups.
+
+    `parts` has each group's names. One runs along the axis, and the others make panels.
+    """
+    along = parts.iloc[:, period or 0]
+    ordered = sorted(set(along), key=lambda name: (name.startswith("("), name))
+    places = pd.Index(ordered if period else along.unique())
+    titles = pd.Series([" / ".join(names) for names in parts.drop(columns=along.name).to_numpy()])
+    if titles.nunique() > _MOST_PANELS:
+        raise InputError(
+            f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."
+        )
+    figure, axes = grid(titles.nunique(), (7.5, 3.8) if titles.nunique() == 1 else (4.2, 3.0))
+    classes, handles = list(estimates.groupby("class", sort=False)), {}
+    top = 1.05 * estimates[["prevalence", "upper"]].max(axis=None)
+    for ax, title in zip(axes, titles.unique(), strict=False):
+        for number, (name, of_class) in enumerate(classes):
+            rows, colour = of_class[(titles == title).to_numpy()], f"C{number % 10}"
+            x = places.get_indexer(along[titles == title]).astype(float)
+            if period is not None and len(x) > 1:
+                ax.fill_between(x, rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
+            else:
+                x += 0.5 * ((number + 0.5) / len(classes) - 0.5)
+                ax.vlines(x, rows["lower"], rows["upper"], color=colour, alpha=0.4, lw=5)
+            shape = _MARKERS[number % 7] + ("" if period is None else "-")
+            (handles[str(name)],) = ax.plot(x, rows["prevalence"], shape, color=colour)
+        step = 1 + len(places) // (25 if titles.nunique() == 1 else 13)
+        ax.set_xticks(range(0, len(places), step), places[::step], rotation=40, ha="right")
+        ax.set(xlabel=along.name, ylabel="share", title=title)
+        ax.set(ylim=(0, top), xlim=(-0.5, len(places) - 0.5))
+    legend(figure, handles)
+    return figure

@@ -1,0 +1,184 @@
+"""Stored rows as two frames, cells and samples, with names for what may be compared."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qbench import metrics
+from qbench.base.notices import InputError, listed, unknown
+from qbench.methods.settings import identifying
+from qbench.reporting.names import variant_names
+from qbench.sampling.draws import is_constant
+
+METRICS = ("mae", "rmae", "kld", "nmd")  # the last for ordered classes alone
+UNIFORM = [f"uniform_{name}" for name in METRICS]  # the errors of guessing equal shares
+
+# Cells are averaged only if they agree on all of these, and paired only if they agree on PROBLEM.
+PROBLEM = [
+    *("dataset", "dataset_fingerprint", "row_limit", "folds"),
+    *("train_request", "protocol", "repeats", "sample_size"),
+]
+VARIANT = ["method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"]
+BLOCK = ["protocol", "train_request"]
+
+_PER_CELL = [
+    *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
+    *("data_note", "train_size", "protocol", "seed", "fold", "sample_size", "accuracy"),
+    *("bag_size", "tuplet_size", "fit_seconds", "predict_seconds", "device"),
+    *("tuned", "origin", "libraries"),
+]
+_RUN_FIELDS = ("row_limit", "folds", "repeats", "bags", "version")
+
+
+@dataclass(frozen=True)
+class Results:
+    cells: pd.DataFrame  # indexed by cell number; "" or 0 stands for what does not apply
+    samples: pd.DataFrame  # `row` points into the table
+    table: pa.Table
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Results":
+        """Each cell once, and a uniform guess for every set of test samples."""
+        samples = _samples(table)
+        firsts = samples.drop_duplicates("cell")
+        cells = table.select(_PER_CELL).take(firsts["row"].to_numpy()).to_pandas()
+        cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
+        by_cell = samples.groupby("cell")[[*METRICS, *UNIFORM, "coverage", "width"]]
+        cells = cells.join(by_cell.mean())
+        cells = cells.assign(samples=by_cell.size(), constant=_constant(table, samples))
+        # The same cell with and without intervals has the same estimates, and counts once.
+        cells = cells.sort_values("coverage", kind="stable")
+        cells = cells.drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"]).sort_index()
+        cells, samples = _with_uniform(cells, samples[samples["cell"].isin(cells.index)])
+        for name, keys in (("problem", PROBLEM), ("variant", VARIANT)):
+            cells[name] = cells.groupby(keys).ngroup()
+        return cls(cells, samples, table)
+
+    def only(self, cells: pd.DataFrame) -> "Results":
+        return Results(cells, self.samples[self.samples["cell"].isin(cells.index)], self.table)
+
+    def having(self, column: str, value: int) -> "Results":
+        return self.only(self.cells[self.cells[column] == value])
+
+    def blocks(self) -> list["Results"]:
+        """Those of each protocol and training size, among which methods are ranked."""
+        return [self.only(cells) for _, cells in self.cells.groupby(BLOCK)]
+
+    def choosing(self, wanted: Mapping[str, str]) -> "Results":
+        """The methods that match these patterns, each under its new name if it has one."""
+        cells, names = self.cells.assign(place=np.nan), variant_names(self.cells)
+        for place, (pattern, new) in enumerate(wanted.items()):
+            full = cells["variant"].map(names) == pattern
+            matches = full | cells["method"].map(partial(fnmatchcase, pat=pattern))
+            if not matches.any():
+                raise unknown("method in these results", pattern, cells["method"].unique())
+            if new and cells.loc[matches, "variant"].nunique() > 1:
+                rows = listed(cells.loc[matches, "variant"].map(names).unique())
+                raise InputError(f"{pattern!r} is several rows, so rename one by its name: {rows}.")
+            cells.loc[matches, ["shown_as", "place"]] = new, place
+        return self.only(cells[cells["place"].notna()])
+
+    def shares(self, rows: np.ndarray, column: str) -> np.ndarray:
+        return _matrix(self.table[column].take(rows))
+
+
+def _matrix(lists: pa.ChunkedArray) -> np.ndarray:
+    return pc.list_flatten(lists).to_numpy().reshape(len(lists), -1)
+
+
+def _samples(table: pa.Table) -> pd.DataFrame:
+    samples = table.select(["sample", "shift", "group", *METRICS]).to_pandas()
+    samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    samples["row"] = np.arange(len(samples))
+    samples[[*UNIFORM, "largest", "coverage", "width"]] = np.nan
+    widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
+    has_bounds = pc.is_valid(table["lower"]).to_numpy()
+    for width in np.unique(widths):
+        rows = np.flatnonzero(widths == width)
+        true, guess = _matrix(table["true"].take(rows)), np.full(width, 1 / width)
+        errors = [metrics.mae(true, guess), metrics.rmae(true, guess, sizes[rows])]
+        errors += metrics.kld(true, guess, sizes[rows]), metrics.nmd(true, guess)
+        samples.loc[rows, [*UNIFORM, "largest"]] = np.stack([*errors, true.max(axis=1)], axis=1)
+        if len(rows := rows[has_bounds[rows]]):
+            true, lower, upper = (_matrix(table[c].take(rows)) for c in ("true", "lower", "upper"))
+            covered = (lower <= true + 1e-12) & (true <= upper + 1e-12)
+            samples.loc[rows, "coverage"] = covered.mean(axis=1)
+            samples.loc[rows, "width"] = (upper - lower).mean(axis=1)
+    samples["uniform_nmd"] = samples["uniform_nmd"].where(samples["nmd"].notna())
+    return samples.drop_duplicates(["cell", "sample"])
+
+
+def _constant(table: pa.Table, samples: pd.DataFrame) -> pd.Series:
+    """By cell: whether its estimates stay the same while the true shares move."""
+    lists = [table[name].combine_chunks() for name in ("true", "estimated")]
+    flat, starts = [each.flatten().to_numpy() for each in lists], lists[0].offsets.to_numpy()
+
+    def judged(rows: np.ndarray) -> bool:
+        places = starts[rows, None] + np.arange(starts[rows[0] + 1] - starts[rows[0]]) - starts[0]
+        return is_constant(flat[0][places], flat[1][places])
+
+    return samples.groupby("cell")["row"].agg(lambda rows: judged(rows.to_numpy())).astype(bool)
+
+
+def _described(cells: pd.DataFrame) -> pd.DataFrame:
+    """Spread `params` over columns."""
+
+    def parts(params: str) -> dict[str, object]:
+        settings = json.loads(params)
+        run = settings.pop("run", {})
+        changed = {name: settings[name] for name in sorted(run.get("changed", ()))}
+        settings = identifying(settings, changed) if run else settings
+        settings.pop("tuplet_size", None)  # it has a column
+        if grid := run.get("tune"):
+            settings, changed = settings | grid, changed | {"tuned": "+".join(grid)}
+        return {
+            **{name: str(run.get(name) or "") for name in _RUN_FIELDS},
+            "train_request": str(run.get("train_size") or ""),
+            "settings": json.dumps(settings, sort_keys=True),
+            "changed": json.dumps(changed),
+        }
+
+    known = {params: parts(params) for params in cells["params"].unique()}
+    cells = cells.join(pd.DataFrame.from_dict(known, orient="index"), on="params")
+    for name in ("encoder", "preset", "data_note", "shown_as"):
+        cells[name] = cells[name].astype(object).fillna("") if name in cells else ""
+    for name in ("tuned", "origin"):
+        cells[name] = cells[name].astype(object).fillna("{}")
+    for name in ("fold", "bag_size", "tuplet_size"):
+        cells[name] = cells[name].fillna(0).astype(int)
+    cells["sample_size"] = cells["sample_size"].mask(cells["protocol"] == "groups", 0)
+    return cells.assign(seconds=cells["fit_seconds"] + cells["predict_seconds"])
+
+
+def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The guess is computed from the stored true shares, whether or not it was run."""
+    donors = cells.drop_duplicates([*PROBLEM, "seed", "fold"])
+    offset, blank = cells.index.max() + 1, dict.fromkeys(("coverage", "width"), np.nan)
+
+    def guessed(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(**{name: frame[f"uniform_{name}"] for name in METRICS}, **blank)
+
+    guesses = guessed(donors).set_axis(donors.index + offset)
+    guesses[["settings", "changed", "tuned", "origin"]] = "{}"
+    guesses[["method", "encoder", "preset", "bags", "version"]] = "uniform", "", "", "", ""
+    guesses[["tuplet_size", "bag_size", "accuracy", "seconds"]] = 0, 0, np.nan, np.nan
+    scored = guessed(samples[samples["cell"].isin(donors.index)])
+    scored["cell"] += offset
+    others = cells[cells["method"] != "uniform"]
+    kept = samples[samples["cell"].isin(others.index)]
+    return pd.concat([guesses, others]), pd.concat([scored, kept])
+
+
+def over_seeds(cells: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
+    """Means over the samples of all folds, then the mean and deviation (`*_sd`) over seeds."""
+    weights = cells["samples"] / cells.groupby([*keys, "seed"])["samples"].transform("mean")
+    weighted = cells[list(values)].mul(weights, axis=0)
+    by_seed = weighted.groupby([cells[key] for key in (*keys, "seed")]).mean().groupby(list(keys))
+    return by_seed.mean().join(by_seed.std().add_suffix("_sd")).assign(seeds=by_seed.size())

@@ -1,0 +1,93 @@
+"""One row for each method on each problem: the numbers behind every table."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from qbench.reporting import paper
+from qbench.reporting.names import family_of, problem_names, variant_names
+from qbench.reporting.results import BLOCK, METRICS, UNIFORM, Results, over_seeds
+from qbench.reporting.statistics import Paired, Ranking, friedman, holm, paired_test
+
+_BASELINE_FAMILIES = ("classifier", "direct")
+_DESCRIPTION = [
+    *("method", "encoder", "preset", "dataset", "data_note", "protocol", "sample_size"),
+    *("train_request", "train_size", "bag_size", "tuplet_size", "folds", "params"),
+]
+
+
+def summarise(results: Results, metric: str) -> pd.DataFrame:
+    """Indexed by (problem, variant). Tests, ranks and reductions are of `metric`."""
+    cells, keys = results.cells, ["problem", "variant"]
+    values = [*METRICS, *UNIFORM, "accuracy", "coverage", "width", "seconds"]
+    summary = cells.groupby(keys)[_DESCRIPTION].first().join(over_seeds(cells, keys, values))
+    summary["cells"] = cells.groupby(keys).size()
+    summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
+    families = summary["method"].map(family_of)
+    summary["is_baseline"] = families.isin(_BASELINE_FAMILIES)
+    best_baseline = _least(summary[metric].where(summary["is_baseline"]))
+    summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
+    summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
+    summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
+    return summary.join(_tests(results, summary, metric))
+
+
+def _least(errors: pd.Series) -> pd.Series:
+    return errors.groupby("problem").transform("min")
+
+
+def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
+    """By variant, among the variants that ran on every problem."""
+    return summary[metric].unstack("problem").dropna().rank().mean(axis=1)
+
+
+def ranking(summary: pd.DataFrame, metric: str) -> Ranking | None:
+    """Of the methods that ran on every problem. A data set counts once."""
+    methods = summary[summary["method"] != "uniform"]
+    errors = methods[metric].unstack("problem").dropna()
+    return friedman(errors.T.groupby(methods.groupby("problem")["dataset"].first()).mean().T)
+
+
+def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
+    """The summary with names in place of numbers, for CSV and JSON."""
+    summary = summarise(results, metric)
+    problems, variants = problem_names(results.cells), variant_names(results.cells)
+    ranks = [
+        mean_ranks(block, metric).reindex(block.index, level="variant")
+        for _, block in summary.groupby(BLOCK)
+    ]
+    shown = [key for key in product(problems, variants) if key in summary.index]
+    flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
+    flat = flat.assign(problem=flat["problem"].map(problems), variant=flat["variant"].map(variants))
+    flat["params"] = flat["params"].where(flat["method"] != "uniform")
+    for name in METRICS if against_paper else ():
+        pairs = zip(flat["method"], flat["dataset"], strict=True)
+        flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
+    unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
+    flat = flat.drop(columns=[*unused, "is_baseline", "train_request"]).replace({"": None})
+    return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
+
+
+def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Each variant against the best on its problem, Holm-corrected within the problem."""
+    samples = results.samples[["cell", "sample", "group", metric]].join(
+        results.cells[["problem", "variant", "seed", "fold"]], on="cell"
+    )
+    is_group = samples["group"].notna()  # the same sample, whichever fold a seed puts it in
+    samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
+    samples["fold"] = samples["fold"].mask(is_group, 0)
+    frames = []
+    for problem, rows in samples.groupby("problem"):
+        errors = rows.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")
+        best = summary.loc[problem, "is_best"].idxmax()
+        others = [variant for variant in errors if variant != best]
+        tests = pd.DataFrame(
+            [paired_test(errors[variant], errors[best]) for variant in others],
+            index=pd.MultiIndex.from_product([[problem], others], names=["problem", "variant"]),
+            columns=Paired._fields,
+        )
+        for name in ("p_t", "p_wilcoxon"):
+            tests[f"{name}_holm"] = holm(tests[name].to_numpy(dtype=np.float64))
+        frames.append(tests)
+    return pd.concat(frames)

@@ -1,0 +1,1 @@
+"""How far an estimate may be off: intervals, for benchmarks and for `predict` alike."""
