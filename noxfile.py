@@ -7,7 +7,7 @@ import nox
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.default_venv_backend = "none"  # they run in the environment that has '.[test]'
 
-TINY_DQN = "--method dqn-z-nn --dataset digits --set steps=10 --repeats 2"
+TINY_RUNS = ("--method dqn-z-nn --set steps=10", "--method cc --encoder linear --set c=1")
 
 
 @nox.session
@@ -50,12 +50,12 @@ def newest(session: nox.Session) -> None:
     session.log(f"Python {python['version']}")
     with TemporaryDirectory() as folder:
         session.run("uv", "build", "--quiet", "--wheel", "--out-dir", folder)
+        (wheel,) = Path(folder).glob("*.whl")
+        uv = ("uv", "run", "--no-project", "--isolated", "-p", python["path"], "--with", wheel)
+        strict = {"QBENCH_CACHE": folder, "PYTHONWARNINGS": "error::FutureWarning"}
         with session.chdir(folder):
-            session.run(
-                *("uv", "run", "--no-project", "--isolated", "--python", python["path"]),
-                *("--with", *Path().glob("*.whl"), "qbench", "run", *TINY_DQN.split()),
-                env={"QBENCH_CACHE": folder},
-            )
+            for flags in TINY_RUNS:
+                session.run(*uv, "qbench", "run", "--dataset", "digits", *flags.split(), env=strict)
 
 
 @nox.session

@@ -138,6 +138,7 @@ def logistic(
         # Single precision stalls the last line search, well after the fit has stopped changing.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "(?i).*line search")
+        warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs version 1.10
         model.set_params(class_weight="balanced" if is_balanced else None).fit(vectors, labels)
     return LinearWeights.of_scores(model.coef_, model.intercept_)
 
