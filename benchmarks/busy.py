@@ -14,7 +14,8 @@ ROUNDS = 2
 
 def first_command() -> None:
     """As a new user meets it: with no results and no compiled code."""
-    line = re.findall(r"^qbench (.*)", (RESULTS.parent / "README.md").read_text("utf-8"), re.M)[0]
+    readme = (RESULTS.parent / "README.md").read_text("utf-8")
+    line = re.findall(r"^qbench (run .*)", readme, re.M)[0]
     with tempfile.TemporaryDirectory() as folder:
         os.environ["QBENCH_CACHE"] = f"{folder}/cache"
         command(*line.split(), "--out", f"{folder}/results")
