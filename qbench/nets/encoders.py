@@ -14,6 +14,7 @@ from qbench.nets import lstm
 from qbench.nets.architecture import Architecture
 from qbench.nets.blocks import lengths_of
 from qbench.nets.dropout import dropout_mask
+from qbench.nets.hoisted import hoisted_lstm, scan_loop
 from qbench.nets.transformer import TransformerEncoder
 from qbench.nets.word_sum import embedding_sum
 
@@ -55,8 +56,10 @@ class LstmEncoder(nnx.Module):
                 architecture.activation, architecture.kernel == "interpreted", weights, sequences
             )
         if key is not None:
+            if (most := block_rows()) is None:
+                return hoisted_lstm(architecture.activation, scan_loop, weights, sequences)
             # With a lane each, a small batch's documents would all take as long as its longest.
-            lanes = (most := block_rows()) and min(most, -(-len(tokens) // 2))
+            lanes = min(most, -(-len(tokens) // 2))
             return lstm.lstm(architecture.activation, lanes, weights, sequences)
         return lstm.encode(
             architecture.activation, block_rows(), lstm.projected(weights), sequences

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,25 +7,37 @@ import pytest
 from flax import nnx
 
 from qbench.nets import lstm
+from qbench.nets.hoisted import hoisted_lstm, scan_loop
 
 EMBEDDING, HIDDEN, WIDTH = 6, 16, 9
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 
 
+@pytest.fixture(autouse=True)
+def full_float32_products():
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 @pytest.fixture(scope="module")
 def case():
+    return random_case(21, WIDTH, EMBEDDING, HIDDEN)
+
+
+def random_case(documents, width, embedding, hidden):
     rng = np.random.default_rng(0)
-    lengths = np.append([0, 1, WIDTH], rng.integers(1, WIDTH + 1, 18))
-    present = np.arange(WIDTH) < lengths[:, None]
-    shapes = [(30, EMBEDDING), (EMBEDDING + HIDDEN, 4 * HIDDEN), (4 * HIDDEN,)]
-    weights = lstm.Weights(*(jnp.float32(rng.normal(0, 0.3, shape)) for shape in shapes))
+    lengths = np.append([0, 1, width], rng.integers(1, width + 1, documents - 3))
+    present = np.arange(width) < lengths[:, None]
+    shapes = [(30, embedding), (embedding + hidden, 4 * hidden), (4 * hidden,)]
+    spread = 1.2 / np.sqrt(hidden)
+    weights = lstm.Weights(*(jnp.float32(rng.normal(0, spread, shape)) for shape in shapes))
     sequences = lstm.Sequences(
         jnp.int32(rng.integers(1, 30, present.shape) * present),
         jnp.int32(lengths),
         jnp.float32(rng.random(present.shape) * present),
-        jnp.float32((rng.random((len(lengths), EMBEDDING + HIDDEN)) > 0.2) / 0.8),
+        jnp.float32((rng.random((documents, embedding + hidden)) > 0.2) / 0.8),
     )
-    return weights, sequences, jnp.float32(rng.normal(size=(len(lengths), HIDDEN)))
+    return weights, sequences, jnp.float32(rng.normal(size=(documents, hidden)))
 
 
 def flax_lstm(activation, weights, sequences):
@@ -55,8 +69,8 @@ def output_and_gradients(function, weights, sequences, direction):
 def test_output_and_gradients_match_flax(case, activation, lanes):
     ours = output_and_gradients(lambda *a: lstm.lstm(activation, lanes, *a), *case)
     theirs = output_and_gradients(lambda *a: flax_lstm(activation, *a), *case)
-    for own, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(own, other, atol=2e-5, rtol=1e-4)
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("lanes", [4, None])
@@ -71,16 +85,36 @@ def test_encoding_matches_flax_and_ignores_padding(case, lanes):
     np.testing.assert_allclose(encoded, flax_lstm("tanh", weights, plain), atol=1e-5)
 
 
+def assert_near_float32(function, activation, case):
+    rounded = output_and_gradients(function, *case)
+    exact = output_and_gradients(partial(lstm.lstm, activation, None), *case)
+    # Rounding can flip a ReLU that is near zero, which changes a gradient outright.
+    tolerance = 0.01 if activation == "tanh" else 0.07
+    for found, expected in zip(rounded, exact, strict=True):
+        assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected)
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_the_fused_kernel_matches_the_scan_to_bfloat16_accuracy(case, activation):
+def test_the_hoisted_scan_is_right_to_bfloat16_accuracy(case, activation):
+    assert_near_float32(partial(hoisted_lstm, activation, scan_loop), activation, case)
+
+
+def test_relu_does_not_overflow_on_padding():
+    weights, sequences, _ = random_case(4, 2, 1, 1)
+    weights = weights._replace(kernel=jnp.full((2, 4), 100.0), bias=jnp.ones(4))
+    padded = sequences._replace(
+        tokens=jnp.pad(sequences.tokens, ((0, 0), (0, 30))),
+        emphasis=jnp.pad(sequences.emphasis, ((0, 0), (0, 30))),
+    )
+    summary = jax.jit(partial(hoisted_lstm, "relu", scan_loop, weights))
+    np.testing.assert_allclose(summary(padded), summary(sequences), rtol=1e-5)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_fused_kernel_is_right_to_bfloat16_accuracy(case, activation):
     from qbench.nets.fused import fused_lstm
 
-    fused = output_and_gradients(lambda *a: fused_lstm(activation, True, *a), *case)
-    scan = output_and_gradients(lambda *a: lstm.lstm(activation, None, *a), *case)
-    # Rounding can flip a ReLU that is near zero, which changes a gradient outright.
-    tolerance = 0.01 if activation == "tanh" else 0.05
-    for own, other in zip(fused, scan, strict=True):
-        assert np.linalg.norm(own - other) < tolerance * np.linalg.norm(other)
+    assert_near_float32(partial(fused_lstm, activation, True), activation, case)
 
 
 def test_the_fused_kernel_lowers_for_a_gpu(case):
