@@ -5,6 +5,7 @@ It has no recurrent dropout, which cuDNN and oneDNN lack; that only helps it.
 
 from collections.abc import Callable
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,12 +15,19 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from qbench.nets.architecture import Architecture
 
 
+class Form(NamedTuple):
+    packed: bool = False
+    sparse: bool = False  # updates of the embeddings
+    aligned: bool = False  # embeddings widened to a multiple of 8, which tensor cores prefer
+
+
 class Peer(nn.Module):
-    def __init__(self, shape: Architecture, packed: bool, sparse: bool) -> None:
+    def __init__(self, shape: Architecture, form: Form) -> None:
         super().__init__()
-        self.shape, self.packed = shape, packed
-        self.embedding = nn.Embedding(shape.input_shape[0], shape.embedding_size, sparse=sparse)
-        self.lstm = nn.LSTM(shape.embedding_size, shape.hidden_size, batch_first=True)
+        self.shape, self.packed = shape, form.packed
+        size = shape.embedding_size + form.aligned * (-shape.embedding_size % 8)
+        self.embedding = nn.Embedding(shape.input_shape[0], size, sparse=form.sparse)
+        self.lstm = nn.LSTM(size, shape.hidden_size, batch_first=True)
         self.each = nn.Linear(shape.hidden_size, 256)
         self.head = nn.Sequential(
             nn.Linear(256, 256), nn.Sigmoid(), nn.Linear(256, shape.n_classes)
@@ -29,7 +37,7 @@ class Peer(nn.Module):
         """The mean of each document's states."""
         present, shape = tokens > 0, self.shape
         lengths = present.sum(1).clamp(min=1)
-        mask = torch.ones(len(tokens), shape.embedding_size, device=tokens.device)
+        mask = torch.ones(len(tokens), self.lstm.input_size, device=tokens.device)
         if self.training:
             tokens = torch.where(
                 torch.rand_like(tokens, dtype=torch.float) < shape.word_dropout, 1, tokens
@@ -57,26 +65,26 @@ class Peer(nn.Module):
         ).sum() / 2
 
 
-def forms(on_gpu: bool) -> dict[str, tuple[bool, bool]]:
-    """Name -> (packed, sparse embedding updates). A CUDA graph needs fixed shapes."""
+def forms(on_gpu: bool) -> dict[str, Form]:
+    """On a GPU each is cuDNN in float16 under a CUDA graph, which needs fixed shapes."""
     if on_gpu:
-        return {"cuDNN, float16, CUDA graph": (False, False)}
-    return {"padded": (False, False), "packed": (True, False), "packed, sparse Adam": (True, True)}
+        return {"cuDNN": Form(), "cuDNN, aligned": Form(aligned=True)}
+    return {"padded": Form(), "packed": Form(True), "packed, sparse Adam": Form(True, True)}
 
 
 def steps_and_encoding(
     shape: Architecture,
-    form: tuple[bool, bool],
+    form: Form,
     tokens: np.ndarray,
     shares: np.ndarray,
     on_gpu: bool,
 ) -> tuple[Callable[[], None], Callable[[], None]]:
     """Two functions over all batches (steps, documents, width): train on them, and encode them."""
     device = "cuda" if on_gpu else "cpu"
-    peer = Peer(shape, *form).to(device)
-    dense = [p for p in peer.parameters() if not (form[1] and p is peer.embedding.weight)]
+    peer = Peer(shape, form).to(device)
+    dense = [p for p in peer.parameters() if not (form.sparse and p is peer.embedding.weight)]
     optimizers = [torch.optim.Adam(dense, 1e-3, fused=True, capturable=on_gpu)]
-    optimizers += [torch.optim.SparseAdam([peer.embedding.weight])] if form[1] else []
+    optimizers += [torch.optim.SparseAdam([peer.embedding.weight])] if form.sparse else []
     batches = [torch.tensor(batch.astype(np.int64), device=device) for batch in tokens]
     if not on_gpu:
         batches = [batch[:, : int((batch > 0).sum(1).max())] for batch in batches]
