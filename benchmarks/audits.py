@@ -14,9 +14,10 @@ from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
 from qbench.estimation.estimates import Estimates, half_width
-from qbench.estimation.fitted import Fitted, Recipe
+from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import Encoded
 from qbench.estimation.prediction_powered import audited
+from qbench.estimation.recipe import Recipe
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.sampling.draws import generator

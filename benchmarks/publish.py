@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.measuring import RESULTS
-from qbench.cli.progress import GridWatcher, bars
+from qbench.api.progress import GridWatcher, bars
 from qbench.experiment.cells import Cell
 from qbench.experiment.executors import Executor
 from qbench.experiment.plan import make_plan

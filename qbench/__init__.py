@@ -1,4 +1,4 @@
-"""Estimate the class shares of unlabelled data.
+"""Quantification: estimate class prevalence (shares) under prior shift, also called label shift.
 
 The public interface is the command line and the names in `__all__`. Every other module is
 internal. Names load on first use, so that `qbench --help` imports no numerical library.
@@ -13,7 +13,9 @@ _MODULE_OF = {
     "InputError": "qbench.base.notices",
     "QbenchWarning": "qbench.base.notices",
     "from_posteriors": "qbench.estimation.posteriors",
-    "load": "qbench.estimation.quantifier",
+    "load": "qbench.estimation.loading",
+    "changes": "qbench.api.predict",
+    **{name: f"qbench.api.{name}" for name in ("fit", "predict", "pick", "run", "sweep", "report")},
     "quantifier": "qbench.estimation.quantifier",
     **dict.fromkeys(
         ("register", "register_aggregator", "register_pooling"),

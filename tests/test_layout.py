@@ -8,7 +8,7 @@ import pytest
 import qbench
 
 LAYERS = [
-    *("cli", "experiment", "reporting", "store", "estimation", "uncertainty", "methods"),
+    *("cli", "api", "experiment", "reporting", "store", "estimation", "uncertainty", "methods"),
     *("nets", "solvers", "features", "sampling", "data", "files", "base"),
 ]
 

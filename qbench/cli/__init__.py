@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> None:
     said: set[str] = set()
 
     def say(level: str, message: str) -> None:
-        from qbench.cli.output import to_stderr
+        from qbench.base.console import to_stderr
 
         if message not in said:
             said.add(message)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,8 +10,6 @@ import typer
 from typer.core import TyperCommand
 
 from qbench.base.notices import InputError
-
-DEFAULT_RESULTS = Path("results/local")
 
 
 class Command(TyperCommand):
@@ -30,10 +27,6 @@ class Command(TyperCommand):
 
 def option(help: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
-
-
-def names_in(listed: str | None) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, (listed or "").split(","))))
 
 
 Settings = Annotated[
@@ -74,18 +67,6 @@ Ordered = Annotated[str | None, option("The classes in their order, if they have
 DayFirst = Annotated[
     bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
 ]
-
-
-@dataclass(frozen=True)
-class Grid:
-    flags: dict[str, Any]  # those that were given, as fields of Spec
-    config: Path | None
-    out: Path
-    device: str | None
-    jobs: int
-    cluster: str | None
-    dry_run: bool
-    force: bool
 
 
 def _grid(
@@ -143,8 +124,8 @@ def _grid(
     day_first: DayFirst = None,
     ordered: Ordered = None,
     out: Annotated[
-        Path, option("The results folder. Default: results/local.", "DIR")
-    ] = DEFAULT_RESULTS,
+        Path | None, option("The results folder. Default: results/local.", "DIR")
+    ] = None,
     device: Annotated[
         Literal["cpu", "gpu", "tpu"] | None, option("Default: the best there is.")
     ] = None,
@@ -152,21 +133,19 @@ def _grid(
     cluster: Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS")] = None,
     dry_run: Annotated[bool, option("Print the plan and stop.", None, "--dry-run")] = False,
     force: Annotated[bool, option("Run finished cells again.", None, "--force")] = False,
-) -> Grid:
-    given = dict(locals())
-    own = {name: given.pop(name) for name in Grid.__annotations__ if name != "flags"}
-    return Grid({k: v for k, v in given.items() if v is not None}, **own)
+) -> None:
+    """Only its signature is used."""
 
 
 def with_grid_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command all the options of a grid; it receives them as its `grid` argument."""
-    shared = inspect.signature(_grid).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "grid"]
+    """Give a command all the options of a grid. It receives those that were given."""
+    *named, _ = inspect.signature(command).parameters.values()
+    parameters = [*named, *inspect.signature(_grid).parameters.values()]
 
     @wraps(command)
     def called(**values: Any) -> None:
-        command(grid=_grid(**{name: values.pop(name) for name in shared}), **values)
+        command(**{name: value for name, value in values.items() if value is not None})
 
-    called.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    called.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
+    called.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    called.__annotations__ = {p.name: p.annotation for p in parameters}
     return called

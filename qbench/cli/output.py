@@ -1,38 +1,19 @@
-"""Results go to standard output; progress, notes and warnings to standard error."""
+"""Standard output, where results go."""
 
 import os
 import sys
-from functools import cache
-from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
-
-from qbench.base.disk import replacing
-
-_PREFIXES = {"error": ("Error: ", "bold red"), "warning": ("Warning: ", "yellow")}
-
-
-@cache
-def stderr_console() -> Console:
-    return Console(stderr=True, highlight=False)
-
-
-def to_stderr(message: str, level: str = "note") -> None:
-    stderr_console().print(
-        Text.assemble(_PREFIXES.get(level, ""), message.replace("\x1b", "")), soft_wrap=True
-    )
 
 
 def width() -> int:
     return max(60, Console().width) if sys.stdout.isatty() or "COLUMNS" in os.environ else 80
 
 
-def show(content: str | Text, path: Path | None = None) -> None:
+def show(content: str | Text) -> None:
     """Plain text is data, and always UTF-8. Styled text is for a reader, in the terminal's code."""
-    if path is not None:
-        save(path, str(content).encode())
-    elif isinstance(content, Text):
+    if isinstance(content, Text):
         with (console := Console(highlight=False)).capture() as drawn:
             console.print(content, end="", soft_wrap=True)
         _write_whole(drawn.get().encode(sys.stdout.encoding or "utf-8", "replace"))
@@ -51,9 +32,3 @@ def _write_whole(content: bytes) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting tries again
         raise OSError(error.errno, f"Cannot write to standard output: {error.strerror}") from None
-
-
-def save(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content)
-    to_stderr(f"Wrote {path}")

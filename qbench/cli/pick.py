@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qbench.base.notices import listed
+import qbench
 from qbench.cli.options import By, DayFirst, Encoding, TextColumn, option
 
 
@@ -21,27 +21,7 @@ def pick(
     encoding: Encoding = None,
 ) -> None:
     """Choose random rows to label by hand, for `predict --audit`."""
-    from qbench.cli.output import save, show
-    from qbench.estimation.fitted import read_fitted
-    from qbench.estimation.groups import NewData, encode_files
-    from qbench.estimation.picks import LABEL, expected_precision, picked_rows
-    from qbench.files.groups import Grouping
-    from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
-    from qbench.files.roles import Asked
-    from qbench.files.sources import readable
-    from qbench.reporting.formats import spreadsheet_safe, workbook
+    picks = qbench.pick(**locals())
+    from qbench.cli.output import show
 
-    kind = format_for(output, {".csv": "csv", ".xlsx": "xlsx"})
-    check_writable(output, model, file)
-    groupings = [Grouping.parse(own, day_first) for own in by or ()]
-    data = NewData(readable([file]), Asked(text_column, encoding=encoding), groupings)
-    fitted = data.served_by(read_fitted(model))
-    encoded = encode_files(fitted, data)
-    rows = picked_rows(fitted, data, encoded, count, seed)
-    check_unlabelled_picks(output, rows)
-    # Excel takes a CSV file for UTF-8 only if it starts with the mark.
-    save(output, workbook(rows) if kind == "xlsx" else spreadsheet_safe(rows).encode("utf-8-sig"))
-    show(
-        f"Fill in {LABEL!r} for these {len(rows):,} rows, with {listed(fitted.classes, 20)}.\n"
-        f"{expected_precision(fitted, encoded, count)}\n"
-    )
+    show("".join(f"{line}\n" for line in picks.attrs["notes"]))

@@ -11,6 +11,7 @@ from qbench.data.published import load_published
 from qbench.files.reading import read_labelled
 from qbench.files.roles import Asked
 from qbench.files.sources import split_file, task_folder
+from qbench.files.tables import Frame
 
 
 def check_dataset_name(name: str) -> None:
@@ -18,6 +19,10 @@ def check_dataset_name(name: str) -> None:
         raise unknown(
             "data set", name, [*DATASETS, *uci.NAMES], "It is not a file or folder either."
         )
+
+
+def dataset_of(frame: Frame, asked: Asked) -> Dataset:
+    return Dataset.of(frame.name, Named(*read_labelled([frame], asked)[:3]), order=asked.order)
 
 
 def load_dataset(name: str, asked: Asked | None = None) -> Dataset:

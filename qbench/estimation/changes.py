@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from qbench.base.notices import InputError
+from qbench.base.notices import InputError, note
 from qbench.estimation.estimates import Estimates, half_width
 from qbench.estimation.groups import Encoded
 from qbench.files.dates import MISSING_GROUP
@@ -30,6 +30,10 @@ def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
         raise InputError("--changes needs a model with intervals, or checked rows in each group.")
     change = (contrasts @ estimates.shares @ measures).ravel()
     half = half_width(contrasts @ estimates.margins @ measures).ravel()
+    changed = np.abs(change) > half + 1e-9
+    # With two classes, one's rise is the other's fall.
+    told = changed[:: len(classes)] if len(estimates.fitted.classes) == 2 else changed
+    note(f"{told.sum():,} of {len(told):,} changes are beyond their noise.")
     return pd.DataFrame(
         {
             "group": np.repeat(np.array(names)[list(groups)], len(classes)),
@@ -38,7 +42,7 @@ def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
             "change": change,
             "lower": change - half,
             "upper": change + half,
-            "changed": np.abs(change) > half + 1e-9,
+            "changed": changed,
         }
     )
 

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from qbench.files.labels import label_key
 from qbench.files.reading import read_table
 from qbench.files.roles import Asked
 from qbench.files.sources import readable
-from qbench.files.tables import column_key
+from qbench.files.tables import Source, column_key
 from qbench.files.values import BLANKS, as_numbers, as_strings
 
 _CHARACTERS_COMPARED = 200
@@ -31,8 +30,9 @@ class Checked(NamedTuple):
     chances: Chances
 
 
-def read_checked(path: Path, fitted: Fitted, data: NewData) -> Checked:
-    table = read_table(readable([path]), Asked(features=(ROW, LABEL))).rename(columns=column_key)
+def read_checked(sources: list[Source], fitted: Fitted, data: NewData) -> Checked:
+    path = " and ".join(map(str, sources))
+    table = read_table(readable(sources), Asked(features=(ROW, LABEL))).rename(columns=column_key)
     if missing := [name for name in (ROW, LABEL, PICKED) if column_key(name) not in table]:
         raise InputError(f"{path} lacks the column {listed(missing)}, which `qbench pick` writes.")
     written, answers, picked = (as_strings(table[column_key(n)]) for n in (ROW, LABEL, PICKED))

@@ -15,7 +15,7 @@ from qbench.estimation.groups import Encoded
 from qbench.estimation.prediction_powered import Audited, audited
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import effective_sizes, of_groups
-from qbench.uncertainty.choosing import Errors
+from qbench.uncertainty.contracts import Errors
 
 _DRAWS = 500
 _FEW_CHECKED = 10

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked, id_column
-from qbench.files.tables import column_key, table_chunks
+from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
 from qbench.methods.contracts import Rows
@@ -24,7 +23,7 @@ MAX_GROUPS = 10_000
 
 @dataclass(frozen=True)
 class NewData:
-    paths: list[Path]
+    paths: list[Source]
     asked: Asked
     by: Sequence[Grouping] = ()  # without any, each path is a group
     weight: str | None = None
@@ -204,7 +203,7 @@ def _groups(values: list[_Values], by: Sequence[Grouping]) -> tuple[pd.DataFrame
     return pd.DataFrame(dict(zip(titles, columns, strict=True))), group
 
 
-def _weights(table: pd.DataFrame, name: str, path: Path) -> np.ndarray:
+def _weights(table: pd.DataFrame, name: str, path: Source) -> np.ndarray:
     weights = as_numbers(table[[find(table, name, "--weight-column")]], str(path))[:, 0]
     if weights.min() < 0:
         raise InputError(

@@ -7,7 +7,6 @@ from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import Encoded, NewData
 from qbench.estimation.prediction_powered import audited, wilson
 from qbench.files.tables import column_key
-from qbench.files.values import as_strings
 from qbench.sampling.draws import generator
 
 LABEL, ROW, PICKED, PICKED_BY = "label", "file_row", "picked", "picked_by"
@@ -21,14 +20,15 @@ def picked_rows(
     """In random order within each group. A larger count keeps a smaller one's rows."""
     key = generator(seed, "picks").random(len(encoded.group))
     chosen = np.concatenate([rows[np.argsort(key[rows])[:count]] for rows in encoded.members])
-    table = data.rows(fitted, chosen + 1).loc[chosen + 1].apply(as_strings)
+    table = data.rows(fitted, chosen + 1).loc[chosen + 1].reset_index(drop=True)
     table.columns = [
         f"{name} in the file" if column_key(name) in BOOKKEEPING else name for name in table
     ]
     sizes = np.bincount(encoded.group)[encoded.group[chosen]]
     chances = [f"{min(count, size)} of {size}" for size in sizes]
     strata = {PICKED_BY: BETWEEN_GROUPINGS.join(map(str, data.by))} if data.by else {}
-    return table.assign(**{LABEL: "", ROW: chosen + 1, PICKED: chances}, **strata)
+    table.attrs, blank = {}, pd.Series("", table.index, object)
+    return table.assign(**{LABEL: blank, ROW: chosen + 1, PICKED: chances}, **strata)
 
 
 def expected_precision(fitted: Fitted, encoded: Encoded, count: int) -> str:

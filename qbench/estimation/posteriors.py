@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from qbench.base.notices import InputError, listed, warn
 from qbench.base.runtime import keep_compiled_code
-from qbench.estimation.fitted import Fitted, Recipe
+from qbench.estimation.fitted import Fitted
 from qbench.estimation.quantifier import Quantifier
+from qbench.estimation.recipe import Recipe
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
 from qbench.methods import registry
 from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation

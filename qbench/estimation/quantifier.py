@@ -12,16 +12,15 @@ from numpy.typing import ArrayLike
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.fitted import GUESS, UNLIKE, Fitted, Recipe, read_fitted
+from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
 from qbench.estimation.frames import as_table, new_documents, training_documents
 from qbench.estimation.model_file import write_model
+from qbench.estimation.recipe import Recipe
 from qbench.files.groups import Grouping
-from qbench.methods import registry
-from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.sampling.samples import Samples, checked_samples
-from qbench.uncertainty.choosing import errors_of
+from qbench.uncertainty.choosing import check_level, errors_of
 
 
 class Quantifier:
@@ -109,8 +108,7 @@ class Quantifier:
         survey_weights: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
-        if not 0.5 <= level <= 0.99:
-            raise InputError(f"The level of an interval must be from 0.5 to 0.99, not {level}.")
+        check_level(level)
         fitted, sample, shares = self._estimate(X, weights, survey_weights)
         if (errors := errors_of(fitted.model, fitted.seed)) is None:
             raise InputError(f"{fitted.method} has no held-out rows or bags, so no intervals.")
@@ -164,16 +162,3 @@ def quantifier(
     `tune` maps settings to the values to choose among on validation samples.
     """
     return Quantifier(Recipe.of(method, encoder, seed, preset, settings, tune))
-
-
-def load(path: str | PathLike[str]) -> Quantifier:
-    """Open a model file."""
-    fitted = read_fitted(Path(path))
-    recipe = Recipe(
-        registry.method_named(fitted.method), fitted.encoder, fitted.seed, None, fitted.settings
-    )
-    if isinstance(fitted.model.representation, GivenPosteriors):
-        from qbench.estimation.posteriors import PosteriorQuantifier
-
-        return PosteriorQuantifier(recipe, fitted)
-    return Quantifier(recipe, fitted)

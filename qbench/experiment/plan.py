@@ -1,5 +1,6 @@
 """Expand grids into cells, and refuse or skip what cannot run, before any training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -8,11 +9,12 @@ from pathlib import Path
 from qbench.base.notices import InputError, note
 from qbench.data import uci
 from qbench.data.dataset import Dataset
-from qbench.data.loading import check_dataset_name, load_dataset
+from qbench.data.loading import check_dataset_name, dataset_of, load_dataset
 from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
 from qbench.features import pretrained
 from qbench.files.labels import check_class_sizes
+from qbench.files.tables import Frame
 from qbench.methods import registry
 from qbench.methods.method import GIVEN, Parts
 from qbench.methods.plugins.loading import PluginFile, load_plugins
@@ -30,19 +32,24 @@ class Plan:
     plugins: tuple[PluginFile, ...] = ()
 
 
-def make_plan(specs: list[Spec]) -> Plan:
+def make_plan(specs: list[Spec], frames: Mapping[str, Frame] = {}) -> Plan:
     paths = dict.fromkeys(path for spec in specs for path in spec.plugin)
     plan = Plan(plugins=tuple(PluginFile.read(Path(path)) for path in paths))
     load_plugins(plan.plugins)
     for spec in specs:  # names first, since reading data can mean a download
         registry.methods_matching(spec.method)
         registry.check_choices(spec.encoder, spec.preset)
-        for name in _datasets(spec):
+        for name in (name for name in _datasets(spec) if name not in frames):
             check_dataset_name(name)
     load = cache(load_dataset)
     for spec in specs:
         for name in _datasets(spec):
-            plan.cells += _cells(spec, load(name, spec.asked), spec.source(name), plan.skipped)
+            plan.cells += _cells(
+                spec,
+                dataset_of(frames[name], spec.asked) if name in frames else load(name, spec.asked),
+                spec.source(name),
+                plan.skipped,
+            )
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
         raise InputError("\n".join(plan.skipped))

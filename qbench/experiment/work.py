@@ -16,12 +16,12 @@ from qbench.base.threads import one_thread
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
-from qbench.methods.pipeline import Bagging, Pipeline, fit_pipeline, with_held_bags
+from qbench.methods.fitting import Bagging, fit_method
+from qbench.methods.pipeline import Pipeline
 from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
 from qbench.methods.tasks import OnEpoch, Task, WorkCache
-from qbench.methods.tuning import fit_tuned
 from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
@@ -136,8 +136,6 @@ class _Work:
             on_epoch=self.on_epoch,
             checkpoint=self.checkpoint,
         )
-        if cell.bags:
-            bags = Bagging(cell.bag_size or 0, cell.bags).hiding_labels(task)
-            model = fit_pipeline(parts, bags)
-            return with_held_bags(model, parts, bags) if cell.intervals else model
-        return fit_tuned(parts, cell.tune, task, cell.split.dataset.development)
+        bagging = Bagging(cell.bag_size or 0, cell.bags or "")
+        development = cell.split.dataset.development
+        return fit_method(parts, task, cell.tune, development, bagging, cell.intervals)

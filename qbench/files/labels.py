@@ -30,6 +30,14 @@ def label_key(label: Any) -> str:
     return text
 
 
+def typed(labels: pd.Series) -> pd.Series:
+    """Labels from a file without types: numbers, if all are written as plain whole ones."""
+    keys = labels.map(label_key)
+    if not keys.str.fullmatch(r"(0|-?[1-9]\d{0,17})?").all():
+        return labels
+    return pd.Series([int(key) if key else None for key in keys], dtype=object)
+
+
 def order_of(labels: object, given: Sequence[str] = ()) -> list[Any]:
     """The classes' order as given, or else an ordered Categorical's. Empty if they have none."""
     kind = getattr(labels, "dtype", None)

@@ -45,7 +45,7 @@ def check_distinct(*outputs: Path | None) -> None:
             raise InputError(f"Two outputs would go to {path}. Give each its own path.")
 
 
-def check_writable(path: Path | None, *inputs: Path, is_folder: bool = False) -> None:
+def check_writable(path: Path | None, *inputs: object, is_folder: bool = False) -> None:
     if path is None:
         return
     if path.exists() and path.is_dir() != is_folder:
@@ -54,7 +54,8 @@ def check_writable(path: Path | None, *inputs: Path, is_folder: bool = False) ->
         )
     if path.exists() and not (path.is_file() or path.is_dir()):  # a device or a pipe
         return
-    if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
+    files = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is one of the inputs. Choose another path for the output.")
     folder = path if is_folder else path.resolve().parent
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())

@@ -15,10 +15,10 @@ from qbench.files.columns import Columns, find
 from qbench.files.giveaways import warn_of_label_copies
 from qbench.files.groups import possible_grouping
 from qbench.files.labels import in_order, label_key
-from qbench.files.matrices import is_matrix_file, read_matrix
+from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
-from qbench.files.sources import lequa_training, readable, split_file, task_folder
-from qbench.files.tables import column_key, table_chunks
+from qbench.files.sources import is_table, lequa_training, readable, split_file, task_folder
+from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.values import as_strings
 
 MAX_TRAINING_BYTES = 8 * 2**30
@@ -38,10 +38,10 @@ class Read(NamedTuple):
         return possible_grouping(self.table[spare + self.columns.categories])
 
 
-def read_labelled(paths: Sequence[Path], asked: Asked, like: Read | None = None) -> Read:
+def read_labelled(paths: Sequence[Source], asked: Asked, like: Read | None = None) -> Read:
     """Documents and their labels as written. A test file is read `like` its training file."""
     paths = readable(paths)
-    if len(paths) == 1 and (path := task_folder(paths[0])).is_dir():
+    if len(paths) == 1 and isinstance(paths[0], Path) and (path := task_folder(paths[0])).is_dir():
         if lequa := lequa_training(path):
             read = read_labelled(lequa, asked)
             if lequa[0].parent == path:
@@ -53,8 +53,9 @@ def read_labelled(paths: Sequence[Path], asked: Asked, like: Read | None = None)
         if inner := split_file(path, "train"):
             return read_labelled([inner], asked)
         paths = folders.tables_in(path) or paths
-    if len(paths) > 1 or not (paths[0].is_dir() or is_matrix_file(paths[0])):
+    if len(paths) > 1 or is_table(paths[0]):
         return labelled_table(read_table(paths, asked), _title(paths), asked, like)
+    assert isinstance(paths[0], Path)
     if asked.needs_groups or asked.features or asked.ignore or asked.brings_classifier:
         raise InputError(f"Naming columns needs a table, but {paths[0]} is none.")
     if paths[0].is_dir():
@@ -66,12 +67,12 @@ def read_labelled(paths: Sequence[Path], asked: Asked, like: Read | None = None)
     return Read(documents, labels)
 
 
-def read_table(paths: Sequence[Path], asked: Asked) -> pd.DataFrame:
+def read_table(paths: Sequence[Source], asked: Asked) -> pd.DataFrame:
     """Files with the same columns, end to end."""
     tables: list[pd.DataFrame] = []
     _check_size(paths)
     for path in paths:
-        if path.is_dir() or is_matrix_file(path):
+        if not is_table(path):
             raise InputError(f"A table is needed, such as CSV or Parquet, but {path} is not one.")
         own = pd.concat(table_chunks(path, asked.names, asked.encoding))
         spelling = {column_key(name): name for name in (tables or [own])[0]}
@@ -100,7 +101,7 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
     return read._replace(groups=groups)
 
 
-def read_bagged(paths: Sequence[Path], asked: Asked, bag: str) -> Read:
+def read_bagged(paths: Sequence[Source], asked: Asked, bag: str) -> Read:
     """Documents, with their bags' names in the place of labels."""
     table = read_table(readable(paths), asked._replace(label=bag))
     bagged_by = find(table, bag, "--bag-column")
@@ -136,10 +137,10 @@ def _group_column(table: pd.DataFrame, asked: Asked, name: str) -> str | None:
     return found
 
 
-def _title(paths: Sequence[Path]) -> str:
+def _title(paths: Sequence[Source]) -> str:
     return paths[0].name + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
 
 
-def _check_size(paths: Sequence[Path]) -> None:
-    if sum(path.stat().st_size for path in paths) > MAX_TRAINING_BYTES:
+def _check_size(paths: Sequence[Source]) -> None:
+    if sum(path.stat().st_size for path in paths if isinstance(path, Path)) > MAX_TRAINING_BYTES:
         raise InputError(f"{_title(paths)} is over the 8 GiB that training reads. Use a sample.")

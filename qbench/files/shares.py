@@ -9,13 +9,13 @@ import pandas as pd
 from qbench.base.notices import InputError, listed
 from qbench.files.folders import entries
 from qbench.files.labels import label_key
-from qbench.files.tables import column_key, table_chunks
+from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.values import as_numbers, as_strings, share_of_numbers
 
 _SUM_TOLERANCE = 1e-3
 
 
-def read_shares(path: Path, key: str, encoding: str | None = None) -> pd.DataFrame:
+def read_shares(path: Source, key: str, encoding: str | None = None) -> pd.DataFrame:
     """One row for each value of the column `key` (or else of the first), one column a class."""
     table = pd.concat(table_chunks(path, [key], encoding))
     index = next((name for name in table if column_key(name) == column_key(key)), table.columns[0])

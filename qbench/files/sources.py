@@ -8,18 +8,26 @@ from pathlib import Path
 
 from qbench.base.notices import InputError
 from qbench.files.folders import entries
+from qbench.files.matrices import is_matrix_file
+from qbench.files.tables import Frame, Source
 
 
-def readable(paths: Sequence[Path]) -> list[Path]:
+def readable(paths: Sequence[Source]) -> list[Source]:
     """A pipe is copied, because finding a file's form takes more than one pass."""
+    if not paths:
+        raise InputError("No data was given.")
     seen = set()
-    for path in paths:
+    for path in (path for path in paths if isinstance(path, Path)):
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
         if (identity := (path.stat().st_dev, path.stat().st_ino or path.resolve())) in seen:
             raise InputError(f"{path} is given twice, which would count its rows twice.")
         seen.add(identity)
-    return [_copied(path) if path.is_fifo() else path for path in paths]
+    return [_copied(path) if isinstance(path, Path) and path.is_fifo() else path for path in paths]
+
+
+def is_table(source: Source) -> bool:
+    return isinstance(source, Frame) or not (source.is_dir() or is_matrix_file(source))
 
 
 def task_folder(path: Path) -> Path:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,20 @@ _ROWS_TO_FIND_THE_HEADER = 200
 _MOST_TITLE_ROWS = 20
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A DataFrame in the place of a table's path."""
+
+    table: pd.DataFrame
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = Path | Frame
+
+
 def column_key(name: object) -> str:
     """What spellings of one header share."""
     words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
@@ -44,13 +59,15 @@ def suffix_of(path: Path) -> str:
 
 
 def table_chunks(
-    path: Path, expected: Iterable[str] = (), encoding: str | None = None
+    path: Source, expected: Iterable[str] = (), encoding: str | None = None
 ) -> Iterator[pd.DataFrame]:
     """Chunks indexed by data row, from 1. `expected` column names help to find the header."""
     names = frozenset(map(column_key, (*TEXT_NAMES, *LABEL_NAMES, *expected)))
-    if (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
+    if isinstance(path, Frame):
+        chunks = _in_memory(path)
+    elif (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
-    if suffix in (".parquet", ".pq"):
+    elif suffix in (".parquet", ".pq"):
         chunks = _parquet(path)
     elif suffix in (".jsonl", ".ndjson", ".json"):
         chunks = _json(path, encoding)
@@ -79,8 +96,26 @@ def table_chunks(
         raise InputError(f"{path} has no rows of data.")
 
 
+def _in_memory(frame: Frame) -> Iterator[pd.DataFrame]:
+    """A named index counts as columns."""
+    named = [name for name in frame.table.index.names if name and name not in frame.table]
+    table = frame.table.reset_index(named).rename(columns=str)
+    _check_names(frame, table.columns)
+    for first in range(0, len(table), size := _chunk_rows(table.shape[1])):
+        yield table.iloc[first : first + size]
+
+
+def _check_names(path: Source, columns: Iterable[str]) -> None:
+    if repeated := [key for key, count in Counter(map(column_key, columns)).items() if count > 1]:
+        raise InputError(
+            f"{path} has more than one column called {listed(repeated)}. The first row must name "
+            "each column once."
+        )
+
+
 def _parquet(path: Path) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        _check_names(path, file.schema_arrow.names)
         for batch in file.iter_batches(_chunk_rows(len(file.schema_arrow))):
             yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
 
@@ -131,11 +166,7 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
         note(f"{path.name}: the header is in row {at + 1}; what stands above it is skipped.")
     header, width = start[at], len(start[at])
     columns = [name.strip() or f"unnamed {number}" for number, name in enumerate(header, 1)]
-    if repeated := [key for key, count in Counter(map(column_key, columns)).items() if count > 1]:
-        raise InputError(
-            f"{path} has more than one column called {listed(repeated)}. The first row must name "
-            "each column once."
-        )
+    _check_names(path, columns)
 
     def fitted(number: int, row: list[str]) -> list[str]:
         if any(map(str.strip, row[width:])):
@@ -149,7 +180,9 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
     data = enumerate((row for row in chain(start[at + 1 :], filled) if row != header), 1)
     even = (row if len(row) == width else fitted(number, row) for number, row in data)
     while batch := list(islice(even, _chunk_rows(width))):
-        yield pd.DataFrame(np.array(batch, dtype=object), columns=columns, dtype=object)
+        chunk = pd.DataFrame(np.array(batch, dtype=object), columns=columns, dtype=object)
+        chunk.attrs["is_text"] = True
+        yield chunk
 
 
 def _header_row(rows: list[list[str]], names: frozenset[str]) -> int:

@@ -9,20 +9,23 @@ from qbench.base.documents import Documents
 from qbench.base.notices import InputError, listed, muted, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
-from qbench.files.matrices import is_matrix_file, read_matrix
+from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles
-from qbench.files.tables import table_chunks
+from qbench.files.sources import is_table
+from qbench.files.tables import Frame, Source, table_chunks
 
 _ROWS_A_CHUNK = 10_000
 
 
-def tables_of(path: Path) -> list[Path]:
+def tables_of(path: Source) -> Sequence[Source]:
     """None, for a matrix or a folder of single documents."""
-    return folders.tables_in(path) if path.is_dir() else [] if is_matrix_file(path) else [path]
+    if isinstance(path, Path) and path.is_dir():
+        return folders.tables_in(path)
+    return [path] if is_table(path) else []
 
 
 def unlabelled_chunks(
-    path: Path,
+    path: Source,
     columns: Columns | None,
     shape: tuple[int, ...],
     asked: Asked,
@@ -36,7 +39,7 @@ def unlabelled_chunks(
             for table in table_chunks(file, expected, asked.encoding):
                 own = own or _columns_for(table, columns, not shape, asked, beside)
                 yield own.documents(table, str(file)), table
-    elif beside:
+    elif beside or isinstance(path, Frame):
         raise InputError(f"The column {beside[0]!r} needs a table, but {path} is not one.")
     elif path.is_dir():
         files = folders.files_under(path)

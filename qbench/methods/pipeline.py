@@ -1,8 +1,7 @@
 """The one pipeline: fit a representation, or reuse it, and calibrate an aggregator on it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,16 +25,12 @@ from qbench.methods.contracts import (
     Shrinkage,
     Validation,
 )
-from qbench.methods.encoders import Terms
 from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
 from qbench.methods.informative import beats_chance, confuses_classes
-from qbench.methods.llp.held_bags import held_bags
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
-from qbench.methods.tasks import BagTask, Task, Training
-from qbench.sampling.bags import bag_of_row, shares_of_bags
+from qbench.methods.tasks import BagTask, Task
 from qbench.sampling.samples import Batch, Samples, gathered
-from qbench.sampling.splits import numbered
 
 
 @storable("pipeline")
@@ -92,16 +87,6 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
 
 
 @one_thread("blas")
-def with_held_bags(model: Pipeline, parts: Parts, task: BagTask) -> Pipeline:
-    """For its intervals, at the cost of three more fits."""
-    if model.held_bags is not None:
-        return model
-    own = replace(task, encoder=parts.encoder)
-    own = own.seen_through(model.view) if model.view else own
-    return replace(model, held_bags=held_bags(parts.learner, parts.aggregation, own))
-
-
-@one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
     keep_compiled_code()
     own, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
@@ -152,25 +137,3 @@ def calibrated(
         explanation,
         choice.shrinkage,
     )
-
-
-class Bagging(NamedTuple):
-    size: int
-    kind: str
-
-    def hiding_labels(self, task: Task) -> BagTask:
-        if self.kind != "groups" and self.size >= len(task.labels):
-            warn(
-                f"Bags of {self.size} are too large for so few training rows: all are in one bag, "
-                "which says nothing about single documents."
-            )
-        # Always these vectors, so that every method meets the same bags.
-        terms = Terms(max_terms=20_000, word_pairs=False)
-        vectors = task.vectors(terms)[1] if self.kind == "clustered" else None
-        if self.kind == "groups" and task.groups is not None:
-            bags = numbered(task.groups)
-        else:
-            bags = bag_of_row(self.kind, task.labels, self.size, task.seed, vectors)
-        common = {field.name: getattr(task, field.name) for field in fields(Training)}
-        shares = shares_of_bags(bags, task.labels, task.n_classes)
-        return BagTask(**common, bag_of_row=bags, shares=shares)

@@ -16,6 +16,15 @@ from qbench.reporting.suites import suite_of
 from qbench.reporting.summary import exported, ranking, summarise
 from qbench.reporting.table import Table
 
+FORMATS = {
+    ".md": "markdown",
+    ".tex": "latex",
+    ".csv": "csv",
+    ".json": "json",
+    ".html": "html",
+    ".toml": "suite",
+}
+
 
 @dataclass
 class Report:

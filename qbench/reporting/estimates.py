@@ -1,12 +1,21 @@
 """The output of `predict` and `score`, as tables and as LeQua submissions."""
 
 import pandas as pd
+from rich.text import Text
 
-from qbench.reporting.formats import spreadsheet_safe
+from qbench.reporting.formats import spreadsheet_safe, terminal
 from qbench.reporting.table import Column, Table, figure
 
+DATA_FORMATS = {".csv": "csv", ".json": "json"}
 
-def estimates_table(estimates: pd.DataFrame, group_name: str, notes: list[str]) -> Table:
+
+def rendered(estimates: pd.DataFrame, kind: str, width: int = 80) -> str | Text:
+    if kind == "table":
+        return terminal([_table(estimates, **estimates.attrs)], width)
+    return _lequa_submission(estimates) if kind == "lequa" else as_data(estimates, kind)
+
+
+def _table(estimates: pd.DataFrame, grouped_by: str, notes: list[str]) -> Table:
     if "mean" in estimates:
         means = estimates.drop_duplicates("group", keep="last").assign(**{"class": "(mean)"})
         means[["prevalence", "lower", "upper"]] = means[["mean", "mean_lower", "mean_upper"]]
@@ -25,7 +34,7 @@ def estimates_table(estimates: pd.DataFrame, group_name: str, notes: list[str]) 
         "interval": ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
     }
     filled = [Column("", name, list(texts)) for name, texts in columns.items() if any(texts)]
-    return Table("", group_name, list(estimates["group"].where(is_first, "")), filled, notes)
+    return Table("", grouped_by, list(estimates["group"].where(is_first, "")), filled, notes)
 
 
 def as_data(table: pd.DataFrame, kind: str) -> str:
@@ -33,7 +42,7 @@ def as_data(table: pd.DataFrame, kind: str) -> str:
     return table.to_json(orient="records", indent=1) + "\n" if is_json else spreadsheet_safe(table)
 
 
-def lequa_submission(estimates: pd.DataFrame) -> str:
+def _lequa_submission(estimates: pd.DataFrame) -> str:
     """Classes are numbered in the model's order, which for LeQua's labels is their own."""
     shares = estimates["prevalence"].to_numpy().reshape(estimates["group"].nunique(), -1)
     return pd.DataFrame(shares).to_csv(index_label="id", float_format="%.8f", lineterminator="\n")

@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qbench import __version__
 from qbench.base.disk import replacing
-from qbench.base.notices import warn
+from qbench.base.notices import InputError, warn
 from qbench.store.schema import ADDED_IN_2, SCHEMA, SCHEMA_VERSION
 
+DEFAULT_RESULTS = Path("results/local")
 _FILES_A_TASK = 200
 _LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn")
 
@@ -91,6 +93,22 @@ def _read_many(files: list[Path]) -> tuple[pa.Table, list[str]]:
     return pa.concat_tables(tables).combine_chunks(), problems
 
 
+def as_results(rows: pd.DataFrame) -> pa.Table:
+    try:
+        return _in_todays_schema(pa.Table.from_pandas(rows, preserve_index=False))
+    except (KeyError, TypeError, ValueError, pa.ArrowException):
+        raise InputError("This DataFrame lacks the columns that `qbench.run` gives.") from None
+
+
+def _in_todays_schema(table: pa.Table) -> pa.Table:
+    if table.schema.equals(SCHEMA):
+        return table
+    for name in ADDED_IN_2:
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table)))
+    return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types
+
+
 def _read(path: Path) -> pa.Table | str:
     """The file's rows in today's schema, or why it cannot be used."""
     try:
@@ -100,11 +118,6 @@ def _read(path: Path) -> pa.Table | str:
         versions = table["schema_version"].unique().to_pylist()
         if max(versions) > SCHEMA_VERSION:
             return f"{path} is left out: a newer qbench wrote it. Upgrade to read it."
-        if table.schema.equals(SCHEMA):
-            return table
-        for name in ADDED_IN_2:
-            if name not in table.column_names:
-                table = table.append_column(name, pa.nulls(len(table)))
-        return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types when it saves
+        return _in_todays_schema(table)
     except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
         return f"{path} is left out: it is damaged, or not a qbench result."

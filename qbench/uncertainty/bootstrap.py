@@ -20,6 +20,7 @@ from qbench.methods.contracts import Memorising, Validation
 from qbench.methods.pipeline import Pipeline
 from qbench.sampling.draws import generator, largest_remainder, with_replacement
 from qbench.sampling.samples import Samples
+from qbench.uncertainty.contracts import Uncertainty
 
 # Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.
 LARGEST_SIMULATED = 10_000
@@ -45,19 +46,6 @@ class SimulatedErrors:
         tuple[Pipeline, np.ndarray]
     ]  # a model, and the rows its samples are drawn from
     seed: int
-
-    @classmethod
-    def of(cls, model: Pipeline, held: Validation, seed: int) -> "SimulatedErrors":
-        rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
-        replicates = []
-        pooled = min(_MOST_CLASSES_POOLED, -(-(held.labels.max() + 1) // _CLASSES_THAT_STAND_ALONE))
-        for _ in range(-(-_REPLICATES // pooled)):
-            resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
-            again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
-            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
-            pool = everything if again else resampled
-            replicates.append((_leaving_one_out(again or model), pool))
-        return cls(held, replicates, seed)
 
     def expectation(self) -> str:
         true, estimated = self._simulated(_USUAL_SIZE, with_extremes=False)
@@ -145,6 +133,24 @@ class SimulatedErrors:
                 estimated.append(model.aggregate(self.held.rows, samples))
             true.append(counts / size)
         return np.concatenate(true), np.concatenate(estimated)
+
+
+class Bootstrap(Uncertainty):
+    name, about = "bootstrap", "Simulated samples, from resamples of the held-out rows"
+
+    def errors(self, model: Pipeline, seed: int) -> SimulatedErrors | None:
+        if (held := model.validation) is None:
+            return None
+        rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
+        replicates = []
+        pooled = min(_MOST_CLASSES_POOLED, -(-(held.labels.max() + 1) // _CLASSES_THAT_STAND_ALONE))
+        for _ in range(-(-_REPLICATES // pooled)):
+            resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
+            again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
+            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
+            pool = everything if again else resampled
+            replicates.append((_leaving_one_out(again or model), pool))
+        return SimulatedErrors(held, replicates, seed)
 
 
 def _leaving_one_out(model: Pipeline) -> Pipeline:

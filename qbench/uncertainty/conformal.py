@@ -17,6 +17,7 @@ from qbench.methods.held_groups import HeldGroups
 from qbench.methods.pipeline import Pipeline
 from qbench.sampling.draws import generator
 from qbench.sampling.splits import fold_of_group
+from qbench.uncertainty.contracts import Uncertainty
 
 _FOLDS, _DRAWS = 5, 500
 _ROWS_A_PART, _MOST_PARTS_A_GROUP = 8, 20
@@ -28,21 +29,6 @@ class GroupErrors:
     prior: np.ndarray
     drift: np.ndarray  # a, by class
     noise: np.ndarray  # b
-
-    @classmethod
-    def of(cls, model: Pipeline, groups: HeldGroups, seed: int) -> "GroupErrors":
-        with muted():
-            estimated, parts = _cross_fitted(model, groups, seed), _small_parts(groups, seed)
-            in_parts = np.square(_angle(parts.estimates(model)) - _angle(parts.shares))
-        in_whole = np.square(_angle(estimated) - _angle(groups.shares)).mean(axis=0)
-        # The line in 1/n through the mean squared errors of whole groups and of their small parts.
-        inverse = np.mean(1 / groups.sizes)
-        noise = ((in_parts.mean(axis=0) - in_whole) / (1 / _ROWS_A_PART - inverse)).clip(1e-6)
-        # It cannot rule drift out, so at least half of the usual variance never shrinks.
-        drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
-        return cls(
-            HeldBags(groups.shares, estimated, groups.sizes), groups.validation.prior, drift, noise
-        )
 
     @classmethod
     def of_bags(cls, held: HeldBags) -> "GroupErrors":
@@ -103,6 +89,28 @@ class GroupErrors:
                 "The intervals assume bell-shaped errors instead."
             )
         return count < needed
+
+
+class Conformal(Uncertainty):
+    name, about = "conformal", "The errors on held-out groups or bags"
+
+    def errors(self, model: Pipeline, seed: int) -> GroupErrors | None:
+        if model.held_bags is not None:
+            return GroupErrors.of_bags(model.held_bags)
+        if not (groups := model.validation and HeldGroups.of(model.validation)):
+            return None
+        with muted():
+            estimated, parts = _cross_fitted(model, groups, seed), _small_parts(groups, seed)
+            in_parts = np.square(_angle(parts.estimates(model)) - _angle(parts.shares))
+        in_whole = np.square(_angle(estimated) - _angle(groups.shares)).mean(axis=0)
+        # The line in 1/n through the mean squared errors of whole groups and of their small parts.
+        inverse = np.mean(1 / groups.sizes)
+        noise = ((in_parts.mean(axis=0) - in_whole) / (1 / _ROWS_A_PART - inverse)).clip(1e-6)
+        # It cannot rule drift out, so at least half of the usual variance never shrinks.
+        drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
+        return GroupErrors(
+            HeldBags(groups.shares, estimated, groups.sizes), groups.validation.prior, drift, noise
+        )
 
 
 def _angle(shares: np.ndarray) -> np.ndarray:

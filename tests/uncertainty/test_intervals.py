@@ -4,7 +4,7 @@ import pytest
 import qbench
 from qbench.methods.contracts import HeldBags
 from qbench.sampling.samples import Samples
-from qbench.uncertainty.bootstrap import SimulatedErrors
+from qbench.uncertainty.bootstrap import Bootstrap
 from qbench.uncertainty.conformal import GroupErrors
 from tests import toy
 
@@ -16,7 +16,7 @@ def test_the_bootstrap_does_not_let_a_kernel_know_its_own_row(method):
     with pytest.warns(qbench.QbenchWarning, match="cannot tell"):
         model = qbench.from_posteriors(method, posteriors, labels, bandwidth=0.02)._fitted.model
     one_class = Samples.of(np.flatnonzero(labels == 0))
-    replicates = SimulatedErrors.of(model, model.validation, 0).replicates[:5]
+    replicates = Bootstrap().errors(model, 0).replicates[:5]
     assert model.aggregate(model.validation.rows, one_class)[0, 0] > 0.9
     found = [each.aggregate(model.validation.rows, one_class)[0, 0] for each, _ in replicates]
     assert np.mean(found) < 0.45

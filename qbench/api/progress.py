@@ -8,8 +8,8 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
+from qbench.base.console import stderr_console, to_stderr
 from qbench.base.notices import tell
-from qbench.cli.output import stderr_console, to_stderr
 from qbench.experiment.cells import Cell, Job
 from qbench.experiment.events import Epoch, Failed, Finished, Notice
 from qbench.methods.registry import method_named
@@ -34,8 +34,9 @@ def bars() -> Iterator[Progress]:
 class TrainingBar:
     """Appears at a training's first epoch."""
 
-    def __init__(self, shown: Progress, name: str, measure: str) -> None:
-        self._shown, self._name, self._measure = shown, name, measure
+    def __init__(self, shown: Progress, method: str, where: str = "") -> None:
+        self._shown, self._name = shown, method + where
+        self._measure = method_named(method).learners[-1].measure
         self._task: TaskID | None = None
         self._first, self._logged_at = (0.0, 0), monotonic()
 
@@ -56,10 +57,6 @@ class TrainingBar:
             self._shown.remove_task(self._task)
 
 
-def validation_measure(method: str) -> str:
-    return method_named(method).learners[-1].measure
-
-
 class GridWatcher:
     def __init__(self, shown: Progress, cells: int) -> None:
         self._shown, self._total, self._done, self._left = shown, cells, 0, ""
@@ -69,8 +66,8 @@ class GridWatcher:
 
     def job_started(self, job: Job) -> None:
         cell = job.cells[0]
-        name = f"{cell.method} on {cell.split.dataset.name}"
-        self._trainings[job.id] = TrainingBar(self._shown, name, validation_measure(cell.method))
+        where = f" on {cell.split.dataset.name}"
+        self._trainings[job.id] = TrainingBar(self._shown, cell.method, where)
 
     def job_ended(self, job: Job, seconds_left: float | None) -> None:
         self._trainings.pop(job.id).close()

@@ -1,0 +1,167 @@
+"""`qbench.fit`"""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qbench.api.arguments import Data, File, Names, names_in, path_of, sources_of
+from qbench.api.progress import TrainingBar, bars
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError, muted, note
+from qbench.data.lequa import given_samples
+from qbench.estimation.bag_shares import numbered_bags
+from qbench.estimation.fitted import Fitted
+from qbench.estimation.loading import quantifier_of
+from qbench.estimation.model_file import check_replaceable, write_model
+from qbench.estimation.quantifier import Quantifier
+from qbench.estimation.recipe import Recipe
+from qbench.experiment.spec import parsed_settings
+from qbench.files.giveaways import warn_of_share_copies
+from qbench.files.groups import Grouping
+from qbench.files.labels import number_labels, order_of, typed
+from qbench.files.outputs import check_writable
+from qbench.files.reading import Read, read_bagged, read_labelled
+from qbench.files.roles import Asked
+from qbench.files.shares import read_shares
+from qbench.files.sources import task_folder
+from qbench.files.tables import Source
+from qbench.methods.method import GIVEN
+from qbench.methods.registry import METHODS
+
+
+def fit(
+    files: Data | Sequence[Data],
+    *,
+    model: File | None = None,
+    method: str | None = None,
+    encoder: str | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    features: Names = None,
+    ignore: Names = None,
+    score_columns: Names = None,
+    prediction_column: str | None = None,
+    encoding: str | None = None,
+    group_column: str | None = None,
+    day_first: bool | None = None,
+    ordered: Names = None,
+    bag_column: str | None = None,
+    shares: Data | None = None,
+    seed: int = 0,
+    set: Mapping[str, object] | Sequence[str] | None = None,
+    tune: Mapping[str, Sequence[object]] | Sequence[str] | None = None,
+    preset: str | None = None,
+) -> Quantifier:
+    """Train a quantifier on labelled rows, to estimate class prevalence under prior (label) shift.
+
+    Args:
+        files: a DataFrame, a table, a folder of one folder a class, or several tables.
+        model: a file to save it in.
+        method: see `qbench list methods`. Default: `auto`, or `llp-auto` for bags.
+        encoder: see `qbench list encoders`.
+        text_column, label_column: where they are not found by name or by content.
+        features: the only columns to learn from.
+        ignore: columns not to learn from.
+        score_columns: your own classifier's probabilities, a column a class, to be corrected.
+        prediction_column: your own classifier's answers, to be corrected.
+        encoding: of text files, if it is not found.
+        group_column: real groups, as `COLUMN` or `COLUMN:PERIOD`. Validation then holds whole
+            groups out, and so sees drift. Default: a column `group`, if there is one.
+        day_first: how to read 01/02/2024.
+        ordered: the classes in their order. An ordered Categorical needs none.
+        bag_column, shares: to learn from label proportions, the column that names each row's bag,
+            and a table with a row for each bag and a column for each class.
+        seed: of all that is random.
+        set: settings, such as `{"epochs": 20}`; see `qbench list settings`.
+        tune: values to choose among on validation samples, such as `{"c": [0.1, 10]}`.
+        preset: `paper` or `quick`.
+
+    Returns:
+        A fitted `Quantifier`, for `qbench.predict`. `save(path)` stores it.
+    """
+    if (bag_column is None) != (shares is None):
+        raise InputError("--bag-column and --shares go together. Give both.")
+    asked = Asked(
+        text_column,
+        label_column,
+        None if bag_column else Grouping.parse(group_column or "group", day_first),
+        needs_groups=bool(group_column),
+        features=names_in(features),
+        ignore=names_in(ignore),
+        encoding=encoding,
+        day_first=day_first,
+        order=names_in(ordered),
+        scores=names_in(score_columns),
+        prediction=prediction_column,
+    )
+    if bag_column and (group_column or asked.order or asked.brings_classifier):
+        raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
+    sources, settings = sources_of(files), parsed_settings(set)
+    if model := path_of(model):
+        check_writable(model, *sources, shares)
+        check_replaceable(model)
+    method = method or (_for_bags(settings) if bag_column else "auto")
+    recipe = Recipe.of(method, encoder, seed, preset, settings, parsed_settings(tune, "--tune"))
+    with bars() as shown:
+        recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
+        if bag_column:
+            fitted = _on_bags(recipe, sources, asked, bag_column, sources_of(shares, "shares")[0])
+        else:
+            fitted = _on_labels(recipe, sources, asked)
+    if model:
+        write_model(fitted, Path(model))
+        note(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
+    return quantifier_of(fitted)
+
+
+def _for_bags(settings: Mapping[str, object]) -> str:
+    """Settings that only the forest has ask for it."""
+    taken = METHODS["llp-auto"].parts(None, {}).settings
+    return "llp-auto" if settings.keys() <= taken.keys() else "llp-rf-warm"
+
+
+def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
+    if recipe.method.from_bags:
+        raise InputError(f"{recipe.method.name} learns from bags. Give --bag-column and --shares.")
+    if asked.brings_classifier:
+        recipe = replace(recipe, encoder=GIVEN)
+    read = read_labelled(sources, asked)
+    if recipe.tune and isinstance(path := sources[0], Path) and task_folder(path).is_dir():
+        with muted():
+            classes = tuple(number_labels(read.labels, order_of(read.labels, asked.order))[0])
+        recipe = replace(recipe, development=given_samples(task_folder(path), "dev", read, classes))
+    if read.groups is None:
+        note(
+            "With no groups, qbench assumes that only the shares shift. "
+            f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
+            "validate on real groups, such as months or topics."
+        )
+    is_untyped = read.table is not None and read.table.attrs.get("is_text")
+    labels = typed(read.labels) if is_untyped else read.labels
+    fit = partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
+    return _on_columns(recipe, read, fit)
+
+
+def _on_bags(recipe: Recipe, sources: list[Source], asked: Asked, bag: str, of: Source) -> Fitted:
+    read = read_bagged(sources, asked, bag)
+    bags = numbered_bags(read.labels, read_shares(of, bag, asked.encoding))
+    assert read.columns is not None
+    warn_of_share_copies(read.columns, read.documents, *bags[:2])
+    return _on_columns(recipe, read, lambda how, documents: how.fit_bags(documents, *bags))
+
+
+def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], Fitted]) -> Fitted:
+    """Labelled files often have columns that new ones lack, so the plain parts are fitted too."""
+    whole, fewer = fit(recipe, read.documents), []
+    for part in read.columns.plain_parts() if read.columns else ():
+        if part.text and whole.model.view:  # it reads only the text as it is
+            fewer.append(replace(whole, model=replace(whole.model, view=None), columns=part))
+            continue
+        encoder = "linear" if whole.encoder == "tfidf" and not part.text else whole.encoder
+        with muted(), suppress(InputError):  # as where the encoder cannot read that part
+            plain = replace(recipe, encoder=encoder, development=None)
+            fewer.append(replace(fit(plain, part.documents(read.table, "")), columns=part))
+    return replace(whole, columns=read.columns, on_fewer_columns=fewer)

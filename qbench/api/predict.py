@@ -1,0 +1,162 @@
+"""`qbench.predict` and `qbench.changes`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.base.disk import save
+from qbench.base.notices import InputError, QbenchWarning, listed
+from qbench.estimation.changes import changes_table
+from qbench.estimation.checked import read_checked
+from qbench.estimation.estimates import Estimates
+from qbench.estimation.fitted import Fitted, read_fitted
+from qbench.estimation.groups import NewData, document_labels, encode_files
+from qbench.estimation.quantifier import Quantifier
+from qbench.files.groups import Grouping
+from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
+from qbench.files.roles import Asked
+from qbench.files.shares import sample_files
+from qbench.files.sources import readable
+from qbench.files.tables import Source
+from qbench.reporting.estimates import DATA_FORMATS, as_data, rendered
+from qbench.reporting.formats import spreadsheet_safe
+from qbench.uncertainty.choosing import check_level, errors_of
+
+
+def predict(
+    model: Quantifier | File,
+    files: Data | Sequence[Data],
+    *,
+    by: str | Sequence[str] | None = None,
+    audit: Data | None = None,
+    weight_column: str | None = None,
+    level: float = 0.95,
+    strict: bool = False,
+    format: Literal["table", "csv", "json", "lequa"] | None = None,
+    output: File | None = None,
+    plot: File | None = None,
+    labels: File | None = None,
+    changes: File | None = None,
+    text_column: str | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Estimate the prevalence (share) of each class in each group of unlabelled rows.
+
+    Args:
+        model: what `qbench.fit` or `qbench.load` returned, or a model file.
+        files: a DataFrame or path, or several. Without `by`, each is a group.
+        by: columns to group by, each `COLUMN` or `COLUMN:PERIOD`, as in `"date:month"`.
+        audit: rows from `qbench.pick`, with `label` filled in. Their groups get the
+            prediction-powered estimate mean_n(y - λf) + λ mean_N(f) (Angelopoulos, Duchi and
+            Zrnic 2023), which holds under any drift.
+        weight_column: survey weights.
+        level: of the intervals, from 0.5 to 0.99.
+        strict: raise `QbenchWarning` if any group has a warning.
+        format: of `output`; by default its suffix decides.
+        output: a file for the estimates.
+        plot: a PNG file for a picture of them.
+        labels: a CSV file for each row's predicted label.
+        changes: a CSV or JSON file for the table of `qbench.changes`.
+        text_column: the column of texts, if it is not named as in training.
+        day_first: how to read 01/02/2024.
+        encoding: of text files, if it is not found.
+
+    Returns:
+        A row for each group and class: `group`, `class`, `prevalence`, `lower`, `upper`, `n` and
+        `warnings`. An audit adds `source` and `checked`, weights `effective_n`, and ordered classes
+        `mean` with its bounds. `attrs["notes"]` says what the intervals leave out.
+    """
+    outputs = output, plot, labels, changes = tuple(map(path_of, (output, plot, labels, changes)))
+    kind, sources = format or format_for(output, DATA_FORMATS), sources_of(files)
+    changes_kind, _ = format_for(changes, DATA_FORMATS), format_for(labels, {".csv": "csv"})
+    check_distinct(*outputs)
+    if kind == "lequa":
+        if by or len(sources) != 1 or not (isinstance(sources[0], Path) and sources[0].is_dir()):
+            raise InputError(
+                "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by."
+            )
+        sources = [*sample_files(sources[0])]
+    if plot and plot.suffix.lower() != ".png":
+        raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
+    for path in outputs:
+        check_writable(path, model, *sources, audit)
+        check_unlabelled(path)
+    asked = Asked(text_column, encoding=encoding, day_first=day_first)
+    fitted, data = opened(model, sources, asked, by, weight_column)
+    estimates = _estimates(fitted, data, audit, level, kind != "lequa", keeps_ids=bool(labels))
+    table, encoded = estimates.table(), estimates.encoded
+    table.attrs = {"notes": estimates.caveats(), "grouped_by": " / ".join(encoded.parts)}
+    if labels:
+        save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
+    if output:
+        save(output, str(rendered(table, kind)).encode())
+    if changes:
+        save(changes, as_data(changes_table(estimates, data.period), changes_kind).encode())
+    if plot:
+        from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
+
+        save(plot, shares_plot(table, encoded.parts, data.period))
+    if strict and len(warned := table["group"][table["warnings"] != ""].unique()):
+        raise QbenchWarning(f"Group {listed(warned)} has a warning.")
+    return table
+
+
+def changes(
+    model: Quantifier | File,
+    files: Data | Sequence[Data],
+    *,
+    by: str | Sequence[str] | None = None,
+    audit: Data | None = None,
+    weight_column: str | None = None,
+    level: float = 0.95,
+    text_column: str | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Test each period's prevalences against the one before, or each group's against the rest.
+
+    The groups' errors are drawn together, so the part that they share cancels.
+
+    Args:
+        model, files, by, audit, weight_column, level, text_column, day_first, encoding: as for
+            `qbench.predict`.
+
+    Returns:
+        A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
+        `upper`, and `changed`, which is true where the interval leaves out 0.
+    """
+    asked = Asked(text_column, encoding=encoding, day_first=day_first)
+    fitted, data = opened(model, sources_of(files), asked, by, weight_column)
+    return changes_table(_estimates(fitted, data, audit, level), data.period)
+
+
+def opened(
+    model: Quantifier | File,
+    sources: list[Source],
+    asked: Asked,
+    by: str | Sequence[str] | None,
+    weight_column: str | None = None,
+) -> tuple[Fitted, NewData]:
+    groupings = [Grouping.parse(name, asked.day_first) for name in several(by)]
+    data = NewData(readable(sources), asked, groupings, weight_column)
+    fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
+    return data.served_by(fitted), data
+
+
+def _estimates(
+    fitted: Fitted,
+    data: NewData,
+    audit: Data | None,
+    level: float,
+    with_intervals: bool = True,
+    keeps_ids: bool = False,
+) -> Estimates:
+    check_level(level)
+    checked = None if audit is None else read_checked(sources_of(audit, "audit"), fitted, data)
+    encoded = encode_files(fitted, data, keeps_ids)
+    errors = errors_of(fitted.model, fitted.seed) if with_intervals else None
+    return Estimates(fitted, encoded, errors, level, checked)

@@ -1,0 +1,113 @@
+"""`qbench.report`"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.base.disk import save
+from qbench.base.notices import InputError, unknown
+from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
+from qbench.files.tables import Frame
+from qbench.reporting.document import FORMATS, Report
+from qbench.reporting.results import METRICS, Results
+from qbench.reporting.summary import exported
+from qbench.store.files import DEFAULT_RESULTS, as_results, read_results, result_files
+
+
+def report(
+    results: Data | Sequence[Data] | None = None,
+    *,
+    metric: str | Sequence[str] | None = None,
+    method: str | Sequence[str] | None = None,
+    against: Literal["paper"] | None = None,
+    format: str | None = None,
+    output: File | None = None,
+    plots: File | None = None,
+    plot_format: str = "png",
+) -> pd.DataFrame:
+    """Compare the methods in benchmark results.
+
+    Args:
+        results: what `qbench.run` or `qbench.sweep` returned, or results folders, or a list of
+            those. Default: `results/local`.
+        metric: `mae`, `rmae` (RAE), `kld` or `nmd`. Tests and ranks are of the first.
+        method: the methods to show, in order. `"emq=SLD"` renames one.
+        against: `"paper"` adds the DQN paper's figures.
+        format, output: write a document too; by default its suffix decides the format.
+        plots, plot_format: a folder for plots, as `png`, `pdf` or `svg`.
+
+    Returns:
+        A row for each method on each problem: its mean errors, their deviations over seeds, its
+        mean rank, and `p` against the best method, Holm-corrected.
+    """
+    document = prepared(results, metric, format, output, plots, plot_format, method, against)
+    return exported(document.results, document.metrics[0], document.against_paper)
+
+
+def prepared(
+    results: Data | Sequence[Data] | None,
+    metric: str | Sequence[str] | None = None,
+    format: str | None = None,
+    output: File | None = None,
+    plots: File | None = None,
+    plot_format: str = "png",
+    method: str | Sequence[str] | None = None,
+    against: Literal["paper"] | None = None,
+) -> Report:
+    """The report, with its files written."""
+    output, plots = path_of(output), path_of(plots)
+    kind, sources = format or format_for(output, FORMATS), sources_of(results) or [DEFAULT_RESULTS]
+    check_distinct(output, plots)
+    metrics = tuple(dict.fromkeys(",".join(several(metric) or METRICS).lower().split(",")))
+    for name in set(metrics) - set(METRICS):
+        raise unknown("metric", name, METRICS)
+    for folder in (folders := [source for source in sources if isinstance(source, Path)]):
+        if not folder.exists():
+            raise InputError(f"There is no folder {folder}. Make results with `qbench run`.")
+        for path, hidden in ((output, f"{folder}/_report"), (plots, f"{folder}/_plots")):
+            if path and _is_among_results(path, folder):
+                raise InputError(
+                    f"{path} would be read as a result. Write elsewhere, or under {hidden}."
+                )
+    files = [file for folder in folders for file in result_files(folder)]
+    check_writable(output, *files)
+    check_unlabelled(output)
+    check_writable(plots, is_folder=True)
+    given = (as_results(source.table) for source in sources if isinstance(source, Frame))
+    if not len(stored := pa.concat_tables([read_results(files), *given])):
+        raise InputError(
+            f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
+        )
+    if metrics[0] == "nmd":
+        if stored["nmd"].null_count == len(stored):
+            raise InputError("No result has NMD, which is for ordered classes. Run with --ordered.")
+        stored = stored.filter(stored["nmd"].is_valid())
+    found, wanted = Results.of(stored), _renamings(several(method))
+    document = Report(found.choosing(wanted) if wanted else found, metrics, against == "paper")
+    if output:
+        save(output, str(document.rendered(kind, 80)).encode())
+    if plots:
+        for name, content in document.picture_files(plot_format).items():
+            save(plots / name, content)
+    return document
+
+
+def _renamings(written: list[str]) -> dict[str, str]:
+    """Commas and equals signs inside brackets belong to a row's name."""
+    outside = r"(?![^(]*\))"
+    items = (item for flag in written for item in re.split(f",{outside}", flag) if item.strip())
+    pairs = ([*re.split(f"={outside}", item, maxsplit=1), ""] for item in items)
+    return {old.strip(): new.strip() for old, new, *_ in pairs}
+
+
+def _is_among_results(path: Path, folder: Path) -> bool:
+    """Anything visible in a results folder would break `pandas.read_parquet` on it."""
+    path, folder = path.resolve(), folder.resolve()
+    if not path.is_relative_to(folder) or folder == Path.cwd():
+        return False
+    return not any(part[0] in "_." for part in path.relative_to(folder).parts)
