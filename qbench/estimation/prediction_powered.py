@@ -50,8 +50,7 @@ def audited(
     unchecked = mean_square_weight / size - np.broadcast_to(in_group**2, count).sum()
     variance = max((excess.sum() + unchecked) * size / max(size - 1, 1), 1e-18)
     # Residuals are judged where they matter: a stratum that is checked in full has no error.
-    telling = excess + 1e-30
-    telling *= telling.sum() / np.square(telling).sum()  # to a sum of their effective number
+    telling = _to_effective_number(excess)
     truth = np.eye(n_classes)[labels]
     y_mean, f_mean = in_estimate @ truth, in_estimate @ checked
     y, f = (np.sqrt(telling)[:, None] * centred for centred in (truth - y_mean, checked - f_mean))
@@ -60,9 +59,19 @@ def audited(
     residuals = y - trust * f
     doubt = _DOUBT * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
     squares = residuals.T @ residuals + doubt
-    left = np.diag(squares) / (telling.sum() * y_mean * (1 - y_mean) + _DOUBT)
+    of_labels = telling.sum() * y_mean * (1 - y_mean) + _DOUBT
+    # A class that the labels hardly show may lie wholly in the thinly checked part of the group.
+    stands_for = np.broadcast_to(stands_for, count)
+    thin_part = _to_effective_number(stands_for * (stands_for - 1)) @ stands_for / stands_for.sum()
+    left = (np.diag(squares) + (1 / thin_part - 1) * _DOUBT**2 / of_labels) / of_labels
     correlation = squares / np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
     return Audited(shares / shares.sum(), 1 / (variance * left), correlation, trust)
+
+
+def _to_effective_number(weights: np.ndarray) -> np.ndarray:
+    """Scaled to a sum of Kish's effective size."""
+    weights = weights + 1e-30
+    return weights * weights.sum() / np.square(weights).sum()
 
 
 def wilson(shares: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:

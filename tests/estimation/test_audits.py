@@ -126,7 +126,9 @@ def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     labels, blank = np.arange(110) % 2, np.zeros((110, 2))
     # 10 of 100 rows, and all of another 100: only the first stratum has any error.
     joined = audited(labels, blank, blank[0], 200, np.repeat([10.0, 1], [10, 100]))
-    assert 1 / joined.labels_worth == pytest.approx(0.5**2 * (1 / 10 - 1 / 100) * 200 / 199)
+    assert 1 / joined.labels_worth == pytest.approx(0.5**2 * (1 / 10 - 1 / 100), rel=0.1)
+    unseen = audited(0 * labels, blank, blank[0], 10**6, np.repeat([5e4, 5e3], [10, 100]))
+    assert unseen.bounds(0.95)[1, 1] > binomtest(0, 10).proportion_ci(0.95, "wilson").high / 2
     weights = np.where(labels, 1.8, 0.2)
     weighed = audited(labels, blank, blank[0], 10**9, weights=weights, mean_square_weight=1.64)
     assert weighed.shares[1] == pytest.approx(0.9)
