@@ -40,6 +40,12 @@ class Fitted:
     columns: Columns | None = None  # where the documents stood, if they came from a table
     on_fewer_columns: list["Fitted"] = field(default_factory=list)
 
+    @property
+    def class_array(self) -> np.ndarray:
+        """NumPy would turn numbers that stand beside texts into texts."""
+        are_alike = len({isinstance(name, str) for name in self.classes}) == 1
+        return np.array(self.classes, None if are_alike else object)
+
     def serving(self, table: pd.DataFrame | None, text: str | None = None) -> "Fitted":
         """Itself, or its fit to fewer columns where the new documents lack some."""
         if self.columns is None:
@@ -83,7 +89,7 @@ class Fitted:
     def labels(self, rows: Rows) -> np.ndarray:
         if (numbers := self.model.label(rows)) is None:
             raise InputError(f"{self.method} estimates shares without labelling documents.")
-        return np.asarray(self.classes)[numbers]
+        return self.class_array[numbers]
 
 
 def read_fitted(path: Path) -> Fitted:

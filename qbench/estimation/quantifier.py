@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.sampling.samples import Samples, checked_samples
 from qbench.uncertainty.choosing import check_level, errors_of
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class Quantifier:
@@ -40,7 +43,7 @@ class Quantifier:
         """The classes, in the order of the shares."""
         if self._state is None:
             raise AttributeError("classes_ exists after fit or fit_bags.")
-        return np.asarray(self._state.classes)
+        return self._state.class_array
 
     @property
     def tuned_(self) -> Settings:
@@ -63,6 +66,16 @@ class Quantifier:
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(self._recipe)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> "Tags":
+        """Neither a classifier nor a regressor: it predicts once a sample, and not once a row."""
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(one_d_array=True, sparse=True, string=True, categorical=True)
+        return Tags(None, TargetTags(required=True), input_tags=inputs)
 
     def fit(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
         """Learn from labelled documents. A label-proportion method gets random bags of 16.

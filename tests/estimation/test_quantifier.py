@@ -99,3 +99,23 @@ def test_it_can_be_cloned_and_its_parameters_changed():
     assert fresh.set_params(bins=6).get_params()["bins"] == 6 and fitted.get_params() == expected
     with pytest.raises(qbench.InputError, match="bins must be"):
         fresh.set_params(bins=1)
+
+
+@pytest.mark.parametrize("classes", [[3, 10], [False, True], ["3", "10"], [3, "other"]])
+def test_it_works_in_a_scikit_learn_pipeline_and_its_classes_keep_their_type(classes, tmp_path):
+    from sklearn.exceptions import NotFittedError
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.utils import get_tags
+    from sklearn.utils.validation import check_is_fitted
+
+    vectors, names = toy.numbers([30, 90])
+    quantifier = qbench.quantifier("cc", "linear", c=1)
+    assert get_tags(quantifier).target_tags.required
+    with pytest.raises(NotFittedError):
+        check_is_fitted(quantifier)
+    labels = [classes[int(name == "bees")] for name in names]
+    pipeline = make_pipeline(StandardScaler(), quantifier).fit(vectors, labels)
+    assert pipeline.predict(vectors) == pytest.approx([0.25, 0.75], abs=0.03)
+    quantifier.save(tmp_path / "m")
+    assert repr(qbench.load(tmp_path / "m").classes_.tolist()) == repr(classes)
