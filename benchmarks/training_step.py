@@ -18,8 +18,8 @@ from benchmarks import torch_peer
 from benchmarks.measuring import interleaved, record, seconds
 from qbench.base.runtime import device_name, platform
 from qbench.data.loading import load_dataset
+from qbench.methods.networks.training import Untrained
 from qbench.methods.registry import METHODS
-from qbench.methods.representations.network_training import Untrained
 from qbench.methods.tasks import Task
 from qbench.nets import network
 from qbench.nets.batches import Batches

@@ -59,6 +59,19 @@ class Method:
     origin: str = ""
     on_given: type[Learner] | None = None
 
+    @classmethod
+    def of(
+        cls,
+        learner: type[Learner],
+        family: str,
+        aggregation: type[Aggregation],
+        features: type[Encoder] = Encoder,
+        binary_only: bool = False,
+    ) -> "Method":
+        """Named after its one learner."""
+        named = learner.name, family, learner.about
+        return cls(*named, (learner,), aggregation, features, binary_only=binary_only)
+
     @property
     def from_bags(self) -> bool:
         return self.learners[0].from_bags

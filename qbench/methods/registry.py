@@ -1,28 +1,28 @@
-"""Every method by name. Nothing here imports JAX."""
+"""Every method by name. Nothing here imports JAX.
 
-from collections.abc import Iterable, Iterator
+Methods are found: each named subclass of `OnPosteriors` is one, on the shared classifier, and so is
+each entry of a module's `METHODS`.
+"""
+
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import get_args
 
 from qbench.base.notices import InputError, listed, unknown
-from qbench.methods import aggregators
-from qbench.methods.aggregators.counting import BagCounting, Cc
-from qbench.methods.aggregators.guesses import Prior, Uniform
-from qbench.methods.aggregators.held_out_head import HeldOutHead
-from qbench.methods.aggregators.median import MedianOfClassifiers
-from qbench.methods.aggregators.patterns import PatternMatching
-from qbench.methods.aggregators.selection import Selection
-from qbench.methods.aggregators.tuplet_head import TupletHead
-from qbench.methods.contracts import Aggregation, Learner, OnPosteriors
-from qbench.methods.encoders import ENCODERS, Terms
-from qbench.methods.llp import annealed_forest, bag_means, counts, dllp, held_bags, psvm
+from qbench.methods import aggregators, llp, representations
+from qbench.methods.contracts import Aggregation, OnPosteriors
+from qbench.methods.encoders import ENCODERS
 from qbench.methods.method import Method
-from qbench.methods.representations import committee, dqn, forest, given, linear, network, stack
-from qbench.methods.representations.trivial import Nothing
-from qbench.methods.representations.word_patterns import WordPatternLearner
+from qbench.methods.representations import given, linear, network
 from qbench.methods.settings import PRESETS, Part
+
+# The order of lists and tables: the papers' baselines as they stand there, and others by family.
+_ORDER = """
+    uniform prior cc pcc acc pacc ha readme classifier dqn auto
+    llp-rf llp-rf-warm meanmap invcal psvm dllp llp ceiling
+""".split()  # noqa: SIM905
 
 
 def on_classifier(
@@ -40,83 +40,25 @@ def on_classifier(
     )
 
 
-def on_tuplets(learner: type[dqn.Dqn], family: str = "dqn") -> Method:
-    return Method(learner.name, family, learner.about, (learner,), TupletHead)
+def _place(method: Method) -> int:
+    return next((_ORDER.index(k) for k in (method.name, method.family) if k in _ORDER), len(_ORDER))
 
 
-def _from_bags(learner: type[Learner], binary_only: bool = False) -> Method:
-    return Method(
-        learner.name, "llp", learner.about, (learner,), Cc, Terms, binary_only=binary_only
-    )
-
-
-def _declared_aggregations() -> Iterator[type[Aggregation]]:
-    for found in iter_modules(aggregators.__path__, f"{aggregators.__name__}."):
-        for value in vars(import_module(found.name)).values():
-            is_own = isinstance(value, type) and value.__module__ == found.name
-            if is_own and issubclass(value, Aggregation) and value.name:
-                yield value
-
-
-AGGREGATIONS = {aggregation.name: aggregation for aggregation in _declared_aggregations()}
-_CLASSIFIED = [on_classifier(own) for own in AGGREGATIONS.values() if issubclass(own, OnPosteriors)]
-_HYBRID = (linear.HybridLogistic, network.HybridNetwork)
-_BUILT_IN = (
-    *(Method(own.name, "guess", own.about, (Nothing,), own) for own in (Uniform, Prior)),
-    *_CLASSIFIED[:4],  # the paper's six baselines come first
-    Method("ha", "classifier", "Counts of a classifier with a hybrid loss", _HYBRID, Cc),
-    Method(
-        "readme",
-        "direct",
-        PatternMatching.about,
-        (WordPatternLearner,),
-        PatternMatching,
-        kinds=("text",),
-    ),
-    *_CLASSIFIED[4:],
-    Method(
-        "mc-sq",
-        "classifier",
-        MedianOfClassifiers.about,
-        (committee.Committees,),
-        MedianOfClassifiers,
-    ),
-    *(
-        on_tuplets(own.pooled(*pooling))
-        for own in dqn.STRATEGIES
-        for pooling in dqn.POOLINGS.items()
-    ),
-    Method("dqn-doc", "dqn", "DQN with a loss on each document", (dqn.DocumentDqn,), HeldOutHead),
-    Method(
-        "auto",
-        "auto",
-        "Stacks and selects by validation",
-        (stack.Stacking,),
-        Selection,
-        Terms,
-        on_given=given.Calibrating,
-    ),
-    _from_bags(annealed_forest.AnnealedForest),
-    _from_bags(annealed_forest.WarmForest),
-    _from_bags(bag_means.MeanMap),
-    _from_bags(bag_means.InvCal, binary_only=True),
-    _from_bags(psvm.ProportionSvm, binary_only=True),
-    Method("dllp", "llp", dllp.LinearDllp.about, (dllp.LinearDllp, dllp.NetworkDllp), Cc),
-    Method(
-        "llp-count",
-        "llp",
-        counts.LinearCounts.about,
-        (counts.LinearCounts, counts.NetworkCounts),
-        BagCounting,
-    ),
-    Method(
-        "llp-auto", "llp", held_bags.BestOnBags.about, (held_bags.BestOnBags,), BagCounting, Terms
-    ),
-    Method(
-        "forest", "ceiling", "A forest trained on labels", (forest.SupervisedForest,), Cc, Terms
-    ),
-)
-METHODS = {method.name: method for method in _BUILT_IN}
+_MODULES = [
+    import_module(found.name)
+    for package in (aggregators, representations, llp)
+    for found in iter_modules(package.__path__, f"{package.__name__}.")
+]
+AGGREGATIONS = {
+    value.name: value
+    for module in _MODULES
+    for value in vars(module).values()
+    if isinstance(value, type) and value.__module__ == module.__name__
+    if issubclass(value, Aggregation) and value.name
+}
+_FOUND = [on_classifier(each) for each in AGGREGATIONS.values() if issubclass(each, OnPosteriors)]
+_FOUND += [method for module in _MODULES for method in getattr(module, "METHODS", ())]
+METHODS = {method.name: method for method in sorted(_FOUND, key=_place)}
 
 
 def method_named(name: str) -> Method:

@@ -17,7 +17,7 @@ from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
-from qbench.methods.validation import Validating
+from qbench.methods.validation import Validating, folds_of
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
@@ -115,13 +115,12 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
             held.labels, min(_FOLDS, np.bincount(held.labels).min()), task.seed, "tuning"
         )
     errors = []
-    for k in np.unique(fold):
+    for k, (others, trial) in enumerate(folds_of(fold)):
         # A class that only this fold has must still be calibrated.
-        known = (fold != k) | ~np.isin(held.labels, held.labels[fold != k])
-        model = calibrated(
-            Learned(learned.representation, _part(held, known)), parts.aggregation, False, task.seed
-        )
-        errors += _errors(model, _part(held, fold == k), bool(groups), task.seed, k)
+        known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
+        rest = Learned(learned.representation, _part(held, known))
+        model = calibrated(rest, parts.aggregation, False, task.seed)
+        errors += _errors(model, _part(held, trial), bool(groups), task.seed, k)
     return float(np.mean(errors))
 
 

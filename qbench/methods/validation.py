@@ -1,7 +1,8 @@
-"""The folds, or the held-out rows, that all learners with the same data and seed share."""
+"""Who is held out from whom: the folds that learners with one seed share, and cross-fitting."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -13,9 +14,28 @@ from qbench.methods.tasks import Task
 from qbench.sampling import splits
 from qbench.sampling.draws import class_shares
 
+M = TypeVar("M")
 Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on
 
 _GROUP_FOLDS_FOR_A_HOLD_OUT = 5
+
+
+def folds_of(fold_of_item: np.ndarray) -> list[Fold]:
+    numbers = np.unique(fold_of_item)
+    return [(np.flatnonzero(fold_of_item != k), np.flatnonzero(fold_of_item == k)) for k in numbers]
+
+
+def cross_fit(
+    folds: list[Fold], fit: Callable[[np.ndarray, np.ndarray], tuple[M, np.ndarray]]
+) -> tuple[list[M], np.ndarray]:
+    """Each fold's model, and each held item's prediction from the model that did not see it.
+
+    `fit(known, held)` gives a model of the known items and its predictions for the held ones. The
+    result is in the order of the items, which may be rows, groups or bags.
+    """
+    models, predictions = zip(*(fit(known, held) for known, held in folds), strict=True)
+    order = np.argsort(np.concatenate([held for _, held in folds]))
+    return list(models), np.concatenate(predictions, dtype=float)[order]
 
 
 class Validating(Learner):
@@ -70,7 +90,7 @@ class CrossValidating(Validating):
         if (groups := self.groups(task)) is not None:
             whole = splits.fold_of_group(groups, count, task.seed, "validation folds")
             fold = _with_every_class_spread(whole, fold, task.labels)
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+        return folds_of(fold)
 
     def out_of_fold(self, task: Task, posteriors: np.ndarray) -> Validation:
         plain = Validation.of(posteriors.astype(np.float32), task.labels)

@@ -15,6 +15,7 @@ from qbench.base.notices import muted, warn
 from qbench.methods.contracts import HeldBags
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.pipeline import Pipeline
+from qbench.methods.validation import cross_fit, folds_of
 from qbench.sampling.draws import generator
 from qbench.sampling.splits import fold_of_group
 from qbench.uncertainty.contracts import Uncertainty
@@ -119,16 +120,18 @@ def _angle(shares: np.ndarray) -> np.ndarray:
 
 def _cross_fitted(model: Pipeline, groups: HeldGroups, seed: int) -> np.ndarray:
     """Each group's estimate, from an aggregator that was calibrated without it."""
-    labels, estimated = groups.validation.labels, np.empty(groups.shares.shape)
-    fold = fold_of_group(groups.group_of_row, _FOLDS, seed, "error folds")
-    for k in np.unique(fold):
-        weights = np.ones(len(labels))
-        weights[groups.rows[fold == k]] = 0
+    labels, group = groups.validation.labels, groups.group_of_row
+    fold = np.empty(len(groups.sizes), int)
+    fold[group] = fold_of_group(group, _FOLDS, seed, "error folds")
+
+    def estimated(_: np.ndarray, held: np.ndarray) -> tuple[None, np.ndarray]:
+        weights, rows = np.ones(len(labels)), np.isin(group, held)
+        weights[groups.rows[rows]] = 0
         weights[np.bincount(labels, weights)[labels] == 0] = 1  # a class that only this fold has
-        numbers, renumbered = np.unique(groups.group_of_row[fold == k], return_inverse=True)
-        own = groups._replace(rows=groups.rows[fold == k], group_of_row=renumbered)
-        estimated[numbers] = own.estimates(model.recalibrated(weights) or model)
-    return estimated
+        some = HeldGroups(groups.validation, groups.rows[rows], np.searchsorted(held, group[rows]))
+        return None, some.estimates(model.recalibrated(weights) or model)
+
+    return cross_fit(folds_of(fold), estimated)[1]
 
 
 def _small_parts(groups: HeldGroups, seed: int) -> HeldGroups:

@@ -8,7 +8,8 @@ from scipy import sparse
 from qbench.base.notices import warn
 from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
-from qbench.methods.representations.word_patterns import WordPatterns
+from qbench.methods.method import Method
+from qbench.methods.representations.word_patterns import WordPatternLearner, WordPatterns
 from qbench.sampling.samples import Samples
 
 _VALUES_AT_ONCE = 2**23
@@ -77,3 +78,7 @@ def _normal_equations(
     system[:, :, -1] += frequencies @ centred
     largest = np.abs(system).max(axis=(1, 2), keepdims=True)
     return (system / np.where(largest > 0, largest, 1)).astype(np.float32)
+
+
+_PARTS = (WordPatternLearner,), PatternMatching
+METHODS = [Method("readme", "direct", PatternMatching.about, *_PARTS, kinds=("text",))]

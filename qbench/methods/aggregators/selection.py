@@ -12,6 +12,7 @@ from qbench.methods.aggregators.tempering import TemperedEmq
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.settings import setting
+from qbench.methods.validation import folds_of
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_row
@@ -74,16 +75,16 @@ def trial_errors(
     labels, rows = validation.labels, validation.rows
     folds = min(_TRIAL_FOLDS, np.bincount(labels).min())
     fold, errors = fold_of_row(labels, folds, seed, "trials"), dict.fromkeys(candidates, 0.0)
-    for k in range(folds):
-        known, rng = fold != k, generator(seed, "trial samples", k)
+    for k, (known, held) in enumerate(folds_of(fold)):
+        rng = generator(seed, "trial samples", k)
         indices, true = shifted_samples(
-            labels[~known], validation.n_classes, _TRIAL_SAMPLES, _TRIAL_SIZE, rng
+            labels[held], validation.n_classes, _TRIAL_SAMPLES, _TRIAL_SIZE, rng
         )
         rest = Validation.of(rows[known], labels[known])
         for candidate in candidates:
             # The stack's calibration has seen the trial's rows, so EMQ gets one that has not.
             own = EmqBcts() if isinstance(candidate, Emq) else candidate
             with muted():
-                estimated = own.calibrate(rest).aggregate(rows[~known], Samples.of(indices))
+                estimated = own.calibrate(rest).aggregate(rows[held], Samples.of(indices))
             errors[candidate] += float(metrics.mae(true, estimated).mean()) / folds
     return errors

@@ -13,7 +13,7 @@ from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import partitions
 
 if TYPE_CHECKING:
-    from qbench.methods.representations.network_training import FittedNetwork
+    from qbench.methods.networks.training import FittedNetwork
 
 _DOCUMENTS_A_CHUNK, _CHUNKS_A_CALL = 1600, 16
 _INDICES_AT_ONCE = 4_000_000

@@ -5,10 +5,14 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, softmax
 
+from qbench.methods.aggregators.counting import Cc
 from qbench.methods.contracts import Learned
+from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, MeetsShares
 from qbench.methods.llp.counts import LinearCounts
 from qbench.methods.llp.dllp import LinearDllp
+from qbench.methods.llp.soft_trees import SoftTrees
+from qbench.methods.method import Method
 from qbench.methods.representations.forest import Forest, GrowsTrees, tree_inputs
 from qbench.methods.representations.linear import Regularised
 from qbench.methods.settings import setting
@@ -33,8 +37,6 @@ class AnnealedForest(GrowsTrees, MeetsShares):
         return None
 
     def fit_bags(self, task: BagTask) -> Learned:
-        from qbench.methods.llp.soft_trees import SoftTrees
-
         features, vectors = tree_inputs(task)
         bags, start = Bags(vectors, task.bag_of_row, task.shares), self.head_start(task)
         soft, running = task.shares[task.bag_of_row], np.zeros(1)
@@ -98,3 +100,6 @@ def _standardised(scores: np.ndarray) -> np.ndarray:
     """Centred, and scaled so that with two classes the margin between them has variance 1."""
     centred = scores - scores.mean(axis=0)
     return centred / (2 * centred.std() + 1e-12)
+
+
+METHODS = [Method.of(forest, "llp", Cc, Terms) for forest in (AnnealedForest, WarmForest)]

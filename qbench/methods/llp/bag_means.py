@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
+from qbench.methods.aggregators.counting import Cc
+from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, LinearFromBags
+from qbench.methods.method import Method
 from qbench.methods.representations.linear import LinearWeights, minimise_linear
 
 _MOST_BAGS_FOR_A_KERNEL = 3000
@@ -55,3 +58,9 @@ class InvCal(LinearFromBags):
         return LinearWeights.of_scores(
             (means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_
         )
+
+
+METHODS = [
+    Method.of(MeanMap, "llp", Cc, Terms),
+    Method.of(InvCal, "llp", Cc, Terms, binary_only=True),
+]

@@ -10,8 +10,10 @@ import numpy as np
 from scipy.special import softmax
 
 from qbench.base.documents import Documents
+from qbench.methods.aggregators.counting import BagCounting
 from qbench.methods.llp.common import Bags, LinearFromBags, bag_folds
 from qbench.methods.llp.dllp import NetworkDllp
+from qbench.methods.method import Method
 from qbench.methods.representations.linear import LinearWeights, minimise_linear
 from qbench.methods.tasks import BagTask
 
@@ -85,3 +87,8 @@ def _directions(vectors: Documents, seed: int) -> np.ndarray:
     some = vectors[:: 1 + (vectors.shape[0] - 1) // _MOST_ROWS_FOR_DIRECTIONS]
     rank = min(max(_RANKS), *some.shape)
     return randomized_svd(some, rank, n_iter=2, random_state=seed)[2].T
+
+
+METHODS = [
+    Method("llp-count", "llp", LinearCounts.about, (LinearCounts, NetworkCounts), BagCounting)
+]

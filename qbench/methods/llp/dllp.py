@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from qbench.base.notices import InputError
+from qbench.methods.aggregators.counting import Cc
 from qbench.methods.contracts import Learned
 from qbench.methods.llp.common import Bags, LinearFromBags
+from qbench.methods.method import Method
+from qbench.methods.networks.settings import ClassifiesDocuments
 from qbench.methods.representations.linear import LinearWeights, minimise_linear
-from qbench.methods.representations.network import ClassifiesDocuments
 from qbench.methods.tasks import BagTask
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator
@@ -39,10 +41,12 @@ class NetworkDllp(ClassifiesDocuments):
     loss: ClassVar[str] = "cross-entropy"
 
     def fit_bags(self, task: BagTask) -> Learned:
+        from qbench.methods.networks.training import Untrained
+
         if len(task.shares) < 2:
             raise InputError("A network needs two or more bags, since it validates on one.")
         is_held = generator(task.seed, "held-out bags").permutation(len(task.shares)) % 10 == 0
-        untrained = self.untrained(task, np.flatnonzero(~is_held[task.bag_of_row]))
+        untrained = Untrained.of(self, task, np.flatnonzero(~is_held[task.bag_of_row]))
         held = Bags(untrained.inputs, task.bag_of_row, task.shares).only(is_held)
         sizes, known = task.sizes, np.flatnonzero(~is_held)
         starts, place = np.cumsum(sizes) - sizes, np.arange(min(sizes.max(), _LARGEST_GROUP))
@@ -66,3 +70,6 @@ class NetworkDllp(ClassifiesDocuments):
                 self.loss, batches_of_epoch, lambda own: error_of(own.of_inputs(held.vectors))
             )
         )
+
+
+METHODS = [Method("dllp", "llp", LinearDllp.about, (LinearDllp, NetworkDllp), Cc)]

@@ -7,13 +7,15 @@ import numpy as np
 
 from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import BagCounting
-from qbench.methods.contracts import Aggregation, HeldBags, Learned, Learner
-from qbench.methods.encoders import Pretrained
+from qbench.methods.contracts import Aggregation, HeldBags, Learned, Learner, Shares
+from qbench.methods.encoders import Pretrained, Terms
 from qbench.methods.llp.annealed_forest import AnnealedForest, WarmForest
 from qbench.methods.llp.common import Bags, bag_folds
 from qbench.methods.llp.counts import LinearCounts
+from qbench.methods.method import Method
 from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.tasks import BagTask, WorkCache
+from qbench.methods.validation import cross_fit, folds_of
 from qbench.sampling.samples import gathered, of_groups
 
 FEWEST_BAGS = 5
@@ -23,23 +25,26 @@ _MOST_ROWS_FOR_THE_FOREST = 10_000
 def held_bags(learner: Learner, aggregation: Aggregation, task: BagTask) -> HeldBags | None:
     if len(task.shares) < FEWEST_BAGS:
         return None
-    bags, estimated = Bags(task.documents, task.bag_of_row, task.shares), np.empty_like(task.shares)
-    for k in np.unique(fold := bag_folds(len(task.shares), task.seed)):
-        known, held = bags.only(fold != k), bags.only(fold == k)
+    bags, numbers = Bags(task.documents, task.bag_of_row, task.shares), np.arange(len(task.shares))
+
+    def estimated(known_bags: np.ndarray, other_bags: np.ndarray) -> tuple[None, Shares]:
+        known, held = (bags.only(np.isin(numbers, some)) for some in (known_bags, other_bags))
         rest = replace(
             task,
             documents=known.vectors,
             bag_of_row=known.bag_of_row,
             shares=known.shares,
-            cache=task.cache.once(("without bags", k), WorkCache),
+            cache=task.cache.once(("without bags", other_bags[0]), WorkCache),
             checkpoint=None,
         )
         with muted():
             learned = learner.fit_bags(rest)
             rows = learned.representation.encode(held.vectors)
         estimate = partial(aggregation.fit(learned, task.seed).aggregate, rows)
-        estimated[fold == k] = gathered(estimate, of_groups(held.bag_of_row))
-    return HeldBags(task.shares, estimated, task.sizes)
+        return None, gathered(estimate, of_groups(held.bag_of_row))
+
+    folds = folds_of(bag_folds(len(numbers), task.seed))
+    return HeldBags(task.shares, cross_fit(folds, estimated)[1], task.sizes)
 
 
 class BestOnBags(MayEmbed, Learner):
@@ -69,3 +74,6 @@ class BestOnBags(MayEmbed, Learner):
         learner, own = best
         said = f"It uses {learner.name}{' on pretrained' * isinstance(own.encoder, Pretrained)}."
         return learner.fit_bags(own)._replace(explanation=said, held_bags=held)
+
+
+METHODS = [Method.of(BestOnBags, "llp", BagCounting, Terms)]

@@ -5,7 +5,10 @@ import warnings
 import numpy as np
 from scipy import sparse
 
+from qbench.methods.aggregators.counting import Cc
+from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, LinearFromBags, MeetsShares
+from qbench.methods.method import Method
 from qbench.methods.representations.linear import LinearWeights
 from qbench.methods.settings import setting
 from qbench.sampling.draws import generator
@@ -82,3 +85,6 @@ def _anneal(
             if (labels == previous).all():
                 break
     return weights @ weights / 2 + c * cost, weights, bias
+
+
+METHODS = [Method.of(ProportionSvm, "llp", Cc, Terms, binary_only=True)]

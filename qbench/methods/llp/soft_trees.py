@@ -1,18 +1,18 @@
 """Bootstrap regression trees, fitted to soft labels."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.tree import DecisionTreeRegressor
 
 from qbench.base.documents import Documents
 from qbench.methods.representations.forest import by_column
 
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
+
 
 class SoftTrees(NamedTuple):
-    trees: list[DecisionTreeRegressor]
+    trees: list["DecisionTreeRegressor"]
     drawn_rows: list[np.ndarray]
 
     @classmethod
@@ -25,6 +25,10 @@ class SoftTrees(NamedTuple):
         most_rows: int,
         seed: int,
     ) -> "SoftTrees":
+        from sklearn import config_context
+        from sklearn.ensemble import RandomForestRegressor
+        from sklearn.tree import DecisionTreeRegressor
+
         # Fully grown trees would only memorise the soft labels.
         shape = {"max_features": "sqrt", "min_samples_leaf": leaf_size}
         with config_context(assume_finite=True, skip_parameter_validation=True):

@@ -9,6 +9,7 @@ from pydantic import Field, create_model
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import registry
+from qbench.methods.aggregators.tuplet_head import TupletHead
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.method import Method
 from qbench.methods.plugins.estimators import (
@@ -122,7 +123,7 @@ def register_pooling(name: str, pooling: type) -> None:
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
         declared = declared.variant(head=head, outside_version=lambda *_: version)
         learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
-        _add(registry.on_tuplets(learner, "plugin"))
+        _add(Method.of(learner, "plugin", TupletHead))
 
 
 class _UserAggregation(OnPosteriors):

@@ -10,6 +10,8 @@ from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.vectors import Features
 from qbench.methods.representations.forest import Forest
+from qbench.methods.tasks import Task
+from qbench.methods.validation import Fold, cross_fit
 
 if TYPE_CHECKING:
     from sklearn.ensemble import HistGradientBoostingClassifier
@@ -69,3 +71,15 @@ class Boosted:
         sums = [rows.reshape(len(rows), -1, len(self.start)).sum(axis=1) for rows in leaves]
         scores = self.weight * (np.concatenate(sums) + self.start)
         return scores * [-0.5, 0.5] if len(self.start) == 1 else scores
+
+
+def cross_fitted(
+    task: Task, features: Features, vectors: Documents, folds: list[Fold]
+) -> np.ndarray:
+    """Each held row's logits."""
+
+    def logits(known: np.ndarray, held: np.ndarray) -> tuple[None, np.ndarray]:
+        fitted = Boosted.fit(features, vectors[known], task.labels[known], task.seed)
+        return None, fitted.of_vectors(vectors[held])
+
+    return cross_fit(folds, logits)[1]

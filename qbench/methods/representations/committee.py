@@ -9,8 +9,10 @@ from scipy.special import softmax
 from qbench.base.documents import Documents, is_sparse
 from qbench.base.storable import storable
 from qbench.features.vectors import Features
+from qbench.methods.aggregators.median import MedianOfClassifiers
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.representations import forest, linear
+from qbench.methods.method import Method
+from qbench.methods.representations import boosting, forest, linear
 from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.linear import LinearWeights
 from qbench.methods.tasks import Task
@@ -51,16 +53,13 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
             _svm,
             _discriminant if is_dense else _counting_bayes,
         ]
-        logits = [linear.cross_fitted(task, vectors, folds, own)[1] for own in fitters]
+        logits = [linear.cross_fitted(labels, vectors, folds, own)[1] for own in fitters]
         bayes = boosted = None
         if is_dense:
             logits.append(
-                linear.cross_fitted(task, _with_squares(vectors), folds, _gaussian_bayes)[1]
+                linear.cross_fitted(labels, _with_squares(vectors), folds, _gaussian_bayes)[1]
             )
-            logits.append(np.empty_like(logits[0]))
-            for known, held in folds:
-                own = Boosted.fit(features, vectors[known], labels[known], task.seed)
-                logits[-1][held] = own.of_vectors(vectors[held])
+            logits.append(boosting.cross_fitted(task, features, vectors, folds))
             bayes = _gaussian_bayes(_with_squares(vectors), labels)[:]
             boosted = Boosted.fit(features, vectors, labels, task.seed)
         trees, votes = forest.cross_fitted(task, folds, self.trees)
@@ -110,3 +109,7 @@ def _gaussian_bayes(with_squares: np.ndarray, labels: np.ndarray) -> LinearWeigh
     mean, variance = fitted.theta_, fitted.var_ + 1e-9
     constant = np.log(fitted.class_prior_) - (mean**2 / variance + np.log(variance)).sum(axis=1) / 2
     return LinearWeights(np.hstack([mean / variance, -0.5 / variance]).T, constant)
+
+
+_ABOUT = MedianOfClassifiers.about
+METHODS = [Method("mc-sq", "classifier", _ABOUT, (Committees,), MedianOfClassifiers)]

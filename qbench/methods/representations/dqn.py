@@ -7,9 +7,12 @@ import numpy as np
 
 from qbench import metrics
 from qbench.base.notices import warn
-from qbench.methods.aggregators.tuplet_head import MeanOverTuplets
+from qbench.methods.aggregators.held_out_head import HeldOutHead
+from qbench.methods.aggregators.tuplet_head import MeanOverTuplets, TupletHead
 from qbench.methods.contracts import Learned
-from qbench.methods.representations.network import FINE_TUNING, NetworkClassifier, TrainsNetwork
+from qbench.methods.method import Method
+from qbench.methods.networks.settings import FINE_TUNING, TrainsNetwork
+from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
@@ -19,7 +22,7 @@ from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import training_tuplets
 
 if TYPE_CHECKING:
-    from qbench.methods.representations.network_training import FittedNetwork, Untrained
+    from qbench.methods.networks.training import FittedNetwork, Untrained
 
 POOLINGS = {
     "con": "concatenated",
@@ -60,8 +63,13 @@ class Dqn(TrainsNetwork, Validating):
         return {"pooling": self.pooling}
 
     def fit(self, task: Task) -> Learned:
+        from qbench.methods.networks.training import Untrained
+
         fit_rows, held = self.hold_out(task)
-        untrained, rng = self.untrained(task, fit_rows), generator(task.seed, "validation samples")
+        untrained, rng = (
+            Untrained.of(self, task, fit_rows),
+            generator(task.seed, "validation samples"),
+        )
         inputs, size = untrained.inputs[held], max(_VALIDATION_SIZE, self.tuplet_size)
         indices, true = shifted_samples(
             task.labels[held], task.n_classes, _VALIDATION_SAMPLES, size, rng
@@ -151,3 +159,13 @@ class DocumentDqn(NetworkClassifier):
 
 
 STRATEGIES = (RandomDqn, ZipfDqn, UniformDqn)
+
+
+METHODS = [
+    *(
+        Method.of(each.pooled(*how), "dqn", TupletHead)
+        for each in STRATEGIES
+        for how in POOLINGS.items()
+    ),
+    Method("dqn-doc", "dqn", "DQN with a loss on each document", (DocumentDqn,), HeldOutHead),
+]

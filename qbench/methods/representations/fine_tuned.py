@@ -15,7 +15,7 @@ from qbench.methods.encoders import Transformer
 from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
-from qbench.methods.validation import Fold
+from qbench.methods.validation import Fold, cross_fit
 from qbench.solvers.calibration import log_of
 
 _OPERATIONS_A_SECOND = 1e11  # about what two cores of a CPU reach in training
@@ -60,14 +60,15 @@ class MayFineTune(Part):
             f"auto fine-tunes {self.base_model} on {len(folds)} folds: about {minutes:,.0f} min on "
             "two CPU cores. --set transformer=no leaves it out."
         )
-        own, networks = replace(task, encoder=encoder, checkpoint=None), []
-        logits = np.empty((len(task.labels), task.n_classes))
-        for known, held in folds:
-            with muted():
-                network, validation, *_ = learner.fit_on(own, known, held)
+        task = replace(task, encoder=encoder, checkpoint=None)
+
+        def trained(known: np.ndarray, held: np.ndarray) -> tuple[Representation, np.ndarray]:
+            network, validation, *_ = learner.fit_on(task, known, held)
             assert validation is not None
-            logits[held] = log_of(validation.rows)
-            networks.append(network)
+            return network, log_of(validation.rows)
+
+        with muted():
+            networks, logits = cross_fit(folds, trained)
         return FineTuned(networks), logits
 
     def _operations(self, texts: Documents) -> float:

@@ -1,8 +1,8 @@
-"""Random forests as plain arrays, which outlive scikit-learn's versions; and the supervised one."""
+"""Random forests as plain arrays, which outlive scikit-learn's versions."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +12,10 @@ from qbench.base.storable import storable
 from qbench.base.threads import cores
 from qbench.features.numbers import Unscaled
 from qbench.features.vectors import Features
-from qbench.methods.contracts import Learned, Learner, Rows, Validation
+from qbench.methods.contracts import Learner, Rows
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, Training
-from qbench.methods.validation import CrossValidating, Fold
+from qbench.methods.validation import Fold, cross_fit
 from qbench.sampling.draws import generator
 
 if TYPE_CHECKING:
@@ -94,39 +94,18 @@ class GrowsTrees(Learner):
     trees: int = setting(100, "Trees in the final forest", 1)
 
 
-class SupervisedForest(GrowsTrees):
-    """A forest trained on labels (Breiman 2001), validated out of bag."""
-
-    name = "forest"
-
-    def fit(self, task: Task) -> Learned:
-        from sklearn.ensemble import RandomForestClassifier
-
-        features, vectors = tree_inputs(task)
-        fitted = RandomForestClassifier(self.trees, oob_score=True, random_state=task.seed)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            fitted.fit(by_column(vectors), task.labels)
-        votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
-        posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
-        validation = Validation.of(posteriors, task.labels)
-        if task.groups is not None:  # a row that is out of bag has its group in the bag
-            folding = CrossValidating()
-            posteriors = cross_fitted(task, folding.folds(task), self.trees)[1]
-            validation = folding.out_of_fold(task, posteriors)
-        return Learned(Forest.of(features, fitted), validation)
-
-
 def cross_fitted(task: Task, folds: list[Fold], count: int) -> tuple[Forest, np.ndarray]:
     """Trees of all folds as one forest, and each row's votes from trees that did not see it."""
     from sklearn.ensemble import RandomForestClassifier
 
     features, vectors = tree_inputs(task)
-    trees, posteriors = [], np.zeros((len(task.labels), task.n_classes))
-    for number, (fit_rows, held) in enumerate(folds):
-        seed = generator(task.seed, "trees", number).integers(2**31)
-        fitted = RandomForestClassifier(count, random_state=seed, n_jobs=cores())
-        fitted.fit(by_column(vectors[fit_rows]), task.labels[fit_rows])
-        posteriors[held] = Forest.of(Unscaled(), fitted).encode(vectors[held])
-        trees += fitted.estimators_[: -(-count // len(folds))]
-    return Forest.of(features, trees), posteriors
+    seeds = (generator(task.seed, "trees", number).integers(2**31) for number in range(len(folds)))
+
+    def grown(known: np.ndarray, held: np.ndarray) -> tuple[list["BaseDecisionTree"], Rows]:
+        fitted = RandomForestClassifier(count, random_state=next(seeds), n_jobs=cores())
+        fitted.fit(by_column(vectors[known]), task.labels[known])
+        kept = fitted.estimators_[: -(-count // len(folds))]
+        return kept, Forest.of(Unscaled(), fitted).encode(vectors[held])
+
+    trees, posteriors = cross_fit(folds, grown)
+    return Forest.of(features, chain(*trees)), posteriors

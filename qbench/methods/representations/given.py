@@ -11,7 +11,7 @@ from qbench.features.blanks import report_unreadable
 from qbench.methods.contracts import Learned, Representation, Rows
 from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.methods.tasks import Task
-from qbench.methods.validation import CrossValidating
+from qbench.methods.validation import CrossValidating, cross_fit
 from qbench.sampling.draws import class_shares
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
 
@@ -63,10 +63,12 @@ class AsGiven(CrossValidating):
             _warn_if_swapped(validation.class_means(validation.rows))
             scores = self.of_scores(task)
             return Learned(scores, replace(validation, rows=scores.encode(documents)))
-        posteriors = np.empty((len(labels), task.n_classes))
-        for known, held in self.folds(task):
-            own = Answers.fit(documents[known], labels[known], task.n_classes)
-            posteriors[held] = own.posteriors[own.places(documents[held])]
+
+        def answered(known: np.ndarray, held: np.ndarray) -> tuple[None, Rows]:
+            answers = Answers.fit(documents[known], labels[known], task.n_classes)
+            return None, answers.posteriors[answers.places(documents[held])]
+
+        posteriors = cross_fit(self.folds(task), answered)[1]
         answers = Answers.fit(documents, labels, task.n_classes)
         return Learned(answers, self.out_of_fold(task, posteriors))
 

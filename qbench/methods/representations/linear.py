@@ -16,7 +16,7 @@ from qbench.features.vectors import Features
 from qbench.methods.contracts import Learned, Rows
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
-from qbench.methods.validation import CrossValidating, Fold
+from qbench.methods.validation import CrossValidating, Fold, cross_fit
 
 _CANDIDATE_C = (0.1, 1.0, 10.0, 100.0)
 _ROWS_TO_TUNE_ON = 2000
@@ -74,7 +74,7 @@ class _Logistic(CrossValidating, Regularised):
         (features, vectors), folds = task.vectors(), self.folds(task)
         c = self.c or chosen_c(vectors, task.labels, folds)
         fitter = partial(self.weights, c=c)
-        posteriors = softmax(cross_fitted(task, vectors, folds, fitter)[1], axis=1)
+        posteriors = softmax(cross_fitted(task.labels, vectors, folds, fitter)[1], axis=1)
         model = Linear(features, *fitter(vectors, task.labels))
         validation = replace(self.out_of_fold(task, posteriors), is_balanced=self.is_balanced)
         return Learned(model, validation, f"Logistic regression with C = {c:g}.")
@@ -114,14 +114,13 @@ class HybridLogistic(_Logistic):
 
 
 def cross_fitted(
-    task: Task, vectors: Documents, folds: list[Fold], fitter: Fitter
+    labels: np.ndarray, vectors: Documents, folds: list[Fold], fitter: Fitter
 ) -> tuple[list[LinearWeights], np.ndarray]:
     """Each fold's weights, and every row's logits from the weights that did not see it."""
-    weights, logits = [], np.empty((len(task.labels), task.n_classes))
-    for fit_rows, held in folds:
-        weights.append(fitter(vectors[fit_rows], task.labels[fit_rows]))
-        logits[held] = weights[-1].logits(vectors[held])
-    return weights, logits
+    return cross_fit(
+        folds,
+        lambda known, held: (w := fitter(vectors[known], labels[known]), w.logits(vectors[held])),
+    )
 
 
 def logistic(
@@ -148,14 +147,16 @@ def chosen_c(vectors: Documents, labels: np.ndarray, folds: list[Fold]) -> float
     needed = folds[: -(-_ROWS_TO_TUNE_ON // len(folds[0][1]))]
     best, least = 0.0, np.inf
     for c in _CANDIDATE_C:
-        loss = 0.0
-        for fit_rows, held in needed:
-            logits = logistic(vectors[fit_rows], labels[fit_rows], c).logits(vectors[held])
-            loss -= log_softmax(logits, axis=1)[np.arange(len(held)), labels[held]].sum()
+        logits = cross_fitted(labels, vectors, needed, partial(logistic, c=c))[1]
+        loss = log_loss(logits, labels[np.sort(np.concatenate([held for _, held in needed]))])
         if loss >= least:
             break
         best, least = c, loss
     return best
+
+
+def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    return float(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels].sum())
 
 
 def minimise_linear(

@@ -6,19 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
 from qbench.base.storable import storable
 from qbench.features.blanks import unreported
 from qbench.features.subwords import identity_of
 from qbench.features.tables import TextAlone, WithoutText
+from qbench.methods.aggregators.selection import Selection
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.encoders import Encoder, Pretrained, PretrainedKernel
-from qbench.methods.representations import forest, linear
+from qbench.methods.encoders import Encoder, Pretrained, PretrainedKernel, Terms
+from qbench.methods.method import Method
+from qbench.methods.representations import boosting, forest, linear
 from qbench.methods.representations.boosting import Boosted
 from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.representations.fine_tuned import FineTuned, MayFineTune
+from qbench.methods.representations.given import Calibrating
 from qbench.methods.representations.linear import Linear, LinearWeights
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating
@@ -128,17 +131,16 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         rows, width = vectors.shape
         if is_sparse(vectors) or rows < _FEWEST_ROWS_TO_BOOST or width > _MOST_COLUMNS_TO_BOOST:
             return []
+        first, *others = self.folds(task)
+        trial, held = boosting.cross_fitted(task, features, vectors, [first]), first[1]
+        rival_loss = min(linear.log_loss(rival.logits[held], labels[held]) for rival in rivals)
+        if linear.log_loss(trial, labels[held]) >= rival_loss:
+            return []
         logits = np.empty((rows, task.n_classes))
-        for number, (known, held) in enumerate(self.folds(task)):
-            fitted = Boosted.fit(features, vectors[known], labels[known], task.seed)
-            logits[held] = fitted.of_vectors(vectors[held])
-            if number == 0:
-                own, *others = (
-                    -log_softmax(each[held], axis=1)[np.arange(len(held)), labels[held]].sum()
-                    for each in (logits, *(rival.logits for rival in rivals))
-                )
-                if own >= min(others):
-                    return []
+        logits[held], logits[first[0]] = (
+            trial,
+            boosting.cross_fitted(task, features, vectors, others),
+        )
         final = Boosted.fit(features, vectors, labels, task.seed)
         return [_Member("gradient boosting", final, logits)]
 
@@ -151,7 +153,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
             fitter = partial(
                 linear.logistic, c=self.c or linear.chosen_c(vectors, task.labels, folds)
             )
-        weights, logits = linear.cross_fitted(task, vectors, folds, fitter)
+        weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
         return _Member(name, Linear(features, coefficients, intercepts), logits)
 
@@ -199,3 +201,7 @@ def _weighted(members: list[_Member], weights: np.ndarray) -> list[Part]:
             )
         parts[id(part.features)] = Linear(part.features, coefficients, intercepts)
     return list(parts.values())
+
+
+_ABOUT = "Stacks and selects by validation"
+METHODS = [Method("auto", "auto", _ABOUT, (Stacking,), Selection, Terms, on_given=Calibrating)]

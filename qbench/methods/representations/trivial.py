@@ -7,7 +7,9 @@ import numpy as np
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
+from qbench.methods.aggregators.guesses import Prior, Uniform
 from qbench.methods.contracts import Learned, Learner, Rows, Validation
+from qbench.methods.method import Method
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating
 from qbench.sampling.draws import class_shares
@@ -47,3 +49,6 @@ class GivenPosteriors:
                 "Posteriors must be probabilities that sum to 1, with no NaN."
             )
         return posteriors
+
+
+METHODS = [Method(each.name, "guess", each.about, (Nothing,), each) for each in (Uniform, Prior)]

@@ -19,7 +19,7 @@ from qbench.features.tokens import FIRST_WORD, Tokens
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Rows
 from qbench.methods.encoders import Pretrained, Transformer, Words
-from qbench.methods.representations.network import TrainsNetwork
+from qbench.methods.networks.settings import TrainsNetwork
 from qbench.methods.tasks import Training
 from qbench.nets import network
 from qbench.nets.architecture import Architecture

@@ -1,0 +1,1 @@
+"""What the neural methods share. Only `training` imports JAX."""
