@@ -32,4 +32,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, optimised):
         ),
         names,
     )
+    by_month = names["later"].groupby(names["later"]["date"].dt.month)["target"].mean()
+    assert abs(names["shares"]["prevalence"][1::2] - by_month.to_numpy()).max() < 0.08
+    assert {"SLD"} < set(names["table"]["variant"].str.split().str[0])
     assert names["pooled"].shape == (50, 10) and abs(names["one"] - names["true"]).max() < 0.05
