@@ -135,7 +135,10 @@ class Learner(Part):
         """Those of its base classes, and then its own."""
         tables = (vars(base).get("tuned", {}) for base in reversed(cls.__mro__))
         return {
-            k: v for own in tables for key in ("any", encoder) for k, v in own.get(key, {}).items()
+            k: v
+            for table in tables
+            for key in ("any", encoder)
+            for k, v in table.get(key, {}).items()
         }
 
     def fit(self, task: Task) -> Learned:

@@ -33,17 +33,17 @@ class Parts(NamedTuple):
         )
 
     def version(self, documents: Documents) -> str:
-        own = self.encoder.version + self.learner.version + self.aggregation.version - 2
+        built_in = self.encoder.version + self.learner.version + self.aggregation.version - 2
         outside = (part.outside_version(documents) for part in (self.encoder, self.learner))
-        return "+".join(filter(None, [str(own), self.origin, *outside]))
+        return "+".join(filter(None, [str(built_in), self.origin, *outside]))
 
     def training(self, documents: Documents) -> str:
         """Methods that agree on this share one representation, and one checkpoint."""
-        own = (
+        described = (
             f"{p.name} {p.version} {p!r} {p.outside_version(documents)}"
             for p in (self.encoder, self.learner)
         )
-        return " ".join(own)
+        return " ".join(described)
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,10 @@ class Method:
             return Encoder, self.on_given, self.aggregation
         if encoder is None:
             return self.features, self.learners[0], self.aggregation
-        own = ENCODERS[encoder]
+        features = ENCODERS[encoder]
         return (
-            own,
-            next(each for each in self.learners if each.reads in own.feeds),
+            features,
+            next(each for each in self.learners if each.reads in features.feeds),
             self.aggregation,
         )
 

@@ -89,12 +89,14 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
 @one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
     keep_compiled_code()
-    own, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
-    if is_mixed(task.documents) and not (learner.takes_mixed_rows and own.encoder.takes_mixed_rows):
-        own = own.seen_through(view := _plain_view(task.documents))
+    seen, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
+    if is_mixed(task.documents) and not (
+        learner.takes_mixed_rows and seen.encoder.takes_mixed_rows
+    ):
+        seen = seen.seen_through(view := _plain_view(task.documents))
     learned = task.cache.once(
         (parts.encoder, learner),
-        lambda: learner.fit_bags(own) if isinstance(own, BagTask) else learner.fit(own),
+        lambda: learner.fit_bags(seen) if isinstance(seen, BagTask) else learner.fit(seen),
     )
     return learned, view
 

@@ -81,8 +81,8 @@ def methods_matching(patterns: Iterable[str]) -> list[Method]:
 
 def posterior_aggregations() -> dict[str, type[OnPosteriors]]:
     """Built in or from a plugin."""
-    own = (method.aggregation for method in METHODS.values())
-    return {each.name: each for each in own if issubclass(each, OnPosteriors)}
+    used = (method.aggregation for method in METHODS.values())
+    return {each.name: each for each in used if issubclass(each, OnPosteriors)}
 
 
 def check_choices(encoders: Iterable[str | None], preset: str | None) -> None:
@@ -108,11 +108,16 @@ def check_setting_names(chosen: Iterable[str], accepted: Iterable[str]) -> None:
 def described_settings() -> dict[str, str]:
     """Each setting's meaning, choices and default, with the learners that depart from it."""
     parts: dict[type[Part], None] = dict.fromkeys(
-        part for own in METHODS.values() for e in own.encoders or [None] for part in own.declared(e)
+        part
+        for method in METHODS.values()
+        for e in method.encoders or [None]
+        for part in method.declared(e)
     )
     described = {}
     for name, field in (item for part in parts for item in part.model_fields.items()):
-        choices = ", ".join(own for own in get_args(field.annotation) if isinstance(own, str))
+        choices = ", ".join(
+            choice for choice in get_args(field.annotation) if isinstance(choice, str)
+        )
         described[name] = (
             f"{field.description}{choices and ': '}{choices}. Default: {field.default}"
         )

@@ -53,10 +53,10 @@ class Training:
     checkpoint: Path | None = None
 
     def vectors(self, encoder: Encoder | None = None) -> tuple[Features, Documents]:
-        own = encoder or self.encoder
+        encoder = encoder or self.encoder
         if is_mixed(self.documents):
-            return self.cache.once(own, lambda: fit_mixed(self.documents, own.vectors))
-        return self.cache.once(own, lambda: own.vectors(self.documents))
+            return self.cache.once(encoder, lambda: fit_mixed(self.documents, encoder.vectors))
+        return self.cache.once(encoder, lambda: encoder.vectors(self.documents))
 
     def seen_through(self, view: Features) -> Self:
         """With other documents, and so with other work to share."""

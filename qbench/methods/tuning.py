@@ -33,11 +33,11 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
     if not isinstance(grid, Mapping):
         raise InputError("tune maps each setting to its values, as in {'c': [0.1, 1, 10]}.")
     values = {}
-    for name, own in grid.items():
+    for name, given in grid.items():
         listed = (
-            filter(None, map(str.strip, own.split(",")))
-            if isinstance(own, str)
-            else np.atleast_1d(np.array(own, object))
+            filter(None, map(str.strip, given.split(",")))
+            if isinstance(given, str)
+            else np.atleast_1d(np.array(given, object))
         )
         values[name] = tuple(dict.fromkeys(listed))
         if not values[name] or name in fixed:
@@ -58,14 +58,14 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
 
 def applying(grid: Grid, parts: Parts) -> dict[str, list]:
     """The settings that these parts have, with their values checked."""
-    own = {
+    checked = {
         name: list(dict.fromkeys(parts.having({name: value}).settings[name] for value in values))
         for name, values in sorted(grid.items())
         if name in parts.settings
     }
-    if own and parts.learner.from_bags:
+    if checked and parts.learner.from_bags:
         raise InputError("--tune needs labels, which a method that learns from bags never sees.")
-    return own
+    return checked
 
 
 def fit_tuned(
@@ -75,11 +75,11 @@ def fit_tuned(
     if not grid:
         return fit_pipeline(parts, task)
     task = replace(task, checkpoint=None)  # one file cannot serve several networks
-    candidates = [dict(zip(grid, own, strict=True)) for own in product(*grid.values())]
+    candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     errors = np.full(len(candidates), np.inf)
-    for number, own in enumerate(candidates):
+    for number, candidate in enumerate(candidates):
         with muted(), suppress(TrainingError):  # as when a learning rate is too large
-            errors[number] = _error(parts.having(own), task, development)
+            errors[number] = _error(parts.having(candidate), task, development)
     if failed := [
         each for each, error in zip(candidates, errors, strict=True) if not error < np.inf
     ]:

@@ -49,7 +49,9 @@ class SimulatedErrors:
 
     def expectation(self) -> str:
         true, estimated = self._simulated(_USUAL_SIZE, with_extremes=False)
-        error, guessing = (metrics.mae(true, own).mean() for own in (estimated, self.held.prior))
+        error, guessing = (
+            metrics.mae(true, guess).mean() for guess in (estimated, self.held.prior)
+        )
         return (
             f"Expect a share to be off by about {error:.3f} (MAE on held-out shifted samples of "
             f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f})."
@@ -71,11 +73,11 @@ class SimulatedErrors:
         for size in np.unique(rounded):
             shares = np.tile(estimated[rounded == size], (repeats, 1))
             counts = largest_remainder(shares, size)
-            for own, (model, pool) in zip(errors, self.replicates, strict=True):
+            for of_replicate, (model, pool) in zip(errors, self.replicates, strict=True):
                 samples = Samples.of(pool[with_replacement(labels[pool], counts, rng)])
                 with muted():
                     missed = model.aggregate(self.held.rows, samples) - counts / size
-                own[:, rounded == size] = missed.reshape(repeats, -1, shares.shape[1])
+                of_replicate[:, rounded == size] = missed.reshape(repeats, -1, shares.shape[1])
         return errors.reshape(-1, *estimated.shape)
 
     def reach(self, level: float) -> float:
@@ -88,9 +90,9 @@ class SimulatedErrors:
         true, simulated = self._simulated(size, with_extremes=True)
         lower, upper = np.empty((2, *estimated.shape))
         by_error = np.argsort(np.abs(true - simulated).mean(axis=0))
-        for own in np.array_split(by_error, len(by_error) * len(self.replicates) // _REPLICATES):
-            pairs = true[:, own].ravel(), simulated[:, own].ravel()
-            lower[:, own], upper[:, own] = _bounds(*pairs, estimated[:, own], level)
+        for pooled in np.array_split(by_error, len(by_error) * len(self.replicates) // _REPLICATES):
+            pairs = true[:, pooled].ravel(), simulated[:, pooled].ravel()
+            lower[:, pooled], upper[:, pooled] = _bounds(*pairs, estimated[:, pooled], level)
         lower[estimated <= self._if_absent(size, (1 + level) / 2)] = 0
         # No error among k held-out rows still allows an error rate of about 3 / k.
         sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)

@@ -47,7 +47,9 @@ class GroupErrors:
 
     def expectation(self) -> str:
         true, prior = self.held.shares, self.prior
-        error, guessing = (metrics.mae(true, own).mean() for own in (self.held.estimated, prior))
+        error, guessing = (
+            metrics.mae(true, guess).mean() for guess in (self.held.estimated, prior)
+        )
         self._warn_if_few(0.95)
         return (
             f"Expect a new group's share to be off by about {error:.3f} (MAE on {len(true):,} "

@@ -19,7 +19,7 @@ def trial_errors(posteriors, labels):
 def test_a_calibration_that_saw_the_trial_rows_gives_emq_no_advantage():
     posteriors, labels = toy.posteriors([150, 150], gap=1)
     distorted = softmax(2 * np.log(posteriors) + [0, 1], axis=1)
-    errors = [trial_errors(own, labels)[Emq()] for own in (posteriors, distorted)]
+    errors = [trial_errors(rows, labels)[Emq()] for rows in (posteriors, distorted)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)
 
 

@@ -37,7 +37,7 @@ def test_sord_has_the_least_earth_movers_distance():
     (held, labels), sample = toy.posteriors([90, 60]), toy.posteriors([30, 70], 1)[0]
     shares = np.linspace(0, 1, 1001)
     mixtures = np.where(labels, shares[:, None] / 60, (1 - shares[:, None]) / 90)
-    distances = [wasserstein_distance(held[:, 1], sample[:, 1], own) for own in mixtures]
+    distances = [wasserstein_distance(held[:, 1], sample[:, 1], mixture) for mixture in mixtures]
     estimated = qbench.from_posteriors("sord", held, labels).predict(sample)[1]
     assert estimated == pytest.approx(shares[np.argmin(distances)], abs=2e-3)
 
@@ -91,8 +91,8 @@ def test_mc_sq_is_the_median_of_its_members(tmp_path):
         np.hsplit(model.validation.rows, 6), np.hsplit(model.encode(sample), 6), strict=True
     )
     each = [
-        qbench.from_posteriors("pacc", held, model.validation.labels).predict(own)
-        for held, own in blocks
+        qbench.from_posteriors("pacc", held, model.validation.labels).predict(block)
+        for held, block in blocks
     ]
     np.testing.assert_allclose(each, [[0.1, 0.15, 0.75]] * 6, atol=0.15)
     np.testing.assert_allclose(

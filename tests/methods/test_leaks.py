@@ -44,8 +44,10 @@ def test_dqn_does_not_train_on_its_validation_rows():
     encoded = dqn._fitted.encode(NOISE)
     is_held = (encoded[:, None] == features).all(axis=2).any(axis=1)
     gaps = [
-        np.linalg.norm(encoded[own & (LABELS == 0)].mean(0) - encoded[own & (LABELS == 1)].mean(0))
-        for own in (is_held, ~is_held)
+        np.linalg.norm(
+            encoded[part & (LABELS == 0)].mean(0) - encoded[part & (LABELS == 1)].mean(0)
+        )
+        for part in (is_held, ~is_held)
     ]
     assert is_held.sum() == len(labels) and gaps[0] < gaps[1] / 2
 
@@ -73,8 +75,8 @@ def test_neighbours_that_share_a_source_do_not_flatter_validation(method):
     settings = toy.quick_settings(method)
     right = {}
     for by in ("runs", "rows"):
-        posteriors, own = held_out(
+        posteriors, held_labels = held_out(
             qbench.quantifier(method, folds_by=by, **settings).fit(texts, labels)
         )
-        right[by] = posteriors[np.arange(800), own].mean()
+        right[by] = posteriors[np.arange(800), held_labels].mean()
     assert right["runs"] < right["rows"] - 0.1

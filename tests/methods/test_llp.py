@@ -108,7 +108,7 @@ def test_the_count_loss_has_its_gradient_and_agrees_with_the_networks():
     logits = np.random.default_rng(0).normal(size=(8, 3))
     bags = Bags(logits, np.repeat([0, 1], 4), np.array([[0.5, 0.25, 0.25], [0, 1, 0]]))
     loss, gradient = count_loss(bags, logits)
-    slopes = approx_fprime(logits.ravel(), lambda own: count_loss(bags, own.reshape(8, 3))[0])
+    slopes = approx_fprime(logits.ravel(), lambda flat: count_loss(bags, flat.reshape(8, 3))[0])
     np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-5)
     compiled = count_likelihood(logits.reshape(2, 4, 3), bags.shares, np.ones((2, 4), bool))
     assert 2 * float(compiled) == pytest.approx(loss, rel=1e-5)
@@ -129,8 +129,11 @@ def test_real_groups_are_bags_whose_intervals_hold(cli):
     grid = "--method llp-count,prior --dataset sites.csv --folds 2 --intervals"
     cli(f"run {grid} --bags groups --protocol groups")
     results = pd.read_parquet("results/local")
-    errors, own = results.groupby("method")["mae"].mean(), results.query("method == 'llp-count'")
-    lower, true, upper = (np.stack(own[name]) for name in ("lower", "true", "upper"))
+    errors, counted = (
+        results.groupby("method")["mae"].mean(),
+        results.query("method == 'llp-count'"),
+    )
+    lower, true, upper = (np.stack(counted[name]) for name in ("lower", "true", "upper"))
     assert errors["llp-count"] < 0.7 * errors["prior"]
     assert 0.85 < ((lower <= true) & (true <= upper)).mean() < 1
     assert "needs groups" in cli("run --method dllp --dataset digits --bags groups", status=2).err

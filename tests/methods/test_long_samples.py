@@ -44,7 +44,9 @@ def calibrated_likelihood():
     from qbench.solvers.calibration import fit_calibration
 
     sharpness, bias = fit_calibration(np.log(VALIDATION[0])[:, None], VALIDATION[1], np.ones(600))
-    held, pool = (softmax(sharpness * np.log(own) + bias, axis=1) for own in (VALIDATION[0], POOL))
+    held, pool = (
+        softmax(sharpness * np.log(rows) + bias, axis=1) for rows in (VALIDATION[0], POOL)
+    )
     return likeliest(pool / held.mean(axis=0))
 
 

@@ -124,13 +124,13 @@ def test_a_frozen_classifier_is_kept_as_it_is(recwarn):
     from sklearn.frozen import FrozenEstimator
     from sklearn.linear_model import LogisticRegression
 
-    own, sample = (
+    fitted, sample = (
         LogisticRegression().fit(*toy.numbers([9, 3], 2, 1)),
         toy.numbers([50, 50], 1, 1)[0],
     )
-    qbench.register("frozen", FrozenEstimator(own), aggregator="pcc", raw=True)
+    qbench.register("frozen", FrozenEstimator(fitted), aggregator="pcc", raw=True)
     shares = qbench.quantifier("frozen").fit(*toy.numbers([200, 200], gap=1)).predict(sample)
-    np.testing.assert_allclose(shares, own.predict_proba(sample).mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(shares, fitted.predict_proba(sample).mean(axis=0), atol=1e-5)
     assert not recwarn
 
 
@@ -156,7 +156,7 @@ def test_an_edit_to_a_plugin_or_to_what_it_imports_makes_a_new_cell(
 def test_a_classifier_takes_the_aggregator_of_any_classifier_based_method():
     from sklearn.naive_bayes import GaussianNB
 
-    names = [own.name for own in METHODS.values() if own.family == "classifier"]
+    names = [method.name for method in METHODS.values() if method.family == "classifier"]
     for name in set(names) - {"mc-sq"}:  # which brings its own classifiers
         qbench.register("bayes", GaussianNB(), aggregator=name)
         assert METHODS["bayes"].aggregation is METHODS[name].aggregation

@@ -145,11 +145,11 @@ def test_an_ordered_categorical_keeps_its_order_and_is_learned_as_one_direction(
 
 def test_drift_like_the_training_groups_is_no_cause_for_a_warning(recwarn):
     quantifier, test = fitted(toy.grouped(60, 300, drift=1)), toy.grouped(30, 300, 1, drift=1)
-    for _, own in test.groupby("group"):
-        quantifier.predict(own[FEATURES])
+    for _, group in test.groupby("group"):
+        quantifier.predict(group[FEATURES])
     assert len(recwarn) <= 2
     with pytest.warns(QbenchWarning, match="unlike any mixture"):
-        quantifier.predict(own[FEATURES] + 20)
+        quantifier.predict(group[FEATURES] + 20)
 
 
 @pytest.mark.parametrize("sizes", [[800, 50, 50, 50, 50], [500, 300, 200], [100] * 10])

@@ -32,7 +32,7 @@ def test_groups_choose_where_there_are_some():
 
 def test_a_classifier_is_fitted_once_and_the_test_set_chooses_nothing(cli, tmp_path, monkeypatch):
     fits, logistic = [], linear.logistic
-    monkeypatch.setattr(linear, "logistic", lambda *own: fits.append(own[2]) or logistic(*own))
+    monkeypatch.setattr(linear, "logistic", lambda *args: fits.append(args[2]) or logistic(*args))
     folder = toy.dataset_folder(tmp_path / "toy")
     line = "run --dataset toy --method pacc,dmy --encoder tfidf --tune c=0.01,10 --tune bins=2,8"
     cli(f"{line} --out first")
@@ -41,7 +41,7 @@ def test_a_classifier_is_fitted_once_and_the_test_set_chooses_nothing(cli, tmp_p
     test.assign(label=test["label"].to_numpy()[::-1]).to_csv(folder / "test.csv", index=False)
     cli(f"{line} --out second")
     first, second = (
-        pd.read_parquet(own).groupby("method")["tuned"].first() for own in ("first", "second")
+        pd.read_parquet(run).groupby("method")["tuned"].first() for run in ("first", "second")
     )
     assert first.equals(second) and set(json.loads(first["dmy"])["tune"]) == {"bins", "c"}
     assert "Tuned values" in cli("report first").out

@@ -93,7 +93,7 @@ class Penalised:
         from qbench.solvers.batching import checked, over_samples
         from qbench.solvers.likelihood import penalised_weights
 
-        state = tuple(np.float32(own) for own in (self.prior, self.penalty, self.rows_a_class))
+        state = tuple(np.float32(value) for value in (self.prior, self.penalty, self.rows_a_class))
         counted = Samples.of(
             samples.indices, samples.weights * (samples.sizes / samples.totals)[:, None]
         )

@@ -20,7 +20,9 @@ class Median:
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         blocks = zip(self.members, np.hsplit(rows, len(self.members)), strict=True)
-        estimates = [own.aggregate(np.ascontiguousarray(block), samples) for own, block in blocks]
+        estimates = [
+            member.aggregate(np.ascontiguousarray(block), samples) for member, block in blocks
+        ]
         medians = np.median(estimates, axis=0) + 1e-12
         return medians / medians.sum(axis=1, keepdims=True)
 
@@ -33,6 +35,6 @@ class MedianOfClassifiers(Aggregation):
     member: Literal["pacc", "acc", "emq-bcts"] = setting("pacc", "MC-SQ's method")
 
     def calibrate(self, validation: Validation) -> Median:
-        method = {own.name: own for own in (Pacc, Acc, EmqBcts)}[self.member]()
+        method = {each.name: each for each in (Pacc, Acc, EmqBcts)}[self.member]()
         blocks = np.hsplit(validation.rows, validation.rows.shape[1] // validation.n_classes)
         return Median([method.calibrate(replace(validation, rows=block)) for block in blocks])

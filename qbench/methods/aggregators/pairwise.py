@@ -24,9 +24,9 @@ class EnergyDistances:
         """Along one axis, the mean distance to a class is linear between its sorted values."""
         means = np.zeros(points.shape)
         for label in range(points.shape[1]):
-            own = self.labels == label
-            weights = self.weights[own] / self.weights[own].sum()
-            for values, asked in zip(self.centres[own].T, points.T, strict=True):
+            in_class = self.labels == label
+            weights = self.weights[in_class] / self.weights[in_class].sum()
+            for values, asked in zip(self.centres[in_class].T, points.T, strict=True):
                 order = np.argsort(values)
                 knots, mass = np.r_[-1, values[order], 2], np.r_[0, weights[order], 0]
                 below = np.cumsum(mass * knots)
@@ -71,8 +71,10 @@ class Edy(OnPosteriors):
     name, about = "edy", "Energy distance of posteriors"
 
     def calibrate(self, validation: Validation) -> EnergyDistances:
-        own = EnergyDistances(validation.rows, validation.labels, validation.weights, np.zeros(0))
-        return replace(own, between=validation.class_means(own.distances(validation.rows)))
+        energy = EnergyDistances(
+            validation.rows, validation.labels, validation.weights, np.zeros(0)
+        )
+        return replace(energy, between=validation.class_means(energy.distances(validation.rows)))
 
 
 class KdeyCs(OnPosteriors):

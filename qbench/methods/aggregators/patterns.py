@@ -34,7 +34,7 @@ class PatternTables:
         weights = samples.weights / samples.totals[:, None]
         tables = zip(rows.T, self.patterns, self.likelihoods, strict=True)
         systems = np.stack(
-            [_normal_equations(codes[samples.indices], weights, *own) for codes, *own in tables]
+            [_normal_equations(codes[samples.indices], weights, *table) for codes, *table in tables]
         )
         if not systems.any(axis=(0, 2, 3)).all():
             warn("A sample shares no word pattern with the training data; its estimate is a guess.")
@@ -51,9 +51,9 @@ class PatternMatching(Aggregation):
     name, about = "readme", "Frequencies of word patterns"
 
     def fit(self, learned: Learned, seed: int) -> PatternTables:
-        own = learned.representation
-        assert isinstance(own, WordPatterns)
-        return PatternTables(own.patterns, own.likelihoods)
+        words = learned.representation
+        assert isinstance(words, WordPatterns)
+        return PatternTables(words.patterns, words.likelihoods)
 
 
 def _normal_equations(

@@ -34,8 +34,10 @@ class Selection(Aggregation):
             return _on_groups(groups, seed)
         dense = [Kdey(bandwidth=self.bandwidth)] * (len(validation.labels) <= _MOST_ROWS_FOR_KDEY)
         errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], validation, seed)
-        chosen = [own for own, error in errors.items() if error <= _AS_GOOD * min(errors.values())]
-        said = f"On shifted held-out samples it chose {' + '.join(own.name for own in chosen)}."
+        chosen = [
+            each for each, error in errors.items() if error <= _AS_GOOD * min(errors.values())
+        ]
+        said = f"On shifted held-out samples it chose {' + '.join(each.name for each in chosen)}."
         return Choice(chosen, said, shrinkage(validation, self.hedge) if self.hedge else None)
 
 
@@ -83,8 +85,8 @@ def trial_errors(
         rest = Validation.of(rows[known], labels[known])
         for candidate in candidates:
             # The stack's calibration has seen the trial's rows, so EMQ gets one that has not.
-            own = EmqBcts() if isinstance(candidate, Emq) else candidate
+            tried = EmqBcts() if isinstance(candidate, Emq) else candidate
             with muted():
-                estimated = own.calibrate(rest).aggregate(rows[held], Samples.of(indices))
+                estimated = tried.calibrate(rest).aggregate(rows[held], Samples.of(indices))
             errors[candidate] += float(metrics.mae(true, estimated).mean()) / folds
     return errors

@@ -57,7 +57,7 @@ class TemperedEmq(OnPosteriors):
             )
         ratios = EmqBcts().calibrate(validation)
         with muted():
-            errors = np.array([groups.error(Tempered(ratios, own)) for own in _STRENGTHS])
+            errors = np.array([groups.error(Tempered(ratios, each)) for each in _STRENGTHS])
         best = _STRENGTHS[errors <= _AS_GOOD * errors.min()].mean().round(3)
         said = f"Held-out groups chose strength {best:g} (0 is no adjustment, and 1 a full one)."
         return Choice([TemperedEmq(strength=best)], said)

@@ -31,8 +31,8 @@ class AdjustedCounts:
         template = np.zeros((1, bucket(len(self.thresholds) + 1)), np.float32)
         step, medians = max(1, _VALUES_AT_ONCE // template.size), []
         for first in range(0, len(samples.indices), step):
-            own = samples.part(np.s_[first : first + step])
-            shares = batching.sample_means(sums.histograms, template, ranks[:, None], own)[:, 0]
+            chunk = samples.part(np.s_[first : first + step])
+            shares = batching.sample_means(sums.histograms, template, ranks[:, None], chunk)[:, 0]
             above = 1 - np.cumsum(shares[:, : len(self.thresholds)], axis=1)
             medians.append(self._median(((above - self.fpr) / (self.tpr - self.fpr)).clip(0, 1)))
         positive = np.concatenate(medians)
@@ -61,13 +61,13 @@ class _OnThresholds(OnPosteriors):
         thresholds = self.candidates(validation)
         ranks = np.searchsorted(thresholds, _log_odds(validation.rows), "right")
         fpr, tpr = (
-            1 - np.cumsum(np.bincount(ranks, own, len(thresholds) + 1))[:-1] / own.sum()
-            for own in (validation.weights * (validation.labels == c) for c in (0, 1))
+            1 - np.cumsum(np.bincount(ranks, in_class, len(thresholds) + 1))[:-1] / in_class.sum()
+            for in_class in (validation.weights * (validation.labels == c) for c in (0, 1))
         )
         if not len(useful := np.flatnonzero(np.abs(tpr - fpr) > 1e-9)):
             return AdjustedCounts(np.zeros(1), np.zeros(1), np.ones(1))  # a plain count
-        own = useful[self.kept(fpr[useful], tpr[useful])]
-        return AdjustedCounts(thresholds[own], fpr[own], tpr[own], isinstance(self, Sord))
+        kept = useful[self.kept(fpr[useful], tpr[useful])]
+        return AdjustedCounts(thresholds[kept], fpr[kept], tpr[kept], isinstance(self, Sord))
 
 
 class T50(_OnThresholds):

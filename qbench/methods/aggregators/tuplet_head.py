@@ -32,7 +32,9 @@ class MeanOverTuplets:
         on_device = jax.device_put(rows)
         if (samples.weights == 1).all():
             return self._estimate(on_device, samples.indices)
-        return np.concatenate([self._estimate(on_device, own[None]) for own in samples.repeated()])
+        return np.concatenate(
+            [self._estimate(on_device, sample[None]) for sample in samples.repeated()]
+        )
 
     def _estimate(self, rows: Rows, indices: np.ndarray) -> Shares:
         import jax

@@ -37,20 +37,20 @@ class LinearCounts(LinearFromBags):
         fits, errors = [], []
         for rank in sorted({min(rank, basis.shape[1]) for rank in _RANKS}):
             bags = whole._replace(vectors=np.ascontiguousarray(projected[:, :rank]))
-            for own in _along(bags, path):
+            for fit in _along(bags, path):
                 fits.append(
-                    (np.pad(own.coefficients, ((0, basis.shape[1] - rank), (0, 0))), own.intercepts)
+                    (np.pad(fit.coefficients, ((0, basis.shape[1] - rank), (0, 0))), fit.intercepts)
                 )
             errors.append(np.zeros(len(path)))
             for k in np.unique(fold) if fold.any() else ():
                 held = bags.only(fold == k)
-                for i, own in enumerate(_along(bags.only(fold != k), path)):
-                    means = held.averaging() @ softmax(own.logits(held.vectors), axis=1)
+                for i, fit in enumerate(_along(bags.only(fold != k), path)):
+                    means = held.averaging() @ softmax(fit.logits(held.vectors), axis=1)
                     errors[-1][i] += np.square(means - held.shares).sum()
         # With few bags their errors are noisy, and the weights stay even.
         weights = softmax(-len(fold) / 4 * np.log(np.concatenate(errors) + 1e-12))
         coefficients, intercepts = (
-            np.tensordot(weights, own, 1) for own in zip(*fits, strict=True)
+            np.tensordot(weights, part, 1) for part in zip(*fits, strict=True)
         )
         return LinearWeights(basis @ coefficients.astype(np.float32), intercepts.astype(np.float32))
 

@@ -67,7 +67,9 @@ class NetworkDllp(ClassifiesDocuments):
 
         return Learned(
             untrained.train(
-                self.loss, batches_of_epoch, lambda own: error_of(own.of_inputs(held.vectors))
+                self.loss,
+                batches_of_epoch,
+                lambda network: error_of(network.of_inputs(held.vectors)),
             )
         )
 

@@ -64,16 +64,18 @@ class BestOnBags(MayEmbed, Learner):
             given = self.model_dump() | {"warm_start": "llp-count"}
             candidates += [(forest.picking(given), task) for forest in (WarmForest, AnnealedForest)]
         best, held = candidates[0], None
-        for learner, own in candidates:
-            if (rival := held_bags(learner, BagCounting(), own)) is None:
+        for learner, its_task in candidates:
+            if (rival := held_bags(learner, BagCounting(), its_task)) is None:
                 break
             gain = (held or rival).errors - rival.errors
             doubt = gain.std() / np.sqrt(len(gain)) if isinstance(learner, AnnealedForest) else 0
             if held is None or gain.mean() > doubt:
-                best, held = (learner, own), rival
-        learner, own = best
-        said = f"It uses {learner.name}{' on pretrained' * isinstance(own.encoder, Pretrained)}."
-        return learner.fit_bags(own)._replace(explanation=said, held_bags=held)
+                best, held = (learner, its_task), rival
+        learner, its_task = best
+        said = (
+            f"It uses {learner.name}{' on pretrained' * isinstance(its_task.encoder, Pretrained)}."
+        )
+        return learner.fit_bags(its_task)._replace(explanation=said, held_bags=held)
 
 
 METHODS = [Method.of(BestOnBags, "llp", BagCounting, Terms)]

@@ -75,11 +75,11 @@ def _anneal(
     from sklearn.svm import LinearSVC
 
     labels = relabel(bags, rng.standard_normal(len(bags.bag_of_row)), penalty)[0]
-    for own_c in c * _ANNEALING:
+    for annealed_c in c * _ANNEALING:
         for _ in range(_ALTERNATIONS):
             if np.ptp(labels) == 0:
                 return np.inf, np.zeros(bags.vectors.shape[1]), labels[0]
-            svm = LinearSVC(C=own_c, loss="hinge", tol=0.1, max_iter=100, random_state=0)
+            svm = LinearSVC(C=annealed_c, loss="hinge", tol=0.1, max_iter=100, random_state=0)
             weights, bias = svm.fit(bags.vectors, labels).coef_[0], svm.intercept_[0]
             previous, (labels, cost) = labels, relabel(bags, bags.vectors @ weights + bias, penalty)
             if (labels == previous).all():

@@ -58,7 +58,9 @@ class OneByOne:
     n_classes: int
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        return np.array([self._checked(self.predict(rows[own])) for own in samples.repeated()])
+        return np.array(
+            [self._checked(self.predict(rows[sample])) for sample in samples.repeated()]
+        )
 
     def _checked(self, answer: object) -> np.ndarray:
         shares = np.asarray(answer, dtype=float)
@@ -72,12 +74,14 @@ class OneByOne:
         return shares.clip(0) / shares.clip(0).sum()
 
 
-class OwnAggregation(Aggregation):
+class PluginAggregation(Aggregation):
     def fit(self, learned: Learned, seed: int) -> OneByOne:
-        own = learned.representation
-        assert isinstance(own, Encoding)
-        predict = own.estimator.aggregate if own.classifies_once else own.estimator.predict
-        return OneByOne(predict, own.n_classes)
+        encoding = learned.representation
+        assert isinstance(encoding, Encoding)
+        predict = (
+            encoding.estimator.aggregate if encoding.classifies_once else encoding.estimator.predict
+        )
+        return OneByOne(predict, encoding.n_classes)
 
 
 class EstimatorLearner(CrossValidating):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qbench.base.notices import InputError, warn
-from qbench.methods.plugins.sources import own_imports, source_digest
+from qbench.methods.plugins.sources import source_digest, user_imports
 
 ENTRY_POINT_GROUP = "qbench.methods"
 
@@ -43,8 +43,8 @@ def load_plugins(files: tuple[PluginFile, ...] = ()) -> None:
 
 def described(error: Exception) -> str:
     """With its traceback, from the first frame outside qbench."""
-    own, frame = str(Path(__file__).parents[2]), error.__traceback__
-    while frame and frame.tb_frame.f_code.co_filename.startswith(own):
+    package, frame = str(Path(__file__).parents[2]), error.__traceback__
+    while frame and frame.tb_frame.f_code.co_filename.startswith(package):
         frame = frame.tb_next
     if isinstance(error, InputError):
         return str(error)
@@ -72,7 +72,7 @@ def _run(file: PluginFile) -> None:
 def _load_entry_points() -> None:
     for point in entry_points(group=ENTRY_POINT_GROUP):
         version, source = point.dist.version if point.dist else "1", f"import {point.module}"
-        is_editable = bool(own_imports(source))
+        is_editable = bool(user_imports(source))
         token = origin.set(f"{version}+{source_digest(source)}" if is_editable else version)
         try:
             point.load()

@@ -16,8 +16,8 @@ from qbench.methods.plugins.estimators import (
     PREFIX,
     EstimatorLearner,
     OneByOne,
-    OwnAggregation,
     Parameter,
+    PluginAggregation,
     is_classifier,
 )
 from qbench.methods.plugins.loading import origin
@@ -70,7 +70,7 @@ def register(
         if value is None or isinstance(value, bool | int | float | str)
     }
     learner = create_model(learner.__name__, __base__=learner, **fields)
-    aggregation = known[aggregator] if classifies else OwnAggregation
+    aggregation = known[aggregator] if classifies else PluginAggregation
     about = type(estimator).__name__
     _add(
         Method(
@@ -116,8 +116,8 @@ def register_pooling(name: str, pooling: type) -> None:
     version = origin.get()  # of the learner, so that an edit also outdates its checkpoints
 
     def head(self: dqn.Dqn) -> dict[str, object]:
-        own = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
-        return {"pooling": name, "pooling_module": pooling, "pooling_settings": own}
+        settings = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
+        return {"pooling": name, "pooling_module": pooling, "pooling_settings": settings}
 
     for strategy in dqn.STRATEGIES:
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
@@ -138,8 +138,10 @@ class _UserAggregation(OnPosteriors):
 
 def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
     """Those that `--set` can give. Others keep their defaults."""
-    own = list(inspect.signature(user_class.__init__).parameters.values())  # type: ignore[misc]
-    named = [p for p in own[1 + skipped :] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    parameters = list(inspect.signature(user_class.__init__).parameters.values())  # type: ignore[misc]
+    named = [
+        p for p in parameters[1 + skipped :] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    ]
     if missing := [p.name for p in named if p.default is p.empty]:
         raise InputError(f"Give {listed(missing)} of {user_class.__name__} a default value.")
     return {p.name: p for p in named if isinstance(p.default, bool | int | float | str)}
@@ -154,10 +156,10 @@ def _with_settings(part: type[P], user_class: type, skipped: int, host: Method) 
         )
     fields: dict[str, Any] = {
         name: (
-            float if own.annotation in (float, "float") else type(own.default),
-            Field(own.default, description=f"Of {user_class.__name__}"),
+            float if keyword.annotation in (float, "float") else type(keyword.default),
+            Field(keyword.default, description=f"Of {user_class.__name__}"),
         )
-        for name, own in keywords.items()
+        for name, keyword in keywords.items()
     }
     return create_model(user_class.__name__, __base__=part, **fields)
 

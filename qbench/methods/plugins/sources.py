@@ -31,17 +31,17 @@ class _Finder(ModuleFinder):
 
 
 def source_digest(source: str, *folders: Path) -> str:
-    imported = b"".join(path.read_bytes() for path in own_imports(source, *folders))
+    imported = b"".join(path.read_bytes() for path in user_imports(source, *folders))
     return hashlib.sha256(source.encode() + imported).hexdigest()[:12]
 
 
-def own_imports(source: str, *folders: Path) -> list[Path]:
+def user_imports(source: str, *folders: Path) -> list[Path]:
     """The files that `source` imports, however indirectly, but for Python's and installed ones."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     searched = [Path(entry).resolve() for entry in (*map(str, folders), *sys.path)]
-    own = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
-    finder = _Finder(own, excludes=["qbench"])
+    user_paths = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
+    finder = _Finder(user_paths, excludes=["qbench"])
     with suppress(SyntaxError):  # running the plugin reports it
         finder.scan_code(compile(source, "", "exec"), finder.add_module("__main__"))
     modules = (vars(module) for _, module in sorted(finder.modules.items()))
-    return [Path(str(own["__file__"])) for own in modules if own["__file__"]]
+    return [Path(str(module["__file__"])) for module in modules if module["__file__"]]

@@ -32,7 +32,7 @@ class Committee:
 
     def encode(self, documents: Documents) -> Rows:
         vectors = self.features.transform(documents)
-        logits = [LinearWeights(*own).logits(vectors) for own in self.weights]
+        logits = [LinearWeights(*member).logits(vectors) for member in self.weights]
         if self.bayes and self.boosted:
             logits += [LinearWeights(*self.bayes).logits(_with_squares(vectors))]
             logits += [self.boosted.of_vectors(vectors)]
@@ -53,7 +53,7 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
             _svm,
             _discriminant if is_dense else _counting_bayes,
         ]
-        logits = [linear.cross_fitted(labels, vectors, folds, own)[1] for own in fitters]
+        logits = [linear.cross_fitted(labels, vectors, folds, fitter)[1] for fitter in fitters]
         bayes = boosted = None
         if is_dense:
             logits.append(
@@ -64,13 +64,13 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
             boosted = Boosted.fit(features, vectors, labels, task.seed)
         trees, votes = forest.cross_fitted(task, folds, self.trees)
         final = Committee(
-            features, [own(vectors, labels)[:] for own in fitters], bayes, boosted, trees
+            features, [fitter(vectors, labels)[:] for fitter in fitters], bayes, boosted, trees
         )
         return Learned(final, self.out_of_fold(task, _side_by_side(logits, votes)))
 
 
 def _side_by_side(logits: list[np.ndarray], votes: np.ndarray) -> Rows:
-    return np.hstack([*(softmax(own, axis=1) for own in logits), votes], dtype=np.float32)
+    return np.hstack([*(softmax(member, axis=1) for member in logits), votes], dtype=np.float32)
 
 
 def _with_squares(vectors: np.ndarray) -> np.ndarray:

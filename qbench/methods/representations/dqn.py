@@ -80,8 +80,10 @@ class Dqn(TrainsNetwork, Validating):
             return head.aggregate(network.of_inputs(inputs), Samples.of(indices))
 
         def validation_error(network: "FittedNetwork") -> float:
-            own = estimates(network)
-            return float(metrics.mae(true, own).mean() if np.isfinite(own).all() else "nan")
+            estimated = estimates(network)
+            return float(
+                metrics.mae(true, estimated).mean() if np.isfinite(estimated).all() else "nan"
+            )
 
         fitted = untrained.train("jsd", self.batches(task, fit_rows), validation_error)
         if is_constant(true, estimates(fitted)):

@@ -28,7 +28,7 @@ class FineTuned:
     weight: float = 1.0
 
     def logits(self, documents: Documents) -> np.ndarray:
-        return self.weight * np.mean([log_of(own.encode(documents)) for own in self.networks], 0)
+        return self.weight * np.mean([log_of(net.encode(documents)) for net in self.networks], 0)
 
 
 class MayFineTune(Part):

@@ -42,7 +42,7 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
             )
 
         fitted = untrained.train(
-            self.loss, batches_of_epoch, lambda own: log_loss(own.of_inputs(inputs))
+            self.loss, batches_of_epoch, lambda network: log_loss(network.of_inputs(inputs))
         )
         return Learned(
             fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("log loss")

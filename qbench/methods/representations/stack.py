@@ -76,17 +76,17 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         if is_text and is_mixed(task.documents):
             with unreported():
                 beside = self._text_members(task.seen_through(TextAlone()))
-            own = self._number_members(task.seen_through(WithoutText()))
+            main = self._number_members(task.seen_through(WithoutText()))
         else:
-            own = self._text_members(task) if is_text else self._number_members(task)
-        members = own + beside
+            main = self._text_members(task) if is_text else self._number_members(task)
+        members = main + beside
         logits = np.stack([member.logits for member in members], axis=1)
         weights, bias = fit_calibration(logits, task.labels, np.ones(len(logits)))
         influence = weights * logits.std(axis=2).mean(axis=0)
         mix = zip(members, influence / (influence.sum() or 1), strict=True)
         return Learned(
             Stack(
-                _weighted(own, weights[: len(own)]), bias, _weighted(beside, weights[len(own) :])
+                _weighted(main, weights[: len(main)]), bias, _weighted(beside, weights[len(main) :])
             ),
             self.out_of_fold(task, calibrated(logits, weights, bias)),
             f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
@@ -102,7 +102,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
             "tfidf weighted by class contrast": _contrast_weighted,
             "naive Bayes": _naive_bayes,
         }
-        members = [self._member(name, task, task.encoder, own) for name, own in fitters.items()]
+        members = [self._member(name, task, task.encoder, fit) for name, fit in fitters.items()]
         encoders = {"tfidf": task.encoder}
         if self.embeds(task.documents):
             encoders["pretrained"] = Pretrained(model=self.model)
@@ -116,7 +116,9 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
 
     def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Member]:
         wanted = encoders.items() if task.ordered and task.n_classes > 2 else ()
-        return [self._member(f"ordinal {name}", task, own, _ordinal) for name, own in wanted]
+        return [
+            self._member(f"ordinal {name}", task, encoder, _ordinal) for name, encoder in wanted
+        ]
 
     def _number_members(self, task: Task) -> list[_Member]:
         trees, posteriors = forest.cross_fitted(task, self.folds(task), self.trees)

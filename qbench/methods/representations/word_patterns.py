@@ -58,7 +58,9 @@ class WordPatternLearner(Validating):
         presence = presence[:, kept]
         report_unreadable(np.diff(presence.indptr))
         rows = _patterns(presence, subsets)
-        tables = [_table(own[fit_rows], task.labels[fit_rows], task.n_classes) for own in rows.T]
+        tables = [
+            _table(codes[fit_rows], task.labels[fit_rows], task.n_classes) for codes in rows.T
+        ]
         patterns, likelihoods = map(list, zip(*tables, strict=True))
         fitted = WordPatterns([candidates[word] for word in kept], subsets, patterns, likelihoods)
         return Learned(fitted, self.held_out(task, rows[held], held))
