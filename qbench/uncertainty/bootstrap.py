@@ -7,7 +7,7 @@ to the one in hand, so it also corrects a method's bias, and is wide when estima
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import ClassVar
 
 import numpy as np
@@ -42,9 +42,7 @@ class SimulatedErrors:
     )
 
     held: Validation
-    replicates: list[
-        tuple[Pipeline, np.ndarray]
-    ]  # a model, and the rows its samples are drawn from
+    replicates: list[tuple[Pipeline, np.ndarray]]  # a model, and the rows that its samples draw on
     seed: int
 
     def expectation(self) -> str:
@@ -66,26 +64,21 @@ class SimulatedErrors:
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """All samples of a draw meet one replicate's model, and so share its error."""
-        rng, labels = generator(self.seed, "joint errors"), self.held.labels
+        rng = generator(self.seed, "joint errors")
         rounded = np.array([simulated_size(size) for size in sizes])
         repeats = -(-_JOINT_DRAWS // len(self.replicates))
         errors = np.empty((len(self.replicates), repeats, *estimated.shape))
         for size in np.unique(rounded):
             shares = np.tile(estimated[rounded == size], (repeats, 1))
-            counts = largest_remainder(shares, size)
-            for of_replicate, (model, pool) in zip(errors, self.replicates, strict=True):
-                samples = Samples.of(pool[with_replacement(labels[pool], counts, rng)])
-                with muted():
-                    missed = model.aggregate(self.held.rows, samples) - counts / size
-                of_replicate[:, rounded == size] = missed.reshape(repeats, -1, shares.shape[1])
+            true, simulated = self._estimated(repeat(shares), size, rng)
+            missed = (simulated - true).reshape(*errors.shape[:2], -1, shares.shape[1])
+            errors[:, :, rounded == size] = missed
         return errors.reshape(-1, *estimated.shape)
 
     def reach(self, level: float) -> float:
         return float(stdtrit(len(self.replicates), (1 + level) / 2))
 
-    def _at_size(
-        self, estimated: np.ndarray, size: int, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _at_size(self, estimated: np.ndarray, size: int, level: float) -> np.ndarray:
         size = min(size, LARGEST_SIMULATED)
         true, simulated = self._simulated(size, with_extremes=True)
         lower, upper = np.empty((2, *estimated.shape))
@@ -96,15 +89,10 @@ class SimulatedErrors:
         lower[estimated <= self._if_absent(size, (1 + level) / 2)] = 0
         # No error among k held-out rows still allows an error rate of about 3 / k.
         sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)
-        missed, mistaken = (
-            estimated * unseen / sizes,
-            (1 - estimated) * unseen / (sizes.sum() - sizes),
-        )
-        lower, upper = (
-            np.minimum(lower, estimated - mistaken),
-            np.maximum(upper, estimated + missed),
-        )
-        return lower.clip(0, 1), upper.clip(0, 1)
+        missed = estimated * unseen / sizes
+        mistaken = (1 - estimated) * unseen / (sizes.sum() - sizes)
+        bounds = np.minimum(lower, estimated - mistaken), np.maximum(upper, estimated + missed)
+        return np.clip(bounds, 0, 1)
 
     def _if_absent(self, size: int, quantile: float) -> np.ndarray:
         """How high each class's estimate comes in samples that have none of it."""
@@ -162,11 +150,9 @@ def _leaving_one_out(model: Pipeline) -> Pipeline:
 
 def simulated_size(size: int) -> int:
     """Round down by at most a fifth, so that groups of similar size share one simulation."""
-    return (
-        LARGEST_SIMULATED
-        if size >= LARGEST_SIMULATED
-        else min(size, round(1.25 ** int(np.log(size) / np.log(1.25))))
-    )
+    if size >= LARGEST_SIMULATED:
+        return LARGEST_SIMULATED
+    return min(size, round(1.25 ** int(np.log(size) / np.log(1.25))))
 
 
 def _bounds(

@@ -57,8 +57,7 @@ class GroupErrors:
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        errors = _angle(self.held.estimated) - _angle(self.held.shares)
-        scores, count = np.abs(errors) / self._scale(self.held.sizes), len(errors)
+        scores, count = np.abs(self._scaled_errors()), len(self.held.sizes)
         rank = math.ceil((count + 1) * level - 1e-9)
         reach = np.sort(scores, axis=0)[min(rank, count) - 1]
         if self._warn_if_few(level):
@@ -71,14 +70,18 @@ class GroupErrors:
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Each sample gets the error of a random held-out group, so a common bias stays common."""
-        errors = _angle(self.held.estimated) - _angle(self.held.shares)
+        errors = self._scaled_errors()
         chosen = generator(0, "joint errors").integers(len(errors), size=(_DRAWS, len(sizes)))
-        moved = (errors / self._scale(self.held.sizes))[chosen] * self._scale(sizes)
+        moved = errors[chosen] * self._scale(sizes)
         return estimated - np.square(np.sin((_angle(estimated) - moved).clip(0, np.pi / 2)))
 
     def reach(self, level: float) -> float:
         count = len(self.held.estimated)
         return float(stdtrit(count - 1, (1 + level) / 2) * math.sqrt(count / (count - 1)))
+
+    def _scaled_errors(self) -> np.ndarray:
+        held = self.held
+        return (_angle(held.estimated) - _angle(held.shares)) / self._scale(held.sizes)
 
     def _scale(self, sizes: np.ndarray) -> np.ndarray:
         return np.sqrt(self.drift + self.noise / sizes[:, None])
@@ -111,9 +114,8 @@ class Conformal(Uncertainty):
         noise = ((in_parts.mean(axis=0) - in_whole) / (1 / _ROWS_A_PART - inverse)).clip(1e-6)
         # It cannot rule drift out, so at least half of the usual variance never shrinks.
         drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
-        return GroupErrors(
-            HeldBags(groups.shares, estimated, groups.sizes), groups.validation.prior, drift, noise
-        )
+        held = HeldBags(groups.shares, estimated, groups.sizes)
+        return GroupErrors(held, groups.validation.prior, drift, noise)
 
 
 def _angle(shares: np.ndarray) -> np.ndarray:
