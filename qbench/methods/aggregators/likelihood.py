@@ -14,8 +14,6 @@ from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
-_ROWS_AT_ONCE = 2**16
-OfRows = Callable[[np.ndarray], np.ndarray]  # from the numbers of some rows to their values
 
 
 @storable("emq")
@@ -31,9 +29,8 @@ class PosteriorRatios:
         return posteriors / self.prior
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        return _most_likely(
-            lambda at: self.densities(rows[at]), _ROWS_AT_ONCE, self.prior, rows, samples
-        )
+        ratios = of_used_rows(lambda at: self.densities(rows[at]), rows, samples)
+        return _most_likely(ratios, self.prior, samples)
 
 
 @storable("kdey")
@@ -45,8 +42,8 @@ class KernelDensities:
 
     leaves_one_out: ClassVar[bool] = False
 
-    def evaluator(self, rows: Rows, is_relative: bool) -> tuple[OfRows, int]:
-        """A function from row numbers to each class's density, and the most that it takes."""
+    def densities(self, rows: Rows, samples: Samples, is_relative: bool) -> Rows:
+        """Each class's density at the rows that the samples use: (rows, classes)."""
         import jax
 
         from qbench.solvers.likelihood import kernel_densities, mean_kernels
@@ -55,17 +52,17 @@ class KernelDensities:
         block = max(64, _KERNELS_AT_ONCE // len(centres))
         compute = kernel_densities if is_relative else mean_kernels
 
-        def densities(numbers: np.ndarray) -> np.ndarray:
+        def of_block(numbers: np.ndarray) -> np.ndarray:
             padded = np.pad(numbers, (0, block - len(numbers)))
             left_out = padded if self.leaves_one_out else None
             found = compute(rows[padded], centres, members, self.bandwidth, left_out)
             return np.asarray(found)[: len(numbers)]
 
-        return densities, block
+        return of_used_rows(of_block, rows, samples, block)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         start = np.full(rows.shape[1], 1 / rows.shape[1], dtype=np.float32)
-        return _most_likely(*self.evaluator(rows, is_relative=True), start, rows, samples)
+        return _most_likely(self.densities(rows, samples, is_relative=True), start, samples)
 
     def leave_one_out(self) -> "KernelDensities":
         return _OnItsCentres(self.centres, self.members, self.bandwidth)
@@ -94,9 +91,8 @@ class Penalised:
         from qbench.solvers.likelihood import penalised_weights
 
         state = tuple(np.float32(value) for value in (self.prior, self.penalty, self.rows_a_class))
-        counted = Samples.of(
-            samples.indices, samples.weights * (samples.sizes / samples.totals)[:, None]
-        )
+        weights = samples.weights * (samples.sizes / samples.totals)[:, None]
+        counted = Samples.of(samples.indices, weights)
         return checked("EM", *over_samples(penalised_weights, state, rows / state[0], counted))
 
 
@@ -141,9 +137,8 @@ class EmqVs(OnPosteriors):
     name, about = "emq-vs", "EM after vector scaling"
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
-        scaling = fit_scaling(
-            _logits(validation.rows), validation.labels, validation.weights, by_class=True
-        )
+        logits = _logits(validation.rows)
+        scaling = fit_scaling(logits, validation.labels, validation.weights, by_class=True)
         # A fitted bias makes the mean posterior the labels' shares.
         prior = validation.class_weights / validation.weights.sum()
         return VectorScaled(prior.astype(np.float32), *scaling)
@@ -171,9 +166,8 @@ class Kdey(OnPosteriors):
 
     def calibrate(self, validation: Validation) -> KernelDensities:
         labels, members = validation.labels, np.zeros_like(validation.rows)
-        members[np.arange(len(labels)), labels] = (
-            validation.weights / validation.class_weights[labels]
-        )
+        in_class = validation.weights / validation.class_weights[labels]
+        members[np.arange(len(labels)), labels] = in_class
         # Copies of a real centre, with no weight, round the shape up.
         filler = ((0, -len(labels) % 128), (0, 0))
         centres = np.pad(validation.rows, filler, mode="edge")
@@ -185,22 +179,17 @@ def _logits(posteriors: np.ndarray) -> np.ndarray:
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def _most_likely(
-    densities_of: OfRows,
-    block: int,
-    start: np.ndarray,
-    rows: Rows,
-    samples: Samples,
-) -> Shares:
+def _most_likely(densities: Rows, start: np.ndarray, samples: Samples) -> Shares:
     from qbench.solvers.batching import checked, over_samples
     from qbench.solvers.likelihood import mixture_weights
 
-    densities = of_used_rows(densities_of, block, rows, samples)
     return checked("EM", *over_samples(mixture_weights, start, densities, samples))
 
 
-def of_used_rows(function: OfRows, block: int, rows: Rows, samples: Samples) -> Rows:
-    """Computed once for each row that some sample uses, and zero for the rest."""
+def of_used_rows(
+    function: Callable[[np.ndarray], np.ndarray], rows: Rows, samples: Samples, block: int = 2**16
+) -> Rows:
+    """`function(row numbers)`, once for each row that some sample uses, and zero for the rest."""
     is_used = np.zeros(len(rows), dtype=bool)
     is_used[samples.indices] = True
     used, values = np.flatnonzero(is_used), np.zeros(rows.shape, dtype=np.float32)

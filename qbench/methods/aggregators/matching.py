@@ -18,10 +18,9 @@ class Histograms:
     by_class: np.ndarray  # (classes, channels, bins)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching, sums
+        from qbench.solvers import batching, matching
 
-        binned = _dmy_bins(rows, self.by_class.shape[2])
-        observed = batching.sample_means(sums.histograms, self.by_class[0], binned, samples)
+        observed = _observed(self.by_class, _dmy_bins(rows, self.by_class.shape[2]), samples)
         solved = batching.over_items(matching.nearest_mixture, self.by_class, observed)
         return batching.checked("Hellinger", *solved)
 
@@ -32,11 +31,9 @@ class HistogramsOfEachSize:
     by_class: np.ndarray  # (2, 11, 110): one channel for each number of bins
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching, sums
+        from qbench.solvers import batching, matching
 
-        observed = batching.sample_means(
-            sums.histograms, self.by_class[0], _hdy_bins(rows), samples
-        )
+        observed = _observed(self.by_class, _hdy_bins(rows), samples)
         solved = [
             batching.over_items(matching.nearest_mixture, self.by_class[:, [c]], observed[:, [c]])
             for c in range(len(_HDY_BINS))
@@ -52,16 +49,13 @@ class TopsoeHistograms:
     by_class: np.ndarray  # (2, 1, bins)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, sums
-
         binned = _binned(rows[:, 1:], np.float32(self.by_class.shape[2]))
-        observed = batching.sample_means(sums.histograms, self.by_class[0], binned, samples)[:, 0]
+        observed = _observed(self.by_class, binned, samples)[:, 0]
         (negative, positive), share = self.by_class[:, 0].astype(float), np.full(len(observed), 0.5)
         for halving in range(2, 26):  # the distance is convex, so its slope tells the side
             mixture = negative + share[:, None] * (positive - negative) + 1e-30
-            share -= (
-                np.sign(np.log(mixture / (mixture + observed)) @ (positive - negative)) / 2**halving
-            )
+            slope = np.log(mixture / (mixture + observed)) @ (positive - negative)
+            share -= np.sign(slope) / 2**halving
         return np.stack([1 - share, share], axis=1)
 
 
@@ -71,10 +65,8 @@ class Hdy(OnPosteriors):
     name, about, binary_only = "hdy", "Hellinger distance of histograms", True
 
     def calibrate(self, validation: Validation) -> HistogramsOfEachSize:
-        binned, labels = _hdy_bins(validation.rows), validation.labels
-        return HistogramsOfEachSize(
-            class_histograms(binned, _HDY_BINS[-1], labels, validation.weights)
-        )
+        binned = _hdy_bins(validation.rows)
+        return HistogramsOfEachSize(_by_class(binned, _HDY_BINS[-1], validation))
 
 
 class Dmy(OnPosteriors):
@@ -85,10 +77,7 @@ class Dmy(OnPosteriors):
     bins: int = setting(8, "Of the histograms of DMy and DyS", 2, 255)
 
     def calibrate(self, validation: Validation) -> Histograms:
-        binned = _dmy_bins(validation.rows, self.bins)
-        return Histograms(
-            class_histograms(binned, self.bins, validation.labels, validation.weights)
-        )
+        return Histograms(_by_class(_dmy_bins(validation.rows, self.bins), self.bins, validation))
 
 
 class Dys(OnPosteriors):
@@ -101,9 +90,7 @@ class Dys(OnPosteriors):
 
     def calibrate(self, validation: Validation) -> TopsoeHistograms:
         binned = _binned(validation.rows[:, 1:], np.float32(self.bins))
-        return TopsoeHistograms(
-            class_histograms(binned, self.bins, validation.labels, validation.weights)
-        )
+        return TopsoeHistograms(_by_class(binned, self.bins, validation))
 
 
 def class_histograms(
@@ -115,6 +102,17 @@ def class_histograms(
         [np.bincount(labels * bins + b, weights, entries).reshape(-1, bins) for b in binned.T], 1
     )
     return (counts / counts.sum(axis=-1, keepdims=True)).astype(np.float32)
+
+
+def _by_class(binned: np.ndarray, bins: int, validation: Validation) -> np.ndarray:
+    return class_histograms(binned, bins, validation.labels, validation.weights)
+
+
+def _observed(by_class: np.ndarray, binned: np.ndarray, samples: Samples) -> np.ndarray:
+    """Each sample's histograms, shaped as a class's."""
+    from qbench.solvers import batching, sums
+
+    return batching.sample_means(sums.histograms, by_class[0], binned, samples)
 
 
 def _dmy_bins(posteriors: np.ndarray, bins: int) -> np.ndarray:

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qbench.base.storable import storable
-from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, OfRows, of_used_rows
+from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
-
-_ROWS_AT_ONCE = 2**16
 
 
 @storable("edy")
@@ -35,12 +33,13 @@ class EnergyDistances:
         return means
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares
+        from qbench.solvers import batching, least_squares, sums
 
         # Shares sum to 1, so B may be centred, which makes the problem convex.
         centring = np.eye(len(self.between)) - 1 / len(self.between)
         gram = (-centring @ self.between @ centring).astype(np.float32)
-        means = _means(lambda at: self.distances(rows[at]), _ROWS_AT_ONCE, rows, samples)
+        distances = of_used_rows(lambda at: self.distances(rows[at]), rows, samples)
+        means = batching.sample_means(sums.total, None, distances, samples)
         targets = (self.between.mean(axis=0) - means) @ centring
         solved = batching.over_items(least_squares.minimise_quadratic, gram, targets)
         return batching.checked("least-squares", *solved)
@@ -53,9 +52,10 @@ class KernelOverlaps:
     between: np.ndarray  # B
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching
+        from qbench.solvers import batching, matching, sums
 
-        means = _means(*self.kernels.evaluator(rows, is_relative=False), rows, samples)
+        overlaps = self.kernels.densities(rows, samples, is_relative=False)
+        means = batching.sample_means(sums.total, None, overlaps, samples)
         scaled = means / means.max(axis=1, keepdims=True)
         solved = batching.over_items(matching.largest_overlap, self.between, scaled)
         return batching.checked("Cauchy-Schwarz", *solved)
@@ -88,14 +88,5 @@ class KdeyCs(OnPosteriors):
     def calibrate(self, validation: Validation) -> KernelOverlaps:
         kernels = Kdey(bandwidth=self.bandwidth * 2**0.5).calibrate(validation)
         everything = Samples.of(np.arange(len(validation.labels)))
-        evaluator = kernels.evaluator(validation.rows, is_relative=False)
-        overlaps = of_used_rows(*evaluator, validation.rows, everything)
+        overlaps = kernels.densities(validation.rows, everything, is_relative=False)
         return KernelOverlaps(kernels, validation.class_means(overlaps).astype(np.float32))
-
-
-def _means(function: OfRows, block: int, rows: Rows, samples: Samples) -> np.ndarray:
-    from qbench.solvers import batching, sums
-
-    return batching.sample_means(
-        sums.total, None, of_used_rows(function, block, rows, samples), samples
-    )

@@ -64,17 +64,14 @@ def _normal_equations(
     place_of_code[patterns] = np.arange(len(patterns))
     place = place_of_code[codes]
     seen = (place >= 0) & (weights > 0)
-    by_pattern = sparse.coo_matrix(
-        (weights[seen], (np.nonzero(seen)[0], place[seen])), (samples, len(patterns))
-    )
-    frequencies = by_pattern.tocsc()
+    entries = weights[seen], (np.nonzero(seen)[0], place[seen])
+    frequencies = sparse.coo_matrix(entries, (samples, len(patterns))).tocsc()
     # As in `unmix`, the mean column comes off both sides, for the sake of single precision.
     centre = likelihoods.mean(axis=1, keepdims=True, dtype=float)
     centred, n_classes = likelihoods - centre, likelihoods.shape[1]
     products = centred[:, :, None] * np.hstack([centred, -centre])[:, None]
-    system = (frequencies.sign() @ products.reshape(len(patterns), -1)).reshape(
-        samples, n_classes, -1
-    )
+    summed = frequencies.sign() @ products.reshape(len(patterns), -1)
+    system = summed.reshape(samples, n_classes, -1)
     system[:, :, -1] += frequencies @ centred
     largest = np.abs(system).max(axis=(1, 2), keepdims=True)
     return (system / np.where(largest > 0, largest, 1)).astype(np.float32)

@@ -42,14 +42,12 @@ class Selection(Aggregation):
 
 
 def _on_groups(groups: HeldGroups, seed: int) -> Choice:
-    tempered, validation = TemperedEmq().settled(groups.validation, seed), groups.validation
-    if groups.error(tempered.aggregations[0].calibrate(validation)) < groups.error(
-        Prior().calibrate(validation)
-    ):
+    tempered = TemperedEmq().settled(groups.validation, seed)
+    adjusted, guess = (a.calibrate(groups.validation) for a in (*tempered.aggregations, Prior()))
+    if groups.error(adjusted) < groups.error(guess):
         return tempered._replace(explanation=f"It uses emq-tempered. {tempered.explanation}")
-    return Choice(
-        [Prior()], "On held-out groups nothing beat the training shares, so it gives those."
-    )
+    said = "On held-out groups nothing beat the training shares, so it gives those."
+    return Choice([Prior()], said)
 
 
 def shrinkage(validation: Validation, rows_a_class: float) -> Shrinkage:
@@ -62,12 +60,10 @@ def shrinkage(validation: Validation, rows_a_class: float) -> Shrinkage:
     shares = validation.class_weights / count
     covariance = shares * (np.diag(validation.class_means(validation.rows)) - means)
     variances = validation.rows.var(axis=0, dtype=float) * shares * (1 - shares) + 1e-30
-    explained = (covariance.clip(0) ** 2 / variances - 1 / count).clip(
-        1e-9, 1
-    )  # less chance's part
-    return Shrinkage(
-        validation.prior, rows_a_class * len(shares) * (1 - explained) / explained, count
-    )
+    chance = 1 / count
+    explained = (covariance.clip(0) ** 2 / variances - chance).clip(1e-9, 1)
+    worth = rows_a_class * len(shares) * (1 - explained) / explained
+    return Shrinkage(validation.prior, worth, count)
 
 
 def trial_errors(

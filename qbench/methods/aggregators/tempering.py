@@ -30,10 +30,9 @@ class Tempered:
         from qbench.solvers.batching import checked, over_samples
         from qbench.solvers.likelihood import tempered_weights
 
-        state, ratios = (self.ratios.prior, np.float32(self.strength)), self.ratios.densities(rows)
-        return checked(
-            "EM", *over_samples(tempered_weights, state, ratios.astype(np.float32), samples)
-        )
+        state = self.ratios.prior, np.float32(self.strength)
+        ratios = self.ratios.densities(rows).astype(np.float32)
+        return checked("EM", *over_samples(tempered_weights, state, ratios, samples))
 
 
 class TemperedEmq(OnPosteriors):
@@ -52,9 +51,8 @@ class TemperedEmq(OnPosteriors):
         if self.strength >= 0:
             return Choice([self])
         if (groups := HeldGroups.of(validation)) is None:
-            return Choice(
-                [TemperedEmq(strength=1)], "With no groups to choose on, its strength is 1."
-            )
+            said = "With no groups to choose on, its strength is 1."
+            return Choice([TemperedEmq(strength=1)], said)
         ratios = EmqBcts().calibrate(validation)
         with muted():
             errors = np.array([groups.error(Tempered(ratios, each)) for each in _STRENGTHS])
