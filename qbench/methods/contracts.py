@@ -1,6 +1,6 @@
 """The two halves of a method: how each is declared, and what each is once fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -64,6 +64,11 @@ class Validation:
     def class_weights(self) -> np.ndarray:
         return np.bincount(self.labels, self.weights, self.n_classes)
 
+    def part(self, kept: np.ndarray) -> "Validation":
+        groups = None if self.groups is None else self.groups[kept]
+        rows, labels, weights = self.rows[kept], self.labels[kept], self.weights[kept]
+        return replace(self, rows=rows, labels=labels, weights=weights, groups=groups)
+
     def class_means(self, values: np.ndarray) -> np.ndarray:
         """(rows, d) -> (classes, d)."""
         sums = [np.bincount(self.labels, self.weights * v, self.n_classes) for v in values.T]
@@ -125,6 +130,7 @@ class Learner(Part):
     gives_posteriors: ClassVar[bool] = True
     takes_mixed_rows: ClassVar[bool] = True
     from_bags: ClassVar[bool] = False
+    binary_only: ClassVar[bool] = False
     measure: ClassVar[str] = "val. loss"  # what a network's progress shows
     # Defaults that are better for this learner, under "any" encoder or under one.
     tuned: ClassVar[dict[str, Settings]] = {}
@@ -133,13 +139,10 @@ class Learner(Part):
     @classmethod
     def tuned_defaults(cls, encoder: str | None) -> Settings:
         """Those of its base classes, and then its own."""
-        tables = (vars(base).get("tuned", {}) for base in reversed(cls.__mro__))
-        return {
-            k: v
-            for table in tables
-            for key in ("any", encoder)
-            for k, v in table.get(key, {}).items()
-        }
+        defaults: Settings = {}
+        for table in (vars(base).get("tuned", {}) for base in reversed(cls.__mro__)):
+            defaults |= table.get("any", {}) | table.get(encoder, {})
+        return defaults
 
     def fit(self, task: Task) -> Learned:
         raise NotImplementedError

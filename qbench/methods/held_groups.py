@@ -33,15 +33,13 @@ class HeldGroups(NamedTuple):
 
     @property
     def shares(self) -> Shares:
-        return shares_of_bags(
-            self.group_of_row, self.validation.labels[self.rows], self.validation.n_classes
-        )
+        labels = self.validation.labels[self.rows]
+        return shares_of_bags(self.group_of_row, labels, self.validation.n_classes)
 
     def estimates(self, aggregator: Aggregator) -> Shares:
         def estimate(samples: Samples) -> Shares:
-            return aggregator.aggregate(
-                self.validation.rows, Samples.of(self.rows[samples.indices], samples.weights)
-            )
+            placed = Samples.of(self.rows[samples.indices], samples.weights)
+            return aggregator.aggregate(self.validation.rows, placed)
 
         return gathered(estimate, of_groups(self.group_of_row))
 

@@ -8,9 +8,12 @@ from qbench.base.documents import Documents, is_mixed, kind_of
 from qbench.base.notices import InputError, listed
 from qbench.methods.contracts import Aggregation, Learner
 from qbench.methods.encoders import ENCODERS, Encoder
-from qbench.methods.settings import PRESETS, Part, Settings
+from qbench.methods.settings import PRESETS, Settings
 
 GIVEN = "given"  # in an encoder's place: the documents are the output of a user's classifier
+
+
+Declared = tuple[type[Encoder], type[Learner], type[Aggregation]]
 
 
 class Parts(NamedTuple):
@@ -19,18 +22,19 @@ class Parts(NamedTuple):
     aggregation: Aggregation
     origin: str  # a plugin's version
 
+    @classmethod
+    def of(cls, declared: Declared, values: Mapping[str, object], origin: str) -> "Parts":
+        encoder, learner, aggregation = declared
+        picked = encoder.picking(values), learner.picking(values), aggregation.picking(values)
+        return cls(*picked, origin)
+
     @property
     def settings(self) -> Settings:
         return self.encoder.model_dump() | self.learner.model_dump() | self.aggregation.model_dump()
 
     def having(self, changes: Mapping[str, object]) -> "Parts":
-        values = {**self.settings, **changes}
-        return Parts(
-            self.encoder.picking(values),
-            self.learner.picking(values),
-            self.aggregation.picking(values),
-            self.origin,
-        )
+        declared = type(self.encoder), type(self.learner), type(self.aggregation)
+        return Parts.of(declared, {**self.settings, **changes}, self.origin)
 
     def version(self, documents: Documents) -> str:
         built_in = self.encoder.version + self.learner.version + self.aggregation.version - 2
@@ -39,11 +43,10 @@ class Parts(NamedTuple):
 
     def training(self, documents: Documents) -> str:
         """Methods that agree on this share one representation, and one checkpoint."""
-        described = (
+        return " ".join(
             f"{p.name} {p.version} {p!r} {p.outside_version(documents)}"
             for p in (self.encoder, self.learner)
         )
-        return " ".join(described)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,6 @@ class Method:
     aggregation: type[Aggregation]
     features: type[Encoder] = Encoder  # where the learner reads none that the user can choose
     kinds: tuple[str, ...] = Encoder.kinds
-    binary_only: bool = False
     origin: str = ""
     on_given: type[Learner] | None = None
 
@@ -66,11 +68,9 @@ class Method:
         family: str,
         aggregation: type[Aggregation],
         features: type[Encoder] = Encoder,
-        binary_only: bool = False,
     ) -> "Method":
         """Named after its one learner."""
-        named = learner.name, family, learner.about
-        return cls(*named, (learner,), aggregation, features, binary_only=binary_only)
+        return cls(learner.name, family, learner.about, (learner,), aggregation, features)
 
     @property
     def from_bags(self) -> bool:
@@ -78,16 +78,15 @@ class Method:
 
     @property
     def is_binary_only(self) -> bool:
-        return self.binary_only or self.aggregation.binary_only
+        return self.learners[0].binary_only or self.aggregation.binary_only
 
     @property
     def encoders(self) -> tuple[str, ...]:
         """In order of preference. Bags teach a linear model more than they do a network."""
         reads = {learner.reads for learner in self.learners}
         fed = [name for name, encoder in ENCODERS.items() if reads & set(encoder.feeds)]
-        return tuple(
-            sorted(fed, key=lambda n: self.from_bags and "linear" not in ENCODERS[n].feeds)
-        )
+        fed.sort(key=lambda name: self.from_bags and "linear" not in ENCODERS[name].feeds)
+        return tuple(fed)
 
     def encoder_for(
         self, documents: Documents, wanted: str | None, preset: str | None = None
@@ -121,27 +120,18 @@ class Method:
                 f"{self.name} is for two classes, but the data has {n_classes}. Try {other}."
             )
 
-    def declared(self, encoder: str | None) -> tuple[type[Encoder], type[Learner], type[Part]]:
+    def declared(self, encoder: str | None) -> Declared:
         if encoder == GIVEN and self.on_given:
             return Encoder, self.on_given, self.aggregation
         if encoder is None:
             return self.features, self.learners[0], self.aggregation
-        features = ENCODERS[encoder]
-        return (
-            features,
-            next(each for each in self.learners if each.reads in features.feeds),
-            self.aggregation,
-        )
+        learner = next(each for each in self.learners if each.reads in ENCODERS[encoder].feeds)
+        return ENCODERS[encoder], learner, self.aggregation
 
     def parts(
         self, encoder: str | None, chosen: Mapping[str, object], preset: str | None = None
     ) -> Parts:
         """Defaults, then the preset, then those of the user's settings that apply."""
-        features, learner, _ = self.declared(encoder)
+        _, learner, _ = declared = self.declared(encoder)
         values = {**learner.tuned_defaults(encoder), **PRESETS.get(preset or "", {}), **chosen}
-        return Parts(
-            features.picking(values),
-            learner.picking(values),
-            self.aggregation.picking(values),
-            self.origin,
-        )
+        return Parts.of(declared, values, self.origin)

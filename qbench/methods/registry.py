@@ -25,19 +25,10 @@ _ORDER = """
 """.split()  # noqa: SIM905
 
 
-def on_classifier(
-    aggregation: type[Aggregation], family: str = "classifier", origin: str = ""
-) -> Method:
+def on_classifier(aggregation: type[Aggregation], family: str = "classifier") -> Method:
+    name, about = aggregation.name, aggregation.about
     learners = (linear.Logistic, network.NetworkClassifier)
-    return Method(
-        aggregation.name,
-        family,
-        aggregation.about,
-        learners,
-        aggregation,
-        origin=origin,
-        on_given=given.AsGiven,
-    )
+    return Method(name, family, about, learners, aggregation, on_given=given.AsGiven)
 
 
 def _place(method: Method) -> int:
@@ -118,9 +109,8 @@ def described_settings() -> dict[str, str]:
         choices = ", ".join(
             choice for choice in get_args(field.annotation) if isinstance(choice, str)
         )
-        described[name] = (
-            f"{field.description}{choices and ': '}{choices}. Default: {field.default}"
-        )
+        meaning = f"{field.description}: {choices}" if choices else field.description
+        described[name] = f"{meaning}. Default: {field.default}"
     for learner in dict.fromkeys(base for part in parts for base in part.__mro__[::-1]):
         for encoder, values in vars(learner).get("tuned", {}).items():
             where = vars(learner)["tuned_for"] + ("" if encoder == "any" else f" with {encoder}")

@@ -25,7 +25,7 @@ from qbench.sampling.splits import fold_of_group, fold_of_row
 Grid = Mapping[str, Sequence[object]]
 
 MAX_COMBINATIONS = 1000
-_FOLDS, _SAMPLES_A_FOLD, _SAMPLE_SIZE = 4, 64, 500
+_FOLDS, _SAMPLES, _SAMPLE_SIZE = 4, 64, 500  # the samples are drawn for each fold
 _DECIDE_THE_VALIDATION = ("use_groups", "folds_by")
 
 
@@ -34,12 +34,9 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
         raise InputError("tune maps each setting to its values, as in {'c': [0.1, 1, 10]}.")
     values = {}
     for name, given in grid.items():
-        listed = (
-            filter(None, map(str.strip, given.split(",")))
-            if isinstance(given, str)
-            else np.atleast_1d(np.array(given, object))
-        )
-        values[name] = tuple(dict.fromkeys(listed))
+        if isinstance(given, str):
+            given = list(filter(None, map(str.strip, given.split(","))))
+        values[name] = tuple(dict.fromkeys(np.atleast_1d(np.array(given, object))))
         if not values[name] or name in fixed:
             cause = "is both set and tuned" if values[name] else "has no values to try"
             raise InputError(f"{name} {cause}. Write --tune {name}=A,B,C alone.")
@@ -80,9 +77,7 @@ def fit_tuned(
     for number, candidate in enumerate(candidates):
         with muted(), suppress(TrainingError):  # as when a learning rate is too large
             errors[number] = _error(parts.having(candidate), task, development)
-    if failed := [
-        each for each, error in zip(candidates, errors, strict=True) if not error < np.inf
-    ]:
+    if failed := [candidates[number] for number in np.flatnonzero(~np.isfinite(errors))]:
         warn(f"Training failed with {listed(failed, 3)}, which tuning therefore left out.")
     best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()])
     chosen: Settings = {name: best.settings[name] for name in grid}
@@ -99,9 +94,8 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
             ("development", parts.encoder, parts.learner),
             lambda: model.encode(development.documents),
         )
-        estimated = model.aggregate(
-            rows, Samples.of(np.arange(len(development.documents)).reshape(-1, size))
-        )
+        samples = Samples.of(np.arange(len(development.documents)).reshape(-1, size))
+        estimated = model.aggregate(rows, samples)
         if task.ordered:  # LeQua's measures
             return metrics.nmd(development.shares, estimated).mean()
         return metrics.rmae(development.shares, estimated, size).mean()
@@ -111,16 +105,15 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
     if (groups := HeldGroups.of(held)) and held.groups is not None:
         fold = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
     else:
-        fold = fold_of_row(
-            held.labels, min(_FOLDS, np.bincount(held.labels).min()), task.seed, "tuning"
-        )
+        count = min(_FOLDS, np.bincount(held.labels).min())
+        fold = fold_of_row(held.labels, count, task.seed, "tuning")
     errors = []
     for k, (others, trial) in enumerate(folds_of(fold)):
         # A class that only this fold has must still be calibrated.
         known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
-        rest = Learned(learned.representation, _part(held, known))
+        rest = Learned(learned.representation, held.part(known))
         model = calibrated(rest, parts.aggregation, False, task.seed)
-        errors += _errors(model, _part(held, trial), bool(groups), task.seed, k)
+        errors += _errors(model, held.part(trial), bool(groups), task.seed, k)
     return float(np.mean(errors))
 
 
@@ -139,17 +132,6 @@ def _error_on_held_out_rows(parts: Parts, task: Task) -> float:
     return float(np.mean(_errors(model, trial, HeldGroups.of(trial) is not None, task.seed, 0)))
 
 
-def _part(held: Validation, kept: np.ndarray) -> Validation:
-    groups = None if held.groups is None else held.groups[kept]
-    return replace(
-        held,
-        rows=held.rows[kept],
-        labels=held.labels[kept],
-        weights=held.weights[kept],
-        groups=groups,
-    )
-
-
 def _errors(
     model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int
 ) -> list[float]:
@@ -158,7 +140,5 @@ def _errors(
         groups = HeldGroups.of(trial, fewest=1)
         return list(measure(groups.shares, groups.estimates(model))) if groups else []
     rng = generator(seed, "tuning samples", fold)
-    indices, true = shifted_samples(
-        trial.labels, trial.n_classes, _SAMPLES_A_FOLD, _SAMPLE_SIZE, rng
-    )
+    indices, true = shifted_samples(trial.labels, trial.n_classes, _SAMPLES, _SAMPLE_SIZE, rng)
     return list(measure(true, model.aggregate(trial.rows, Samples.of(indices))))

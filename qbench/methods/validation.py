@@ -17,7 +17,7 @@ from qbench.sampling.draws import class_shares
 M = TypeVar("M")
 Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on
 
-_GROUP_FOLDS_FOR_A_HOLD_OUT = 5
+_HOLD_OUT_FOLDS = 5  # of groups, of which one is held out
 
 
 def folds_of(fold_of_item: np.ndarray) -> list[Fold]:
@@ -57,25 +57,18 @@ class Validating(Learner):
         return numbers
 
     def hold_out(self, task: Task) -> Fold:
-        is_held = np.isin(
-            np.arange(len(task.labels)), splits.hold_out(task.labels, task.seed, self.folds_by)[1]
-        )
+        is_held = np.zeros(len(task.labels), bool)
+        is_held[splits.hold_out(task.labels, task.seed, self.folds_by)[1]] = True
         if (groups := self.groups(task)) is not None:
-            fold = splits.fold_of_group(
-                groups, _GROUP_FOLDS_FOR_A_HOLD_OUT, task.seed, "validation folds"
-            )
+            fold = splits.fold_of_group(groups, _HOLD_OUT_FOLDS, task.seed, "validation folds")
             is_held = _with_every_class_spread(_a_fifth(fold), is_held, task.labels)
         return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     def held_out(self, task: Task, rows: Rows, held: np.ndarray) -> Validation:
-        groups, prior = (
-            self.groups(task),
-            class_shares(np.delete(task.labels, held), task.n_classes),
-        )
+        groups = self.groups(task)
         numbers = None if groups is None else splits.numbered(groups[held])
-        return replace(
-            Validation.of(rows, task.labels[held], prior), groups=numbers, ordered=task.ordered
-        )
+        prior = class_shares(np.delete(task.labels, held), task.n_classes)
+        return Validation(rows, task.labels[held], np.ones(len(held)), prior, numbers, task.ordered)
 
 
 class CrossValidating(Validating):
@@ -100,10 +93,10 @@ class CrossValidating(Validating):
 def _a_fifth(fold: np.ndarray) -> np.ndarray:
     """The first fold has the largest group. If that is much of the data, others are held out."""
     parts = np.bincount(fold) / len(fold)
-    if parts[0] <= 2 / _GROUP_FOLDS_FOR_A_HOLD_OUT:
+    if parts[0] <= 2 / _HOLD_OUT_FOLDS:
         return fold == 0
     smallest = np.argsort(parts, kind="stable")
-    misses = np.abs(np.cumsum(parts[smallest]) - 1 / _GROUP_FOLDS_FOR_A_HOLD_OUT)
+    misses = np.abs(np.cumsum(parts[smallest]) - 1 / _HOLD_OUT_FOLDS)
     return np.isin(fold, smallest[: misses.argmin() + 1])
 
 

@@ -29,9 +29,8 @@ class MeanMap(LinearFromBags):
 
         def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:
             exact = logits.astype(float)
-            return logsumexp(exact, axis=1).sum() - (targets * exact).sum(), softmax(
-                exact, axis=1
-            ) - targets
+            loss = logsumexp(exact, axis=1).sum() - (targets * exact).sum()
+            return loss, softmax(exact, axis=1) - targets
 
         return minimise_linear(bags.vectors, loss_of_logits, 1 / c, bags.blank_weights(), 100)
 
@@ -39,7 +38,7 @@ class MeanMap(LinearFromBags):
 class InvCal(LinearFromBags):
     """Support vector regression from a bag's mean to logit(its share) (Rüping 2010)."""
 
-    name, about = "invcal", "Regression on bag means"
+    name, about, binary_only = "invcal", "Regression on bag means", True
     candidates = (0.3, 3.0, 30.0, 300.0, 3000.0)
 
     def weights(self, bags: Bags, c: float, seed: int) -> LinearWeights:
@@ -50,17 +49,12 @@ class InvCal(LinearFromBags):
         targets = logit(np.clip(bags.shares[:, 1], margin, 1 - margin))
         if len(targets) > _MOST_BAGS_FOR_A_KERNEL:
             fitted = LinearSVR(C=c, epsilon=_TUBE, loss="squared_epsilon_insensitive", dual=False)
-            return LinearWeights.of_scores(
-                fitted.fit(means, targets).coef_[None], fitted.intercept_
-            )
-        gram = safe_sparse_dot(means, means.T, dense_output=True)
-        fitted = SVR(kernel="precomputed", C=c, epsilon=_TUBE, tol=1e-2).fit(gram, targets)
-        return LinearWeights.of_scores(
-            (means[fitted.support_].T @ fitted.dual_coef_.T).T, fitted.intercept_
-        )
+            coefficients = fitted.fit(means, targets).coef_[None]
+        else:
+            gram = safe_sparse_dot(means, means.T, dense_output=True)
+            fitted = SVR(kernel="precomputed", C=c, epsilon=_TUBE, tol=1e-2).fit(gram, targets)
+            coefficients = (means[fitted.support_].T @ fitted.dual_coef_.T).T
+        return LinearWeights.of_scores(coefficients, fitted.intercept_)
 
 
-METHODS = [
-    Method.of(MeanMap, "llp", Cc, Terms),
-    Method.of(InvCal, "llp", Cc, Terms, binary_only=True),
-]
+METHODS = [Method.of(learner, "llp", Cc, Terms) for learner in (MeanMap, InvCal)]

@@ -8,40 +8,32 @@ from qbench.methods.aggregators.counting import Cc
 from qbench.methods.contracts import Learned, Validation
 from qbench.methods.encoders import Terms
 from qbench.methods.method import Method
-from qbench.methods.representations.forest import (
-    Forest,
-    GrowsTrees,
-    by_column,
-    cross_fitted,
-    tree_inputs,
-)
+from qbench.methods.representations import forest
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating
 
 
-class SupervisedForest(GrowsTrees):
+class SupervisedForest(forest.GrowsTrees):
     """A forest trained on labels (Breiman 2001), validated out of bag."""
 
-    name = "forest"
+    name, about = "forest", "A forest trained on labels"
 
     def fit(self, task: Task) -> Learned:
         from sklearn.ensemble import RandomForestClassifier
 
-        features, vectors = tree_inputs(task)
+        features, vectors = forest.tree_inputs(task)
         fitted = RandomForestClassifier(self.trees, oob_score=True, random_state=task.seed)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            fitted.fit(by_column(vectors), task.labels)
+            fitted.fit(forest.by_column(vectors), task.labels)
         votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
         posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
         validation = Validation.of(posteriors, task.labels)
         if task.groups is not None:  # a row that is out of bag has its group in the bag
             folding = CrossValidating()
-            posteriors = cross_fitted(task, folding.folds(task), self.trees)[1]
+            posteriors = forest.cross_fitted(task, folding.folds(task), self.trees)[1]
             validation = folding.out_of_fold(task, posteriors)
-        return Learned(Forest.of(features, fitted), validation)
+        return Learned(forest.Forest.of(features, fitted), validation)
 
 
-METHODS = [
-    Method("forest", "ceiling", "A forest trained on labels", (SupervisedForest,), Cc, Terms)
-]
+METHODS = [Method.of(SupervisedForest, "ceiling", Cc, Terms)]

@@ -28,19 +28,18 @@ class Bags(NamedTuple):
 
     def averaging(self) -> sparse.csc_matrix:
         """The (bags, rows) matrix that takes bag means."""
-        entries = (
-            1 / self.sizes[self.bag_of_row],
-            self.bag_of_row,
-            np.arange(len(self.bag_of_row) + 1),
-        )
-        return sparse.csc_matrix(entries)
+        columns = np.arange(len(self.bag_of_row) + 1)
+        return sparse.csc_matrix((1 / self.sizes[self.bag_of_row], self.bag_of_row, columns))
+
+    def misses(self, posteriors: np.ndarray) -> np.ndarray:
+        """Each bag's mean posterior less its shares."""
+        return self.averaging() @ posteriors - self.shares
 
     def only(self, kept: np.ndarray) -> "Bags":
         """The bags where `kept` is true, numbered again."""
         rows = np.flatnonzero(kept[self.bag_of_row])
-        return Bags(
-            self.vectors[rows], (np.cumsum(kept) - 1)[self.bag_of_row[rows]], self.shares[kept]
-        )
+        numbers = (np.cumsum(kept) - 1)[self.bag_of_row[rows]]
+        return Bags(self.vectors[rows], numbers, self.shares[kept])
 
     def blank_weights(self) -> LinearWeights:
         n_classes = self.shares.shape[1]
@@ -93,8 +92,6 @@ class LinearFromBags(Learner, Regularised):
             for i, c in enumerate(scaled):
                 logits = self.for_trials().weights(known, c, seed).logits(held.vectors)
                 votes = np.eye(n_classes)[logits.argmax(axis=1)]
-                means = held.averaging() @ (
-                    softmax(logits, 1) if self.tunes_on_posteriors else votes
-                )
-                errors[i] += held.sizes @ np.square(means - held.shares).sum(axis=1)
+                predicted = softmax(logits, 1) if self.tunes_on_posteriors else votes
+                errors[i] += held.sizes @ np.square(held.misses(predicted)).sum(axis=1)
         return scaled[errors.argmin()]

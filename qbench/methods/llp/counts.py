@@ -37,21 +37,17 @@ class LinearCounts(LinearFromBags):
         fits, errors = [], []
         for rank in sorted({min(rank, basis.shape[1]) for rank in _RANKS}):
             bags = whole._replace(vectors=np.ascontiguousarray(projected[:, :rank]))
-            for fit in _along(bags, path):
-                fits.append(
-                    (np.pad(fit.coefficients, ((0, basis.shape[1] - rank), (0, 0))), fit.intercepts)
-                )
+            unused = (0, basis.shape[1] - rank), (0, 0)
+            fits += [(np.pad(w.coefficients, unused), w.intercepts) for w in _along(bags, path)]
             errors.append(np.zeros(len(path)))
             for k in np.unique(fold) if fold.any() else ():
                 held = bags.only(fold == k)
                 for i, fit in enumerate(_along(bags.only(fold != k), path)):
-                    means = held.averaging() @ softmax(fit.logits(held.vectors), axis=1)
-                    errors[-1][i] += np.square(means - held.shares).sum()
+                    misses = held.misses(softmax(fit.logits(held.vectors), axis=1))
+                    errors[-1][i] += np.square(misses).sum()
         # With few bags their errors are noisy, and the weights stay even.
-        weights = softmax(-len(fold) / 4 * np.log(np.concatenate(errors) + 1e-12))
-        coefficients, intercepts = (
-            np.tensordot(weights, part, 1) for part in zip(*fits, strict=True)
-        )
+        mix = softmax(-len(fold) / 4 * np.log(np.concatenate(errors) + 1e-12))
+        coefficients, intercepts = (np.tensordot(mix, part, 1) for part in zip(*fits, strict=True))
         return LinearWeights(basis @ coefficients.astype(np.float32), intercepts.astype(np.float32))
 
 
@@ -73,11 +69,9 @@ def count_loss(bags: Bags, logits: np.ndarray) -> tuple[float, np.ndarray]:
 
 def _along(bags: Bags, path: list[float]) -> list[LinearWeights]:
     """The loss is not convex, so each fit starts from the one with the next stronger penalty."""
-    fits = [bags.blank_weights()]
+    loss, fits = partial(count_loss, bags), [bags.blank_weights()]
     for c in path:
-        fits.append(
-            minimise_linear(bags.vectors, partial(count_loss, bags), 1 / c, fits[-1], _ITERATIONS)
-        )
+        fits.append(minimise_linear(bags.vectors, loss, 1 / c, fits[-1], _ITERATIONS))
     return fits[1:]
 
 

@@ -41,7 +41,7 @@ class NetworkDllp(ClassifiesDocuments):
     loss: ClassVar[str] = "cross-entropy"
 
     def fit_bags(self, task: BagTask) -> Learned:
-        from qbench.methods.networks.training import Untrained
+        from qbench.methods.networks.training import FittedNetwork, Untrained
 
         if len(task.shares) < 2:
             raise InputError("A network needs two or more bags, since it validates on one.")
@@ -54,24 +54,16 @@ class NetworkDllp(ClassifiesDocuments):
         def batches_of_epoch(epoch: int) -> Batches:
             """A very large bag is stood for by a fresh random part of it in each epoch."""
             rng = generator(task.seed, "batches", epoch)
-            by_bag, order = (
-                np.lexsort((rng.random(sizes.sum()), task.bag_of_row)),
-                rng.permutation(known),
-            )
+            by_bag = np.lexsort((rng.random(sizes.sum()), task.bag_of_row))
+            order = rng.permutation(known)
             rows = by_bag.take(starts[order, None] + place, mode="clip")
             groups = np.where(place < sizes[order, None], rows, -1)
             return in_batches(groups, task.shares[order], max(4, self.batch_size // len(place)))
 
-        def error_of(posteriors: np.ndarray) -> float:
-            return float(np.abs(held.averaging() @ posteriors - held.shares).mean())
+        def error_of(network: FittedNetwork) -> float:
+            return float(np.abs(held.misses(network.of_inputs(held.vectors))).mean())
 
-        return Learned(
-            untrained.train(
-                self.loss,
-                batches_of_epoch,
-                lambda network: error_of(network.of_inputs(held.vectors)),
-            )
-        )
+        return Learned(untrained.train(self.loss, batches_of_epoch, error_of))
 
 
 METHODS = [Method("dllp", "llp", LinearDllp.about, (LinearDllp, NetworkDllp), Cc)]

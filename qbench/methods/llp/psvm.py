@@ -20,7 +20,7 @@ _ALTERNATIONS = 5
 class ProportionSvm(LinearFromBags, MeetsShares):
     """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels."""
 
-    name, about = "psvm", "alter-∝SVM"
+    name, about, binary_only = "psvm", "alter-∝SVM", True
     version, candidates = 2, (0.1, 1.0, 10.0)
 
     restarts: int = setting(10, "Random restarts", 1)
@@ -43,14 +43,11 @@ class ProportionSvm(LinearFromBags, MeetsShares):
             config_context(assume_finite=True, skip_parameter_validation=True),
         ):
             warnings.simplefilter("ignore", ConvergenceWarning)
-            runs = [
-                _anneal(small, c, penalty, generator(seed, "restart", i))
-                for i in range(self.restarts)
-            ]
+            streams = (generator(seed, "restart", i) for i in range(self.restarts))
+            runs = [_anneal(small, c, penalty, rng) for rng in streams]
         _, weights, bias = min(runs, key=lambda run: run[0])
-        return LinearWeights.of_scores(
-            (weights if basis is None else basis @ weights)[None], np.array([bias])
-        )
+        weights = weights if basis is None else basis @ weights
+        return LinearWeights.of_scores(weights[None], np.array([bias]))
 
 
 def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
@@ -87,4 +84,4 @@ def _anneal(
     return weights @ weights / 2 + c * cost, weights, bias
 
 
-METHODS = [Method.of(ProportionSvm, "llp", Cc, Terms, binary_only=True)]
+METHODS = [Method.of(ProportionSvm, "llp", Cc, Terms)]

@@ -49,9 +49,8 @@ class SoftTrees(NamedTuple):
     def training_predictions(self, vectors: Documents, out_of_bag: bool) -> np.ndarray:
         """(rows, classes): the mean over the trees, or over those that did not draw the row."""
         count = vectors.shape[0]
-        votes = np.stack(
-            [tree.predict(vectors, check_input=False).reshape(count, -1) for tree in self.trees]
-        )
+        predicted = [tree.predict(vectors, check_input=False) for tree in self.trees]
+        votes = np.reshape(predicted, (len(self.trees), count, -1))
         counted = np.ones((len(votes), count, 1))
         if out_of_bag:
             for tree, rows in enumerate(self.drawn_rows):

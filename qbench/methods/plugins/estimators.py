@@ -15,7 +15,7 @@ from qbench.base.notices import TrainingError, warn
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
 from qbench.methods.tasks import Task
-from qbench.methods.validation import CrossValidating
+from qbench.methods.validation import CrossValidating, cross_fit
 from qbench.sampling.samples import Samples
 
 PREFIX = "plugin__"  # of the settings that are an estimator's own parameters
@@ -114,9 +114,10 @@ class EstimatorLearner(CrossValidating):
         final = Encoding(features, fitted_on(np.arange(len(task.labels))), task.n_classes)
         if not self.gives_posteriors:
             return Learned(final)
-        posteriors = np.empty((len(task.labels), task.n_classes))
-        for fit_rows, held in self.folds(task):
-            posteriors[held] = fitted_on(fit_rows).predict_proba(vectors[held])
+        _, posteriors = cross_fit(
+            self.folds(task),
+            lambda known, held: (None, fitted_on(known).predict_proba(vectors[held])),
+        )
         return Learned(final, self.out_of_fold(task, posteriors))
 
 

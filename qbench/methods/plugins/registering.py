@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -12,14 +13,8 @@ from qbench.methods import registry
 from qbench.methods.aggregators.tuplet_head import TupletHead
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.method import Method
-from qbench.methods.plugins.estimators import (
-    PREFIX,
-    EstimatorLearner,
-    OneByOne,
-    Parameter,
-    PluginAggregation,
-    is_classifier,
-)
+from qbench.methods.plugins import estimators
+from qbench.methods.plugins.estimators import PREFIX, OneByOne, Parameter
 from qbench.methods.plugins.loading import origin
 from qbench.methods.representations import dqn
 from qbench.methods.settings import Part
@@ -50,18 +45,19 @@ def register(
         raw: pass the documents as they are, instead of the encoder's vectors.
         binary_only: skip data with more than two classes.
     """
-    if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "predict")):
+    if isinstance(estimator, type) or not _fits_and_predicts(estimator):
         raise InputError(f"The estimator for {name!r} must be an instance with fit and predict.")
     known = registry.posterior_aggregations() | {"ha": registry.METHODS["ha"].aggregation}
     if aggregator not in known:
         raise unknown("aggregator", aggregator, known)
-    classifies = is_classifier(estimator)
-    learner = EstimatorLearner.variant(
+    classifies = estimators.is_classifier(estimator)
+    learner = estimators.EstimatorLearner.variant(
         name=f"plugin {name} {origin.get()}",
         estimator=estimator,
         reads="" if raw else "linear",
         gives_posteriors=classifies,
         takes_mixed_rows=not raw,
+        binary_only=binary_only,
     )
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     fields: dict[str, Any] = {
@@ -70,19 +66,9 @@ def register(
         if value is None or isinstance(value, bool | int | float | str)
     }
     learner = create_model(learner.__name__, __base__=learner, **fields)
-    aggregation = known[aggregator] if classifies else PluginAggregation
+    aggregation = known[aggregator] if classifies else estimators.PluginAggregation
     about = type(estimator).__name__
-    _add(
-        Method(
-            name,
-            "plugin",
-            about,
-            (learner,),
-            aggregation,
-            binary_only=binary_only,
-            origin=origin.get(),
-        )
-    )
+    _add(Method(name, "plugin", about, (learner,), aggregation, origin=origin.get()))
 
 
 def register_aggregator(name: str, aggregator: type, *, binary_only: bool = False) -> None:
@@ -91,15 +77,13 @@ def register_aggregator(name: str, aggregator: type, *, binary_only: bool = Fals
     `aggregator` is a class with `fit(posteriors, labels)`, and a `predict(posteriors)` that returns
     one share a class. The keyword defaults of its constructor become settings.
     """
-    if not isinstance(aggregator, type) or not all(
-        hasattr(aggregator, m) for m in ("fit", "predict")
-    ):
+    if not isinstance(aggregator, type) or not _fits_and_predicts(aggregator):
         raise InputError(f"The aggregator for {name!r} must be a class with fit and predict.")
     declared = _UserAggregation.variant(
         name=name, about=aggregator.__name__, user_class=aggregator, binary_only=binary_only
     )
     aggregation = _with_settings(declared, aggregator, 0, registry.METHODS["cc"])
-    _add(registry.on_classifier(aggregation, "plugin", origin.get()))
+    _add(replace(registry.on_classifier(aggregation, "plugin"), origin=origin.get()))
 
 
 def register_pooling(name: str, pooling: type) -> None:
@@ -124,6 +108,10 @@ def register_pooling(name: str, pooling: type) -> None:
         declared = declared.variant(head=head, outside_version=lambda *_: version)
         learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
         _add(Method.of(learner, "plugin", TupletHead))
+
+
+def _fits_and_predicts(given: object) -> bool:
+    return hasattr(given, "fit") and hasattr(given, "predict")
 
 
 class _UserAggregation(OnPosteriors):

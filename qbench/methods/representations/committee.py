@@ -1,7 +1,6 @@
 """MC-SQ's representation: the posteriors of several classifiers, side by side."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -48,24 +47,19 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
     def fit(self, task: Task) -> Learned:
         (features, vectors), folds, labels = task.vectors(), self.folds(task), task.labels
         is_dense = not is_sparse(vectors) and vectors.shape[1] <= _MOST_DENSE_COLUMNS
-        fitters: list[linear.Fitter] = [
-            partial(linear.logistic, c=self.c or linear.chosen_c(vectors, labels, folds)),
-            _svm,
-            _discriminant if is_dense else _counting_bayes,
-        ]
+        bayes_or_lda = _discriminant if is_dense else _counting_bayes
+        fitters = [linear.tuned_logistic(self.c, vectors, labels, folds), _svm, bayes_or_lda]
         logits = [linear.cross_fitted(labels, vectors, folds, fitter)[1] for fitter in fitters]
         bayes = boosted = None
         if is_dense:
-            logits.append(
-                linear.cross_fitted(labels, _with_squares(vectors), folds, _gaussian_bayes)[1]
-            )
+            squared = _with_squares(vectors)
+            logits.append(linear.cross_fitted(labels, squared, folds, _gaussian_bayes)[1])
             logits.append(boosting.cross_fitted(task, features, vectors, folds))
-            bayes = _gaussian_bayes(_with_squares(vectors), labels)[:]
+            bayes = _gaussian_bayes(squared, labels)[:]
             boosted = Boosted.fit(features, vectors, labels, task.seed)
         trees, votes = forest.cross_fitted(task, folds, self.trees)
-        final = Committee(
-            features, [fitter(vectors, labels)[:] for fitter in fitters], bayes, boosted, trees
-        )
+        weights = [fitter(vectors, labels)[:] for fitter in fitters]
+        final = Committee(features, weights, bayes, boosted, trees)
         return Learned(final, self.out_of_fold(task, _side_by_side(logits, votes)))
 
 
@@ -95,9 +89,8 @@ def _discriminant(vectors: Documents, labels: np.ndarray) -> LinearWeights:
 def _counting_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     from sklearn.naive_bayes import MultinomialNB
 
-    fitted = MultinomialNB(alpha=0.1).fit(
-        vectors.maximum(0) if is_sparse(vectors) else vectors.clip(0), labels
-    )
+    counts = vectors.maximum(0) if is_sparse(vectors) else vectors.clip(0)
+    fitted = MultinomialNB(alpha=0.1).fit(counts, labels)
     centred = fitted.feature_log_prob_ - fitted.feature_log_prob_.mean(axis=0)
     return LinearWeights(centred.T, fitted.class_log_prior_)
 

@@ -1,6 +1,6 @@
 """The Deep Quantification Network, which learns from the class shares of tuplets alone."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from qbench.sampling.samples import Samples
 from qbench.sampling.tuplets import training_tuplets
 
 if TYPE_CHECKING:
-    from qbench.methods.networks.training import FittedNetwork, Untrained
+    from qbench.methods.networks.training import Untrained
 
 POOLINGS = {
     "con": "concatenated",
@@ -63,50 +63,42 @@ class Dqn(TrainsNetwork, Validating):
         return {"pooling": self.pooling}
 
     def fit(self, task: Task) -> Learned:
-        from qbench.methods.networks.training import Untrained
+        from qbench.methods.networks.training import FittedNetwork, Untrained
 
         fit_rows, held = self.hold_out(task)
-        untrained, rng = (
-            Untrained.of(self, task, fit_rows),
-            generator(task.seed, "validation samples"),
-        )
+        untrained = Untrained.of(self, task, fit_rows)
+        rng = generator(task.seed, "validation samples")
         inputs, size = untrained.inputs[held], max(_VALIDATION_SIZE, self.tuplet_size)
         indices, true = shifted_samples(
             task.labels[held], task.n_classes, _VALIDATION_SAMPLES, size, rng
         )
 
-        def estimates(network: "FittedNetwork") -> np.ndarray:
+        def estimates(network: FittedNetwork) -> np.ndarray:
             head = MeanOverTuplets(network, 1, task.seed)
             return head.aggregate(network.of_inputs(inputs), Samples.of(indices))
 
-        def validation_error(network: "FittedNetwork") -> float:
+        def validation_error(network: FittedNetwork) -> float:
             estimated = estimates(network)
             return float(
                 metrics.mae(true, estimated).mean() if np.isfinite(estimated).all() else "nan"
             )
 
-        fitted = untrained.train("jsd", self.batches(task, fit_rows), validation_error)
+        fitted = untrained.train("jsd", partial(self.batches, task, fit_rows), validation_error)
         if is_constant(true, estimates(fitted)):
             warn(
                 "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
                 "more steps, another learning_rate or smaller tuplets."
             )
-        return Learned(
-            fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("MAE")
-        )
+        validation = self.held_out(task, fitted.of_inputs(inputs), held)
+        return Learned(fitted, validation, fitted.kept("MAE"))
 
-    def batches(self, task: Task, fit_rows: np.ndarray) -> Callable[[int], Batches]:
-        """A function from an epoch's number to its batches."""
+    def batches(self, task: Task, fit_rows: np.ndarray, epoch: int) -> Batches:
         labels, size = task.labels[fit_rows], self.tuplet_size
-
-        def of_epoch(epoch: int) -> Batches:
-            tuplets = self.tuplets(labels, task.n_classes, generator(task.seed, "tuplets", epoch))
-            entries = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
-            counts = np.bincount(entries.ravel(), minlength=len(tuplets) * task.n_classes)
-            shares = counts.reshape(len(tuplets), -1) / size
-            return in_batches(fit_rows[tuplets], shares, round(self.batch_size / size))
-
-        return of_epoch
+        tuplets = self.tuplets(labels, task.n_classes, generator(task.seed, "tuplets", epoch))
+        entries = np.arange(len(tuplets))[:, None] * task.n_classes + labels[tuplets]
+        counts = np.bincount(entries.ravel(), minlength=len(tuplets) * task.n_classes)
+        shares = counts.reshape(len(tuplets), -1) / size
+        return in_batches(fit_rows[tuplets], shares, round(self.batch_size / size))
 
     def tuplets(self, labels: np.ndarray, n_classes: int, rng: np.random.Generator) -> np.ndarray:
         return training_tuplets(labels, n_classes, self.strategy, self.tuplet_size, rng)
@@ -129,10 +121,8 @@ class ZipfDqn(Dqn):
     ranks: Literal["shuffled", "fixed"] = setting("shuffled", "Zipf ranks in training")
 
     def tuplets(self, labels: np.ndarray, n_classes: int, rng: np.random.Generator) -> np.ndarray:
-        skew, shuffles = (
-            self.max_skew or (_BINARY_MAX_SKEW if n_classes == 2 else 1),
-            self.ranks == "shuffled",
-        )
+        skew = self.max_skew or (_BINARY_MAX_SKEW if n_classes == 2 else 1)
+        shuffles = self.ranks == "shuffled"
         return training_tuplets(labels, n_classes, "z", self.tuplet_size, rng, skew, shuffles)
 
 
@@ -143,7 +133,8 @@ class UniformDqn(Dqn):
 class DocumentDqn(NetworkClassifier):
     """Adds a loss on each document, since one target a tuplet trains weak features."""
 
-    name, loss, tuned_for = "dqn-doc", "with documents", "dqn-doc"
+    name, about = "dqn-doc", "DQN with a loss on each document"
+    loss, tuned_for = "with documents", "dqn-doc"
     tuned: ClassVar[dict[str, Settings]] = {
         "any": {"tuplet_size": 50, "batch_size": 200, "steps": 1000, "learning_rate": 0.003},
         "transformer": FINE_TUNING | {"tuplet_size": 16},
@@ -163,11 +154,6 @@ class DocumentDqn(NetworkClassifier):
 STRATEGIES = (RandomDqn, ZipfDqn, UniformDqn)
 
 
-METHODS = [
-    *(
-        Method.of(each.pooled(*how), "dqn", TupletHead)
-        for each in STRATEGIES
-        for how in POOLINGS.items()
-    ),
-    Method("dqn-doc", "dqn", "DQN with a loss on each document", (DocumentDqn,), HeldOutHead),
-]
+_POOLED = [each.pooled(*how) for each in STRATEGIES for how in POOLINGS.items()]
+METHODS = [Method.of(learner, "dqn", TupletHead) for learner in _POOLED]
+METHODS += [Method.of(DocumentDqn, "dqn", HeldOutHead)]

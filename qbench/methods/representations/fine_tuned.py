@@ -41,6 +41,7 @@ class MayFineTune(Part):
     def fine_tunes(self, documents: Documents) -> bool:
         if kind_of(documents) != "text" or self.transformer != "on-accelerator":
             return kind_of(documents) == "text" and self.transformer == "yes"
+
         from qbench.base.runtime import platform
 
         return platform() != "cpu" and pretrained.installed()
@@ -49,13 +50,8 @@ class MayFineTune(Part):
         """The folds' networks, and each row's logits from the one that did not train on it."""
         encoder = Transformer(base_model=self.base_model, subwords=self.subwords)
         learner = NetworkClassifier.picking(NetworkClassifier.tuned_defaults(encoder.name))
-        minutes = (
-            self._operations(task.documents)
-            * learner.epochs
-            * (len(folds) - 1)
-            / _OPERATIONS_A_SECOND
-            / 60
-        )
+        operations = self._operations(task.documents) * learner.epochs * (len(folds) - 1)
+        minutes = operations / _OPERATIONS_A_SECOND / 60
         note(
             f"auto fine-tunes {self.base_model} on {len(folds)} folds: about {minutes:,.0f} min on "
             "two CPU cores. --set transformer=no leaves it out."
@@ -75,8 +71,7 @@ class MayFineTune(Part):
         """Of one epoch: six for each token and weight."""
         model, some = Published(self.base_model), texts[:: 1 + len(texts) // 1000]
         with muted():
-            tokens = (
-                (model.subwords(self.subwords).transform(some) > 0).sum() * len(texts) / len(some)
-            )
+            kept = model.subwords(self.subwords).transform(some) > 0
+        tokens = kept.sum() * len(texts) / len(some)
         width, inner = model.sizes.hidden_size, model.sizes.intermediate_size
         return 6.0 * tokens * model.sizes.num_hidden_layers * (4 * width + 2 * inner) * width

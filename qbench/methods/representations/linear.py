@@ -48,9 +48,7 @@ class Linear:
     intercepts: np.ndarray
 
     def logits(self, documents: Documents) -> np.ndarray:
-        return LinearWeights(self.coefficients, self.intercepts).logits(
-            self.features.transform(documents)
-        )
+        return np.asarray(self.features.transform(documents) @ self.coefficients + self.intercepts)
 
     def encode(self, documents: Documents) -> Rows:
         return softmax(self.logits(documents), axis=1).astype(np.float32)
@@ -140,6 +138,10 @@ def logistic(
         warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs version 1.10
         model.set_params(class_weight="balanced" if is_balanced else None).fit(vectors, labels)
     return LinearWeights.of_scores(model.coef_, model.intercept_)
+
+
+def tuned_logistic(c: float, vectors: Documents, labels: np.ndarray, folds: list[Fold]) -> Fitter:
+    return partial(logistic, c=c or chosen_c(vectors, labels, folds))
 
 
 def chosen_c(vectors: Documents, labels: np.ndarray, folds: list[Fold]) -> float:

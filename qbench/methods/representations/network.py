@@ -28,25 +28,18 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
         return self.fit_on(task, *self.hold_out(task))
 
     def fit_on(self, task: Task, fit_rows: np.ndarray, held: np.ndarray) -> Learned:
-        from qbench.methods.networks.training import Untrained
+        from qbench.methods.networks.training import FittedNetwork, Untrained
 
         untrained = Untrained.of(self, task, fit_rows)
-        inputs, batches_of_epoch = (
-            untrained.inputs[held],
-            partial(self.batches, untrained, task, fit_rows),
-        )
+        inputs, truth = untrained.inputs[held], (np.arange(len(held)), task.labels[held])
 
-        def log_loss(posteriors: np.ndarray) -> float:
-            return float(
-                -np.log(posteriors[np.arange(len(held)), task.labels[held]] + 1e-12).mean()
-            )
+        def log_loss(network: FittedNetwork) -> float:
+            return float(-np.log(network.of_inputs(inputs)[truth] + 1e-12).mean())
 
-        fitted = untrained.train(
-            self.loss, batches_of_epoch, lambda network: log_loss(network.of_inputs(inputs))
-        )
-        return Learned(
-            fitted, self.held_out(task, fitted.of_inputs(inputs), held), fitted.kept("log loss")
-        )
+        batches = partial(self.batches, untrained, task, fit_rows)
+        fitted = untrained.train(self.loss, batches, log_loss)
+        validation = self.held_out(task, fitted.of_inputs(inputs), held)
+        return Learned(fitted, validation, fitted.kept("log loss"))
 
     def batches(
         self, untrained: "Untrained", task: Task, fit_rows: np.ndarray, epoch: int

@@ -84,13 +84,10 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         weights, bias = fit_calibration(logits, task.labels, np.ones(len(logits)))
         influence = weights * logits.std(axis=2).mean(axis=0)
         mix = zip(members, influence / (influence.sum() or 1), strict=True)
-        return Learned(
-            Stack(
-                _weighted(main, weights[: len(main)]), bias, _weighted(beside, weights[len(main) :])
-            ),
-            self.out_of_fold(task, calibrated(logits, weights, bias)),
-            f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}.",
-        )
+        weighted = list(zip(members, weights.tolist(), strict=True))
+        stack = Stack(_weighted(weighted[: len(main)]), bias, _weighted(weighted[len(main) :]))
+        said = f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}."
+        return Learned(stack, self.out_of_fold(task, calibrated(logits, weights, bias)), said)
 
     def outside_version(self, documents: Documents) -> str:
         tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
@@ -139,10 +136,8 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         if linear.log_loss(trial, labels[held]) >= rival_loss:
             return []
         logits = np.empty((rows, task.n_classes))
-        logits[held], logits[first[0]] = (
-            trial,
-            boosting.cross_fitted(task, features, vectors, others),
-        )
+        logits[held] = trial
+        logits[first[0]] = boosting.cross_fitted(task, features, vectors, others)
         final = Boosted.fit(features, vectors, labels, task.seed)
         return [_Member("gradient boosting", final, logits)]
 
@@ -151,10 +146,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
     ) -> _Member:
         """The mean of the folds' weights: a refit on all rows would have larger logits."""
         (features, vectors), folds = task.vectors(encoder), self.folds(task)
-        if fitter is None:
-            fitter = partial(
-                linear.logistic, c=self.c or linear.chosen_c(vectors, task.labels, folds)
-            )
+        fitter = fitter or linear.tuned_logistic(self.c, vectors, task.labels, folds)
         weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
         return _Member(name, Linear(features, coefficients, intercepts), logits)
@@ -188,19 +180,17 @@ def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
 
 
-def _weighted(members: list[_Member], weights: np.ndarray) -> list[Part]:
+def _weighted(members: list[tuple[_Member, float]]) -> list[Part]:
     """Linear members on the same features add up to one, so documents are transformed once."""
     parts: dict[int, Part] = {}
-    for (_, part, _), weight in zip(members, weights.tolist(), strict=True):
+    for (_, part, _), weight in members:
         if not isinstance(part, Linear):
             parts[id(part)] = replace(part, weight=weight)
             continue
         coefficients, intercepts = weight * part.coefficients, weight * part.intercepts
         if isinstance(other := parts.get(id(part.features)), Linear):
-            coefficients, intercepts = (
-                coefficients + other.coefficients,
-                intercepts + other.intercepts,
-            )
+            coefficients = coefficients + other.coefficients
+            intercepts = intercepts + other.intercepts
         parts[id(part.features)] = Linear(part.features, coefficients, intercepts)
     return list(parts.values())
 

@@ -27,9 +27,8 @@ class Nothing(Learner):
 
     def fit(self, task: Task) -> Learned:
         if task.groups is not None:  # a guess can then be scored on them like any method
-            return Learned(
-                EmptyRows(), CrossValidating().out_of_fold(task, EmptyRows().encode(task.labels))
-            )
+            rows = EmptyRows().encode(task.labels)
+            return Learned(EmptyRows(), CrossValidating().out_of_fold(task, rows))
         labels, prior = np.arange(task.n_classes), class_shares(task.labels, task.n_classes)
         return Learned(EmptyRows(), Validation.of(EmptyRows().encode(labels), labels, prior))
 

@@ -84,9 +84,8 @@ def _presence(texts: np.ndarray, vocabulary: list[str]) -> sparse.csr_matrix:
         words = numbering[chunk.ids]
         entries = (chunk.row_of_token()[words >= 0], words[words >= 0])
         shape = (len(chunk.lengths), len(vocabulary))
-        blocks.append(
-            sparse.csr_matrix((np.ones(len(entries[0]), dtype=bool), entries), shape=shape)
-        )
+        ones = np.ones(len(entries[0]), dtype=bool)
+        blocks.append(sparse.csr_matrix((ones, entries), shape=shape))
     return sparse.vstack(blocks, format="csr")
 
 
