@@ -124,7 +124,7 @@ class Choice(NamedTuple):
 
 
 class Learner(Part):
-    """Declares a representation, and fits it."""
+    """Declares a representation, and fits it: documents (n, ...) -> rows (n, d)."""
 
     reads: ClassVar[str] = ""  # what an encoder must feed: "linear" or "network"
     gives_posteriors: ClassVar[bool] = True
@@ -152,7 +152,7 @@ class Learner(Part):
 
 
 class Aggregation(Part):
-    """Declares an aggregator, and fits it."""
+    """Declares an aggregator, and fits it: rows (n, d) -> prevalences (samples, classes)."""
 
     binary_only: ClassVar[bool] = False
     # Whether intervals must calibrate it again on each resample of the validation rows.
@@ -170,7 +170,11 @@ class Aggregation(Part):
 
 
 class OnPosteriors(Aggregation):
-    """Each subclass in `aggregators` is also a method of its name, on the shared classifier."""
+    """Posteriors (n, classes) -> prevalences p (samples, classes), on the simplex.
+
+    Each subclass in `aggregators` is also a method of its name, on the shared classifier. Those
+    that adjust assume prior shift (label shift): P(class) changes, and P(document | class) stays.
+    """
 
     calibrates = True
     uses_prior: ClassVar[bool] = False

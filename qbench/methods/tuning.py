@@ -96,7 +96,7 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
         )
         samples = Samples.of(np.arange(len(development.documents)).reshape(-1, size))
         estimated = model.aggregate(rows, samples)
-        if task.ordered:  # LeQua's measures
+        if task.ordered:  # LeQua's measures: NMD, and otherwise RAE
             return metrics.nmd(development.shares, estimated).mean()
         return metrics.rmae(development.shares, estimated, size).mean()
     learned = learned_by(parts, task)[0]

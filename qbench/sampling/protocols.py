@@ -171,7 +171,7 @@ class Paper(Zipf):
 
 class Grid(Simulated):
     name = "app"
-    about = "Every point of a grid in steps of 0.05. 10 samples a point"
+    about = "APP, the artificial-prevalence protocol: a grid in steps of 0.05. 10 samples a point"
 
     def levels(self, n_classes: int) -> int:
         return math.comb(_GRID_STEPS + n_classes - 1, n_classes - 1)
@@ -190,7 +190,7 @@ class Grid(Simulated):
 
 class Uniform(Simulated):
     name, usual_repeats = "upp", 1000
-    about = "Shares uniform on the simplex. 1,000 samples"
+    about = "UPP, the uniform-prevalence protocol: uniform on the simplex. 1,000 samples"
 
     def counts(self, pool: np.ndarray, size: int, repeats: int, rng: Generator) -> np.ndarray:
         return largest_remainder(rng.dirichlet(np.ones(len(pool)), repeats), size)

@@ -126,6 +126,11 @@ class SimulatedErrors:
 
 
 class Bootstrap(Uncertainty):
+    """Quantiles of the true prevalence, among simulated samples with nearly the same estimate.
+
+    It needs held-out rows, and covers prior shift (label shift) but not drift within a class.
+    """
+
     name, about = "bootstrap", "Simulated samples, from resamples of the held-out rows"
 
     def errors(self, model: Pipeline, seed: int) -> SimulatedErrors | None:

@@ -98,6 +98,9 @@ class GroupErrors:
 
 
 class Conformal(Uncertainty):
+    """arcsin √p ± q √(a + b/n), with q the ⌈(k + 1) level⌉-th least of the k held-out groups'
+    scaled errors (Lei and others 2018). It needs held-out groups or bags."""
+
     name, about = "conformal", "The errors on held-out groups or bags"
 
     def errors(self, model: Pipeline, seed: int) -> GroupErrors | None:

@@ -38,7 +38,7 @@ class Cc(OnPosteriors):
 class Pcc(OnPosteriors):
     """p = the mean posterior (Bella and others 2010)."""
 
-    name, about, calibrates = "pcc", "Mean posterior", False
+    name, about, calibrates = "pcc", "Probabilistic CC: the mean posterior", False
 
     def calibrate(self, validation: Validation) -> Count:
         return Count(hard=False, confusion=None)
@@ -47,7 +47,7 @@ class Pcc(OnPosteriors):
 class Acc(OnPosteriors):
     """p = argmin ||Mp - q||, with q CC's estimate and M the confusion matrix (Forman 2005)."""
 
-    name, about = "acc", "Counts, adjusted by the confusion matrix"
+    name, about = "acc", "Counts, adjusted for prior shift by the confusion matrix"
 
     def calibrate(self, validation: Validation) -> Count:
         votes = np.eye(validation.n_classes, dtype=np.float32)[validation.rows.argmax(axis=1)]
@@ -55,7 +55,8 @@ class Acc(OnPosteriors):
 
 
 class Pacc(OnPosteriors):
-    """As ACC, with mean posteriors in q and M (Bella and others 2010)."""
+    """p = argmin ||Mp - q||, with q the sample's mean posterior and column j of M class j's
+    (Bella and others 2010)."""
 
     name, about = "pacc", "Mean posterior, adjusted likewise"
 

@@ -19,14 +19,18 @@ class Constant:
 
 
 class Uniform(Aggregation):
-    name, about = "uniform", "Equal shares, whatever the sample"
+    """p_c = 1 / classes: the mean prevalence of the samples of APP and UPP."""
+
+    name, about = "uniform", "Equal prevalences, whatever the sample"
 
     def calibrate(self, validation: Validation) -> Constant:
         return Constant(np.full(validation.n_classes, 1 / validation.n_classes))
 
 
 class Prior(Aggregation):
-    name, about = "prior", "The training shares, whatever the sample"
+    """p_c = n_c / n over the training labels: the right answer if there is no prior shift."""
+
+    name, about = "prior", "The training prevalences, whatever the sample"
 
     def calibrate(self, validation: Validation) -> Constant:
         return Constant(validation.prior)

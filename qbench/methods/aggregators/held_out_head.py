@@ -39,7 +39,11 @@ class HeadOnMeans:
 
 
 class HeldOutHead(Aggregation):
-    """p = head(the mean posterior). On the encoder's own rows it would see too few errors."""
+    """p = head(the mean posterior). On the encoder's own rows it would see too few errors.
+
+    Args:
+        head_steps: its training steps, on UPP samples of the held-out rows.
+    """
 
     name = "held-out head"
 

@@ -97,9 +97,13 @@ class Penalised:
 
 
 class Emq(OnPosteriors):
-    """f_c = posterior_c / prior_c (Saerens, Latinne and Decaestecker 2002)."""
+    """EMQ, or SLD (Saerens, Latinne and Decaestecker 2002): maximum likelihood under label shift.
 
-    name, about, calibrates, uses_prior = "emq", "Expectation maximisation", False, True
+    p = argmax Σ_x log Σ_c p_c posterior_c(x) / prior_c, found by expectation maximisation.
+    """
+
+    name, about = "emq", "SLD: expectation maximisation for prior (label) shift"
+    calibrates, uses_prior = False, True
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
         return PosteriorRatios(validation.classifier_prior.astype(np.float32))
@@ -120,7 +124,7 @@ class EmqBcts(OnPosteriors):
 class EmqTs(OnPosteriors):
     """EMQ on softmax(log posterior / T), fitted by log loss (Guo and others 2017)."""
 
-    name, about, uses_prior = "emq-ts", "EM after temperature scaling", True
+    name, about, uses_prior = "emq-ts", "SLD after temperature scaling", True
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
         # With no bias to absorb it, the classifier's own prior must come out first.
@@ -134,7 +138,7 @@ class EmqTs(OnPosteriors):
 class EmqVs(OnPosteriors):
     """EMQ on softmax(a_c logit_c + b_c), fitted by log loss (Guo and others 2017)."""
 
-    name, about = "emq-vs", "EM after vector scaling"
+    name, about = "emq-vs", "SLD after vector scaling"
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
         logits = _logits(validation.rows)
@@ -145,9 +149,13 @@ class EmqVs(OnPosteriors):
 
 
 class EmqMap(OnPosteriors):
-    """The mode of EMQ's posterior under a symmetric Dirichlet prior (Ye and others 2024)."""
+    """p = argmax of EMQ's log likelihood + (α - 1) Σ_c log p_c (Ye and others 2024).
 
-    name, about = "emq-map", "EM with a Dirichlet prior"
+    Args:
+        concentration: α, of the symmetric Dirichlet prior on the prevalences.
+    """
+
+    name, about = "emq-map", "SLD with a Dirichlet prior"
     calibrates, uses_prior = False, True
 
     concentration: float = setting(2.0, "Of the Dirichlet prior; 1 is flat", 1)
@@ -158,7 +166,12 @@ class EmqMap(OnPosteriors):
 
 
 class Kdey(OnPosteriors):
-    """f_c = a kernel density of class c's posteriors (Moreo, González and del Coz 2025)."""
+    """p = argmax Σ_x log Σ_c p_c f_c(x), with f_c a kernel density of class c's posteriors
+    (Moreo, González and del Coz 2025).
+
+    Args:
+        bandwidth: the standard deviation of the Gaussian kernel.
+    """
 
     name, about = "kdey", "Kernel densities of posteriors"
 

@@ -70,7 +70,11 @@ class Hdy(OnPosteriors):
 
 
 class Dmy(OnPosteriors):
-    """p = argmin of the mean over posteriors of ||√(Σ p_c H_c) - √H|| (Firat 2016)."""
+    """p = argmin of the mean over posteriors of ||√(Σ p_c H_c) - √H|| (Firat 2016).
+
+    Args:
+        bins: of H, the sample's histogram of a posterior, and of H_c, class c's.
+    """
 
     name, about = "dmy", "The same, for any number of classes"
 
@@ -82,7 +86,11 @@ class Dmy(OnPosteriors):
 
 class Dys(OnPosteriors):
     """p = argmin Σ a ln(2a / (a + b)) + b ln(2b / (a + b)) over the bins of the mixture a and the
-    sample b: Topsøe's distance (Maletzke and others 2019)."""
+    sample b: Topsøe's distance (Maletzke and others 2019).
+
+    Args:
+        bins: of the histograms of the positive posterior.
+    """
 
     name, about, binary_only = "dys", "Topsøe distance of histograms", True
 

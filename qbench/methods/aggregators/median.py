@@ -28,7 +28,13 @@ class Median:
 
 
 class MedianOfClassifiers(Aggregation):
-    """p_c ∝ the median over classifiers of their p_c (Donyavi, Serapião and Batista 2023)."""
+    """p_c ∝ the median over classifiers of their p_c (Donyavi, Serapião and Batista 2023).
+
+    It takes the classifiers' posteriors side by side: (n, classifiers × classes).
+
+    Args:
+        member: the method that turns each classifier's posteriors into prevalences.
+    """
 
     name, about, calibrates = "mc-sq", "The median over several classifiers", True
 

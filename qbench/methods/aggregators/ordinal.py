@@ -41,9 +41,13 @@ class _Smoothing(OnPosteriors):
 
 
 class OrdinalPacc(_Smoothing):
-    """p = argmin ||Mp - q||² + τ R(p), with PACC's M and q."""
+    """p = argmin ||Mp - q||² + τ R(p), with PACC's M and q (Bunse and others 2024).
 
-    name, about = "o-pacc", "PACC with smooth shares, for ordered classes"
+    Args:
+        smoothing: τ, the weight of the curvature R.
+    """
+
+    name, about = "o-pacc", "PACC with smooth prevalences, for ordered classes"
 
     def calibrate(self, validation: Validation) -> SmoothCount:
         curvature = np.diff(np.eye(validation.n_classes), 2, axis=0) * np.sqrt(self.smoothing / 2)
@@ -52,7 +56,13 @@ class OrdinalPacc(_Smoothing):
 
 
 class OrdinalLikelihood(_Smoothing):
-    """p = argmax of EMQ's mean log likelihood - τ₀ Σ_c (p_{c+1} - p_c)² / 2 - τ R(p)."""
+    """p = argmax of EMQ's mean log likelihood - τ₀ Σ_c (p_{c+1} - p_c)² / 2 - τ R(p)
+    (Bunse and others 2024).
+
+    Args:
+        smoothing: τ, the weight of the curvature R.
+        flattening: τ₀.
+    """
 
     name, about = "o-emq", "Penalised likelihood, for ordered classes"
     calibrates, uses_prior = False, True

@@ -79,7 +79,11 @@ class Edy(OnPosteriors):
 
 class KdeyCs(OnPosteriors):
     """p = argmax ln p·a - ln(p·Bp) / 2, with a and B the mean kernels exp(-d² / 4h²): the
-    Cauchy-Schwarz divergence (Moreo, González and del Coz 2025)."""
+    Cauchy-Schwarz divergence (Moreo, González and del Coz 2025).
+
+    Args:
+        bandwidth: h.
+    """
 
     name, about = "kdey-cs", "Kernel densities, by Cauchy-Schwarz divergence"
 

@@ -46,7 +46,11 @@ class PatternTables:
 
 
 class PatternMatching(Aggregation):
-    """The mean over word subsets of argmin ||P(pattern | class) p - q|| (Hopkins and King 2010)."""
+    """The mean over word subsets of argmin ||P(pattern | class) p - q|| (Hopkins and King 2010).
+
+    It takes each text's pattern in each subset, (n, subsets); q is their frequencies in the sample.
+    The settings are `WordPatternLearner`'s.
+    """
 
     name, about = "readme", "Frequencies of word patterns"
 

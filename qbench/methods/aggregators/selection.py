@@ -23,6 +23,18 @@ _TRIAL_SAMPLES, _TRIAL_SIZE, _TRIAL_FOLDS = 64, 1000, 4
 
 
 class Selection(Aggregation):
+    """p = the mean of those of EMQ (SLD), PACC, KDEy and DMy whose MAE on held-out UPP samples is
+    within 10% of the least. With groups it is tempered EMQ, or the prior if that does better.
+
+    It takes the posteriors (n, classes) of `Stacking`.
+
+    Args:
+        bandwidth: KDEy's.
+        bins: DMy's.
+        hedge: without groups, the rows a class that the training prevalences count for in
+            `shrinkage`; 0 leaves the estimate as it is.
+    """
+
     name, version = "auto", 2
 
     bandwidth: float = Kdey.same_setting("bandwidth")

@@ -38,10 +38,11 @@ class Tempered:
 class TemperedEmq(OnPosteriors):
     """p = the mean of softmax(log s + λ log(p / π)), for calibrated posteriors s with prior π.
 
-    λ = 0 is PCC and λ = 1 is EMQ.
+    Args:
+        strength: λ, where 0 is PCC and 1 is EMQ (SLD). Below 0, held-out groups choose it.
     """
 
-    name, about = "emq-tempered", "EM that corrects only as far as held-out groups bear out"
+    name, about = "emq-tempered", "SLD that corrects only as far as held-out groups bear out"
 
     strength: float = setting(
         -1.0, "λ of tempered EM, from 0 to 1; below 0 chooses it on groups", -1, 1

@@ -104,7 +104,7 @@ class MedianSweep(_OnThresholds):
 
 
 class MedianSweep2(_OnThresholds):
-    """The same, over the thresholds with tpr - fpr > 1/4, if there are any (Forman 2008)."""
+    """The median of the adjusted counts where tpr - fpr > 1/4, or else of all (Forman 2008)."""
 
     name, about = "ms2", "The same, over the thresholds that part the classes well"
 

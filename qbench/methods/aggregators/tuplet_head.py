@@ -62,7 +62,13 @@ class MeanOverTuplets:
 
 
 class TupletHead(Aggregation):
-    """p = the head's mean over the tuplets of random partitions (Qi and others 2020)."""
+    """p = the head's mean over the tuplets of random partitions (Qi and others 2020).
+
+    It takes the encoder's features, (n, hidden_size).
+
+    Args:
+        partitions: how many times a sample is shuffled and cut into tuplets.
+    """
 
     name = "tuplet head"
 

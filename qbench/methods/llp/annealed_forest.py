@@ -22,7 +22,16 @@ _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
 
 
 class AnnealedForest(GrowsTrees, MeetsShares):
-    """Alternate a forest on soft labels with `soft_labels`, as T cools (Shi and others 2018)."""
+    """Alternate a forest on soft labels with `soft_labels`, as T cools (Shi and others 2018).
+
+    Args:
+        rounds: the steps in which T falls from 1 to 1/4.
+        round_trees: the trees of each round's forest.
+        trees: those of the final forest, whose votes CC counts.
+        leaf_size: the fewest rows in a leaf.
+        tree_rows: the most rows that a tree draws.
+        share_penalty: the weight of missing a bag's prevalences; 0 means they must be met.
+    """
 
     name, about, from_bags = "llp-rf", "Annealed forest", True
 
@@ -59,7 +68,12 @@ class AnnealedForest(GrowsTrees, MeetsShares):
 
 
 class WarmForest(AnnealedForest, Regularised):
-    """Soft labels start from, and keep leaning on, a linear model; trees score out of bag."""
+    """Our variant of `AnnealedForest`: its scores are a linear model's + the trees' out of bag.
+
+    Args:
+        warm_start: the method that fits the linear model.
+        c: that model's inverse regularisation; 0 leaves it to held-out bags.
+    """
 
     name, about = "llp-rf-warm", "The same, started from a linear model"
 

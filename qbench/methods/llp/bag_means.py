@@ -14,7 +14,8 @@ _TUBE = 0.1
 
 
 class MeanMap(LinearFromBags):
-    """Class means by least squares, then the logistic likelihood (Quadrianto and others 2009)."""
+    """Maximise the logistic likelihood, which needs only the class means μ (Quadrianto and others
+    2009). They are estimated as argmin Σ_bags size × ||Σ_c p_c μ_c - the bag's mean||²."""
 
     name, about = "meanmap", "Class means from bag means"
     candidates = (0.001, 0.01, 0.1, 1.0, 10.0)
@@ -36,7 +37,7 @@ class MeanMap(LinearFromBags):
 
 
 class InvCal(LinearFromBags):
-    """Support vector regression from a bag's mean to logit(its share) (Rüping 2010)."""
+    """Fit w · a bag's mean + b ≈ logit(its prevalence) by support vectors (Rüping 2010)."""
 
     name, about, binary_only = "invcal", "Regression on bag means", True
     candidates = (0.3, 3.0, 30.0, 300.0, 3000.0)

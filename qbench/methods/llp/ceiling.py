@@ -14,7 +14,11 @@ from qbench.methods.validation import CrossValidating
 
 
 class SupervisedForest(forest.GrowsTrees):
-    """A forest trained on labels (Breiman 2001), validated out of bag."""
+    """CC of a random forest trained on labels (Breiman 2001), validated out of bag.
+
+    Args:
+        trees: how many it has.
+    """
 
     name, about = "forest", "A forest trained on labels"
 

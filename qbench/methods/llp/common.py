@@ -57,6 +57,12 @@ class MeetsShares(Part):
 
 
 class LinearFromBags(Learner, Regularised):
+    """From vectors (n, d) and their bags' prevalences (bags, classes) to weights (d, classes).
+
+    Args:
+        c: C, the inverse regularisation; 0 leaves it to held-out bags.
+    """
+
     from_bags = True
     candidates: ClassVar[tuple[float, ...]]  # for C, on rows of unit length
     tunes_on_posteriors: ClassVar[bool] = False

@@ -24,7 +24,11 @@ _ITERATIONS = 60
 
 
 class LinearCounts(LinearFromBags):
-    """The mean of its fits at each rank and C, weighted by how they predict held-out bags."""
+    """Minimise Σ (Σp - k)² / 2v + ln(v) / 2 over bags and classes (after Shukla and others 2023).
+
+    k is a class's count in a bag, p its posteriors there, and v = Σp(1 - p) + 1/4. The model is the
+    mean of the fits at each rank and C, weighted by how they predict held-out bags.
+    """
 
     name, about, reads = "llp-count", "The likelihood of each bag's counts", "linear"
     candidates = (3.0, 10.0, 30.0, 100.0, 300.0)
@@ -52,6 +56,8 @@ class LinearCounts(LinearFromBags):
 
 
 class NetworkCounts(NetworkDllp):
+    """A network under the loss of `LinearCounts` (after Shukla and others 2023)."""
+
     name, loss = "llp-count", "count"
 
 

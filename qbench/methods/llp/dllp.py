@@ -20,6 +20,9 @@ _LARGEST_GROUP = 256
 
 
 class LinearDllp(LinearFromBags):
+    """Minimise -Σ_bags size × prevalences · log(the bag's mean posterior) + ||w||² / 2C
+    (Ardehaly and Culotta 2017)."""
+
     name, about, reads = "dllp", "Cross-entropy on bags' mean posteriors", "linear"
     candidates, tunes_on_posteriors = (3.0, 30.0, 300.0), True
 
@@ -37,6 +40,9 @@ class LinearDllp(LinearFromBags):
 
 
 class NetworkDllp(ClassifiesDocuments):
+    """A network that minimises -Σ_bags prevalences · log(the bag's mean posterior) (Ardehaly and
+    Culotta 2017). A tenth of the bags choose the epoch; the settings are `TrainsNetwork`'s."""
+
     name, from_bags, measure = "dllp", True, "val. MAE"
     loss: ClassVar[str] = "cross-entropy"
 

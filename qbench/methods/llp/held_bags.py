@@ -48,7 +48,14 @@ def held_bags(learner: Learner, aggregation: Aggregation, task: BagTask) -> Held
 
 
 class BestOnBags(MayEmbed, Learner):
-    """The counts' likelihood on the better features; or a forest, if that wins clearly."""
+    """The counts' likelihood on the better features; or a forest, if that wins clearly.
+
+    Candidates are compared by their MAE on held-out bags. A forest must gain a standard error.
+
+    Args:
+        pretrained: whether a frozen sentence encoder, `model`, is among the features.
+        trees, rounds, round_trees: `AnnealedForest`'s.
+    """
 
     name, about, from_bags = "llp-auto", "llp-count or a forest, as held-out bags choose", True
 

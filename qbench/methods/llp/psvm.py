@@ -18,7 +18,13 @@ _ALTERNATIONS = 5
 
 
 class ProportionSvm(LinearFromBags, MeetsShares):
-    """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels."""
+    """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels
+    (Yu and others 2013).
+
+    Args:
+        share_penalty: the penalty; 0 means 100.
+        restarts: runs from random labels, of which the best is kept.
+    """
 
     name, about, binary_only = "psvm", "alter-∝SVM", True
     version, candidates = 2, (0.1, 1.0, 10.0)

@@ -35,13 +35,14 @@ def register(
     raw: bool = False,
     binary_only: bool = False,
 ) -> None:
-    """Add a method under `name`.
+    """Add a method: a quantifier, or a classifier under a built-in aggregator.
 
     Args:
+        name: what `--method` and `qbench.quantifier` call it.
         estimator: an unfitted object, which is copied for each fit. Either a quantifier, with
-            `fit(X, y)` and a `predict(X)` that returns one share a class (QuaPy's are); or a
-            scikit-learn classifier. The labels `y` are the numbers 0, 1, ...
-        aggregator: for a classifier, the method that turns its posteriors into shares.
+            `fit(X, y)` and a `predict(X)` that returns prevalences (classes,), as QuaPy's do; or
+            a scikit-learn classifier. The labels `y` are the numbers 0, 1, ...
+        aggregator: for a classifier, the method that turns its posteriors into prevalences.
         raw: pass the documents as they are, instead of the encoder's vectors.
         binary_only: skip data with more than two classes.
     """
@@ -72,10 +73,14 @@ def register(
 
 
 def register_aggregator(name: str, aggregator: type, *, binary_only: bool = False) -> None:
-    """Add a method under `name` that shares the built-in classifier, on any encoder.
+    """Add a method that shares the built-in classifier, on any encoder.
 
-    `aggregator` is a class with `fit(posteriors, labels)`, and a `predict(posteriors)` that returns
-    one share a class. The keyword defaults of its constructor become settings.
+    Args:
+        name: what `--method` and `qbench.quantifier` call it.
+        aggregator: a class with `fit(posteriors, labels)`, which gets held-out posteriors
+            (n, classes) and the numbers 0, 1, ...; and a `predict(posteriors)` that returns one
+            sample's prevalences (classes,). Its constructor's keyword defaults become settings.
+        binary_only: skip data with more than two classes.
     """
     if not isinstance(aggregator, type) or not _fits_and_predicts(aggregator):
         raise InputError(f"The aggregator for {name!r} must be a class with fit and predict.")
@@ -89,8 +94,10 @@ def register_aggregator(name: str, aggregator: type, *, binary_only: bool = Fals
 def register_pooling(name: str, pooling: type) -> None:
     """Add the methods dqn-r-NAME, dqn-z-NAME and dqn-u-NAME.
 
-    `pooling` is a Flax NNX module, made with `(width, rngs)`, that turns one tuplet's features
-    (m, width) into a vector. The keyword defaults of its constructor become settings.
+    Args:
+        name: the NAME in those methods' names.
+        pooling: a Flax NNX module class, made with `(width, rngs)`, that turns one tuplet's
+            features (m, width) into a vector. Its constructor's keyword defaults become settings.
     """
     from flax import nnx
 

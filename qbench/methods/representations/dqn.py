@@ -39,7 +39,15 @@ _BINARY_MAX_SKEW = 3.2
 
 
 class Dqn(TrainsNetwork, Validating):
-    """Minimise Σ JSD(a tuplet's shares, head(pool(its features))) (Qi and others 2020)."""
+    """Minimise Σ JSD(a tuplet's prevalences, head(pool(its features))) (Qi and others 2020).
+
+    Features (tuplet_size, hidden_size) are pooled to one vector, which the head turns into
+    prevalences (classes,). The other settings are `TrainsNetwork`'s.
+
+    Args:
+        tuplet_size: the documents in a tuplet.
+        gain: a factor on the pooled features; 0 derives it from the number of classes.
+    """
 
     gives_posteriors, measure, tuned_for = False, "val. MAE", "DQN"
     tuned: ClassVar[dict[str, Settings]] = {
@@ -57,7 +65,7 @@ class Dqn(TrainsNetwork, Validating):
     @classmethod
     def pooled(cls, pooling: str, how: str) -> type[Self]:
         name, about = f"dqn-{cls.strategy}-{pooling}", f"DQN on {cls.about} tuplets, {how}"
-        return cls.variant(name=name, about=about, pooling=pooling)
+        return cls.variant(name=name, about=about, pooling=pooling, __doc__=cls.__doc__)
 
     def head(self) -> dict[str, object]:
         return {"pooling": self.pooling}
@@ -105,6 +113,8 @@ class Dqn(TrainsNetwork, Validating):
 
 
 class RandomDqn(Dqn):
+    """`Dqn` on tuplets cut from a shuffle of the training set (Qi and others 2020)."""
+
     strategy, about, tuned_for = "r", "random", "dqn-r-*"
     # Random tuplets barely differ in their shares, and larger steps drown that signal.
     tuned: ClassVar[dict[str, Settings]] = {
@@ -113,6 +123,13 @@ class RandomDqn(Dqn):
 
 
 class ZipfDqn(Dqn):
+    """`Dqn` on tuplets whose prevalences are p_i ∝ i^-z by rank i (Qi and others 2020).
+
+    Args:
+        max_skew: the largest z; 0 means 1, or 3.2 for two classes.
+        ranks: whether the classes' ranks are shuffled, or fixed in class order.
+    """
+
     strategy, about = "z", "Zipf"
 
     max_skew: float = setting(
@@ -127,11 +144,20 @@ class ZipfDqn(Dqn):
 
 
 class UniformDqn(Dqn):
-    strategy, about = "u", "uniform-share"
+    """`Dqn` on tuplets whose prevalences are uniform on the simplex, as in UPP. Our addition."""
+
+    strategy, about = "u", "uniform-prevalence"
 
 
 class DocumentDqn(NetworkClassifier):
-    """Adds a loss on each document, since one target a tuplet trains weak features."""
+    """Minimise each document's cross-entropy + JSD(a tuplet's prevalences, its mean posterior).
+
+    Our variant of `Dqn`, since one target a tuplet trains weak features. `HeldOutHead` then maps
+    the mean posterior to prevalences.
+
+    Args:
+        tuplet_size: the documents in a training tuplet.
+    """
 
     name, about = "dqn-doc", "DQN with a loss on each document"
     loss, tuned_for = "with documents", "dqn-doc"

@@ -90,7 +90,13 @@ class Logistic(_Logistic):
 
 
 class HybridLogistic(_Logistic):
-    """Logistic regression, carried on under cross-entropy + the class mean of |FPR - FNR|."""
+    """HA, a baseline of Qi and others 2020: CC of a classifier trained on a hybrid loss.
+
+    It is logistic regression, carried on under cross-entropy + the class mean of |FPR - FNR|.
+
+    Args:
+        c: the inverse regularisation; 0 chooses it by out-of-fold log loss.
+    """
 
     name = "hybrid logistic"
 

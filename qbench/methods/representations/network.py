@@ -52,6 +52,9 @@ class NetworkClassifier(ClassifiesDocuments, Validating):
 
 
 class HybridNetwork(NetworkClassifier):
+    """HA on a network, which minimises cross-entropy + the class mean of |FPR - FNR| (a baseline
+    of Qi and others 2020). The settings are `TrainsNetwork`'s."""
+
     name, loss = "hybrid network", "hybrid"
 
 

@@ -67,7 +67,14 @@ class _Member(NamedTuple):
 
 
 class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed, MayFineTune):
-    """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992)."""
+    """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992).
+
+    Args:
+        c: the inverse regularisation of the members on numbers and on embeddings; 0 chooses it.
+        trees: of the forest on numbers.
+        pretrained: whether a member reads a frozen sentence encoder, `model`.
+        transformer: whether a member is a fine-tuned `base_model`.
+    """
 
     name, version = "stack", 2
 

@@ -36,6 +36,14 @@ class WordPatterns:
 
 
 class WordPatternLearner(Validating):
+    """Counts P(pattern | class), where a pattern says which words of a random subset a text has.
+
+    Args:
+        subsets: how many are drawn.
+        subset_size: the words in each.
+        min_frequency: the least share of training texts that a drawn word is in.
+    """
+
     name, version, gives_posteriors = "word patterns", 2, False
     takes_mixed_rows = False
 
