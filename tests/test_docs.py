@@ -1,7 +1,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from benchmarks import figures
+from benchmarks.figures.common import cells_of, measured, published
 
 ROOT = Path(__file__).parents[1]
 
@@ -9,6 +12,34 @@ ROOT = Path(__file__).parents[1]
 def test_every_generated_table_is_current():
     stale = [path.name for path, text in figures.pages().items() if text != path.read_text("utf-8")]
     assert not stale, "Run: nox -s docs"
+
+
+@pytest.mark.parametrize(
+    ("column", "dataset", "metric", "scale"),
+    [
+        (2, "semeval2016-d", "kld", 1),
+        (3, "semeval2016-e", "nmd", 4),
+        (4, "airline-tweets", "mae", 1),
+    ],
+)
+def test_the_headline_shows_the_strongest_baseline_at_its_best(column, dataset, metric, scale):
+    cells = cells_of(published("real-shift"), protocol="groups", dataset=dataset)
+    tried = measured("baseline_choice")[0].query("dataset == @dataset")
+    errors = {}
+    for best in tried.sort_values(metric, kind="stable").drop_duplicates("method").itertuples():
+        is_variant = (cells["method"] == best.method) & (cells["encoder"] == best.inputs)
+        if best.inputs == "stack":
+            is_variant = cells["method"] == f"{best.method}-stack"
+        is_variant &= cells["changed"].str.contains("use_groups") == (best.folds == "rows")
+        errors[best.method] = scale * cells.loc[is_variant, metric].mean()
+    others = {"auto", "emq-tempered", "prior", "uniform"}
+    assert set(cells["method"].str.removesuffix("-stack")) - others == set(errors)
+    headline = (ROOT / "README.md").read_text("utf-8").partition("real_shift_headline")[2]
+    rows = (line.split("|") for line in headline.partition("<!-- end")[0].splitlines())
+    shown = {row[1].strip(): row[column].strip() for row in rows if len(row) > column}
+    assert min(errors, key=errors.get) in shown
+    for method in shown.keys() & errors.keys():
+        assert shown[method].startswith(f"{errors[method]:.3f}")
 
 
 def test_links_lead_to_files_and_headings():

@@ -21,7 +21,10 @@ _MEASURES = {
     "semeval2016-e": ("4 × NMD", "nmd", 4),
     "airline-tweets": ("MAE", "mae", 1),
 }
-_HEADER = ["error on real groups", *(f"{name}, {own[0]}" for name, own in _MEASURES.items())]
+_HEADER = [
+    "error on real groups",
+    *(f"{name}, {measure[0]}" for name, measure in _MEASURES.items()),
+]
 _HIDDEN = '{"use_groups": false}'
 _FINE_TUNED = '{"transformer": "yes", "validation_folds": 3}'
 
@@ -32,19 +35,55 @@ def _cells(name: str, method: str, encoder: str = "", changed: str = "{}") -> pd
 
 
 def _row(title: str, *variant: str) -> list[str]:
-    errors = (
-        over_seeds(_cells(name, *variant), metric, digits=3, scale=scale)
-        for name, (_, metric, scale) in _MEASURES.items()
+    return [title, *(_error(name, _cells(name, *variant)) for name in _MEASURES)]
+
+
+def _choices(name: str) -> pd.DataFrame:
+    """By baseline: the inputs and folds with the least error on held-out training groups."""
+    tried = measured("baseline_choice")[0]
+    tried = tried[tried["dataset"] == name]
+    return tried.loc[tried.groupby("method", sort=False)[_MEASURES[name][1]].idxmin()].set_index(
+        "method"
     )
-    return [title, *(error.replace(NOT_RUN, "") for error in errors)]
+
+
+def _chosen_cells(name: str) -> dict[str, pd.DataFrame]:
+    """Each baseline's test results with that choice."""
+    cells = {}
+    for method, inputs, folds in _choices(name)[["inputs", "folds"]].itertuples():
+        variant = (f"{method}-stack", "") if inputs == "stack" else (method, inputs)
+        cells[method] = _cells(name, *variant, _HIDDEN if folds == "rows" else "{}")
+    return cells
+
+
+def _error(name: str, cells: pd.DataFrame) -> str:
+    _, metric, scale = _MEASURES[name]
+    return over_seeds(cells, metric, digits=3, scale=scale).replace(NOT_RUN, "")
 
 
 def real_shift_headline() -> str:
-    rows = [_row("the training shares", "prior")]
-    rows += [
-        _row(f"{method} (tfidf)", method, "tfidf") for method in ("cc", "pacc", "emq-bcts", "kdey")
+    """The best-known baselines, and any other that is the strongest on a set."""
+    chosen = {name: _chosen_cells(name) for name in _MEASURES}
+    strongest = [
+        min(cells, key=lambda method: cells[method][_MEASURES[name][1]].mean())
+        for name, cells in chosen.items()
     ]
-    return table(_HEADER, [*rows, _row("auto", "auto")])
+    rows = [
+        [method, *(_error(name, cells[method]) for name, cells in chosen.items())]
+        for method in dict.fromkeys(["cc", "pacc", "emq-bcts", "kdey", "pcc", *strongest])
+    ]
+    return table(_HEADER, [_row("the training shares", "prior"), *rows, _row("auto", "auto")])
+
+
+def baselines_at_their_best() -> str:
+    columns = {}
+    for name in _MEASURES:
+        cells = _chosen_cells(name)
+        columns[name] = {
+            method: f"{_error(name, cells[method])} ({inputs}, {folds})"
+            for method, inputs, folds in _choices(name)[["inputs", "folds"]].itertuples()
+        }
+    return table(_HEADER, pd.DataFrame(columns).fillna("").itertuples())
 
 
 def real_shift() -> str:
@@ -53,6 +92,8 @@ def real_shift() -> str:
         _row("auto", "auto"),
         _row("auto, with the transformer on three folds", "auto", "", _FINE_TUNED),
         _row("auto, with groups hidden", "auto", "", _HIDDEN),
+        _row("pcc (stack)", "pcc-stack"),
+        _row("pcc (stack), with groups hidden", "pcc-stack", "", _HIDDEN),
     ]
     encoders = ("transformer", "pretrained", "tfidf", "bag")
     rows += [_row(f"{m} ({e})", m, e) for e in encoders for m in METHODS]
@@ -90,8 +131,8 @@ def hedges() -> str:
     for hedge in errors.index.unique("hedge").drop("none"):
         ratios = errors[hedge] / errors["none"]
         changes = [*ratios[list(GROUPED_SETS)], gmean(ratios[list(TEXT_SETS)])]
-        rows.append([hedge, *(f"{own - 1:+.0%}" for own in changes)])
+        rows.append([hedge, *(f"{ratio - 1:+.0%}" for ratio in changes)])
     return table(["change in MAE from hedge=0", *GROUPED_SETS, "four text sets under paper"], rows)
 
 
-TABLES = [real_shift_headline, real_shift, real_shift_intervals, hedges]
+TABLES = [real_shift_headline, baselines_at_their_best, real_shift, real_shift_intervals, hedges]
