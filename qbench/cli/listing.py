@@ -30,8 +30,8 @@ def listing(
         "methods": {n: m.about + " (two classes)" * m.is_binary_only for n, m in METHODS.items()},
         "datasets": {name: entry.summary for name, entry in DATASETS.items()}
         | {
-            name: f"uci/NAME for each of {', '.join(n[4:] for n in own)}"
-            for name, own in COLLECTIONS.items()
+            name: f"uci/NAME for each of {', '.join(n[4:] for n in members)}"
+            for name, members in COLLECTIONS.items()
         },
         "encoders": {n: f"{e.about}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
         "protocols": {name: protocol.about for name, protocol in PROTOCOLS.items()},

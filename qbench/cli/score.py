@@ -22,7 +22,9 @@ def score(
 
     true, estimated = read_prevalences(truth), read_prevalences(submission)
     if true.shape != estimated.shape:
-        sizes = [f"{len(own):,} samples of {own.shape[1]} classes" for own in (estimated, true)]
+        sizes = [
+            f"{len(table):,} samples of {table.shape[1]} classes" for table in (estimated, true)
+        ]
         raise InputError(f"{submission} has {sizes[0]}, but {truth} has {sizes[1]}.")
     if objections := official_objections(submission, estimated):
         warn(f"LeQua's own checker would refuse {submission}: {'; '.join(objections)}.")

@@ -50,7 +50,7 @@ def _as_table(shares: Any) -> pd.DataFrame:
     try:
         if isinstance(shares, Mapping):
             table = pd.DataFrame(list(shares.values()), index=list(shares))
-            if all(isinstance(own, Mapping) for own in shares.values()):
+            if all(isinstance(row, Mapping) for row in shares.values()):
                 table = table.fillna(0)
         else:
             table = pd.DataFrame(shares)

@@ -75,13 +75,15 @@ class Profile:
             centres = _clusters(held, seed)
             channels.append((pairwise_distances_argmin(held.rows, centres), held.labels))
         bins = max(_FAMILIARITY_BINS, 0 if centres is None else len(centres))
-        by_class = [class_histograms(binned[:, None], bins, own) for binned, own in channels]
-        rows_seen = np.stack([np.bincount(own) for _, own in channels], axis=1)
+        by_class = [
+            class_histograms(binned[:, None], bins, classes) for binned, classes in channels
+        ]
+        rows_seen = np.stack([np.bincount(classes) for _, classes in channels], axis=1)
         profile = cls(reference, edges, centres, np.concatenate(by_class, axis=1), rows_seen)
         if groups is None or held is None or held.groups is None:
             return profile
         grouped = zip(channels, (groups[new], held.groups), strict=False)
-        largest = [profile._largest_distance(c, *own, of) for c, (own, of) in enumerate(grouped)]
+        largest = [profile._largest_distance(c, *pair, of) for c, (pair, of) in enumerate(grouped)]
         return replace(profile, tolerated=np.maximum(_TOLERATED, largest))
 
     def _largest_distance(

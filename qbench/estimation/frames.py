@@ -42,7 +42,9 @@ def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
         return None
     if not isinstance(table.columns, pd.RangeIndex) or "0" in columns.names:
         return table.rename(columns=str)
-    fitting = (own for own in (columns.names, list(columns.roles)) if len(own) == table.shape[1])
+    fitting = (
+        names for names in (columns.names, list(columns.roles)) if len(names) == table.shape[1]
+    )
     names = next(fitting, None)
     in_order = names and sorted(names, key=list(columns.roles or names).index)
     return table.set_axis(in_order, axis=1) if in_order else None

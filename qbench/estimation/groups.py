@@ -29,17 +29,19 @@ class NewData:
     weight: str | None = None
 
     def __post_init__(self) -> None:
-        if len({(column_key(own.column), own.period) for own in self.by}) < len(self.by):
+        if len({(column_key(grouping.column), grouping.period) for grouping in self.by}) < len(
+            self.by
+        ):
             raise InputError("--by names one column twice. Give it once.")
 
     @property
     def beside(self) -> list[str]:
-        return [*(own.column for own in self.by), *filter(None, [self.weight])]
+        return [*(grouping.column for grouping in self.by), *filter(None, [self.weight])]
 
     @property
     def period(self) -> int | None:
         """Which of `by` runs in time."""
-        return next((place for place, own in enumerate(self.by) if own.period), None)
+        return next((place for place, grouping in enumerate(self.by) if grouping.period), None)
 
     def tables(self, fitted: Fitted) -> Iterator[pd.DataFrame]:
         """Of the first path, with the rows numbered from 1 throughout."""
@@ -88,7 +90,7 @@ class Encoded:
 
     @property
     def names(self) -> list[str]:
-        return [" / ".join(own) for own in self.parts.to_numpy()]
+        return [" / ".join(parts) for parts in self.parts.to_numpy()]
 
     @property
     def members(self) -> list[np.ndarray]:
@@ -112,8 +114,8 @@ class _Values:
     codes: list[np.ndarray] = field(default_factory=list)
 
     def add(self, written: Sequence[str]) -> None:
-        own = [self.code_of.setdefault(value, len(self.code_of)) for value in written]
-        self.codes.append(np.array(own, np.int32))
+        codes = [self.code_of.setdefault(value, len(self.code_of)) for value in written]
+        self.codes.append(np.array(codes, np.int32))
 
     def numbered(self, grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
         names, codes = list(self.code_of), np.concatenate(self.codes)
@@ -145,9 +147,9 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
                     values[0].add([name] * len(rows[-1]))
                 if table is None:
                     continue
-                for own, grouping in zip(values, data.by, strict=False):
-                    own.add(as_strings(table[find(table, grouping.column, "--by")]))
-                    _check_group_count(0 if grouping.period else len(own.code_of), [grouping])
+                for seen, grouping in zip(values, data.by, strict=False):
+                    seen.add(as_strings(table[find(table, grouping.column, "--by")]))
+                    _check_group_count(0 if grouping.period else len(seen.code_of), [grouping])
                 if data.weight:
                     weights.append(_weights(table, data.weight, path))
                 if keeps_ids and table.index[0] == 1:
@@ -195,11 +197,11 @@ def _groups(values: list[_Values], by: Sequence[Grouping]) -> tuple[pd.DataFrame
     groupings: Sequence[Grouping | None] = by or [None]
     names, numbers = zip(*map(_Values.numbered, values, groupings), strict=True)
     group = np.zeros(len(numbers[0]), int)
-    for own in numbers:
-        _, firsts, group = np.unique(group * (own.max() + 1) + own, True, True)
+    for number in numbers:
+        _, firsts, group = np.unique(group * (number.max() + 1) + number, True, True)
     _check_group_count(len(firsts) if by else 0, by)
-    titles = [str(own) for own in by] or ["file"]
-    columns = (np.array(each)[own[firsts]] for each, own in zip(names, numbers, strict=True))
+    titles = [str(grouping) for grouping in by] or ["file"]
+    columns = (np.array(each)[number[firsts]] for each, number in zip(names, numbers, strict=True))
     return pd.DataFrame(dict(zip(titles, columns, strict=True))), group
 
 

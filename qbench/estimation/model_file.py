@@ -93,8 +93,10 @@ def _packed(value: Any, arrays: _Arrays) -> Any:
         return {"aggregation": value.name, "settings": value.model_dump()}
     for tag, cls in STORABLE.items():
         if type(value) is cls:
-            own = {field.name: _packed(getattr(value, field.name), arrays) for field in fields(cls)}
-            return {"class": tag, "fields": own}
+            packed = {
+                field.name: _packed(getattr(value, field.name), arrays) for field in fields(cls)
+            }
+            return {"class": tag, "fields": packed}
     raise InputError(
         f"A model file holds no Python objects, so this model ({type(value).__name__}) cannot be "
         "saved. Built-in methods with text or number labels can."
@@ -115,5 +117,9 @@ def _unpacked(value: Any, file: zipfile.ZipFile, version: int) -> Any:
         return {key: _unpacked(item, file, version) for key, item in value["dict"].items()}
     if "aggregation" in value:
         return AGGREGATIONS[value["aggregation"]].of(value["settings"])
-    tag, own = value["class"], _unpacked({"dict": value["fields"]}, file, version)
-    return MIGRATIONS[tag](own) if version == 1 and tag in MIGRATIONS else stored_class(tag)(**own)
+    tag, stored = value["class"], _unpacked({"dict": value["fields"]}, file, version)
+    return (
+        MIGRATIONS[tag](stored)
+        if version == 1 and tag in MIGRATIONS
+        else stored_class(tag)(**stored)
+    )

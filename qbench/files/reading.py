@@ -74,12 +74,12 @@ def read_table(paths: Sequence[Source], asked: Asked) -> pd.DataFrame:
     for path in paths:
         if not is_table(path):
             raise InputError(f"A table is needed, such as CSV or Parquet, but {path} is not one.")
-        own = pd.concat(table_chunks(path, asked.names, asked.encoding))
-        spelling = {column_key(name): name for name in (tables or [own])[0]}
-        if odd := spelling.keys() ^ set(map(column_key, own)):
+        table = pd.concat(table_chunks(path, asked.names, asked.encoding))
+        spelling = {column_key(name): name for name in (tables or [table])[0]}
+        if odd := spelling.keys() ^ set(map(column_key, table)):
             raise InputError(f"{paths[0]} and {path} differ in the columns {listed(sorted(odd))}.")
-        respelled = {name: spelling[column_key(name)] for name in own}
-        tables.append(own.rename(columns=respelled) if tables else own)
+        respelled = {name: spelling[column_key(name)] for name in table}
+        tables.append(table.rename(columns=respelled) if tables else table)
     return pd.concat(tables)
 
 
@@ -90,7 +90,9 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
         taken[grouped_by] = f"group ({len(set(groups)):,} of them)"
     columns = like.columns if like else None
     if columns:
-        asked = asked._replace(label=next(n for n, own in columns.roles.items() if own == "label"))
+        asked = asked._replace(
+            label=next(n for n, role in columns.roles.items() if role == "label")
+        )
     labelled_by = label_column(table.drop(columns=list(taken)), asked)
     if columns:
         note(f"{title}: {len(table):,} rows.")

@@ -35,10 +35,10 @@ def unlabelled_chunks(
     if tables := tables_of(path):
         expected = [*beside, *asked.names, *(columns.names if columns else ())]
         for file in tables:
-            own = None
+            chosen = None
             for table in table_chunks(file, expected, asked.encoding):
-                own = own or _columns_for(table, columns, not shape, asked, beside)
-                yield own.documents(table, str(file)), table
+                chosen = chosen or _columns_for(table, columns, not shape, asked, beside)
+                yield chosen.documents(table, str(file)), table
     elif beside or isinstance(path, Frame):
         raise InputError(f"The column {beside[0]!r} needs a table, but {path} is not one.")
     elif path.is_dir():
@@ -63,11 +63,11 @@ def _columns_for(
         found = assign_roles(table, asked, {find(table, name, "--by"): "group" for name in beside})
     if is_text and found.text is None:
         raise InputError("The model reads text, but no column looks like it. Use --text-column.")
-    own = Columns(found.text, []) if is_text else Columns(None, found.features)
-    if own.text is not None and len(own.text.split()) > 3 and not asked.text:
+    columns = Columns(found.text, []) if is_text else Columns(None, found.features)
+    if columns.text is not None and len(columns.text.split()) > 3 and not asked.text:
         raise InputError(
-            f"The first row, {own.text[:40]!r}, looks like a document. Add a header row, or name "
-            "the column with --text-column."
+            f"The first row, {columns.text[:40]!r}, looks like a document. Add a header row, or "
+            "name the column with --text-column."
         )
-    note(f"Reading {listed(own.names)}.")
-    return own
+    note(f"Reading {listed(columns.names)}.")
+    return columns

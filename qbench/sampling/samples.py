@@ -127,5 +127,5 @@ def effective_sizes(group_of_row: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 def gathered(compute: Callable[[Samples], np.ndarray], batches: Iterable[Batch]) -> np.ndarray:
     """One result a sample, in the order of their numbers."""
-    numbers, results = zip(*((own, compute(samples)) for own, samples in batches), strict=True)
+    numbers, results = zip(*((at, compute(samples)) for at, samples in batches), strict=True)
     return np.concatenate(results)[np.argsort(np.concatenate(numbers))]
