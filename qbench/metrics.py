@@ -1,4 +1,8 @@
-"""Errors between true and estimated shares. The last axis is the class; the others are kept."""
+"""Errors between true prevalences p and estimates p̂, over C classes.
+
+The last axis is the class, and the others broadcast. Each function gives one error a sample, so the
+mean of its result is the figure that papers report.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,25 +13,67 @@ __all__ = ["kld", "mae", "nmd", "rmae"]
 
 
 def mae(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
-    """Mean over classes of |p - p̂|."""
+    """Absolute error (AE): (1/C) Σ_c |p_c - p̂_c|. LeQua calls its mean over samples MAE.
+
+    Args:
+        true: prevalences (..., classes) that sum to 1.
+        estimated: prevalences (..., classes) that sum to 1.
+
+    Returns:
+        Errors (...), from 0 to 2/C.
+    """
     p, q = _checked(true, estimated)
     return np.abs(p - q).mean(axis=-1)
 
 
 def rmae(true: ArrayLike, estimated: ArrayLike, sample_size: ArrayLike) -> np.ndarray:
-    """Mean over classes of |p - p̂| / p, both smoothed as in LeQua."""
+    """Relative absolute error (RAE): (1/C) Σ_c |p_c - p̂_c| / p_c.
+
+    Both are first smoothed to (p + ε) / (1 + Cε) with ε = 1/2n, as in LeQua, so that an absent
+    class gives a finite error. LeQua ranks by its mean over samples (MRAE).
+
+    Args:
+        true: prevalences (..., classes) that sum to 1.
+        estimated: prevalences (..., classes) that sum to 1.
+        sample_size: n, the documents in a sample: one number, or one a sample (...).
+
+    Returns:
+        Errors (...), from 0.
+    """
     p, q = (_smoothed(shares, sample_size) for shares in _checked(true, estimated))
     return (np.abs(p - q) / p).mean(axis=-1)
 
 
 def kld(true: ArrayLike, estimated: ArrayLike, sample_size: ArrayLike) -> np.ndarray:
-    """Sum over classes of p ln(p / p̂), both smoothed as in LeQua."""
+    """Kullback-Leibler divergence (KLD): Σ_c p_c ln(p_c / p̂_c).
+
+    Both are first smoothed to (p + ε) / (1 + Cε) with ε = 1/2n, as in LeQua.
+
+    Args:
+        true: prevalences (..., classes) that sum to 1.
+        estimated: prevalences (..., classes) that sum to 1.
+        sample_size: n, the documents in a sample: one number, or one a sample (...).
+
+    Returns:
+        Divergences (...), in nats.
+    """
     p, q = (_smoothed(shares, sample_size) for shares in _checked(true, estimated))
     return (p * np.log(p / q)).sum(axis=-1)
 
 
 def nmd(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
-    """For ordered classes: the mean of |P - P̂| over the C - 1 cumulative shares (Sakai 2018)."""
+    """Normalised match distance (NMD), for ordered classes: Σ_c |P_c - P̂_c| / (C - 1).
+
+    P and P̂ are the cumulative prevalences, so this is the earth mover's distance with equal steps
+    between classes (see Bunse, Moreo, Sebastiani and Senz 2024).
+
+    Args:
+        true: prevalences (..., classes) that sum to 1, in the classes' order.
+        estimated: prevalences (..., classes) that sum to 1, in the same order.
+
+    Returns:
+        Errors (...), from 0 to 1.
+    """
     p, q = _checked(true, estimated)
     return np.abs(np.cumsum(p - q, axis=-1)[..., :-1]).mean(axis=-1)
 

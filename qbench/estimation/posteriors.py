@@ -24,7 +24,16 @@ class PosteriorQuantifier(Quantifier):
     """Its documents are the rows of a classifier's posteriors."""
 
     def fit(self, X: Any, y: Any, *, classes: Any = None, prior: Any = None) -> Self:  # type: ignore[override]
-        """Calibrate on validation posteriors, as `from_posteriors` does."""
+        """Calibrate again, on other validation posteriors.
+
+        Args:
+            X: posteriors (n, classes) of documents that the classifier did not train on.
+            y: their labels (n,).
+            classes, prior: as for `qbench.from_posteriors`.
+
+        Returns:
+            Itself, fitted.
+        """
         recipe, posteriors = self._recipe, _checked(X, (2,))
         # Python's order, not that of `number_labels`: "10" and "Z" sort before "2" and "a".
         classes = sorted(number_labels(y)[0]) if classes is None else list(classes)
@@ -61,11 +70,18 @@ class PosteriorQuantifier(Quantifier):
         weights: ArrayLike | None = None,
         survey_weights: ArrayLike | None = None,
     ) -> np.ndarray:
-        """Class shares of one sample or of many.
+        """Estimate the class prevalences of one sample or of many.
 
-        (n, classes) gives (classes,), and (samples, n, classes) gives (samples, classes). With
-        `indices` (samples, n), `posteriors` is a pool (rows, classes) that they point into.
-        `weights` has one number for each row of each sample.
+        Args:
+            posteriors: one sample (n, classes) or several (samples, n, classes). With `indices`, a
+                pool (rows, classes).
+            indices: the rows of the pool in each sample, (n,) or (samples, n).
+            weights: (n,) or (samples, n), 0 or more. Whole numbers count as that many copies of a
+                row.
+            survey_weights: in place of `weights`, and of its shape. Only their proportions count.
+
+        Returns:
+            Prevalences (classes,) or (samples, classes), in the order of `classes_`.
         """
         if self._fitted.columns and isinstance(posteriors, pd.DataFrame):
             posteriors = self._reading(posteriors)[1]
@@ -94,10 +110,19 @@ def from_posteriors(
     prior: Any = None,
     **settings: Any,
 ) -> PosteriorQuantifier:
-    """Calibrate a method on posteriors of documents that the classifier did not train on.
+    """Correct a classifier's posteriors p(y | x) for prior (label) shift, to estimate prevalence.
 
-    Columns follow `classes`, or else the sorted labels, as scikit-learn's `classes_` do. `prior` is
-    the class shares of the classifier's training rows; by default, those of the validation labels.
+    Args:
+        method: one that works from posteriors, such as `pacc`, `emq` (SLD) or `kdey`.
+        validation_posteriors: (n, classes), of documents that the classifier did not train on.
+        validation_labels: their labels (n,).
+        classes: the class of each column. Default: the sorted labels, as in scikit-learn.
+        prior: the prevalences in the classifier's training rows, (classes,) or a mapping by class.
+            Default: those of the validation labels.
+        **settings: the method's; see `qbench list settings`.
+
+    Returns:
+        A fitted `PosteriorQuantifier`, whose documents are rows of posteriors.
     """
     recipe, usable = Recipe.of(method, None, 0, None, {}), registry.posterior_aggregations()
     if recipe.method.name not in usable:

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 
 class Quantifier:
-    """Estimates class shares. Make one with `qbench.quantifier` or `qbench.load`."""
+    """Estimates the prevalence (share) of each class in a sample, under prior (label) shift.
+
+    Prior shift means that p(y) changes between training and use, and p(x | y) does not. Make one
+    with `qbench.quantifier`, `qbench.fit`, `qbench.from_posteriors` or `qbench.load`.
+    """
 
     def __init__(self, recipe: Recipe, state: Fitted | None = None) -> None:
         self._recipe, self._state = recipe, state
@@ -40,7 +44,7 @@ class Quantifier:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The classes, in the order of the shares."""
+        """The classes, in the order of the prevalences."""
         if self._state is None:
             raise AttributeError("classes_ exists after fit or fit_bags.")
         return self._state.class_array
@@ -53,14 +57,25 @@ class Quantifier:
         return dict(self._state.model.tuned)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The arguments of `qbench.quantifier` that make it, with the settings that were given."""
+        """The arguments of `qbench.quantifier` that make it, with the settings that were given.
+
+        Args:
+            deep: scikit-learn's flag. It changes nothing, as no argument is an estimator.
+        """
         recipe = self._recipe
         named = {"encoder": recipe.encoder, "seed": recipe.seed, "preset": recipe.preset}
         tuned = {"tune": recipe.tune} if recipe.tune else {}
         return {"method": recipe.method.name, **named, **tuned, **recipe.chosen}
 
     def set_params(self, **params: Any) -> Self:
-        """Change some of those arguments. It must then be fitted again."""
+        """Change some of the arguments of `qbench.quantifier`.
+
+        Args:
+            **params: the new values, such as `seed=1` or `epochs=20`.
+
+        Returns:
+            Itself, which must be fitted again.
+        """
         self._recipe, self._state = quantifier(**self.get_params() | params)._recipe, None
         return self
 
@@ -80,8 +95,16 @@ class Quantifier:
     def fit(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
         """Learn from labelled documents. A label-proportion method gets random bags of 16.
 
-        `groups` names each document's real group, such as its topic or day: validation then holds
-        whole groups out. An ordered Categorical as `y` makes the classes ordered.
+        Args:
+            X: n documents: texts (n,), a dense or sparse matrix (n, features), images
+                (n, height, width[, channels]), or a DataFrame, whose columns get roles as a file's
+                do.
+            y: labels (n,). Rows with none are left out. An ordered Categorical orders the classes.
+            groups: each document's real group (n,), such as its topic or day. Validation then holds
+                whole groups out, and so sees drift.
+
+        Returns:
+            Itself, fitted.
         """
         if groups is not None and np.ndim(groups) != 1:
             raise InputError("groups must be one value a document.")
@@ -93,11 +116,19 @@ class Quantifier:
     def fit_bags(
         self, X: Any, bag_ids: Any, shares: Any, *, intervals: bool = True
     ) -> "Quantifier":
-        """Learn from bags whose class shares are known.
+        """Learn from label proportions (LLP): bags of documents whose prevalences are known.
 
-        `shares` maps each bag to its shares (a sequence, or a mapping from class to share), or is
-        a DataFrame indexed by bag, or an array whose row i belongs to bag i. Intervals take three
-        more fits, on which bags are held out.
+        Args:
+            X: n documents, as for `fit`.
+            bag_ids: each document's bag (n,).
+            shares: the bags' prevalences: a mapping from bag to a sequence (classes,) or to a
+                mapping by class, a DataFrame indexed by bag, or an array (bags, classes) with bag i
+                in row i.
+            intervals: whether `predict_interval` is wanted. It takes three more fits, on which bags
+                are held out.
+
+        Returns:
+            Itself, fitted.
         """
         documents, columns = training_documents(X)
         fitted = self._recipe.fit_bags(
@@ -109,7 +140,18 @@ class Quantifier:
     def predict(
         self, X: Any, *, weights: ArrayLike | None = None, survey_weights: ArrayLike | None = None
     ) -> np.ndarray:
-        """The class shares of the documents, taken as one sample: (classes,)."""
+        """Estimate the class prevalences of the documents, taken as one sample.
+
+        With weights w, the prevalence of class c is Σ_i w_i [y_i = c] / Σ_i w_i.
+
+        Args:
+            X: n documents, of the kind that `fit` had. A DataFrame's columns are matched by name.
+            weights: (n,), 0 or more. Whole numbers count as that many copies of each document.
+            survey_weights: (n,), 0 or more, in place of `weights`. Only their proportions count.
+
+        Returns:
+            Prevalences (classes,) that sum to 1, in the order of `classes_`.
+        """
         return self._estimate(X, weights, survey_weights)[2]
 
     def predict_interval(
@@ -120,7 +162,21 @@ class Quantifier:
         weights: ArrayLike | None = None,
         survey_weights: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(shares, lower, upper). Unless fitted with groups, the bounds leave out drift."""
+        """Estimate the class prevalences, with an interval for each.
+
+        The interval is a bootstrap's. After a fit with groups it is conformal, from the errors on
+        held-out groups; only then does it allow for drift beyond prior shift.
+
+        Args:
+            X: n documents, as for `predict`.
+            level: the coverage aimed at, from 0.5 to 0.99.
+            weights: (n,). If all are whole, the interval is that of Σw rows. Otherwise it is as for
+                `survey_weights`.
+            survey_weights: (n,). The interval is that of the effective size, (Σw)² / Σw² rows.
+
+        Returns:
+            The prevalences, the lower bounds and the upper bounds, each (classes,).
+        """
         check_level(level)
         fitted, sample, shares = self._estimate(X, weights, survey_weights)
         if (errors := errors_of(fitted.model, fitted.seed)) is None:
@@ -136,12 +192,26 @@ class Quantifier:
         return shares, lower[0], upper[0]
 
     def predict_labels(self, X: Any) -> np.ndarray:
-        """Each document's class, for methods that classify."""
+        """Classify each document, if the method classifies.
+
+        The labels are not corrected for prior shift, so counting them does not give `predict`'s
+        answer.
+
+        Args:
+            X: n documents, as for `predict`.
+
+        Returns:
+            Labels (n,), from `classes_`.
+        """
         fitted, documents = self._reading(X)
         return fitted.labels(fitted.encode(documents))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file, which `qbench.load` and `qbench predict` open."""
+        """Write one file, which `qbench.load` and `qbench predict` open. It holds no code.
+
+        Args:
+            path: the file, which is replaced whole or not at all.
+        """
         write_model(self._fitted, Path(path))
 
     def _reading(self, X: object) -> tuple[Fitted, Documents]:
@@ -170,8 +240,19 @@ def quantifier(
     tune: Grid | None = None,
     **settings: Any,
 ) -> Quantifier:
-    """An unfitted quantifier. `settings` are those of `--set`, such as `epochs=20`.
+    """An unfitted estimator of class prevalence under prior (label) shift.
 
-    `tune` maps settings to the values to choose among on validation samples.
+    Args:
+        method: such as `pacc`, `emq` (SLD) or `dqn-z-nn`; see `qbench list methods`.
+        encoder: what turns documents into features; see `qbench list encoders`. The default depends
+            on the method and the documents.
+        seed: of all that is random.
+        preset: `paper` or `quick`.
+        tune: values to choose among on validation samples, such as `{"c": [0.1, 10]}`. The choices
+            are then in `tuned_`.
+        **settings: such as `epochs=20`; see `qbench list settings`.
+
+    Returns:
+        A `Quantifier`, to `fit` or `fit_bags`.
     """
     return Quantifier(Recipe.of(method, encoder, seed, preset, settings, tune))
