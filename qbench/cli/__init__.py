@@ -2,13 +2,14 @@
 
 import os
 import sys
+from functools import partial
 
 import typer
 
 from qbench import __version__
 from qbench.base.notices import InputError, TrainingError, listening
 from qbench.cli import fit, listing, pick, predict, report, run, score, sweep
-from qbench.cli.options import Command
+from qbench.cli.options import Command, grid_options, training_options, with_options
 
 _INTERRUPTED = 130
 
@@ -21,17 +22,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    run.run,
-    sweep.sweep,
-    report.report,
-    listing.listing,
-    fit.fit,
-    predict.predict,
-    pick.pick,
-    score.score,
-):
-    app.command("list" if _command is listing.listing else None, cls=Command)(_command)
+_command = partial(app.command, cls=Command)
+_command()(with_options(run.run, grid_options, training_options))
+_command()(with_options(sweep.sweep, grid_options, training_options))
+_command()(report.report)
+_command("list")(listing.listing)
+_command()(with_options(fit.fit, training_options))
+_command()(predict.predict)
+_command()(pick.pick)
+_command()(score.score)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,27 +1,12 @@
 """qbench fit"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import qbench
-from qbench.cli.options import (
-    DayFirst,
-    Encoding,
-    Features,
-    GroupColumn,
-    Ignore,
-    LabelColumn,
-    Ordered,
-    PredictionColumn,
-    Preset,
-    ScoreColumns,
-    Settings,
-    TextColumn,
-    Tune,
-    option,
-)
+from qbench.cli.options import option
 
 
 def fit(
@@ -29,32 +14,20 @@ def fit(
     model: Annotated[Path, option("Where to save the model.", "PATH")],
     method: Annotated[str | None, option("Default: auto, or llp-auto for bags.", "M")] = None,
     encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    features: Features = None,
-    ignore: Ignore = None,
-    score_columns: ScoreColumns = None,
-    prediction_column: PredictionColumn = None,
-    encoding: Encoding = None,
-    group_column: GroupColumn = None,
-    day_first: DayFirst = None,
-    ordered: Ordered = None,
     bag_column: Annotated[
         str | None, option("Learn from bags: the column that names them.", "COLUMN")
     ] = None,
     shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
     seed: Annotated[int, option("Default: 0.", "S")] = 0,
-    set: Settings = None,
-    tune: Tune = None,
-    preset: Preset = None,
+    **flags: Any,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
-    flags = dict(locals())
+    named = {name: value for name, value in locals().items() if name != "flags"}
     from qbench.cli.output import show
     from qbench.uncertainty.choosing import errors_of
 
     # The error is measured after the model is saved, so that stopping there loses nothing.
-    fitted = qbench.fit(**flags)._fitted
+    fitted = qbench.fit(**named, **flags)._fitted
     errors = errors_of(fitted.model, fitted.seed)
     said = errors.expectation() if errors else "With nothing held out, its error is not known."
     show(f"{said}\n")

@@ -29,33 +29,8 @@ def option(help: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
 
 
-Settings = Annotated[
-    list[str] | None,
-    option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
-]
-Tune = Annotated[
-    list[str] | None, option("Choose a setting on validation samples. Repeats.", "KEY=A,B,C")
-]
-Preset = Annotated[
-    str | None, option("paper: the paper's literal settings. quick: a small, real run.", "NAME")
-]
 TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
-LabelColumn = Annotated[str | None, option("The column of labels, if it is not found.", "COLUMN")]
-Features = Annotated[str | None, option("The only columns to learn from.", "A,B")]
-Ignore = Annotated[str | None, option("Columns not to learn from.", "A,B")]
-ScoreColumns = Annotated[
-    str | None, option("Correct your own classifier: its probabilities, a column a class.", "A,B")
-]
-PredictionColumn = Annotated[
-    str | None, option("Correct your own classifier: its answers, of any kind.", "COLUMN")
-]
 Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
-GroupColumn = Annotated[
-    str | None,
-    option(
-        "The column of real groups, such as topic or date:month. Default: group.", "COLUMN[:PERIOD]"
-    ),
-]
 By = Annotated[
     list[str] | None,
     option(
@@ -63,13 +38,52 @@ By = Annotated[
         "COLUMN[:PERIOD]",
     ),
 ]
-Ordered = Annotated[str | None, option("The classes in their order, if they have one.", "A,B,C")]
 DayFirst = Annotated[
     bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
 ]
 
 
-def _grid(
+def training_options(
+    text_column: TextColumn = None,
+    label_column: Annotated[
+        str | None, option("The column of labels, if it is not found.", "COLUMN")
+    ] = None,
+    features: Annotated[str | None, option("The only columns to learn from.", "A,B")] = None,
+    ignore: Annotated[str | None, option("Columns not to learn from.", "A,B")] = None,
+    score_columns: Annotated[
+        str | None,
+        option("Correct your own classifier: its probabilities, a column a class.", "A,B"),
+    ] = None,
+    prediction_column: Annotated[
+        str | None, option("Correct your own classifier: its answers, of any kind.", "COLUMN")
+    ] = None,
+    encoding: Encoding = None,
+    group_column: Annotated[
+        str | None,
+        option(
+            "The column of real groups, such as topic or date:month. Default: group.",
+            "COLUMN[:PERIOD]",
+        ),
+    ] = None,
+    day_first: DayFirst = None,
+    ordered: Annotated[
+        str | None, option("The classes in their order, if they have one.", "A,B,C")
+    ] = None,
+    set: Annotated[
+        list[str] | None,
+        option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
+    ] = None,
+    tune: Annotated[
+        list[str] | None, option("Choose a setting on validation samples. Repeats.", "KEY=A,B,C")
+    ] = None,
+    preset: Annotated[
+        str | None, option("paper: the paper's literal settings. quick: a small, real run.", "NAME")
+    ] = None,
+) -> None:
+    """The options of every command that trains."""
+
+
+def grid_options(
     method: Annotated[
         list[str] | None, option("Repeat it or use commas; 'dqn-*' is a family.", "M")
     ] = None,
@@ -105,24 +119,11 @@ def _grid(
         str | None, option("random (default), skewed, clustered or groups.", "KIND")
     ] = None,
     folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
-    set: Settings = None,
-    tune: Tune = None,
-    preset: Preset = None,
     config: Annotated[Path | None, option("A TOML suite. Flags override it.", "SUITE")] = None,
     plugin: Annotated[
         list[str] | None, option("A Python file that calls qbench.register.", "FILE")
     ] = None,
     intervals: Annotated[bool | None, option("Record 95% intervals.", None, "--intervals")] = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    features: Features = None,
-    ignore: Ignore = None,
-    score_columns: ScoreColumns = None,
-    prediction_column: PredictionColumn = None,
-    encoding: Encoding = None,
-    group_column: GroupColumn = None,
-    day_first: DayFirst = None,
-    ordered: Ordered = None,
     out: Annotated[
         Path | None, option("The results folder. Default: results/local.", "DIR")
     ] = None,
@@ -134,13 +135,16 @@ def _grid(
     dry_run: Annotated[bool, option("Print the plan and stop.", None, "--dry-run")] = False,
     force: Annotated[bool, option("Run finished cells again.", None, "--force")] = False,
 ) -> None:
-    """Only its signature is used."""
+    """The options of `run` and `sweep`."""
 
 
-def with_grid_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command all the options of a grid. It receives those that were given."""
-    *named, _ = inspect.signature(command).parameters.values()
-    parameters = [*named, *inspect.signature(_grid).parameters.values()]
+def with_options(command: Callable[..., None], *shared: Callable[..., None]) -> Callable[..., None]:
+    """Put the parameters of `shared` in the place of a command's `**flags`.
+
+    It receives those that were given.
+    """
+    every = (p for each in (command, *shared) for p in inspect.signature(each).parameters.values())
+    parameters = [p for p in every if p.kind != p.VAR_KEYWORD]
 
     @wraps(command)
     def called(**values: Any) -> None:

@@ -3,10 +3,8 @@
 from typing import Any
 
 import qbench
-from qbench.cli.options import with_grid_options
 
 
-@with_grid_options
 def run(**flags: Any) -> None:
     """Train methods and score them on shifted test samples."""
     from qbench.cli.grid import show_results

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import qbench
-from qbench.cli.options import option, with_grid_options
+from qbench.cli.options import option
 
 
-@with_grid_options
 def sweep(
     name: Annotated[str, typer.Argument(help="tuplet-size, train-size, sample-size or bag-size.")],
     values: Annotated[
