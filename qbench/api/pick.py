@@ -12,7 +12,6 @@ from qbench.estimation.groups import encode_files
 from qbench.estimation.picks import LABEL, ROW, expected_precision, picked_rows
 from qbench.estimation.quantifier import Quantifier
 from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
-from qbench.files.roles import Asked
 from qbench.files.values import as_strings
 from qbench.reporting.formats import spreadsheet_safe, workbook
 
@@ -47,8 +46,7 @@ def pick(
         raise InputError("count must be a whole number from 1, and seed one from 0.")
     kind = format_for(output := path_of(output), {".csv": "csv", ".xlsx": "xlsx"})
     check_writable(output, model, file)
-    asked = Asked(text_column, encoding=encoding, day_first=day_first)
-    fitted, data = opened(model, sources_of(file), asked, by)
+    fitted, data = opened(model, sources_of(file), by, text_column, day_first, encoding)
     encoded = encode_files(fitted, data)
     picks = picked_rows(fitted, data, encoded, int(count), int(seed))
     if output:

@@ -85,8 +85,7 @@ def predict(
     for path in outputs:
         check_writable(path, model, *sources, audit)
         check_unlabelled(path)
-    asked = Asked(text_column, encoding=encoding, day_first=day_first)
-    fitted, data = opened(model, sources, asked, by, weight_column)
+    fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
     estimates = _estimates(fitted, data, audit, level, kind != "lequa", keeps_ids=bool(labels))
     table, encoded = estimates.table(), estimates.encoded
     table.attrs = {"notes": estimates.caveats(), "grouped_by": " / ".join(encoded.parts)}
@@ -129,19 +128,22 @@ def changes(
         A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
         `upper`, and `changed`, which is true where the interval leaves out 0.
     """
-    asked = Asked(text_column, encoding=encoding, day_first=day_first)
-    fitted, data = opened(model, sources_of(files), asked, by, weight_column)
+    sources = sources_of(files)
+    fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
     return changes_table(_estimates(fitted, data, audit, level), data.period)
 
 
 def opened(
     model: Quantifier | File,
     sources: list[Source],
-    asked: Asked,
     by: str | Sequence[str] | None,
+    text_column: str | None,
+    day_first: bool | None,
+    encoding: str | None,
     weight_column: str | None = None,
 ) -> tuple[Fitted, NewData]:
-    groupings = [Grouping.parse(name, asked.day_first) for name in several(by)]
+    asked = Asked(text_column, encoding=encoding, day_first=day_first)
+    groupings = [Grouping.parse(name, day_first) for name in several(by)]
     data = NewData(readable(sources), asked, groupings, weight_column)
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     return data.served_by(fitted), data

@@ -4,11 +4,16 @@ import os
 import shutil
 import tempfile
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from qbench.base.notices import note
+
+# What reading raises for a file or an archive that is damaged or cut short.
+DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager

@@ -41,11 +41,10 @@ def as_documents(values: Any) -> Documents:
         )
     try:
         numbers = np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
-        return _finite(np.asarray(numbers, dtype=np.float64))
-    except InputError:
-        raise
+        numbers = np.asarray(numbers, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError("Give texts, a matrix of numbers, or a DataFrame.") from None
+    return _finite(numbers)
 
 
 def mixed(

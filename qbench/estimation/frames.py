@@ -5,6 +5,7 @@ import pandas as pd
 
 from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import listed, warn
+from qbench.estimation.fitted import Fitted
 from qbench.files.columns import Columns
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.values import share_of_numbers
@@ -29,7 +30,7 @@ def training_documents(given: object) -> tuple[Documents, Columns | None]:
     return columns.documents(table, _SOURCE), columns
 
 
-def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
+def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
     """Columns with no names of their own stand in the training's order."""
     if columns is None or not isinstance(given, pd.DataFrame | np.ndarray) or given.ndim != 2:
         return None
@@ -50,7 +51,10 @@ def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
     return table.set_axis(in_order, axis=1) if in_order else None
 
 
-def new_documents(given: object, table: pd.DataFrame | None, columns: Columns | None) -> Documents:
-    return (
-        as_documents(given) if table is None or not columns else columns.documents(table, _SOURCE)
-    )
+def new_documents(given: object, fitted: Fitted) -> tuple[Fitted, Documents]:
+    """With the fit that serves them, which is to fewer columns if they lack some."""
+    table = _as_table(given, fitted.columns)
+    fitted = fitted.serving(table)
+    if table is None or fitted.columns is None:
+        return fitted, as_documents(given)
+    return fitted, fitted.columns.documents(table, _SOURCE)

@@ -60,13 +60,13 @@ class NewData:
 
     def grouped(self, fitted: Fitted, by: Sequence[Grouping]) -> np.ndarray:
         """Each row's group under other groupings than the user's."""
-        values = [_Values() for _ in range(len(by) or 1)]
+        values, count = list(map(_Values, by)), 0
         with muted():
             for table in self.tables(fitted):
-                columns = [as_strings(table[find(table, each.column, "--by")]) for each in by]
-                for seen, column in zip(values, columns or [[""] * len(table)], strict=True):
-                    seen.add(column)
-            return _groups(values, by)[1]
+                count += len(table)
+                for each in values:
+                    each.add(table)
+            return _groups(values)[1] if by else np.zeros(count, int)
 
     def served_by(self, fitted: Fitted) -> Fitted:
         if not fitted.on_fewer_columns:
@@ -110,28 +110,29 @@ class Encoded:
 class _Values:
     """A column's values as numbers, so that its text is not kept."""
 
+    grouping: Grouping
     code_of: dict[str, int] = field(default_factory=dict)
     codes: list[np.ndarray] = field(default_factory=list)
 
-    def add(self, written: Sequence[str]) -> None:
-        codes = [self.code_of.setdefault(value, len(self.code_of)) for value in written]
+    def add(self, table: pd.DataFrame) -> None:
+        column = table[find(table, self.grouping.column, "--by")]
+        codes = [self.code_of.setdefault(value, len(self.code_of)) for value in as_strings(column)]
         self.codes.append(np.array(codes, np.int32))
+        _check_group_count(0 if self.grouping.period else len(self.code_of), [self.grouping])
 
-    def numbered(self, grouping: Grouping | None) -> tuple[list[str], np.ndarray]:
-        names, codes = list(self.code_of), np.concatenate(self.codes)
-        if grouping is None:
-            return names, codes
-        names, numbers = grouping.numbered(names)
+    def numbered(self) -> tuple[list[str], np.ndarray]:
+        names, numbers = self.grouping.numbered(list(self.code_of))
+        codes = np.concatenate(self.codes)
         if MISSING_GROUP in names:
             lacking = f"{(numbers[codes] == names.index(MISSING_GROUP)).sum():,} of {len(codes):,}"
-            warn(f"{lacking} rows have no {grouping.column!r}; see {MISSING_GROUP}.")
+            warn(f"{lacking} rows have no {self.grouping.column!r}; see {MISSING_GROUP}.")
         return names, numbers[codes]
 
 
 def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Encoded:
     rows: list[Rows] = []
     binned, sizes, weights, ids = [], [], [], []
-    values = [_Values() for _ in range(len(data.by) or 1)]
+    values = list(map(_Values, data.by))
     used = data.beside + (fitted.columns.names if fitted.columns else [])
     for path in data.paths:
         first, identifier = len(rows), None
@@ -143,13 +144,10 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
             ):
                 rows.append(fitted.encode(documents))
                 binned.append(fitted.binned(documents, rows[-1]))
-                if not data.by:
-                    values[0].add([name] * len(rows[-1]))
                 if table is None:
                     continue
-                for seen, grouping in zip(values, data.by, strict=False):
-                    seen.add(as_strings(table[find(table, grouping.column, "--by")]))
-                    _check_group_count(0 if grouping.period else len(seen.code_of), [grouping])
+                for each in values:
+                    each.add(table)
                 if data.weight:
                     weights.append(_weights(table, data.weight, path))
                 if keeps_ids and table.index[0] == 1:
@@ -160,17 +158,10 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
                         as_strings(table[identifier]).set_axis(range(start, start + len(table)))
                     )
         sizes.append((name, sum(map(len, rows[first:]))))
-    parts, group = _groups(values, data.by)
+    parts, group = _groups(values) if data.by else _files_as_groups(sizes)
     named = pd.concat(ids).rename(ids[0].name) if ids else None
-    encoded = Encoded(
-        _joined(rows),
-        np.concatenate(binned),
-        group,
-        parts,
-        sizes,
-        np.concatenate(weights) if weights else None,
-        named,
-    )
+    weighed = np.concatenate(weights) if weights else None
+    encoded = Encoded(_joined(rows), np.concatenate(binned), group, parts, sizes, weighed, named)
     if not encoded.totals.all():
         raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
     return encoded
@@ -192,17 +183,20 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
     return table
 
 
-def _groups(values: list[_Values], by: Sequence[Grouping]) -> tuple[pd.DataFrame, np.ndarray]:
+def _groups(values: list[_Values]) -> tuple[pd.DataFrame, np.ndarray]:
     """The combinations that occur, in order, and each row's."""
-    groupings: Sequence[Grouping | None] = by or [None]
-    names, numbers = zip(*map(_Values.numbered, values, groupings), strict=True)
-    group = np.zeros(len(numbers[0]), int)
-    for number in numbers:
-        _, firsts, group = np.unique(group * (number.max() + 1) + number, True, True)
-    _check_group_count(len(firsts) if by else 0, by)
-    titles = [str(grouping) for grouping in by] or ["file"]
-    columns = (np.array(each)[number[firsts]] for each, number in zip(names, numbers, strict=True))
-    return pd.DataFrame(dict(zip(titles, columns, strict=True))), group
+    numbered = {str(each.grouping): each.numbered() for each in values}
+    group = np.zeros(1, int)
+    for names, numbers in numbered.values():
+        _, firsts, group = np.unique(group * len(names) + numbers, True, True)
+    _check_group_count(len(firsts), [each.grouping for each in values])
+    parts = {by: np.array(names)[numbers[firsts]] for by, (names, numbers) in numbered.items()}
+    return pd.DataFrame(parts), group
+
+
+def _files_as_groups(files: list[tuple[str, int]]) -> tuple[pd.DataFrame, np.ndarray]:
+    names, sizes = zip(*files, strict=True)
+    return pd.DataFrame({"file": names}), np.repeat(np.arange(len(names)), sizes)
 
 
 def _weights(table: pd.DataFrame, name: str, path: Source) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qbench import __version__
-from qbench.base.disk import replacing
+from qbench.base.disk import DAMAGE, replacing
 from qbench.base.notices import InputError
 from qbench.base.storable import STORABLE
 from qbench.estimation.format1 import MIGRATIONS
@@ -60,16 +59,7 @@ def read_model(path: Path) -> Any:
             return _unpacked(manifest["content"], file, manifest["format_version"])
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        OSError,
-        RuntimeError,
-    ):
+    except (*DAMAGE, TypeError, ValueError, RuntimeError):
         raise InputError(
             f"{path} is not a qbench model, or it is damaged or cut short. Copy it again, or make "
             "a new one with `qbench fit`."

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from qbench.base.notices import InputError, listed, warn
 from qbench.base.runtime import keep_compiled_code
 from qbench.estimation.fitted import Fitted
+from qbench.estimation.frames import new_documents
 from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.recipe import Recipe
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
@@ -84,7 +85,7 @@ class PosteriorQuantifier(Quantifier):
             Prevalences (classes,) or (samples, classes), in the order of `classes_`.
         """
         if self._fitted.columns and isinstance(posteriors, pd.DataFrame):
-            posteriors = self._reading(posteriors)[1]
+            posteriors = new_documents(posteriors, self._fitted)[1]
         checked = _checked(posteriors, (2, 3) if indices is None else (2,))
         if checked.shape[-1] != len(self.classes_):
             raise InputError(
@@ -152,10 +153,8 @@ def _warn_if_prior_differs(validation: Validation) -> None:
     gaps = validation.rows - np.eye(validation.n_classes)[validation.labels]
     noise = gaps.std(axis=0) / np.sqrt(len(gaps))
     if (np.abs(gaps.mean(axis=0)) > np.maximum(3.5 * noise, 0.01)).any():
-        means, shares = (
-            validation.rows.mean(axis=0, dtype=float),
-            validation.class_weights / len(gaps),
-        )
+        means = validation.rows.mean(axis=0, dtype=float)
+        shares = validation.class_weights / len(gaps)
         warn(
             f"The validation posteriors average {means.round(3).tolist()[:10]}, but the labels' "
             f"shares are {shares.round(3).tolist()[:10]}. If the classifier was trained at other "

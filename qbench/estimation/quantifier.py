@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from qbench.base.documents import Documents
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
 from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
-from qbench.estimation.frames import as_table, new_documents, training_documents
+from qbench.estimation.frames import new_documents, training_documents
 from qbench.estimation.model_file import write_model
 from qbench.estimation.recipe import Recipe
 from qbench.files.groups import Grouping
@@ -203,7 +202,7 @@ class Quantifier:
         Returns:
             Labels (n,), from `classes_`.
         """
-        fitted, documents = self._reading(X)
+        fitted, documents = new_documents(X, self._fitted)
         return fitted.labels(fitted.encode(documents))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -214,15 +213,10 @@ class Quantifier:
         """
         write_model(self._fitted, Path(path))
 
-    def _reading(self, X: object) -> tuple[Fitted, Documents]:
-        table = as_table(X, self._fitted.columns)
-        fitted = self._fitted.serving(table)
-        return fitted, new_documents(X, table, fitted.columns)
-
     def _estimate(
         self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
     ) -> tuple[Fitted, Samples, np.ndarray]:
-        fitted, documents = self._reading(X)
+        fitted, documents = new_documents(X, self._fitted)
         sample = checked_samples(np.arange(documents.shape[0]), weights, survey_weights)
         rows = fitted.encode(documents)
         if fitted.is_unlike(fitted.binned(documents, rows)[sample.weights[0] > 0]):

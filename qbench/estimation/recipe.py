@@ -116,22 +116,15 @@ class Recipe:
         encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
         parts = self.method.parts(encoder, self.chosen, self.preset)
         registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
-        grid, bagging = applying(self.tune, parts), _DEFAULT_BAGS
-        model = fit_method(parts, task, grid, self.development, bagging, holds_bags_out)
+        grid = applying(self.tune, parts)
+        model = fit_method(parts, task, grid, self.development, _DEFAULT_BAGS, holds_bags_out)
         if model.is_guess and self.method.family != "guess":
             warn(GUESS)
         groups = task.groups if isinstance(task, Task) and not self.method.from_bags else None
         profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
-        shape = tuple(task.documents.shape[1:])
+        settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
         return Fitted(
-            self.method.name,
-            encoder,
-            parts.settings | model.tuned,
-            self.seed,
-            classes,
-            shape,
-            model,
-            profile,
+            self.method.name, encoder, settings, self.seed, classes, shape, model, profile
         )
 
 

@@ -1,8 +1,6 @@
 """Files that hold a matrix and perhaps its labels: LIBSVM, MATLAB and npz."""
 
 import re
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ from scipy import sparse
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
+from qbench.base.disk import DAMAGE
 from qbench.base.documents import Documents, as_documents, is_sparse
 from qbench.base.notices import InputError, listed
 
@@ -43,7 +42,7 @@ def read_matrix(path: Path, width: int | None = None) -> tuple[Documents, np.nda
         raise InputError(
             f"{path} is a MATLAB 7.3 file. Save it again with save(..., '-v7')."
         ) from None
-    except (OSError, ValueError, EOFError, MatReadError, zipfile.BadZipFile, zlib.error) as error:
+    except (*DAMAGE, ValueError, MatReadError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     if labels is not None:
         labels = np.ravel(labels)

@@ -11,20 +11,8 @@ from qbench.files.values import as_strings
 
 _FORMAT_SUFFIXES = (
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xlsx", ".ods"),
-    *(
-        ".pdf",
-        ".png",
-        ".svg",
-        ".jpg",
-        ".html",
-        ".htm",
-        ".xml",
-        ".docx",
-        ".md",
-        ".tex",
-        ".gz",
-        ".zip",
-    ),
+    *(".pdf", ".png", ".svg", ".jpg", ".html", ".htm", ".xml"),
+    *(".docx", ".md", ".tex", ".gz", ".zip"),
 )
 # Tables that qbench writes have a column `class` or `label`, beside one of these.
 _MARKS_OF_RESULTS = ({"prevalence", "group"}, {"change", "against"}, {"row", "probability"})

@@ -2,8 +2,6 @@
 
 import csv
 import unicodedata
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from qbench.base.disk import DAMAGE
 from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.decoding import open_text
 from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
@@ -82,15 +81,7 @@ def table_chunks(
             first += len(chunk)
     except UnicodeError as error:
         raise InputError(f"Cannot read {path}: {error}. Name the right --encoding.") from None
-    except (
-        OSError,
-        EOFError,
-        KeyError,
-        csv.Error,
-        pa.ArrowException,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (*DAMAGE, csv.Error, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     if first == 1:
         raise InputError(f"{path} has no rows of data.")

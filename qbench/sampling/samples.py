@@ -74,18 +74,16 @@ def checked_samples(
         samples = checked_samples(indices, survey_weights)
         means = samples.totals / (samples.weights > 0).sum(axis=1)
         return Samples.of(indices, samples.weights / means[:, None])
+    if weights is None:
+        return Samples.of(indices)
     try:
-        given = (
-            np.broadcast_to(1.0, indices.shape) if weights is None else np.asarray(weights, float)
-        )
+        given = np.asarray(weights, float)
     except (TypeError, ValueError):
         raise InputError("Weights must be numbers.") from None
     if given.shape != indices.shape:
         raise InputError(
             f"The rows have the shape {indices.shape}, but their weights {given.shape}."
         )
-    if weights is None:
-        return Samples.of(indices)
     if not (usable := (given >= 0) & (given < 1e25)).all():
         place = np.argwhere(~usable)[0]
         raise InputError(
