@@ -27,6 +27,20 @@ def _predicted(path, sample):
         return qbench.load(path).predict(json.loads(sample))
 
 
-def predicted_in_a_new_process(path, sample):
+def _audited(model, data, picks, by):
+    import qbench
+
+    return qbench.predict(model, data, audit=picks, by=by)
+
+
+def _in_a_new_process(function, *arguments, **keywords):
     with _CONTEXT.Pool(1) as pool:
-        return pool.apply_async(_predicted, (path, json.dumps(sample))).get(timeout=300)
+        return pool.apply_async(function, arguments, keywords).get(timeout=300)
+
+
+def predicted_in_a_new_process(path, sample):
+    return _in_a_new_process(_predicted, path, json.dumps(sample))
+
+
+def audited_in_a_new_process(model, data, picks, by=None):
+    return _in_a_new_process(_audited, model, data, picks, by=by)
