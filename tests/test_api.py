@@ -114,8 +114,59 @@ def test_failed_cells_raise_and_keep_the_others(own_registry):
         (lambda: qbench.run("cc", "digits", seedz=3), "Nearest: 'seed"),
         (lambda: qbench.report(toy.table([9, 9])), "lacks the columns"),
         (lambda: qbench.pick("m", toy.table([9, 9]), count=0), "from 1"),
+        (lambda: qbench.fit(pd.concat({"a": toy.table([9, 9])}, axis=1)), "several levels"),
+        (lambda: qbench.predict("m", "new.csv", format="xls"), "Unknown format"),
+        (lambda: qbench.report(format="mardown"), "Nearest: 'markdown'"),
+        (lambda: qbench.report(plot_format="bmp"), "Unknown plot format"),
+        (lambda: qbench.report(against="pacc"), "'paper'"),
     ],
 )
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(qbench.InputError, match=message):
         call()
+
+
+def quick_fit(table, **keywords):
+    return qbench.fit(table, method="pcc", encoder="linear", **keywords)
+
+
+def test_columns_may_be_numbers_and_lists_may_be_arrays():
+    table = toy.grouped(2, drift=0)
+    table = table.assign(weight=np.where(table["label"] == "bees", 5, 1))
+    named = table[["weight", "x", "label", "group"]]
+    numbered, grid = named.set_axis(range(4), axis=1), {"c": np.array([1.0, 2.0])}
+    model = quick_fit(numbered, label_column=2, features=1, tune=grid)
+    assert model.tuned_["c"] in (1, 2)
+    ours = qbench.predict(model, numbered, by=numbered.columns[3:], weight_column=0)
+    theirs = qbench.predict(
+        model, named.rename(columns={"x": 1}), by="group", weight_column="weight"
+    )
+    pd.testing.assert_frame_equal(ours, theirs)
+    results = qbench.run(np.array(["prior"]), named, sample_size=range(5, 7), folds=2, out=None)
+    assert set(results["sample_size"]) == {5, 6}
+
+
+def test_binned_labels_and_whole_ones_with_gaps_are_stored(tmp_path):
+    table = toy.grouped(2, drift=0)[["x"]]
+    gaps = (table["x"] > 0.5).astype(int).where(table.index > 3)
+    assert qbench.predict(quick_fit(table.assign(label=gaps)), table)["class"].tolist() == [
+        "0",
+        "1",
+    ]
+    quick_fit(table.assign(label=pd.cut(table["x"], [-10, -0.5, 0.5, 10])), model=tmp_path / "m")
+    found = qbench.predict(tmp_path / "m", table)
+    assert found["class"].tolist() == ["(-10.0, -0.5]", "(-0.5, 0.5]", "(0.5, 10.0]"]
+    assert "mean" in found
+
+
+def test_durations_are_numbers_and_ordered_groups_keep_their_order():
+    table = toy.grouped(3, drift=0)
+    months = pd.Categorical.from_codes(pd.factorize(table["group"])[0], ["Jan", "Feb", "Mar"], True)
+    seconds = pd.DataFrame({"wait": (1000 * table["x"]).round(), "label": table["label"]})
+    waits = seconds.assign(wait=pd.to_timedelta(seconds["wait"], "s"))
+    ours, theirs = (
+        qbench.predict(quick_fit(rows), rows.assign(month=months), by="month")
+        for rows in (waits, seconds)
+    )
+    pd.testing.assert_frame_equal(ours, theirs)
+    assert ours["group"].unique().tolist() == ["Jan", "Feb", "Mar"]

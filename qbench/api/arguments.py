@@ -1,13 +1,14 @@
 """A Python caller's values, as the command line would have given them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from qbench.base.notices import InputError
+from qbench.base.notices import InputError, unknown
 from qbench.files.tables import Frame, Source
 
 File = str | PathLike[str]
@@ -15,14 +16,31 @@ Data: TypeAlias = File | pd.DataFrame
 Names = str | Iterable[object] | None  # a list, or one string with commas
 
 
+def plain(given: object) -> Any:
+    """Arrays, indexes and ranges as lists, also among a mapping's values."""
+    if isinstance(given, Mapping):
+        return {name: plain(value) for name, value in given.items()}
+    return list(given) if isinstance(given, Iterable) and is_list_like(given) else given
+
+
 def several(given: object) -> list[Any]:
     """For a flag that repeats."""
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
+def name_of(given: object) -> str | None:
+    """A DataFrame's column may be called 0."""
+    return None if given is None else str(given)
+
+
 def names_in(given: Names) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else () if given is None else given
+    names = given.split(",") if isinstance(given, str) else several(plain(given))
     return tuple(filter(None, (str(name).strip() for name in names)))
+
+
+def check_choice(what: str, given: str | None, known: Sequence[str]) -> None:
+    if given is not None and given not in known:
+        raise unknown(what, str(given), known)
 
 
 def path_of(given: File | None) -> Path | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qbench.api.arguments import Data, File, Names, names_in, path_of, sources_of
+from qbench.api.arguments import Data, File, Names, name_of, names_in, path_of, plain, sources_of
 from qbench.api.progress import TrainingBar, bars
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, note
@@ -82,11 +82,12 @@ def fit(
     Returns:
         A fitted `Quantifier`, for `qbench.predict`. `save(path)` stores it.
     """
+    bag_column, group_column = name_of(bag_column), name_of(group_column)
     if (bag_column is None) != (shares is None):
         raise InputError("--bag-column and --shares go together. Give both.")
     asked = Asked(
-        text_column,
-        label_column,
+        name_of(text_column),
+        name_of(label_column),
         None if bag_column else Grouping.parse(group_column or "group", day_first),
         needs_groups=bool(group_column),
         features=names_in(features),
@@ -95,7 +96,7 @@ def fit(
         day_first=day_first,
         order=names_in(ordered),
         scores=names_in(score_columns),
-        prediction=prediction_column,
+        prediction=name_of(prediction_column),
     )
     if bag_column and (group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
@@ -104,7 +105,8 @@ def fit(
         check_writable(model, *sources, shares)
         check_replaceable(model)
     method = method or (_for_bags(settings) if bag_column else "auto")
-    recipe = Recipe.of(method, encoder, seed, preset, settings, parsed_settings(tune, "--tune"))
+    grid = parsed_settings(plain(tune), "--tune")
+    recipe = Recipe.of(method, encoder, seed, preset, settings, grid)
     with bars() as shown:
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
         if bag_column:
@@ -139,8 +141,7 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
             f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )
-    is_untyped = read.table is not None and read.table.attrs.get("is_text")
-    labels = typed(read.labels) if is_untyped else read.labels
+    labels = read.labels if read.table is None else typed(read.labels, read.table)
     fit = partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
     return _on_columns(recipe, read, fit)
 
@@ -162,6 +163,6 @@ def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], F
             continue
         encoder = "linear" if whole.encoder == "tfidf" and not part.text else whole.encoder
         with muted(), suppress(InputError):  # as where the encoder cannot read that part
-            plain = replace(recipe, encoder=encoder, development=None)
-            fewer.append(replace(fit(plain, part.documents(read.table, "")), columns=part))
+            simpler = replace(recipe, encoder=encoder, development=None)
+            fewer.append(replace(fit(simpler, part.documents(read.table, "")), columns=part))
     return replace(whole, columns=read.columns, on_fewer_columns=fewer)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.api.arguments import Data, File, path_of, plain, several, sources_of
 from qbench.api.progress import GridWatcher, bars
 from qbench.base.notices import InputError, TrainingError, note, unknown, warn
 from qbench.experiment.cells import Job
@@ -45,7 +45,7 @@ def carry_out(
         raise unknown("keyword", name, Spec.model_fields)
     sources = zip(sources_of(dataset), several(dataset), strict=True)
     named = {str(s if isinstance(s, Frame) else written): s for s, written in sources}
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: plain(value) for name, value in flags.items() if value is not None}
     specs = specs_of(given | ({"dataset": list(named)} if named else {}), path_of(config))
     if cluster and jobs > 1:
         raise InputError("Give --jobs or --cluster, not both: a cluster's workers set its size.")

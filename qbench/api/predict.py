@@ -6,7 +6,16 @@ from typing import Literal
 
 import pandas as pd
 
-from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.api.arguments import (
+    Data,
+    File,
+    check_choice,
+    name_of,
+    path_of,
+    plain,
+    several,
+    sources_of,
+)
 from qbench.base.disk import save
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import changes_table
@@ -70,6 +79,7 @@ def predict(
         `warnings`. An audit adds `source` and `checked`, weights `effective_n`, and ordered classes
         `mean` with its bounds. `attrs["notes"]` says what the intervals leave out.
     """
+    check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
     outputs = output, plot, labels, changes = tuple(map(path_of, (output, plot, labels, changes)))
     kind, sources = format or format_for(output, DATA_FORMATS), sources_of(files)
     changes_kind, _ = format_for(changes, DATA_FORMATS), format_for(labels, {".csv": "csv"})
@@ -142,9 +152,9 @@ def opened(
     encoding: str | None,
     weight_column: str | None = None,
 ) -> tuple[Fitted, NewData]:
-    asked = Asked(text_column, encoding=encoding, day_first=day_first)
-    groupings = [Grouping.parse(name, day_first) for name in several(by)]
-    data = NewData(readable(sources), asked, groupings, weight_column)
+    asked = Asked(name_of(text_column), encoding=encoding, day_first=day_first)
+    groupings = [Grouping.parse(str(name), day_first) for name in several(plain(by))]
+    data = NewData(readable(sources), asked, groupings, name_of(weight_column))
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     return data.served_by(fitted), data
 

@@ -8,9 +8,9 @@ from typing import Literal
 import pandas as pd
 import pyarrow as pa
 
-from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.api.arguments import Data, File, check_choice, path_of, plain, several, sources_of
 from qbench.base.disk import save
-from qbench.base.notices import InputError, unknown
+from qbench.base.notices import InputError
 from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
 from qbench.files.tables import Frame
 from qbench.reporting.document import FORMATS, Report
@@ -63,9 +63,12 @@ def prepared(
     output, plots = path_of(output), path_of(plots)
     kind, sources = format or format_for(output, FORMATS), sources_of(results) or [DEFAULT_RESULTS]
     check_distinct(output, plots)
-    metrics = tuple(dict.fromkeys(",".join(several(metric) or METRICS).lower().split(",")))
-    for name in set(metrics) - set(METRICS):
-        raise unknown("metric", name, METRICS)
+    metrics = tuple(dict.fromkeys(",".join(several(plain(metric)) or METRICS).lower().split(",")))
+    for name in metrics:
+        check_choice("metric", name, METRICS)
+    check_choice("format", format, ["table", "latex-table", *FORMATS.values()])
+    check_choice("plot format", plot_format, ["png", "pdf", "svg"])
+    check_choice("source of figures", against, ["paper"])
     for folder in (folders := [source for source in sources if isinstance(source, Path)]):
         if not folder.exists():
             raise InputError(f"There is no folder {folder}. Make results with `qbench run`.")
@@ -87,7 +90,7 @@ def prepared(
         if stored["nmd"].null_count == len(stored):
             raise InputError("No result has NMD, which is for ordered classes. Run with --ordered.")
         stored = stored.filter(stored["nmd"].is_valid())
-    found, wanted = Results.of(stored), _renamings(several(method))
+    found, wanted = Results.of(stored), _renamings(several(plain(method)))
     document = Report(found.choosing(wanted) if wanted else found, metrics, against == "paper")
     if output:
         save(output, str(document.rendered(kind, 80)).encode())

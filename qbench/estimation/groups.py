@@ -12,6 +12,7 @@ from qbench.features.blanks import counted_together
 from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.groups import Grouping
+from qbench.files.labels import order_of
 from qbench.files.roles import Asked, id_column
 from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
@@ -113,15 +114,17 @@ class _Values:
     grouping: Grouping
     code_of: dict[str, int] = field(default_factory=dict)
     codes: list[np.ndarray] = field(default_factory=list)
+    order: Sequence[object] = ()  # an ordered Categorical's
 
     def add(self, table: pd.DataFrame) -> None:
         column = table[find(table, self.grouping.column, "--by")]
+        self.order = order_of(column)
         codes = [self.code_of.setdefault(value, len(self.code_of)) for value in as_strings(column)]
         self.codes.append(np.array(codes, np.int32))
         _check_group_count(0 if self.grouping.period else len(self.code_of), [self.grouping])
 
     def numbered(self) -> tuple[list[str], np.ndarray]:
-        names, numbers = self.grouping.numbered(list(self.code_of))
+        names, numbers = self.grouping.numbered(list(self.code_of), self.order)
         codes = np.concatenate(self.codes)
         if MISSING_GROUP in names:
             lacking = f"{(numbers[codes] == names.index(MISSING_GROUP)).sum():,} of {len(codes):,}"

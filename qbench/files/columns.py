@@ -103,6 +103,8 @@ class Columns:
 
     def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
         features = _named(table, self.features)
+        for name, durations in features.select_dtypes("timedelta").items():
+            features[name] = durations.dt.total_seconds()
         for name in self.dates:
             codes, written = pd.factorize(as_strings(features[name]))
             days = periods_of(list(written), "day", self.day_first)

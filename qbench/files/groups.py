@@ -1,5 +1,6 @@
 """A column of group names or of dates, as groups."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -30,8 +31,10 @@ class Grouping:
     def __str__(self) -> str:
         return ":".join(filter(None, [self.column, self.period]))
 
-    def numbered(self, written: list[str]) -> tuple[list[str], np.ndarray]:
-        """The groups in order, and the group of each value."""
+    def numbered(
+        self, written: list[str], order: Sequence[object] = ()
+    ) -> tuple[list[str], np.ndarray]:
+        """The groups, sorted or in the `order` given, and the group of each value."""
         if self.period:
             written = periods_of(written, self.period, self.day_first)
         keys = [label_key(value) or MISSING_GROUP for value in written]
@@ -41,6 +44,8 @@ class Grouping:
         if pairs := "; ".join(merged[:8]):
             warn(f"Groups that differ only in case or spelling were merged: {pairs}.")
         ordered = in_order([key for key in spelling if key != MISSING_GROUP])
+        place = {label_key(name): number for number, name in enumerate(order)}
+        ordered.sort(key=lambda key: place.get(key, len(place)))
         ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
         return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
 

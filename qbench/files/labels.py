@@ -30,8 +30,15 @@ def label_key(label: Any) -> str:
     return text
 
 
-def typed(labels: pd.Series) -> pd.Series:
-    """Labels from a file without types: numbers, if all are written as plain whole ones."""
+def typed(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
+    """A table's labels as a model file holds them.
+
+    Whole numbers are integers, though a file has no types or a gap has made them floats.
+    """
+    if isinstance(labels.iloc[labels.notna().argmax()], pd.Interval | pd.Period):
+        return labels.map(str, na_action="ignore")
+    if not (table.attrs.get("is_text") or (labels.dtype.kind == "f" and labels.hasnans)):
+        return labels
     keys = labels.map(label_key)
     if not keys.str.fullmatch(r"(0|-?[1-9]\d{0,17})?").all():
         return labels

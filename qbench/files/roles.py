@@ -145,6 +145,8 @@ def _found(name: str, column: pd.Series) -> str:
 
 
 def _by_values(name: str, column: pd.Series) -> str:
+    if column.dtype.kind == "m":  # a duration, which would pass for prose
+        return NUMBER
     if pd.api.types.is_float_dtype(column) and not column.max() > 1e7:  # or it may be 20240131
         return NUMBER
     some = _sample(column.dropna())

@@ -89,6 +89,8 @@ def table_chunks(
 
 def _in_memory(frame: Frame) -> Iterator[pd.DataFrame]:
     """A named index counts as columns."""
+    if frame.table.columns.nlevels > 1:
+        raise InputError(f"{frame} has several levels of column names. Give each column one name.")
     named = [name for name in frame.table.index.names if name and name not in frame.table]
     table = frame.table.reset_index(named).rename(columns=str)
     _check_names(frame, table.columns)
