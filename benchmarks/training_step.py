@@ -81,8 +81,8 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
         documents=documents, labels=labels, n_classes=len(dataset.classes), encoder=encoder, seed=0
     )
     rows = np.arange(len(task.labels))
-    untrained = learner.untrained(task, rows)
-    batches = Batches(*(part[:count] for part in learner.batches(task, rows)(0)))
+    untrained = Untrained.of(learner, task, rows)
+    batches = Batches(*(part[:count] for part in learner.batches(task, rows, 0)))
     tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.architecture
     ours = {
         kernel: own_calls(

@@ -15,6 +15,7 @@ from benchmarks.measuring import interleaved, record
 from qbench.data.loading import load_dataset
 from qbench.features.hub import DEFAULT_TRANSFORMER, locate
 from qbench.methods.encoders import Transformer
+from qbench.methods.networks.training import Untrained
 from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
 from qbench.nets.batches import in_batches, of_like_length
@@ -53,7 +54,7 @@ if __name__ == "__main__":
     train, rng = load_dataset("semeval2016-d").train, np.random.default_rng(0)
     task = Training(documents=train.documents, n_classes=2, seed=0, encoder=Transformer())
     learner = NetworkClassifier.picking(NetworkClassifier.tuned_defaults("transformer"))
-    untrained = learner.untrained(task, rows := rng.permutation(len(train.labels)))
+    untrained = Untrained.of(learner, task, rows := rng.permutation(len(train.labels)))
     rows = of_like_length(rows, (untrained.inputs > 0).sum(axis=1), SIZE, rng)[: STEPS * SIZE]
     batches = in_batches(rows[:, None], np.eye(2)[train.labels[rows]], SIZE)
     step = partial(train_steps, untrained.architecture, untrained.objective("cross-entropy"))
