@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import sys, jax, numpy
-from qbench.methods.representations import network_training
+from qbench.methods.networks import training
 from qbench.nets.architecture import Architecture
 from qbench.nets.network import assemble, initial_weights
 
