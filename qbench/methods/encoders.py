@@ -114,5 +114,5 @@ class Numbers(Encoder):
 
 # In order of preference: a method's default is the first that fits the data.
 ENCODERS = {
-    own.name: own for own in (Lstm, WordSum, Terms, Pretrained, Transformer, Cnn, Mlp, Numbers)
+    kind.name: kind for kind in (Lstm, WordSum, Terms, Pretrained, Transformer, Cnn, Mlp, Numbers)
 }

@@ -70,7 +70,7 @@ class Untrained:
     def of(cls, learner: TrainsNetwork, task: Training, fit_rows: np.ndarray) -> "Untrained":
         features, inputs, input_shape = _inputs(task, fit_rows)
         given: dict[str, Any] = task.encoder.model_dump() | learner.model_dump() | learner.head()
-        chosen = {own.name: given[own.name] for own in fields(Architecture) if own.name in given}
+        chosen = {f.name: given[f.name] for f in fields(Architecture) if f.name in given}
         if "kernel" in chosen:
             chosen["kernel"] = _usable_kernel(chosen["kernel"], learner.hidden_size)
         if isinstance(task.encoder, Transformer):
@@ -103,11 +103,16 @@ class Untrained:
         batches_of_epoch: Callable[[int], Batches],
         validation_error: Callable[[FittedNetwork], float],
     ) -> FittedNetwork:
-        task, own, architecture = self.task, self.learner, self.architecture
-        wanted = math.ceil(own.steps / len(batches_of_epoch(0).indices))
-        epochs = own.epochs or max(_FEWEST_EPOCHS, min(own.max_epochs, wanted))
+        task, learner, architecture = self.task, self.learner, self.architecture
+        wanted = math.ceil(learner.steps / len(batches_of_epoch(0).indices))
+        epochs = learner.epochs or max(_FEWEST_EPOCHS, min(learner.max_epochs, wanted))
         schedule = Schedule(
-            self.objective(loss), own.learning_rate, own.schedule, epochs, own.patience, task.seed
+            self.objective(loss),
+            learner.learning_rate,
+            learner.schedule,
+            epochs,
+            learner.patience,
+            task.seed,
         )
 
         def error_of(weights: network.Weights) -> float:
