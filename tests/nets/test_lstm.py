@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from qbench.nets import lstm
+from qbench.nets import encoders, lstm
+from qbench.nets.architecture import Architecture
 from qbench.nets.hoisted import hoisted_lstm, scan_loop
 
 EMBEDDING, HIDDEN, WIDTH = 6, 16, 9
@@ -97,6 +98,18 @@ def assert_near_float32(function, activation, case):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_hoisted_scan_is_right_to_bfloat16_accuracy(case, activation):
     assert_near_float32(partial(hoisted_lstm, activation, scan_loop), activation, case)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_only_training_on_an_accelerator_multiplies_in_bfloat16(platform, monkeypatch):
+    monkeypatch.setattr(encoders, "platform", lambda: platform)
+
+    def features(key):
+        encoder = encoders.LstmEncoder(Architecture("lstm", (9,), 2), nnx.Rngs(0))
+        return encoder(jnp.ones((4, 3), int), key)
+
+    training, encoding = (str(jax.make_jaxpr(features)(key)) for key in (jax.random.key(0), None))
+    assert ("bf16" in training) == (platform != "cpu") and "bf16" not in encoding
 
 
 def test_relu_does_not_overflow_on_padding():
