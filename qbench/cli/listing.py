@@ -18,7 +18,7 @@ def listing(
     import textwrap
 
     from qbench.cli.output import show, width
-    from qbench.data.catalogue import DATASETS
+    from qbench.data.catalogue import DATASETS, REAL_SUITE
     from qbench.data.uci import COLLECTIONS
     from qbench.methods.encoders import ENCODERS
     from qbench.methods.plugins.loading import PluginFile, load_plugins
@@ -29,6 +29,7 @@ def listing(
     topics = {
         "methods": {n: m.about + " (two classes)" * m.is_binary_only for n, m in METHODS.items()},
         "datasets": {name: entry.summary for name, entry in DATASETS.items()}
+        | {"real/*": f"The {len(REAL_SUITE)} sets above that are tweets or named real/NAME"}
         | {
             name: f"uci/NAME for each of {', '.join(n[4:] for n in members)}"
             for name, members in COLLECTIONS.items()

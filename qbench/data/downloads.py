@@ -5,7 +5,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import dirname
 from typing import TypeVar
+from zipfile import BadZipFile
 
 from qbench.base.disk import cache_folder
 from qbench.base.notices import InputError, note
@@ -18,6 +20,7 @@ class Source:
     url: str
     path: str  # under QBENCH_DATA, and under the download cache
     checksum: str | None  # SHA-256, or "md5:..."
+    recipe: str = ""  # for a file that cannot be downloaded: how to make it from the address
 
 
 def local_copy(path: str) -> Path | None:
@@ -31,6 +34,12 @@ def fetch(source: Source) -> Path:
     """The copy under QBENCH_DATA, else the cached download, else a new download."""
     if copy := local_copy(source.path):
         return copy
+    if source.recipe:
+        raise InputError(
+            f"{dirname(source.path)} needs a local copy. In a clone of {source.url}, run\n"
+            f"  {source.recipe}\nand save that file as {source.path} in the folder that "
+            "QBENCH_DATA names."
+        )
     import pooch
 
     target = cache_folder("data") / source.path
@@ -51,9 +60,9 @@ def fetch(source: Source) -> Path:
     )
 
 
-def read_with(read: Callable[[Path], T], path: Path) -> T:
+def read_with(read: Callable[..., T], *paths: Path) -> T:
     try:
-        return read(path)
-    except (OSError, ValueError, KeyError) as error:
-        cause = str(error).splitlines()[0][:120]
-        raise InputError(f"Cannot read {path} ({cause}). Replace or delete it.") from None
+        return read(*paths)
+    except (OSError, ValueError, KeyError, BadZipFile) as error:
+        cause, names = str(error).splitlines()[0][:120], " or ".join(map(str, paths))
+        raise InputError(f"Cannot read {names} ({cause}). Replace or delete it.") from None

@@ -1,10 +1,11 @@
 """From a name or a path to a data set."""
 
+import fnmatch
 from pathlib import Path
 
 from qbench.base.notices import unknown
 from qbench.data import uci
-from qbench.data.catalogue import DATASETS
+from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.dataset import Dataset, Named
 from qbench.data.lequa import with_samples
 from qbench.data.published import load_published
@@ -12,6 +13,13 @@ from qbench.files.reading import read_labelled
 from qbench.files.roles import Asked
 from qbench.files.sources import split_file, task_folder
 from qbench.files.tables import Frame
+
+
+def expanded(name: str) -> list[str]:
+    """The sets of a collection or a pattern. Any other name stands for itself."""
+    suite = {f"real/{member.removeprefix('real/')}": member for member in REAL_SUITE}
+    matches = fnmatch.filter(suite, name.lower()) if name.lower().startswith("real/") else []
+    return [suite[match] for match in matches] or uci.expanded(name)
 
 
 def check_dataset_name(name: str) -> None:

@@ -12,10 +12,11 @@ import pandas as pd
 from qbench.base.disk import cache_folder
 from qbench.base.documents import as_documents
 from qbench.base.notices import InputError, note
-from qbench.data.catalogue import DATASETS, Entry
+from qbench.data.catalogue import DATASETS, REAL_SUITE, Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.data.published_tables import load_table
+from qbench.data.real import prepared_halves
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked
 
@@ -35,7 +36,7 @@ def load_published(name: str, asked: Asked) -> Dataset:
 
 
 def _texts(name: str, entry: Entry) -> Dataset:
-    tables = _local_splits(name, entry) or _downloaded_splits(entry)
+    tables = _local_splits(name) or _downloaded_splits(entry)
     if name == "20news":  # the headers end at the first blank line, and give the group away
         tables = [rows.assign(text=rows["text"].str.partition("\n\n")[2]) for rows in tables]
     rows, difference = tuple(map(len, tables)), None
@@ -55,17 +56,19 @@ def _named(rows: pd.DataFrame) -> Named:
     return Named(as_documents(rows.iloc[:, 0]), rows["label"], groups)
 
 
-def _local_splits(name: str, entry: Entry) -> list[pd.DataFrame]:
+def _local_splits(name: str) -> list[pd.DataFrame]:
     paths = [path for s in ("train", "test") if (path := local_copy(f"{name}/{s}.parquet"))]
     if len(paths) == 1:
         raise InputError(f"{paths[0].parent} needs both train.parquet and test.parquet.")
     columns = ["title" if name == "agnews" else "text", "label"]
-    columns += ["group"] * (entry.reader in ("semeval", "airlines"))
+    columns += ["group"] * (name in REAL_SUITE)
     return [read_with(partial(pd.read_parquet, columns=columns), path) for path in paths]
 
 
 def _downloaded_splits(entry: Entry) -> list[pd.DataFrame]:
     """Columns of texts, labels and perhaps groups. The last part tests, and the others train."""
+    if entry.draw:
+        return prepared_halves(entry, entry.draw)
     if not entry.sources:
         return [_newsgroups("train"), _newsgroups("test")]
     parts: list[pd.DataFrame] = []

@@ -9,6 +9,7 @@ from qbench.base.notices import InputError
 from qbench.data.catalogue import Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy, read_with
+from qbench.data.real import prepared_halves
 from qbench.files.groups import Grouping
 from qbench.files.reading import labelled_table, read_table
 from qbench.files.roles import Asked
@@ -24,6 +25,8 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     copies = [path for split in splits if (path := local_copy(f"{name}/{split}.parquet"))]
     if len(copies) == len(splits):
         tables = [read_table([path], Asked()) for path in copies]
+    elif entry.draw:
+        tables = prepared_halves(entry, entry.draw)
     elif entry.sources:
         tables = [read_with(globals()[entry.reader], fetch(source)) for source in entry.sources]
     else:

@@ -7,9 +7,8 @@ from itertools import product
 from pathlib import Path
 
 from qbench.base.notices import InputError, note
-from qbench.data import uci
 from qbench.data.dataset import Dataset
-from qbench.data.loading import check_dataset_name, dataset_of, load_dataset
+from qbench.data.loading import check_dataset_name, dataset_of, expanded, load_dataset
 from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
 from qbench.features import pretrained
@@ -61,7 +60,7 @@ def make_plan(specs: list[Spec], frames: Mapping[str, Frame] = {}) -> Plan:
 
 
 def _datasets(spec: Spec) -> list[str]:
-    return [name for written in spec.dataset for name in uci.expanded(written)]
+    return [name for written in spec.dataset for name in expanded(written)]
 
 
 def _cells(spec: Spec, dataset: Dataset, source: dict, skipped: list[str]) -> list[Cell]:
