@@ -8,6 +8,7 @@ from functools import partial
 import pandas as pd
 
 from qbench.reporting import paper
+from qbench.reporting.guessing import against_guess, guess_table
 from qbench.reporting.names import data_notes, duration, family_of, problem_names, variant_names
 from qbench.reporting.results import Results
 from qbench.reporting.summary import mean_ranks, ranking, summarise
@@ -34,7 +35,7 @@ def comparison_tables(
     tables = []
     for part in results.blocks():
         block = _Block(part, metrics)
-        tables += [block.errors(against_paper)]
+        tables += [block.errors(against_paper), *block.over_guess()]
         tables += [block.details(), *block.tuned()] if details else []
     return tables
 
@@ -71,6 +72,10 @@ class _Block:
         names = [*self.variants.values(), "DQN's error reduction"]
         notes = self._error_notes(any(column.entries[-1] for column in columns), against_paper)
         return Table(f"Errors, {self.condition}", "method", names, columns, notes)
+
+    def over_guess(self) -> list[Table]:
+        figures = against_guess(self.cells, self.summary, self.metrics[0])
+        return [] if figures is None else [guess_table(figures, self.metrics[0], self.condition)]
 
     def details(self) -> Table:
         entry_of: dict[str, Entry] = {

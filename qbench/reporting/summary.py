@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qbench.reporting import paper
+from qbench.reporting.guessing import against_guess
 from qbench.reporting.names import family_of, problem_names, variant_names
 from qbench.reporting.results import BLOCK, METRICS, UNIFORM, Results, over_seeds
 from qbench.reporting.statistics import Paired, Ranking, friedman, holm, paired_test
@@ -57,6 +58,9 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
         mean_ranks(block, metric).reindex(block.index, level="variant")
         for _, block in summary.groupby(BLOCK)
     ]
+    by_block = (against_guess(results.cells, part, metric) for _, part in summary.groupby(BLOCK))
+    if found := [rows.astype({"contender": object}) for rows in by_block if rows is not None]:
+        summary = summary.join(pd.concat(found))
     shown = [key for key in product(problems, variants) if key in summary.index]
     flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
     flat = flat.assign(problem=flat["problem"].map(problems), variant=flat["variant"].map(variants))
