@@ -1,6 +1,7 @@
 """Every kind of interval by name, and the one that a model gets."""
 
 from qbench.base.notices import InputError, note
+from qbench.base.threads import one_thread
 from qbench.methods.pipeline import Pipeline
 from qbench.uncertainty.bootstrap import Bootstrap
 from qbench.uncertainty.conformal import Conformal
@@ -10,6 +11,7 @@ from qbench.uncertainty.contracts import Errors
 UNCERTAINTIES = {part.name: part for part in (Conformal, Bootstrap)}
 
 
+@one_thread("blas")
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
     for part in UNCERTAINTIES.values():
         if errors := part().errors(model, seed):
