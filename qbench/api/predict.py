@@ -77,7 +77,8 @@ def predict(
     Returns:
         A row for each group and class: `group`, `class`, `prevalence`, `lower`, `upper`, `n` and
         `warnings`. An audit adds `source` and `checked`, weights `effective_n`, and ordered classes
-        `mean` with its bounds. `attrs["notes"]` says what the intervals leave out.
+        `mean` with its bounds. `emq-drift` adds `drift` and `correction`.
+        `attrs["notes"]` says what the intervals leave out.
     """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
     outputs = output, plot, labels, changes = tuple(map(path_of, (output, plot, labels, changes)))

@@ -1,7 +1,7 @@
 """Each group's shares: the model's or, where rows were checked, prediction-powered ones."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,12 +13,15 @@ from qbench.estimation.checked import Checked
 from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
 from qbench.estimation.groups import Encoded
 from qbench.estimation.prediction_powered import Audited, audited
+from qbench.methods.contracts import Drift, Validation
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import effective_sizes, of_groups
 from qbench.uncertainty.contracts import Errors
+from qbench.uncertainty.drift import allowing_for
 
 _DRAWS = 500
 _FEW_CHECKED = 10
+_LARGE_DRIFT = 0.15  # a middling classifier's share is then in doubt by about ±0.2
 
 
 class _ByModel(NamedTuple):
@@ -28,6 +31,8 @@ class _ByModel(NamedTuple):
     part: np.ndarray  # of every group's weight: (all groups, 1)
     shares: np.ndarray
     sizes: np.ndarray
+    errors: Errors | None = None
+    drift: Drift | None = None
 
 
 @dataclass
@@ -46,7 +51,8 @@ class Estimates:
         encoded, (rows, labels, chances) = self.encoded, self.checked
         weights, found = encoded.row_weights * self._is_audited, {}
         blank = np.broadcast_to(0.0, (len(weights), len(self.fitted.classes)))
-        scores = encoded.rows if self.fitted.model.gives_posteriors else blank
+        model = self.fitted.model
+        scores = model.without_sketch(encoded.rows) if model.gives_posteriors else blank
         for group, members in enumerate(encoded.members):
             if len(members := members[weights[members] > 0]):
                 picks = (encoded.group[rows] == group) & (weights[rows] > 0)
@@ -93,15 +99,19 @@ class Estimates:
     def _model_on(self, rows: np.ndarray) -> _ByModel:
         group, weights = self.encoded.group, self.encoded.row_weights * rows
         part = np.bincount(group, weights) / self.encoded.totals
-        groups, shares = np.flatnonzero(part), np.zeros((0, len(self.fitted.classes)))
-        if len(groups):
-            shares = self.fitted.shares(self.encoded.rows, of_groups(group, weights))
-        return _ByModel(groups, part[:, None], shares, effective_sizes(group, weights)[groups])
+        if not len(groups := np.flatnonzero(part)):
+            return _ByModel(groups, part[:, None], np.zeros((0, len(self.fitted.classes))), groups)
+        encoded, batches = self.encoded.rows, list(of_groups(group, weights))
+        fitted = replace(self.fitted, model=self.fitted.model.pooled(encoded, batches))
+        shares, drift = fitted.shares(encoded, batches), fitted.model.drift(encoded, batches)
+        errors = self.errors and allowing_for(drift, self.errors)
+        sizes = effective_sizes(group, weights)[groups]
+        return _ByModel(groups, part[:, None], shares, sizes, errors, drift)
 
     def _check_model_agrees(self, audited_rows: _ByModel) -> None:
         """The model may not fill in for a group in which the audit shows it to be wrong."""
-        groups, part, shares, sizes = audited_rows
-        ends = self.errors.intervals(shares, sizes, 0.99) if self.errors else (shares, shares)
+        groups, part, shares, sizes, errors, _ = audited_rows
+        ends = errors.intervals(shares, sizes, 0.99) if errors else (shares, shares)
         for group, lower, upper in zip(groups, *ends, strict=True):
             least, most = self.audits[group].bounds(0.99)
             if ((upper < least) | (most < lower)).any():
@@ -129,10 +139,10 @@ class Estimates:
     @cached_property
     def bounds(self) -> np.ndarray:
         """Where a group has both sources, their distances to a bound add in squares (MOVER)."""
-        *_, shares, sizes = self._by_model
+        shares, sizes, errors = self._by_model[2:5]
         ends = np.full((2, *shares.shape), np.nan)
-        if self.errors and len(shares):
-            ends = self.errors.intervals(shares, sizes, self.level)
+        if errors:
+            ends = errors.intervals(shares, sizes, self.level)
         by_audit = (audit.bounds(self.level) - audit.shares for audit in self.audits.values())
         lower, upper = np.hypot(*self._joined(ends - shares, by_audit))
         return np.stack([self.shares - lower, self.shares + upper]).clip(0, 1)
@@ -141,10 +151,10 @@ class Estimates:
     def margins(self) -> np.ndarray:
         """Joint errors (draws, groups, classes), scaled so that the root mean square of any
         weighted sum of them is half the width of that sum's interval."""
-        *_, shares, sizes = self._by_model
+        shares, sizes, errors = self._by_model[2:5]
         drawn = np.full((_DRAWS, *shares.shape), np.nan)
-        if self.errors and len(shares):
-            drawn = self.errors.draws(shares, sizes) * self.errors.reach(self.level)
+        if errors:
+            drawn = errors.draws(shares, sizes) * errors.reach(self.level)
         rng = generator(self.fitted.seed, "audit errors")
         by_audit = (audit.margins(len(drawn), self.level, rng) for audit in self.audits.values())
         return self._joined(drawn, by_audit).sum(axis=0)
@@ -167,6 +177,11 @@ class Estimates:
             by_group["checked"] = self._checked_counts
         if encoded.weights is not None:
             by_group["effective_n"] = effective_sizes(encoded.group, encoded.weights)
+        if drift := self._by_model.drift:
+            seen = pd.DataFrame(
+                {"drift": drift.size, "correction": drift.strength}, self._by_model.groups
+            )
+            by_group |= dict(seen.reindex(range(len(self.shares))).items())
         if (values := self.class_values) is not None:
             mean, half = self.shares @ values, half_width(self.margins @ values)
             ends = np.clip([mean - half, mean + half], values.min(), values.max())
@@ -180,7 +195,7 @@ class Estimates:
                 "prevalence": self.shares.ravel(),
                 "lower": self.bounds[0].ravel(),
                 "upper": self.bounds[1].ravel(),
-                **{name: np.repeat(each, n_classes) for name, each in by_group.items()},
+                **{name: np.repeat(np.asarray(each), n_classes) for name, each in by_group.items()},
             }
         )
 
@@ -191,9 +206,11 @@ class Estimates:
             said.append(
                 f"Audited intervals hold under any drift, if the checked labels are right{also}."
             )
-        if self.errors and len(self._by_model.groups):
+        if errors := self._by_model.errors:
             whose = "For the other rows, " if self.audits else ""
-            said.append(f"{whose}{self.level:.0%} {self.errors.caveat}")
+            said.append(f"{whose}{self.level:.0%} {errors.caveat}")
+        if drift := self._by_model.drift:
+            said.append(_in_words(drift, self.fitted.model.validation))
         if self.encoded.weights is not None:
             said.append("The weights are survey weights, not counts: intervals use effective n.")
         return said
@@ -230,6 +247,18 @@ class Estimates:
             "few checked rows": is_few,
         }
         return np.select(list(flags.values()), list(flags), "")
+
+
+def _in_words(drift: Drift, held: Validation | None) -> str:
+    said = (
+        f"The rows drift by {np.median(drift.size):.2f} deviations from any mix of the training "
+        f"classes, and {np.median(drift.strength):.0%} of a full correction was made (medians)."
+    )
+    if held and not held.sketch_width:
+        said += " Scores alone show only a part of any drift."
+    if np.median(drift.size) > _LARGE_DRIFT:
+        said += " That is much: label rows from `qbench pick`, and give --audit."
+    return said
 
 
 def half_width(margins: np.ndarray) -> np.ndarray:

@@ -81,6 +81,7 @@ class Fitted:
         return estimated
 
     def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
+        rows = self.model.without_sketch(rows)
         return self.profile.binned(documents, rows) if self.profile else np.empty((len(rows), 0))
 
     def is_unlike(self, binned: np.ndarray) -> bool:

@@ -43,7 +43,7 @@ def expected_precision(fitted: Fitted, encoded: Encoded, count: int) -> str:
     if held is None or not fitted.model.gives_posteriors:
         return f"{said}."
     trials = generator(fitted.seed, "trial picks").integers(len(held.labels), size=(100, count))
-    mean = held.rows.mean(axis=0)
+    mean = (held := held.without_sketch).rows.mean(axis=0)
     bounds = [audited(held.labels[at], held.rows[at], mean, size).bounds(0.95) for at in trials]
     usual = np.ptp(bounds, axis=1).mean(axis=0).max() / 2
     return f"{said}; and ±{usual:.3f} if the rows are like the model's held-out ones."

@@ -20,6 +20,7 @@ from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.sampling.samples import Samples, checked_samples
 from qbench.uncertainty.choosing import check_level, errors_of
+from qbench.uncertainty.drift import allowing_for
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -164,7 +165,7 @@ class Quantifier:
         """Estimate the class prevalences, with an interval for each.
 
         The interval is a bootstrap's. After a fit with groups it is conformal, from the errors on
-        held-out groups; only then does it allow for drift beyond prior shift.
+        held-out groups; only then, or with `emq-drift`, does it allow for drift.
 
         Args:
             X: n documents, as for `predict`.
@@ -177,7 +178,7 @@ class Quantifier:
             The prevalences, the lower bounds and the upper bounds, each (classes,).
         """
         check_level(level)
-        fitted, sample, shares = self._estimate(X, weights, survey_weights)
+        fitted, sample, shares, rows = self._estimate(X, weights, survey_weights)
         if (errors := errors_of(fitted.model, fitted.seed)) is None:
             raise InputError(f"{fitted.method} has no held-out rows or bags, so no intervals.")
         size = sample.sizes.round().astype(int)
@@ -187,6 +188,7 @@ class Quantifier:
                 f"survey_weights=, which is how --weight-column reads them, they are worth "
                 f"{effective:,.0f}."
             )
+        errors = allowing_for(fitted.model.drift(rows, [(np.arange(1), sample)]), errors)
         lower, upper = errors.intervals(shares[None], size, level)
         return shares, lower[0], upper[0]
 
@@ -215,7 +217,7 @@ class Quantifier:
 
     def _estimate(
         self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
-    ) -> tuple[Fitted, Samples, np.ndarray]:
+    ) -> tuple[Fitted, Samples, np.ndarray, np.ndarray]:
         fitted, documents = new_documents(X, self._fitted)
         sample = checked_samples(np.arange(documents.shape[0]), weights, survey_weights)
         rows = fitted.encode(documents)
@@ -223,7 +225,7 @@ class Quantifier:
             warn(f"The sample {UNLIKE}.")
         if fitted.model.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)
-        return fitted, sample, fitted.shares(rows, [(np.arange(1), sample)])[0]
+        return fitted, sample, fitted.shares(rows, [(np.arange(1), sample)])[0], rows
 
 
 def quantifier(

@@ -121,7 +121,8 @@ class Recipe:
         if model.is_guess and self.method.family != "guess":
             warn(GUESS)
         groups = task.groups if isinstance(task, Task) and not self.method.from_bags else None
-        profile = Profile.fit(task.documents, labels, groups, model.validation, self.seed)
+        held = model.validation and model.validation.without_sketch
+        profile = Profile.fit(task.documents, labels, groups, held, self.seed)
         settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
         return Fitted(
             self.method.name, encoder, settings, self.seed, classes, shape, model, profile

@@ -26,6 +26,7 @@ from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.store.files import cell_table
 from qbench.uncertainty.choosing import errors_of
+from qbench.uncertainty.drift import allowing_for
 
 
 def run_job(job: Job, emit: Callable[[Event], None]) -> None:
@@ -65,13 +66,15 @@ class _Work:
         split, dataset, cache = cell.split, cell.split.dataset, self.cache
         holds_bags_out = bool(cell.bags) and cell.intervals
         fitting = (cell.method, *cell.settings.items(), json.dumps(cell.tune), holds_bags_out)
-        model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
-        protocol = PROTOCOLS[cell.protocol]
+        fitted, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
+        model, protocol = fitted, PROTOCOLS[cell.protocol]
         drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
         pool, labels, true, size, shift, batches, groups = drawn
         encoding = (id(model.representation), id(pool))
         rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
+        batches = list(batches) if cell.intervals or groups is not None else batches
+        model = fitted if groups is None else fitted.pooled(rows, list(batches))
         estimated = model.aggregate_all(rows, batches)
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():
@@ -90,7 +93,8 @@ class _Work:
             by_sample["nmd"] = metrics.nmd(true, estimated)
         if groups is not None:
             by_sample["group"] = groups
-        if cell.intervals and (errors := errors_of(model, split.seed)):
+        if cell.intervals and (errors := errors_of(fitted, split.seed)):
+            errors = allowing_for(model.drift(rows, batches), errors)
             by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size, 0.95)
         aggregations = {each.name: each.model_dump() for each in model.aggregations}
         origin = {

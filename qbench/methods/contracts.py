@@ -1,5 +1,6 @@
 """The two halves of a method: how each is declared, and what each is once fitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -10,7 +11,7 @@ from qbench.base.documents import Documents
 from qbench.base.storable import storable
 from qbench.methods.settings import Part, Settings
 from qbench.methods.tasks import BagTask, Task
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Batch, Samples
 
 Rows = NDArray[np.float32]  # (documents, d); word patterns are whole numbers instead
 Shares = NDArray[np.float64]  # (samples, classes)
@@ -23,7 +24,7 @@ class Representation(Protocol):
 
 class Aggregator(Protocol):
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        """Each sample's shares, which depend on that sample alone."""
+        """Each sample's shares, which depend on that sample alone, unless it was pooled."""
 
 
 @runtime_checkable
@@ -32,6 +33,22 @@ class Memorising(Protocol):
 
     def leave_one_out(self) -> Aggregator:
         """For samples of those very rows: each is judged by the others alone."""
+
+
+class Drift(NamedTuple):
+    """One value a sample."""
+
+    size: np.ndarray  # τ: of its mean features from any mix of the classes', in their deviations
+    strength: np.ndarray  # of the correction, from 0 (none) to 1 (full)
+    variance: np.ndarray  # that the drift adds to arcsin √share
+
+
+@runtime_checkable
+class SeesDrift(Protocol):
+    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> Aggregator:
+        """For samples that form one body of data, and so share their evidence."""
+
+    def drift(self, rows: Rows, samples: Samples) -> Drift: ...
 
 
 @storable("validation")
@@ -46,6 +63,7 @@ class Validation:
     groups: np.ndarray | None = None  # numbered from 0; none of them was fitted on
     ordered: bool = False
     is_balanced: bool = False  # whether the classifier was trained with class weights
+    sketch_width: int = 0  # columns after the posteriors, for an aggregator that reads a sketch
 
     @classmethod
     def of(cls, rows: Rows, labels: np.ndarray, prior: np.ndarray | None = None) -> "Validation":
@@ -55,6 +73,11 @@ class Validation:
     @property
     def n_classes(self) -> int:
         return len(self.prior)
+
+    @property
+    def without_sketch(self) -> "Validation":
+        rows = self.rows[:, : self.rows.shape[1] - self.sketch_width]
+        return replace(self, rows=rows, sketch_width=0)
 
     @property
     def classifier_prior(self) -> np.ndarray:
@@ -131,6 +154,7 @@ class Learner(Part):
     takes_mixed_rows: ClassVar[bool] = True
     from_bags: ClassVar[bool] = False
     binary_only: ClassVar[bool] = False
+    reads_sketch: ClassVar[bool] = False
     measure: ClassVar[str] = "val. loss"  # what a network's progress shows
     # Defaults that are better for this learner, under "any" encoder or under one.
     tuned: ClassVar[dict[str, Settings]] = {}
@@ -155,6 +179,7 @@ class Aggregation(Part):
     """Declares an aggregator, and fits it: rows (n, d) -> prevalences (samples, classes)."""
 
     binary_only: ClassVar[bool] = False
+    reads_sketch: ClassVar[bool] = False
     # Whether intervals must calibrate it again on each resample of the validation rows.
     calibrates: ClassVar[bool] = False
 

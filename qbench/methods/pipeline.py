@@ -1,7 +1,8 @@
 """The one pipeline: fit a representation, or reuse it, and calibrate an aggregator on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
     Choice,
+    Drift,
     HeldBags,
     Learned,
     Representation,
     Rows,
+    SeesDrift,
     Shares,
     Shrinkage,
     Validation,
@@ -29,6 +32,7 @@ from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
 from qbench.methods.informative import beats_chance, confuses_classes
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
+from qbench.methods.sketching import with_sketch
 from qbench.methods.tasks import BagTask, Task
 from qbench.sampling.samples import Batch, Samples, gathered
 
@@ -60,17 +64,34 @@ class Pipeline:
     def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         return gathered(lambda samples: self.aggregate(rows, samples), batches)
 
+    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "Pipeline":
+        """For real groups that are estimated together."""
+        each = [
+            a.pooled(rows, batches) if isinstance(a, SeesDrift) else a for a in self.aggregators
+        ]
+        return replace(self, aggregators=each)
+
+    def drift(self, rows: Rows, batches: Iterable[Batch]) -> Drift | None:
+        if not isinstance(seer := self.aggregators[0], SeesDrift):
+            return None
+        return Drift(
+            *gathered(lambda samples: np.column_stack(seer.drift(rows, samples)), batches).T
+        )
+
+    def without_sketch(self, rows: Rows) -> Rows:
+        return rows[:, : rows.shape[1] - (self.validation.sketch_width if self.validation else 0)]
+
     @property
     def is_guess(self) -> bool:
         """Whether held-out data show no sign that its estimates follow the shares."""
         if all(isinstance(each, Constant) for each in self.aggregators):
             return True
-        if held := self.validation:
+        if held := self.validation and self.validation.without_sketch:
             return self.gives_posteriors and confuses_classes(held) and not beats_chance(held)
         return bool(self.held_bags and self.held_bags.errors.mean() >= self.held_bags.spread)
 
     def label(self, rows: Rows) -> np.ndarray | None:
-        return rows.argmax(axis=1) if self.gives_posteriors else None
+        return self.without_sketch(rows).argmax(axis=1) if self.gives_posteriors else None
 
     def recalibrated(self, weights: np.ndarray) -> "Pipeline | None":
         """With these weights on the validation rows; None if an aggregator does not use them."""
@@ -98,6 +119,9 @@ def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | 
         (parts.encoder, learner),
         lambda: learner.fit_bags(seen) if isinstance(seen, BagTask) else learner.fit(seen),
     )
+    if parts.aggregation.reads_sketch and isinstance(seen, Task):
+        sketching = partial(with_sketch, learned, learner, seen)
+        learned = task.cache.once((parts.encoder, learner, "sketched"), sketching)
     return learned, view
 
 
@@ -114,7 +138,7 @@ def calibrated(
     representation, validation, explanation, _ = learned
     choice = Choice([aggregation])
     if validation is not None:
-        if gives_posteriors and confuses_classes(validation):
+        if gives_posteriors and confuses_classes(validation.without_sketch):
             warn(
                 "On validation data the classifier cannot tell some classes apart (its confusion "
                 "matrix is singular within noise), so the estimates say little. Add labelled rows, "

@@ -27,6 +27,11 @@ def _table(estimates: pd.DataFrame, grouped_by: str, notes: list[str]) -> Table:
         for name in ("n", "effective_n", "checked")
         if name in estimates
     }
+    counts |= {
+        name: estimates[name].map("{:.2f}".format, na_action="ignore").fillna("")
+        for name in ("drift", "correction")
+        if name in estimates
+    }
     columns = {name.replace("_", " "): n.where(is_first, "") for name, n in counts.items()} | {
         "from": estimates["source"].where(is_first, "") if "source" in estimates else [],
         "class": estimates["class"],

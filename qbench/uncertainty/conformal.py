@@ -34,7 +34,7 @@ class GroupErrors:
     @classmethod
     def of_bags(cls, held: HeldBags) -> "GroupErrors":
         """No part of a bag has known shares, so drift and noise are each given half."""
-        half = np.square(_angle(held.estimated) - _angle(held.shares)).mean(axis=0) / 2 + 1e-9
+        half = np.square(angle_of(held.estimated) - angle_of(held.shares)).mean(axis=0) / 2 + 1e-9
         prior = held.sizes @ held.shares / held.sizes.sum()
         return cls(held, prior, half, half / np.mean(1 / held.sizes))
 
@@ -65,7 +65,7 @@ class GroupErrors:
             spread = np.sqrt(np.square(scores).mean(axis=0) * (count + 1) / (count - 1))
             reach = np.maximum(reach, stdtrit(count - 1, (1 + level) / 2) * spread)
         half = np.multiply.outer([-1, 1], reach * self._scale(sizes))
-        bounds = np.square(np.sin((_angle(estimated) + half).clip(0, np.pi / 2)))
+        bounds = share_of(angle_of(estimated) + half)
         return np.stack([np.minimum(bounds[0], estimated), np.maximum(bounds[1], estimated)])
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class GroupErrors:
         errors = self._scaled_errors()
         chosen = generator(0, "joint errors").integers(len(errors), size=(_DRAWS, len(sizes)))
         moved = errors[chosen] * self._scale(sizes)
-        return estimated - np.square(np.sin((_angle(estimated) - moved).clip(0, np.pi / 2)))
+        return estimated - share_of(angle_of(estimated) - moved)
 
     def reach(self, level: float) -> float:
         count = len(self.held.estimated)
@@ -81,7 +81,7 @@ class GroupErrors:
 
     def _scaled_errors(self) -> np.ndarray:
         held = self.held
-        return (_angle(held.estimated) - _angle(held.shares)) / self._scale(held.sizes)
+        return (angle_of(held.estimated) - angle_of(held.shares)) / self._scale(held.sizes)
 
     def _scale(self, sizes: np.ndarray) -> np.ndarray:
         return np.sqrt(self.drift + self.noise / sizes[:, None])
@@ -110,8 +110,8 @@ class Conformal(Uncertainty):
             return None
         with muted():
             estimated, parts = _cross_fitted(model, groups, seed), _small_parts(groups, seed)
-            in_parts = np.square(_angle(parts.estimates(model)) - _angle(parts.shares))
-        in_whole = np.square(_angle(estimated) - _angle(groups.shares)).mean(axis=0)
+            in_parts = np.square(angle_of(parts.estimates(model)) - angle_of(parts.shares))
+        in_whole = np.square(angle_of(estimated) - angle_of(groups.shares)).mean(axis=0)
         # The line in 1/n through the mean squared errors of whole groups and of their small parts.
         inverse = np.mean(1 / groups.sizes)
         noise = ((in_parts.mean(axis=0) - in_whole) / (1 / _ROWS_A_PART - inverse)).clip(1e-6)
@@ -121,8 +121,12 @@ class Conformal(Uncertainty):
         return GroupErrors(held, groups.validation.prior, drift, noise)
 
 
-def _angle(shares: np.ndarray) -> np.ndarray:
+def angle_of(shares: np.ndarray) -> np.ndarray:
     return np.arcsin(np.sqrt(shares.clip(0, 1)))
+
+
+def share_of(angles: np.ndarray) -> np.ndarray:
+    return np.square(np.sin(angles.clip(0, np.pi / 2)))
 
 
 def _cross_fitted(model: Pipeline, groups: HeldGroups, seed: int) -> np.ndarray:

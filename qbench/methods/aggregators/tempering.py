@@ -27,12 +27,15 @@ class Tempered:
     strength: float
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import checked, over_samples
-        from qbench.solvers.likelihood import tempered_weights
+        return tempered(self.ratios.prior, self.strength, self.ratios.densities(rows), samples)
 
-        state = self.ratios.prior, np.float32(self.strength)
-        ratios = self.ratios.densities(rows).astype(np.float32)
-        return checked("EM", *over_samples(tempered_weights, state, ratios, samples))
+
+def tempered(prior: np.ndarray, strength: float, ratios: np.ndarray, samples: Samples) -> Shares:
+    from qbench.solvers.batching import checked, over_samples
+    from qbench.solvers.likelihood import tempered_weights
+
+    state, ratios = (prior, np.float32(strength)), ratios.astype(np.float32, copy=False)
+    return checked("EM", *over_samples(tempered_weights, state, ratios, samples))
 
 
 class TemperedEmq(OnPosteriors):

@@ -1,0 +1,69 @@
+"""`emq-drift` is EM where only the shares move, and nearly PCC where the classes drift."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qbench
+from qbench.sampling.samples import Samples
+from tests import toy
+
+pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+
+TRAIN, GAP = toy.numbers([1000, 1000], gap=1.2), 1.2
+# A part of it is towards one class, and the rest in directions that no class takes.
+DRIFT = np.array([0, 0.3, 1, 1, 1])
+
+
+@pytest.fixture(scope="module")
+def models():
+    names = ("pcc", "emq-bcts", "emq-drift")
+    return [qbench.quantifier(name, "linear", c=1).fit(*TRAIN) for name in names]
+
+
+def test_it_corrects_a_shift_of_shares_and_not_a_drift(models):
+    shifted, drifted = toy.numbers([200, 1800], 1, GAP)[0], toy.numbers([1000, 1000], 1, GAP)[0]
+    pcc, em, ours = (model.predict(shifted)[1] for model in models)
+    assert pcc < 0.7 and ours == pytest.approx(em, abs=0.015) and em > 0.85
+    pcc, em, ours = (model.predict(drifted + DRIFT)[1] for model in models)
+    assert em > pcc + 0.05 and ours == pytest.approx(pcc, abs=0.01)
+
+
+@pytest.mark.parametrize("step", [0, 0.2, 0.6])
+def test_drift_is_the_distance_from_the_classes_line_over_the_root_of_the_dimensions(models, step):
+    model = models[2]._fitted.model
+    rows = model.encode(toy.numbers([1000, 3000], 2, GAP)[0] + step * np.array([0, 0, 1, 1, 1]))
+    drift = model.drift(rows, [(np.arange(1), Samples.of(np.arange(4000)))])
+    assert drift.size[0] == pytest.approx(step * np.sqrt(3 / 5), abs=0.035)
+
+
+def test_groups_share_their_evidence_and_are_told_of_it(models):
+    calm = pd.DataFrame(toy.numbers([100, 300], 1, GAP)[0]).add_prefix("x")
+    alone, beside = (qbench.predict(models[2], new) for new in (calm, [calm, calm + DRIFT]))
+    assert alone["correction"][0] > 0.9 and beside["correction"].max() < 0.3
+    assert beside["drift"][0] == alone["drift"][0] < 0.1 < 0.5 < beside["drift"][2]
+    assert ["--audit" in " ".join(t.attrs["notes"]) for t in (alone, beside)] == [False, True]
+    widths = [(table["upper"] - table["lower"])[0] for table in (alone, beside)]
+    assert widths[1] > 2 * widths[0]
+    _, lower, upper = models[2].predict_interval(calm + DRIFT)
+    assert lower[1] < 0.75 < upper[1] and upper[1] - lower[1] > 2 * widths[0]
+
+
+def test_the_sketch_stays_out_of_labels_and_audits_on_a_mixed_table(tmp_path):
+    table = toy.mixed([150, 150])
+    new, found = table.drop(columns="label"), []
+    for method in ("emq-bcts", "emq-drift"):
+        model = qbench.quantifier(method, "tfidf", c=1).fit(new, table["label"])
+        picks = qbench.pick(model, new, count=30)
+        picks["label"] = table["label"].to_numpy()[picks["file_row"] - 1]
+        shares = qbench.predict(model, new, audit=picks, labels=tmp_path / "labels.csv")
+        found.append((shares.to_csv(), (tmp_path / "labels.csv").read_text(), picks.attrs))
+    assert found[0] == found[1]
+
+
+def test_a_networks_held_out_rows_get_their_own_sketches():
+    vectors, labels = toy.numbers([200, 200])
+    settings = {"hidden_size": 8, "epochs": 1}
+    model = qbench.quantifier("emq-drift", "mlp", **settings).fit(vectors, labels)._fitted.model
+    gaps = np.abs(model.validation.rows[:, None] - model.encode(vectors)).max(axis=2)
+    assert model.validation.sketch_width == 5 and gaps.min(axis=1).max() < 1e-4
