@@ -64,7 +64,7 @@ def publish(name: str, keep: bool) -> None:
         files[packed].append(read_results([cell.path(WORK)]) if is_new else kept[place_of(cell)])
     for packed, tables in files.items():
         write_table(pa.concat_tables(tables), packed)
-    for outdated in set((RESULTS / name).iterdir()) - set(files):
+    for outdated in set((RESULTS / name).rglob("*.parquet")) - set(files):
         outdated.unlink()
 
 
