@@ -13,6 +13,8 @@ from benchmarks.figures.common import (
     table,
 )
 from qbench.methods.registry import METHODS
+from qbench.reporting.guessing import against_guess
+from qbench.reporting.summary import summarise
 from qbench.reporting.table import NOT_RUN
 
 # Each set's customary measure. The earth mover's distance over five classes is 4 × NMD.
@@ -135,4 +137,48 @@ def hedges() -> str:
     return table(["change in MAE from hedge=0", *GROUPED_SETS, "four text sets under paper"], rows)
 
 
-TABLES = [real_shift_headline, baselines_at_their_best, real_shift, real_shift_intervals, hedges]
+def real_suite() -> str:
+    results = published("real-suite")
+    rows = against_guess(results.cells, summarise(results, "mae"), "mae")
+    assert rows is not None
+    changed = results.cells.groupby("variant")[["method", "changed"]].first()
+    lines = [
+        [
+            r.method + ", groups given" * (r.changed == "{}" and r.method != "prior"),
+            *(f"{r.mean_over_guess:.2f}", f"{r.worst_over_guess:.2f}"),
+            *(r.worst_set if r.method != "prior" else "", r.guess_wins, f"{r.rank_over_sets:.1f}"),
+        ]
+        for r in rows.join(changed, on="variant")
+        .drop_duplicates("contender")
+        .sort_values("mean_over_guess")
+        .itertuples()
+    ]
+    header = ["MAE over the guess's", "mean", "worst", "worst set", "guess wins", "mean rank"]
+    return table(header, lines)
+
+
+def real_suite_by_set() -> str:
+    cells = published("real-suite").cells
+    hidden = cells[(cells["changed"] == _HIDDEN) | (cells["method"] == "prior")]
+    methods = ["prior", "pcc", "emq-bcts", "emq-drift"]
+    errors = hidden.pivot_table("mae", "dataset", "method")[methods]
+    lines = [
+        [
+            r.dataset,
+            *errors.loc[r.dataset].map("{:.3f}".format),
+            *(f"{r.coverage:.0%}", f"{r.width / r.mae:.1f}"),
+        ]
+        for r in hidden.query("method == 'emq-drift'").sort_values("dataset").itertuples()
+    ]
+    return table(["MAE, groups hidden", *methods, "its intervals cover", "width / MAE"], lines)
+
+
+TABLES = [
+    real_suite,
+    real_suite_by_set,
+    real_shift_headline,
+    baselines_at_their_best,
+    real_shift,
+    real_shift_intervals,
+    hedges,
+]
