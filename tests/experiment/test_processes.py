@@ -165,7 +165,7 @@ def test_a_scheduler_that_stops_ends_the_run_with_a_message(grid, cluster):
 def test_ctrl_c_during_training_ends_without_a_teardown(grid):
     # An exit handler stands for the teardown in which JAX's threads would crash.
     script = (
-        "import atexit, signal; from qbench.cli import main, progress;"
+        "import atexit, signal; from qbench.api import progress; from qbench.cli import main;"
         "atexit.register(print, 'down');"
         "progress.TrainingBar.__call__ = lambda *_: signal.raise_signal(signal.SIGINT);"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"

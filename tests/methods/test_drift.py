@@ -10,7 +10,7 @@ from tests import toy
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 
-TRAIN, GAP = toy.numbers([1000, 1000], gap=1.2), 1.2
+TRAIN, GAP = toy.numbers([1500, 1500], gap=1.2), 1.2
 # A part of it is towards one class, and the rest in directions that no class takes.
 DRIFT = np.array([0, 0.3, 1, 1, 1])
 

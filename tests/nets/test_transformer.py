@@ -8,6 +8,7 @@ import pytest
 import qbench
 from qbench.base.notices import listening
 from qbench.methods.encoders import Transformer
+from qbench.methods.networks.training import Untrained
 from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
 from qbench.nets.batches import of_like_length
@@ -26,7 +27,7 @@ def test_its_output_is_the_reference_implementations(tmp_path, family):
     task = Training(
         documents=np.array(tiny_bert.TEXTS, object), n_classes=2, seed=0, encoder=encoder
     )
-    untrained = NetworkClassifier().untrained(task, np.arange(3))
+    untrained = Untrained.of(NetworkClassifier(), task, np.arange(3))
     state = initial_state(untrained.architecture, 0, untrained.pretrained())
     found = jax.jit(
         lambda weights: assemble(untrained.architecture, weights).encoder(untrained.inputs, None)
