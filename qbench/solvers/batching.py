@@ -13,7 +13,6 @@ from qbench.base.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
 _VALUES_A_CALL = 2**22
-_DOCUMENTS_A_PIECE = 2**14
 
 
 def over_samples(
@@ -26,17 +25,6 @@ def over_samples(
         return rows.take(indices[numbers], axis=0), weights[numbers]
 
     return _in_chunks(function, state, arguments, len(indices), indices.shape[1] * rows.shape[1])
-
-
-def sample_means(
-    summed: Callable[..., Array], state: Any, rows: np.ndarray, samples: Samples
-) -> np.ndarray:
-    """`over_samples` for a weighted sum, which accumulates over pieces of a long sample."""
-    total = np.zeros(())
-    for first in range(0, samples.indices.shape[1], _DOCUMENTS_A_PIECE):
-        piece = samples.part(np.s_[:, first : first + _DOCUMENTS_A_PIECE])
-        total = total + over_samples(summed, state, rows, piece)
-    return (total.T / samples.totals).T
 
 
 def over_items(function: Callable[..., Any], state: Any, items: np.ndarray) -> Any:

@@ -19,19 +19,3 @@ def long_dot(weights: Array, values: Array) -> Array:
     blocks = values.reshape(-1, block, *values.shape[1:])
     sums = jnp.einsum("bn,bn...->b...", weights.reshape(-1, block), blocks)
     return long_dot(jnp.ones(len(sums)), sums)
-
-
-def total(state: None, rows: Array, weights: Array) -> Array:
-    return weights @ rows
-
-
-def votes(state: None, posteriors: Array, weights: Array) -> Array:
-    return jnp.zeros(posteriors.shape[1]).at[posteriors.argmax(axis=1)].add(weights)
-
-
-def histograms(template: Array, binned: Array, weights: Array) -> Array:
-    """One sample's bin numbers (n, channels) -> the weight in each bin, shaped like `template`."""
-    channels, bins = template.shape
-    entries = (binned.astype(jnp.int32) + jnp.arange(channels) * bins).ravel()
-    counts = jnp.zeros(template.size).at[entries].add(jnp.repeat(weights, channels))
-    return counts.reshape(template.shape)

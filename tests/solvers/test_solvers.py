@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from qbench import QbenchWarning
 from qbench.sampling.samples import Samples
-from qbench.solvers import batching, fixed_point
+from qbench.solvers import batching, fixed_point, means
 from qbench.solvers.calibration import fit_calibration
 from qbench.solvers.least_squares import unmix
 from qbench.solvers.likelihood import mixture_weights
@@ -60,13 +60,17 @@ def test_a_solver_that_stops_early_warns(monkeypatch):
         batching.checked("EM", *solved)
 
 
-def test_means_accumulate_over_the_pieces_of_a_long_sample():
+@pytest.mark.parametrize("pool", [100, 200_000])
+def test_means_and_histograms_are_weighted_sums_over_a_long_sample(pool):
     rng = np.random.default_rng(0)
-    rows, indices = rng.random((100, 3), np.float32), rng.integers(100, size=(2, 40_001))
-    means = batching.sample_means(
-        lambda _, sample, weights: weights @ sample, None, rows, Samples.of(indices)
-    )
-    np.testing.assert_allclose(means, rows.astype(float)[indices].mean(axis=1), atol=2e-5)
+    rows, indices = rng.random((pool, 3), np.float32), rng.integers(pool, size=(2, 70_001))
+    samples = Samples.of(indices, rng.random(indices.shape))
+    shares = samples.weights / samples.totals[:, None]
+    expected = np.einsum("sn,snd->sd", shares, rows[indices])
+    np.testing.assert_allclose(means.sample_means(rows, samples), expected, rtol=1e-9)
+    binned = (4 * rows).astype(np.uint8)
+    expected = np.einsum("sn,sndb->sdb", shares, np.eye(4)[binned[indices]])
+    np.testing.assert_allclose(means.histograms(binned, 4, samples), expected, rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("error")

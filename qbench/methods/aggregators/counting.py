@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.representations.forest import Forest
 from qbench.sampling.samples import Samples
+from qbench.solvers.means import histograms, sample_means
 
 
 @storable("count")
@@ -17,9 +18,12 @@ class Count:
     confusion: np.ndarray | None  # column j is the mean prediction of class j; None: no adjustment
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares, sums
+        from qbench.solvers import batching, least_squares
 
-        counts = batching.sample_means(sums.votes if self.hard else sums.total, None, rows, samples)
+        if self.hard:
+            counts = histograms(rows.argmax(axis=1)[:, None], rows.shape[1], samples)[:, 0]
+        else:
+            counts = sample_means(rows, samples)
         if self.confusion is None:
             return batching.normalised(counts)
         solved = batching.over_items(least_squares.unmix, self.confusion, counts)

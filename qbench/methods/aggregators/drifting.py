@@ -15,6 +15,7 @@ from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
 from qbench.methods.aggregators.tempering import tempered
 from qbench.methods.contracts import Drift, OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.solvers.means import sample_means
 
 _TRIAL_STRENGTHS = (0.5, 0.8, 1.0)
 _WEIGHT_OF_DRIFT = 16  # scores drift more than the average direction does
@@ -54,14 +55,10 @@ class DriftTempered:
 
     def _evidence(self, rows: Rows, samples: Samples) -> np.ndarray:
         """Each sample's drift τ² and movement v: (samples, 2)."""
-        from qbench.solvers import batching, sums
-
         prior, n_classes = self.ratios.prior, len(self.means)
         ratios = self.ratios.densities(rows[:, :n_classes])
         values = np.hstack([ratios * prior, _features(rows, n_classes)], dtype=np.float32)
-        counted, mean = np.hsplit(
-            batching.sample_means(sums.total, None, values, samples), [n_classes]
-        )
+        counted, mean = np.hsplit(sample_means(values, samples), [n_classes])
         trials = np.stack(
             [counted, *(tempered(prior, k, ratios, samples) for k in _TRIAL_STRENGTHS)]
         )

@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.means import histograms
 
 _HDY_BINS = np.arange(10, 111, 10)
 
@@ -20,7 +21,7 @@ class Histograms:
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers import batching, matching
 
-        observed = _observed(self.by_class, _dmy_bins(rows, self.by_class.shape[2]), samples)
+        observed = histograms(_dmy_bins(rows, bins := self.by_class.shape[2]), bins, samples)
         solved = batching.over_items(matching.nearest_mixture, self.by_class, observed)
         return batching.checked("Hellinger", *solved)
 
@@ -33,7 +34,7 @@ class HistogramsOfEachSize:
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers import batching, matching
 
-        observed = _observed(self.by_class, _hdy_bins(rows), samples)
+        observed = histograms(_hdy_bins(rows), self.by_class.shape[2], samples)
         solved = [
             batching.over_items(matching.nearest_mixture, self.by_class[:, [c]], observed[:, [c]])
             for c in range(len(_HDY_BINS))
@@ -50,7 +51,7 @@ class TopsoeHistograms:
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         binned = _binned(rows[:, 1:], np.float32(self.by_class.shape[2]))
-        observed = _observed(self.by_class, binned, samples)[:, 0]
+        observed = histograms(binned, self.by_class.shape[2], samples)[:, 0]
         (negative, positive), share = self.by_class[:, 0].astype(float), np.full(len(observed), 0.5)
         for halving in range(2, 26):  # the distance is convex, so its slope tells the side
             mixture = negative + share[:, None] * (positive - negative) + 1e-30
@@ -114,13 +115,6 @@ def class_histograms(
 
 def _by_class(binned: np.ndarray, bins: int, validation: Validation) -> np.ndarray:
     return class_histograms(binned, bins, validation.labels, validation.weights)
-
-
-def _observed(by_class: np.ndarray, binned: np.ndarray, samples: Samples) -> np.ndarray:
-    """Each sample's histograms, shaped as a class's."""
-    from qbench.solvers import batching, sums
-
-    return batching.sample_means(sums.histograms, by_class[0], binned, samples)
 
 
 def _dmy_bins(posteriors: np.ndarray, bins: int) -> np.ndarray:

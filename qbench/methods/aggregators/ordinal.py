@@ -13,6 +13,7 @@ from qbench.methods.aggregators.likelihood import Penalised
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.means import sample_means
 
 
 @storable("smooth-count")
@@ -21,9 +22,9 @@ class SmoothCount:
     system: np.ndarray  # PACC's matrix, above rows that should come to 0
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares, sums
+        from qbench.solvers import batching, least_squares
 
-        means = batching.sample_means(sums.total, None, rows, samples)
+        means = sample_means(rows, samples)
         observed = np.pad(means, ((0, 0), (0, len(self.system) - means.shape[1])))
         solved = batching.over_items(least_squares.unmix, self.system, observed)
         return batching.checked("least-squares", *solved)

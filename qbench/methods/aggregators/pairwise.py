@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
+from qbench.solvers.means import sample_means
 
 
 @storable("edy")
@@ -33,13 +34,13 @@ class EnergyDistances:
         return means
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares, sums
+        from qbench.solvers import batching, least_squares
 
         # Shares sum to 1, so B may be centred, which makes the problem convex.
         centring = np.eye(len(self.between)) - 1 / len(self.between)
         gram = (-centring @ self.between @ centring).astype(np.float32)
         distances = of_used_rows(lambda at: self.distances(rows[at]), rows, samples)
-        means = batching.sample_means(sums.total, None, distances, samples)
+        means = sample_means(distances, samples)
         targets = (self.between.mean(axis=0) - means) @ centring
         solved = batching.over_items(least_squares.minimise_quadratic, gram, targets)
         return batching.checked("least-squares", *solved)
@@ -52,10 +53,10 @@ class KernelOverlaps:
     between: np.ndarray  # B
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching, sums
+        from qbench.solvers import batching, matching
 
         overlaps = self.kernels.densities(rows, samples, is_relative=False)
-        means = batching.sample_means(sums.total, None, overlaps, samples)
+        means = sample_means(overlaps, samples)
         scaled = means / means.max(axis=1, keepdims=True)
         solved = batching.over_items(matching.largest_overlap, self.between, scaled)
         return batching.checked("Cauchy-Schwarz", *solved)

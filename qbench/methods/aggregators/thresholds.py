@@ -6,8 +6,9 @@ import numpy as np
 
 from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
-from qbench.sampling.samples import Samples, bucket
+from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import log_of
+from qbench.solvers.means import histograms
 
 _VALUES_AT_ONCE = 2**22
 _SORD_STEPS = 1024
@@ -24,15 +25,12 @@ class AdjustedCounts:
     is_weighted: bool = False  # by |tpr - fpr|
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, sums
-
         ranks = np.searchsorted(self.thresholds, _log_odds(rows), "right").astype(np.int32)
-        # Rounded up, so that resampled validation rows share compiled code.
-        template = np.zeros((1, bucket(len(self.thresholds) + 1)), np.float32)
-        step, medians = max(1, _VALUES_AT_ONCE // template.size), []
+        bins = len(self.thresholds) + 1
+        step, medians = max(1, _VALUES_AT_ONCE // max(bins, samples.indices.shape[1])), []
         for first in range(0, len(samples.indices), step):
             chunk = samples.part(np.s_[first : first + step])
-            shares = batching.sample_means(sums.histograms, template, ranks[:, None], chunk)[:, 0]
+            shares = histograms(ranks[:, None], bins, chunk)[:, 0]
             above = 1 - np.cumsum(shares[:, : len(self.thresholds)], axis=1)
             medians.append(self._median(((above - self.fpr) / (self.tpr - self.fpr)).clip(0, 1)))
         positive = np.concatenate(medians)
