@@ -10,9 +10,11 @@ from pathlib import Path
 from qbench.base.notices import InputError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_TRANSFORMER = "intfloat/e5-small-v2"
 _PINNED = {
     DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9",
+    MULTILINGUAL_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     DEFAULT_TRANSFORMER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
 }
 _E5 = re.compile(r"(?i)(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)")

@@ -43,6 +43,10 @@ class Sizes(NamedTuple):
     layer_norm_eps: float
     first_position: int
 
+    @property
+    def positions(self) -> int:
+        return self.max_position_embeddings - self.first_position
+
 
 @dataclass(frozen=True)
 class Published:
@@ -61,11 +65,11 @@ class Published:
             pass
         raise InputError(
             f"{self.name} is not a model of type {listed(_FAMILIES)} with GELU and absolute "
-            "positions. Name one that is with --set base_model=."
+            "positions. Name one that is with --set base_model= or model=."
         )
 
     def subwords(self, width: int) -> Subwords:
-        width = min(width, self.sizes.max_position_embeddings - self.sizes.first_position)
+        width = min(width, self.sizes.positions)
         tokenizer = unpadded(locate(self.name, "tokenizer.json"), width)
         return Subwords(tokenizer, width, prefix_of(self.name))
 

@@ -2,14 +2,16 @@
 
 from typing import ClassVar, Literal
 
-from qbench.base.documents import Documents, kind_of
-from qbench.features.hub import DEFAULT_MODEL, DEFAULT_TRANSFORMER
+from qbench.base.documents import Documents, kind_of, text_of
+from qbench.base.notices import note
+from qbench.features.hub import DEFAULT_MODEL, DEFAULT_TRANSFORMER, MULTILINGUAL_MODEL
 from qbench.features.kernel import Landmarks
-from qbench.features.pretrained import SentenceEncoder
+from qbench.features.language import is_english
 from qbench.features.subwords import identity_of
 from qbench.features.tfidf import Tfidf
 from qbench.features.vectors import Features, fit_numbers
 from qbench.methods.settings import Part, setting
+from qbench.nets.sentences import SentenceEncoder
 
 
 class Encoder(Part):
@@ -62,7 +64,16 @@ class Terms(Encoder):
 
 
 class NamedModel(Part):
-    model: str = setting(DEFAULT_MODEL, "Hub name or folder of an ONNX sentence encoder")
+    model: str = setting(DEFAULT_MODEL, "Hub name or folder of a sentence encoder")
+    multilingual: Literal["if-needed", "yes", "no"] = setting(
+        "if-needed", "Whether the default, English model gives way to a multilingual one"
+    )
+
+    def model_for(self, documents: Documents) -> str:
+        if self.model != DEFAULT_MODEL or self.multilingual == "no":
+            return self.model
+        stays = self.multilingual == "if-needed" and is_english(text_of(documents))
+        return DEFAULT_MODEL if stays else MULTILINGUAL_MODEL
 
 
 class Pretrained(NamedModel, Encoder):
@@ -70,11 +81,13 @@ class Pretrained(NamedModel, Encoder):
     kinds, feeds, typical_seconds = ("text",), ("linear", "network"), 60
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
-        features = SentenceEncoder.named(self.model)
+        features = SentenceEncoder.named(self.model_for(documents))
+        if features.model == MULTILINGUAL_MODEL:
+            note(f"The sentence encoder is {MULTILINGUAL_MODEL}, which reads about 50 languages.")
         return features, features.transform(documents)
 
     def outside_version(self, documents: Documents) -> str:
-        return SentenceEncoder.named(self.model).identity
+        return SentenceEncoder.named(self.model_for(documents)).identity
 
 
 class PretrainedKernel(Pretrained):

@@ -72,6 +72,12 @@ class TransformerEncoder(nnx.Module):
         self.layers = nnx.vmap(lambda key: Layer(architecture, nnx.Rngs(key)))(keys)
 
     def __call__(self, tokens: Array, key: Array | None) -> Array:
+        present = tokens != PADDING
+        total = (self.states(tokens, key) * present[..., None]).sum(axis=1)
+        return total / jnp.maximum(present.sum(axis=1, keepdims=True), 1)
+
+    def states(self, tokens: Array, key: Array | None) -> Array:
+        """(documents, tokens) -> (documents, tokens, width)."""
         present, (definition, weights) = tokens != PADDING, nnx.split(self.layers)
         embedded = self.words[...][tokens - 1] + self.positions[...][: tokens.shape[1]]
 
@@ -85,8 +91,7 @@ class TransformerEncoder(nnx.Module):
             self.norm(embedded).reshape(tokens.size, -1),
             (weights, jnp.arange(self.architecture.layers)),
         )
-        total = (states.reshape(embedded.shape) * present[..., None]).sum(axis=1)
-        return total / jnp.maximum(present.sum(axis=1, keepdims=True), 1)
+        return states.reshape(embedded.shape)
 
 
 def published_weights(
@@ -105,7 +110,7 @@ def published_weights(
             layers = range(architecture.layers)
             stacked = [read(f"encoder.layer.{number}.{theirs}.{name}").T for number in layers]
             weights[f"layers/{ours}/{part}"] = np.stack(stacked)
-    return {f"encoder/{name}": array.astype(np.float32) for name, array in weights.items()}
+    return {f"encoder/{name}": np.asarray(array, np.float32) for name, array in weights.items()}
 
 
 def _dense(inward: int, outward: int, rngs: nnx.Rngs) -> nnx.Linear:

@@ -9,8 +9,8 @@ import pytest
 
 import qbench
 from qbench.features import hub
-from qbench.features.pretrained import SentenceEncoder
 from qbench.features.subwords import Published, identity_of
+from qbench.nets.sentences import SentenceEncoder
 from tests import tiny_bert, toy
 from tests.features.test_pretrained import TABLE, WORDS, unit, write_encoder
 
@@ -64,8 +64,8 @@ def test_a_model_stored_without_a_prefix_keeps_its_answers(tmp_path, monkeypatch
     )
     sample = toy.texts([16, 4], 1)[0]
     with monkeypatch.context() as earlier:
-        for module in ("pretrained", "subwords"):
-            earlier.setattr(f"qbench.features.{module}.prefix_of", lambda _: "")
+        for module in ("nets.sentences", "features.subwords"):
+            earlier.setattr(f"qbench.{module}.prefix_of", lambda _: "")
         fitted = qbench.quantifier("pcc", encoder, **settings).fit(*toy.texts([150, 150]))
         answer = fitted.predict(sample)
     fitted.save(tmp_path / "new")

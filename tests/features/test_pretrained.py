@@ -7,8 +7,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import qbench
-from qbench.features import hub, pretrained
-from tests import toy
+from qbench.features import hub
+from qbench.nets import sentences
+from tests import tiny_bert, toy
 
 WORDS = ["[UNK]"] + [f"{stem}{i}" for stem in ["the", *toy.NAMES] for i in range(4)]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 24)).astype(np.float32)
@@ -22,7 +23,7 @@ def folder(tmp_path):
 def write_encoder(folder, table=TABLE, words=WORDS):
     """An encoder whose states are rows of the table."""
     folder.mkdir(exist_ok=True)
-    pretrained._load.cache_clear()
+    sentences._load.cache_clear()
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
         "encoder",
@@ -45,14 +46,21 @@ def write_encoder(folder, table=TABLE, words=WORDS):
 
 def test_an_embedding_is_the_unit_mean_of_its_own_tokens_and_is_cached(folder, monkeypatch):
     encoder, texts = (
-        pretrained.SentenceEncoder.named(folder),
+        sentences.SentenceEncoder.named(folder),
         np.array(["the0 the1", "the2"], object),
     )
     expected = np.stack([TABLE[1:3].mean(axis=0), TABLE[3]])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     np.testing.assert_allclose(encoder.transform(texts), expected, atol=1e-6)
-    monkeypatch.setattr(pretrained, "_embed", lambda _, pool, missing: [] if not missing else 1 / 0)
+    monkeypatch.setattr(sentences, "_embed", lambda *_: 1 / 0)
     np.testing.assert_allclose(encoder.transform(texts[::-1]), expected[::-1], atol=1e-6)
+
+
+def test_a_model_without_onnx_gives_the_reference_implementations_states_in_flax(tmp_path):
+    encoder = sentences.SentenceEncoder.named(tiny_bert.write(tmp_path, "roberta"))
+    expected = np.array(json.loads(tiny_bert.REFERENCE.read_text())["roberta"])
+    found = encoder.transform(np.array(tiny_bert.TEXTS, object))
+    np.testing.assert_allclose(found, list(map(unit, expected)), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -81,13 +89,13 @@ def test_the_kernel_features_multiply_to_the_gaussian_kernel(folder):
 
 def test_other_weights_under_the_same_name_are_refused(folder):
     with pytest.raises(qbench.InputError, match="changed since fitting"):
-        pretrained.SentenceEncoder(folder, "other").transform(np.array(["the0"], object))
+        sentences.SentenceEncoder(folder, "other").transform(np.array(["the0"], object))
 
 
 def test_another_tokenizer_does_not_get_the_cached_embeddings(tmp_path):
     text = np.array(["the0"], object)
     for words, row in ((WORDS, 1), (WORDS[::-1], -2)):
-        encoder = pretrained.SentenceEncoder.named(write_encoder(tmp_path / "own", words=words))
+        encoder = sentences.SentenceEncoder.named(write_encoder(tmp_path / "own", words=words))
         np.testing.assert_allclose(encoder.transform(text)[0], unit(TABLE[row]), atol=1e-6)
 
 
@@ -106,7 +114,7 @@ def unit(vector):
 def test_a_models_own_pooling_is_followed(folder, declared, expected):
     Path(folder, "1_Pooling").mkdir()
     Path(folder, "1_Pooling/config.json").write_text(json.dumps(declared))
-    embedded = pretrained.SentenceEncoder.named(folder).transform(np.array(["the0 the1"], object))
+    embedded = sentences.SentenceEncoder.named(folder).transform(np.array(["the0 the1"], object))
     np.testing.assert_allclose(embedded[0], unit(expected), atol=1e-6)
 
 

@@ -15,9 +15,12 @@ class MayEmbed(NamedModel):
     )
     pretrained_words: int = setting(1_000_000, "Most training words that auto calls affordable")
 
+    @property
+    def frozen(self) -> Pretrained:
+        return Pretrained.picking(self.model_dump())
+
     def outside_version(self, documents: Documents) -> str:
-        embeds = self.embeds(documents)
-        return Pretrained(model=self.model).outside_version(documents) if embeds else ""
+        return self.frozen.outside_version(documents) if self.embeds(documents) else ""
 
     def embeds(self, documents: Documents) -> bool:
         if kind_of(documents) != "text":
@@ -27,7 +30,7 @@ class MayEmbed(NamedModel):
         if not pretrained.installed():
             note("auto can do better with few labels if the 'pretrained' extra is installed.")
             return False
-        words = sum(min(text.count(" ") + 1, pretrained.MAX_TOKENS) for text in text_of(documents))
+        words = sum(min(_words_in(text), pretrained.MAX_TOKENS) for text in text_of(documents))
         if words > self.pretrained_words:
             note(
                 f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
@@ -35,8 +38,13 @@ class MayEmbed(NamedModel):
             )
             return False
         try:
-            pretrained.SentenceEncoder.named(self.model)
+            self.frozen.outside_version(documents)
         except InputError as error:
             warn(f"auto goes on without the pretrained encoder. {error}")
             return False
         return True
+
+
+def _words_in(text: str) -> int:
+    """Roughly. Scripts without spaces take three bytes a character, and about two make a word."""
+    return max(text.count(" ") + 1, (len(text.encode(errors="replace")) - len(text)) // 4)
