@@ -21,9 +21,10 @@ class Paired(NamedTuple):
 def paired_test(first: pd.Series, second: pd.Series) -> Paired:
     """Is the ratio of two mean errors 1? They are indexed by (seed, fold, sample).
 
-    A t-test of the log ratio in which seeds and samples are both random effects (Obuchowski and
-    Rockette 1995; degrees of freedom by Hillis 2007). With the mean squares of a two-way analysis
-    of variance, its variance is (seeds + max(samples - residual, 0)) / cells.
+    A t-test of the log ratio, from a two-way analysis of variance in which seeds and samples are
+    both random effects. With its mean squares, the variance is
+    (max(seeds, residual) + max(samples - residual, 0)) / cells, and the degrees of freedom are
+    Satterthwaite's for those two terms.
     """
     pairs = pd.concat([first, second], axis=1).dropna()
     if pairs.empty:

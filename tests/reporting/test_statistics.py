@@ -40,3 +40,13 @@ def test_a_far_worse_method_is_told_apart_although_its_seeds_vary():
 def test_identical_methods_do_not_differ():
     same = errors(np.random.default_rng(0).random((3, 10)))
     assert paired_test(same, same).p_t == 1
+
+
+def test_it_is_the_two_way_analysis_of_variance_with_satterthwaites_freedom():
+    # Mean squares, in units of 1e-8: 12 for seeds, 8 for samples and 2 for the residual.
+    parts = 3 + np.array([[-2], [0], [2]]) * [1, 1] * 1.5**0.5 + np.array([1, -1]) * (4 / 3) ** 0.5
+    parts += np.array([[1, -1], [0, 0], [-1, 1]])
+    freedom = (12 + 6) ** 2 / (12**2 / 2 + 6**2 / 1)
+    expected = 2 * stats.t.sf(3 / np.sqrt((12 + 6) / 6), freedom)
+    tested = paired_test(errors(1 + 1e-4 * parts), errors(np.ones((3, 2))))
+    assert tested.p_t == pytest.approx(expected, rel=1e-3)
