@@ -10,7 +10,8 @@ from qbench.reporting.curves import curves_along
 from qbench.reporting.names import variant_names
 from qbench.reporting.paper_plots import critical_difference_plot
 from qbench.reporting.plots import curve_plot
-from qbench.reporting.summary import ranking, summarise
+from qbench.reporting.ranks import ranking
+from qbench.reporting.summary import summarise
 
 ROOT = RESULTS.parent
 TABLES = {

@@ -10,8 +10,9 @@ import pandas as pd
 from qbench.reporting import paper
 from qbench.reporting.guessing import against_guess, guess_table
 from qbench.reporting.names import data_notes, duration, family_of, problem_names, variant_names
+from qbench.reporting.ranks import mean_ranks, ranking
 from qbench.reporting.results import Results
-from qbench.reporting.summary import mean_ranks, ranking, summarise
+from qbench.reporting.summary import summarise
 from qbench.reporting.table import (
     BEST,
     COLLAPSED,
@@ -51,6 +52,8 @@ class _Block:
         self.summary = summarise(results, metrics[0])
         self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
         self.rows = {problem: self.summary.loc[problem] for problem in self.problems}
+        leaders = self.summary.groupby("variant")["leader"].first()
+        self.ranks = leaders.map(mean_ranks(self.summary, metrics[0])).dropna()
         first = self.cells.iloc[0]
         size = f", train size {first['train_request']}" if first["train_request"] else ""
         self.condition = f"protocol {first['protocol']}{size}"
@@ -65,9 +68,8 @@ class _Block:
                     columns.append(self._column(problem, "paper", partial(_published, metric), ""))
             if rows["accuracy"].notna().any() and rows["bag_size"].any():
                 columns.append(self._column(problem, "acc. %", _accuracy, ""))
-        ranks = mean_ranks(self.summary, self.metrics[0])
-        if len(self.problems) > 1 and len(ranks) > 2:
-            entries = [figure(ranks.get(variant), digits=1) for variant in self.variants]
+        if self.cells["dataset"].nunique() > 1 and len(self.ranks) > 1:
+            entries = [figure(self.ranks.get(variant), digits=1) for variant in self.variants]
             columns.append(Column("", "mean rank", [*entries, ""]))
         names = [*self.variants.values(), "DQN's error reduction"]
         notes = self._error_notes(any(column.entries[-1] for column in columns), against_paper)
@@ -117,7 +119,7 @@ class _Block:
             entries = [self._entry(problem, variant, entry, NOT_RUN) for problem in self.problems]
             errors = self.summary[metric].xs(variant, level="variant")
             mean = figure(errors.mean(), digits=_DIGITS[metric]) if NOT_RUN not in entries else ""
-            rank = figure(found.ranks.get(variant), digits=1) if found else ""
+            rank = figure(self.ranks.get(variant), digits=1) if found else ""
             columns.append(Column("", name, [*entries, mean, rank]))
         notes = [f"{BEST} best; {TIED} not told apart from the best at 5%.", *self._friedman_note()]
         if (self.summary["seeds"] == 1).any():

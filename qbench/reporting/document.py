@@ -10,10 +10,11 @@ from rich.text import Text
 from qbench.reporting import formats, latex
 from qbench.reporting.comparison import comparison_tables, paper_tables
 from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
-from qbench.reporting.names import problem_names, variant_names
+from qbench.reporting.names import problem_names
+from qbench.reporting.ranks import contenders, ranking
 from qbench.reporting.results import BLOCK, Results
 from qbench.reporting.suites import suite_of
-from qbench.reporting.summary import exported, ranking, summarise
+from qbench.reporting.summary import exported, summarise
 from qbench.reporting.table import Table
 
 FORMATS = {
@@ -58,7 +59,7 @@ class Report:
         for block in results.blocks():
             if found := ranking(summarise(block, metric), metric):
                 title = f"Critical difference, {' '.join(block.cells[BLOCK].iloc[0])}".strip()
-                names = variant_names(block.cells)
+                names = contenders(block.cells)["contender"].to_dict()
                 yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():
             panel, error = plots.Panel(results, problem, metric), metric.upper()

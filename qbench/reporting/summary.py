@@ -8,8 +8,9 @@ import pandas as pd
 from qbench.reporting import paper
 from qbench.reporting.guessing import against_guess
 from qbench.reporting.names import family_of, problem_names, variant_names
+from qbench.reporting.ranks import contenders, mean_ranks
 from qbench.reporting.results import BLOCK, METRICS, UNIFORM, Results, over_seeds
-from qbench.reporting.statistics import Paired, Ranking, friedman, holm, paired_test
+from qbench.reporting.statistics import Paired, holm, paired_test
 
 _BASELINE_FAMILIES = ("classifier", "direct")
 _DESCRIPTION = [
@@ -31,6 +32,10 @@ def summarise(results: Results, metric: str) -> pd.DataFrame:
     summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
     summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
     summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
+    by_block = (
+        block[keys].join(contenders(block), on="variant") for _, block in cells.groupby(BLOCK)
+    )
+    summary = summary.join(pd.concat(by_block).drop_duplicates().set_index(keys))
     return summary.join(_tests(results, summary, metric))
 
 
@@ -38,28 +43,16 @@ def _least(errors: pd.Series) -> pd.Series:
     return errors.groupby("problem").transform("min")
 
 
-def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
-    """By variant, among the variants that ran on every problem."""
-    return summary[metric].unstack("problem").dropna().rank().mean(axis=1)
-
-
-def ranking(summary: pd.DataFrame, metric: str) -> Ranking | None:
-    """Of the methods that ran on every problem. A data set counts once."""
-    methods = summary[summary["method"] != "uniform"]
-    errors = methods[metric].unstack("problem").dropna()
-    return friedman(errors.T.groupby(methods.groupby("problem")["dataset"].first()).mean().T)
-
-
 def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
     """The summary with names in place of numbers, for CSV and JSON."""
     summary = summarise(results, metric)
     problems, variants = problem_names(results.cells), variant_names(results.cells)
-    ranks = [
-        mean_ranks(block, metric).reindex(block.index, level="variant")
-        for _, block in summary.groupby(BLOCK)
+    blocks = [
+        (part.cells, summary.loc[part.cells["problem"].unique()]) for part in results.blocks()
     ]
-    by_block = (against_guess(results.cells, part, metric) for _, part in summary.groupby(BLOCK))
-    if found := [rows.astype({"contender": object}) for rows in by_block if rows is not None]:
+    ranks = [block["leader"].map(mean_ranks(block, metric)) for _, block in blocks]
+    by_block = (against_guess(cells, block, metric) for cells, block in blocks)
+    if found := [rows.drop(columns="contender") for rows in by_block if rows is not None]:
         summary = summary.join(pd.concat(found))
     shown = [key for key in product(problems, variants) if key in summary.index]
     flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
@@ -69,7 +62,9 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
         pairs = zip(flat["method"], flat["dataset"], strict=True)
         flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
     unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
-    flat = flat.drop(columns=[*unused, "is_baseline", "train_request"]).replace({"": None})
+    flat = flat.drop(columns=[*unused, "leader", "is_baseline", "train_request"]).replace(
+        {"": None}
+    )
     return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
 
 

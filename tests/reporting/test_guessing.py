@@ -24,7 +24,7 @@ def store(method, errors, params="{}", protocol="groups", **columns):
 
 
 def contenders():
-    return qbench.report().groupby("contender").first()
+    return qbench.report().dropna(subset="over_guess").groupby("contender").first()
 
 
 def test_a_case_computed_by_hand(cli):
@@ -69,3 +69,17 @@ def test_it_needs_real_groups_and_two_sets_on_which_the_guess_errs(cli, guesses,
     store("prior", guesses, protocol=protocol)
     store("auto", {"a": 0.05, "b": 0.05}, protocol=protocol)
     assert "over the guess" not in cli("report").out and "over_guess" not in qbench.report()
+
+
+def test_a_report_has_one_set_of_mean_ranks(cli):
+    store("prior", {"text": 0.2, "table": 0.2})  # behind the uniform guess, which has no rank
+    store("auto", {"text": 0.01, "table": 0.04})
+    store("emq", {"text": 0.02}, encoder="tfidf")
+    store("emq", {"table": 0.03}, encoder="linear")
+    table = qbench.report().set_index("method")
+    expected = {"prior": 3, "auto": 1.5, "emq": 1.5, "uniform": np.nan}
+    for column in ("mean_rank", "rank_over_sets"):
+        assert table[column].to_dict() == pytest.approx(expected, nan_ok=True)
+    lines = cli("report --metric mae --format markdown").out.splitlines()
+    assert [line.split()[-2] for line in lines if line.startswith("| prior")][:2] == ["3.0"] * 2
+    assert "mean rank &  & 3.0 & 1.5 & 1.5 & 1.5" in cli("report --format latex-table").out
