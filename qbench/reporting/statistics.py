@@ -18,21 +18,21 @@ class Paired(NamedTuple):
     p_wilcoxon: float = np.nan
 
 
-def paired_test(first: pd.Series, second: pd.Series) -> Paired:
-    """Is the ratio of two mean errors 1? They are indexed by (seed, fold, sample).
+def paired_test(first: np.ndarray, second: np.ndarray) -> Paired:
+    """Is the ratio of two mean errors 1? The errors are (samples, seeds), and NaN where not run.
 
     A t-test of the log ratio, from a two-way analysis of variance in which seeds and samples are
     both random effects. With its mean squares, the variance is
     (max(seeds, residual) + max(samples - residual, 0)) / cells, and the degrees of freedom are
     Satterthwaite's for those two terms.
     """
-    pairs = pd.concat([first, second], axis=1).dropna()
-    if pairs.empty:
+    pairs = np.where(np.isnan(first + second), np.nan, [first, second]) + 1e-12
+    pairs = pairs[..., ~np.isnan(pairs[0]).all(axis=0)]
+    if not pairs.size:
         return Paired("", 0)
-    means = pairs.groupby(level="seed").transform("mean") + 1e-12
+    means = np.nanmean(pairs, axis=1, keepdims=True)
     # Each sample's part in its seed's log ratio, to first order.
-    parts = (pairs + 1e-12) / means + np.log(means)
-    table = (parts.iloc[:, 0] - parts.iloc[:, 1]).unstack("seed").to_numpy()
+    table = np.subtract(*(pairs / means + np.log(means)))
     table = table[~np.isnan(table).any(axis=1)]  # a fold that some seed has not finished
     (samples, seeds), effect = table.shape, table.mean() if table.size else np.nan
     by_sample = seeds * table.mean(axis=1).var(ddof=1) if samples > 1 else 0.0

@@ -78,7 +78,9 @@ def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame
     samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []
     for problem, rows in samples.groupby("problem"):
-        errors = rows.set_index(["seed", "fold", "sample", "variant"])[metric].unstack("variant")
+        table = rows.pivot(index=["fold", "sample"], columns=["variant", "seed"], values=metric)
+        seeds = np.unique(rows["seed"])
+        errors = {v: table[v].reindex(columns=seeds).to_numpy() for v in np.unique(rows["variant"])}
         best = summary.loc[problem, "is_best"].idxmax()
         others = [variant for variant in errors if variant != best]
         tests = pd.DataFrame(

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -8,8 +7,7 @@ from qbench.reporting.statistics import paired_test
 
 def errors(table):
     """From (seeds, samples)."""
-    index = pd.MultiIndex.from_product([range(len(table)), [0], range(table.shape[1])])
-    return pd.Series(table.ravel(), index.set_names(["seed", "fold", "sample"]))
+    return table.T
 
 
 def test_with_seed_noise_alone_it_is_the_t_test_of_the_seeds_log_ratios():
