@@ -18,7 +18,7 @@ from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import Validating, folds_of
-from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.draws import class_shares, generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
 
@@ -100,36 +100,39 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
             return metrics.nmd(development.shares, estimated).mean()
         return metrics.rmae(development.shares, estimated, size).mean()
     learned = learned_by(parts, task)[0]
-    if (held := learned.validation) is None:
-        return _error_on_held_out_rows(parts, task)
+    # A plugin's quantifier hands back no validation rows, so the training rows' numbers stand in.
+    held = learned.validation or Validation(
+        *(np.arange(len(task.labels)), task.labels, np.ones(len(task.labels))),
+        *(class_shares(task.labels, task.n_classes), Validating().groups(task), task.ordered),
+    )
     if (groups := HeldGroups.of(held)) and held.groups is not None:
         fold = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
     else:
         count = min(_FOLDS, np.bincount(held.labels).min())
         fold = fold_of_row(held.labels, count, task.seed, "tuning")
     errors = []
-    for k, (others, trial) in enumerate(folds_of(fold)):
+    for k, (others, tried) in enumerate(folds_of(fold)):
         # A class that only this fold has must still be calibrated.
         known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
-        rest = Learned(learned.representation, held.part(known))
-        model = calibrated(rest, parts.aggregation, False, task.seed)
-        errors += _errors(model, held.part(trial), bool(groups), task.seed, k)
+        trial = held.part(tried)
+        if learned.validation is None:
+            model = fit_pipeline(parts, _part(task, known, k))
+            trial = replace(trial, rows=model.encode(task.documents[tried]))
+        else:
+            rest = Learned(learned.representation, held.part(known))
+            model = calibrated(rest, parts.aggregation, False, task.seed)
+        errors += _errors(model, trial, bool(groups), task.seed, k)
     return float(np.mean(errors))
 
 
-def _error_on_held_out_rows(parts: Parts, task: Task) -> float:
-    """For a plugin's quantifier, which hands back no validation rows."""
-    known, held = (splitting := Validating()).hold_out(task)
-    rest = replace(
+def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
+    return replace(
         task,
-        documents=task.documents[known],
-        labels=task.labels[known],
-        groups=None if task.groups is None else task.groups[known],
-        cache=task.cache.once("without the held-out rows", WorkCache),
+        documents=task.documents[rows],
+        labels=task.labels[rows],
+        groups=None if task.groups is None else task.groups[rows],
+        cache=task.cache.once(("tuning fold", fold), WorkCache),
     )
-    model = fit_pipeline(parts, rest)
-    trial = splitting.held_out(task, model.encode(task.documents[held]), held)
-    return float(np.mean(_errors(model, trial, HeldGroups.of(trial) is not None, task.seed, 0)))
 
 
 def _errors(

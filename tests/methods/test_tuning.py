@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import qbench
-from qbench import InputError
+from qbench import InputError, metrics
 from qbench.methods.representations import linear
 from tests import toy
 
@@ -105,3 +105,15 @@ def test_settings_are_scored_on_rows_that_did_not_calibrate_them():
     # The narrowest kernel is perfect on its own rows, and useless on others.
     unfitted = qbench.quantifier("kdey", "linear", c=1, tune={"bandwidth": [0.001, 0.1]})
     assert unfitted.fit(*toy.numbers([100] * 4, gap=1.5)).tuned_ == {"bandwidth": 0.1}
+
+
+def test_a_quantifier_plugin_is_tuned_on_the_samples_of_a_built_in_method(
+    own_registry, monkeypatch
+):
+    met, mae = [], metrics.mae
+    monkeypatch.setattr(metrics, "mae", lambda true, found: met.append(true) or mae(true, found))
+    qbench.register("mine", Leaning())
+    qbench.quantifier("mine", tune={"plugin__lean": [0]}).fit(*TRAIN)
+    qbench.quantifier("pcc", "linear", tune={"c": [1]}).fit(*TRAIN)
+    plugin, built_in = np.split(np.concatenate(met), 2)
+    assert len(plugin) == 256 and (plugin == built_in).all()
