@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,6 +13,7 @@ from qbench.base.checking import Checked
 from qbench.base.notices import InputError, unknown
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked
+from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid
 from qbench.sampling.protocols import PROTOCOLS
 
@@ -121,19 +123,41 @@ class Spec(Checked):
 def specs_of(
     flags: dict[str, Any], suite: Path | None, base: dict[str, Any] | None = None
 ) -> list[Spec]:
-    """One grid for each [[run]] of the suite. Flags override the suite, which overrides `base`."""
+    """One grid for each [[run]] of the suite. Flags override the suite, which overrides `base`.
+
+    A method that the suite names is chosen instead: it stays in the runs that name it.
+    """
     shared = _read_suite(suite) if suite else {}
     runs = shared.pop("run", None) or [{}]
     if not isinstance(runs, list) or not all(isinstance(run, dict) for run in runs):
         raise InputError(f"In {suite}, write each grid as a [[run]] table, with double brackets.")
+    shared, runs = _anchored(shared, suite), [_anchored(run, suite) for run in runs]
+    chosen = _chosen(flags.get("method", ()), [(shared | run).get("method", ()) for run in runs])
     specs = []
-    for run in runs:
-        layers = [base or {}, *(_anchored(layer, suite) for layer in (shared, run)), flags]
+    for run, methods in zip(runs, chosen, strict=True):
+        if any(chosen) and not methods:
+            continue
+        layers = [base or {}, shared, run, flags, {"method": methods} if methods else {}]
         merged = {name: value for layer in layers for name, value in layer.items()}
         merged["set"] = _layered(layers, "set")
         merged["tune"] = checked_grid(_layered(layers, "tune"), merged["set"])
         specs.append(Spec.of(merged))
     return specs
+
+
+def _chosen(wanted: object, of_runs: list[object]) -> list[list[str]]:
+    """For each run, the wanted methods that it names, and those that no run names."""
+    patterns, *written = (Spec.model_validate({"method": m}).method for m in (wanted, *of_runs))
+    named = [_expanded(each, METHODS) for each in written]
+    in_suite = [name for names in named for name in names]
+    methods = _expanded(patterns, in_suite)
+    return [[m for m in methods if not names or m in names or m not in in_suite] for names in named]
+
+
+def _expanded(patterns: Iterable[str], known: Collection[str]) -> list[str]:
+    """A pattern that matches none of `known` stays, for the plugins."""
+    spelled = (p.lower() if p not in known and p.lower() in METHODS else p for p in patterns)
+    return [name for p in spelled for name in [n for n in known if fnmatchcase(n, p)] or [p]]
 
 
 def _layered(layers: list[dict[str, Any]], key: str) -> dict[str, Any]:

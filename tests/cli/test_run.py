@@ -53,6 +53,23 @@ def test_a_suite_with_families_and_flags_that_override_it(cli):
     assert "18 cells" in plan and "16 trainings" in plan and not Path("results").exists()
 
 
+@pytest.mark.parametrize(
+    ("method", "lines"),
+    [
+        ("PACC", ["toy, tfidf, paper: pacc"]),
+        ("*cc,prior", ["toy, tfidf, paper: cc, pacc", "three, paper: prior"]),
+        ("readme", ["toy, paper: readme", "three, paper: readme"]),
+    ],
+)
+def test_a_method_chooses_among_a_suites_cells_or_else_joins_every_run(cli, method, lines):
+    Path("suite.toml").write_text(
+        '[[run]]\nmethod = "cc,pacc,emq"\ndataset = "toy"\nencoder = "tfidf"\n'
+        '[[run]]\nmethod = "prior"\ndataset = "three"\n'
+    )
+    plan = cli("run --config suite.toml --dry-run --method", method).out
+    assert sorted(map(str.strip, plan.splitlines()[1:])) == sorted(lines)
+
+
 def test_a_cell_that_does_not_fit_is_skipped_with_the_reason(cli):
     assert "hdy is for two classes" in cli("run --method hdy,prior --dataset three").err
     assert set(results()["method"]) == {"prior"}
