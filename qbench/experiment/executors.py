@@ -182,6 +182,7 @@ def _run_remotely(job: Job, dataset: Dataset, client_version: str) -> list[Event
     # Workers may share a GPU, and JAX would otherwise take three quarters of it for each.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     events: list[Event] = []
+    job = replace(job, plugins=tuple(file.unpacked() for file in job.plugins))
     Executor().run(0, _with_dataset(job, dataset), events.append)
     return events
 

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("processes")
 # A method that kills its own process with SIGKILL, once, if the marker file exists.
 PLUGIN = """
 import os, pathlib, qbench
+from lab.words import WORD
 
 class Fragile:
     def fit(self, X, y):
@@ -27,7 +28,7 @@ class Fragile:
         os.kill(os.getpid(), 9)
 
     def predict(self, X):
-        share = sum("ants" in text for text in X) / len(X)
+        share = sum(WORD in text for text in X) / len(X)
         return [share, 1 - share]
 
 qbench.register("fragile", Fragile(), raw=True)
@@ -38,6 +39,8 @@ class Grid:
     def __init__(self, folder):
         self.folder, self.marker = folder, folder / "die"
         toy.dataset_folder(folder / "toy")
+        (folder / "lab").mkdir()
+        (folder / "lab/words.py").write_text("WORD = 'ants'\n")
         (folder / "fragile.py").write_text(PLUGIN.format(marker=str(self.marker)))
         settings = "\n".join(f"{name} = {value}" for name, value in toy.TINY_DQN.items())
         (folder / "suite.toml").write_text(

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import qbench
 from qbench.methods.plugins import loading
+from qbench.methods.plugins.sources import source_digest
 from qbench.methods.registry import METHODS
 from tests import toy
 
@@ -160,3 +162,19 @@ def test_a_classifier_takes_the_aggregator_of_any_classifier_based_method():
     for name in set(names) - {"mc-sq"}:  # which brings its own classifiers
         qbench.register("bayes", GaussianNB(), aggregator=name)
         assert METHODS["bayes"].aggregation is METHODS[name].aggregation
+
+
+def test_a_worker_runs_the_siblings_that_came_with_the_job_also_after_an_edit(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    Path("client/kit").mkdir(parents=True)
+    Path("client/mine.py").write_text(
+        "import qbench, kit.names\nqbench.register(kit.names.NAME, kit.names.MultinomialNB())"
+    )
+    for name in ("before", "after"):
+        sibling = Path("client/kit/names.py")
+        sibling.write_text(f"from sklearn.naive_bayes import MultinomialNB\nNAME = {name!r}")
+        sent = loading.PluginFile.read(Path("client/mine.py"))
+        version = source_digest(sent.source, sent.folder)
+        sibling.unlink()
+        loading.load_plugins((sent.unpacked(),))
+        assert METHODS[name].origin == version
