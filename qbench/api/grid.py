@@ -17,7 +17,9 @@ from qbench.experiment.runner import Failure, Runner, pending_jobs
 from qbench.experiment.spec import Spec
 from qbench.files.outputs import check_writable
 from qbench.files.tables import Frame
+from qbench.methods.registry import METHODS
 from qbench.store.files import read_results
+from qbench.store.plugin_versions import record_sources
 
 _MOST_LINES = 12
 _RESUMING = "Finished cells are kept; the same command carries on."
@@ -63,6 +65,8 @@ def carry_out(
             warn(f"Skipped on {reason}")
         if dry_run:
             return pd.DataFrame({"plan": [heading, *lines]})
+        methods = (METHODS[cell.method] for cell in plan.cells)
+        record_sources(folder, {method.name: method.source for method in methods})
         failures = _run(pending, folder, jobs, cluster, force) if pending else []
         failed = {failure.cell.id for failure in failures}
         results = read_results(c.path(folder) for c in plan.cells if c.id not in failed).to_pandas()

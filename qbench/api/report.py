@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ from qbench.reporting.document import FORMATS, Report
 from qbench.reporting.results import METRICS, Results
 from qbench.reporting.summary import exported
 from qbench.store.files import DEFAULT_RESULTS, as_results, read_results, result_files
+from qbench.store.plugin_versions import without_old_sources
 
 
 def report(
@@ -82,7 +84,9 @@ def prepared(
     check_unlabelled(output)
     check_writable(plots, is_folder=True)
     given = (as_results(source.table) for source in sources if isinstance(source, Frame))
-    if not len(stored := pa.concat_tables([read_results(files), *given])):
+    by_folder = groupby(files, lambda file: file.parent)
+    read = (without_old_sources(read_results(some), folder) for folder, some in by_folder)
+    if not len(stored := pa.concat_tables([read_results([]), *read, *given])):
         raise InputError(
             f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
         )

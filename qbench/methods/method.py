@@ -60,6 +60,7 @@ class Method:
     kinds: tuple[str, ...] = Encoder.kinds
     origin: str = ""
     on_given: type[Learner] | None = None
+    source: str = ""  # the digest or version of the plugin that added it
 
     @classmethod
     def of(

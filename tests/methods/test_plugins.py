@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from pathlib import Path
@@ -178,3 +179,18 @@ def test_a_worker_runs_the_siblings_that_came_with_the_job_also_after_an_edit(cl
         sibling.unlink()
         loading.load_plugins((sent.unpacked(),))
         assert METHODS[name].origin == version
+
+
+def test_a_report_shows_only_the_source_that_was_run_last(cli, tmp_path):
+    toy.dataset_folder(tmp_path / "toy")
+    for share in (0.5, 0.0, 0.5):  # the better version, an edit, and the edit undone
+        Path("mine.py").write_text(
+            "import qbench\nclass Fixed:\n    def fit(self, X, y): pass\n"
+            f"    def predict(self, X): return [{share}, {1 - share}]\n"
+            "qbench.register('m', Fixed(), raw=True)"
+        )
+        cli("run --plugin mine.py --method m --dataset toy --repeats 1")
+        said = cli("report --format json")
+        shown = [row["mae"] for row in json.loads(said.out) if row["method"] == "m"]
+        assert shown == pytest.approx([2 / 9 if share else 0.5], abs=0.005)
+    assert "edited after 1 of its cells" in said.err

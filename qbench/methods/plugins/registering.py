@@ -166,4 +166,4 @@ def _add(method: Method) -> None:
     is_built_in = name in registry.METHODS and registry.METHODS[name].family != "plugin"
     if is_built_in and re.fullmatch(_RESERVED, name):
         raise InputError(f"{name!r} is a built-in method. Choose another name.")
-    registry.METHODS[name] = method
+    registry.METHODS[name] = replace(method, source=origin.get())
