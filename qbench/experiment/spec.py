@@ -138,7 +138,7 @@ def specs_of(
         if any(chosen) and not methods:
             continue
         layers = [base or {}, shared, run, flags, {"method": methods} if methods else {}]
-        merged = {name: value for layer in layers for name, value in layer.items()}
+        merged: dict[str, Any] = {name: value for layer in layers for name, value in layer.items()}
         merged["set"] = _layered(layers, "set")
         merged["tune"] = checked_grid(_layered(layers, "tune"), merged["set"])
         specs.append(Spec.of(merged))

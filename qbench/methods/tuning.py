@@ -18,7 +18,7 @@ from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import Validating, folds_of
-from qbench.sampling.draws import class_shares, generator, shifted_samples
+from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
 
@@ -100,10 +100,11 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
             return metrics.nmd(development.shares, estimated).mean()
         return metrics.rmae(development.shares, estimated, size).mean()
     learned = learned_by(parts, task)[0]
-    # A plugin's quantifier hands back no validation rows, so the training rows' numbers stand in.
-    held = learned.validation or Validation(
-        *(np.arange(len(task.labels)), task.labels, np.ones(len(task.labels))),
-        *(class_shares(task.labels, task.n_classes), Validating().groups(task), task.ordered),
+    # A plugin's quantifier hands back no validation rows, so it is fitted again for each fold.
+    held = learned.validation or replace(
+        Validation.of(np.empty((len(task.labels), 0), np.float32), task.labels),
+        groups=Validating().groups(task),
+        ordered=task.ordered,
     )
     if (groups := HeldGroups.of(held)) and held.groups is not None:
         fold = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
