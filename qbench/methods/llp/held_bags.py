@@ -66,7 +66,7 @@ class BestOnBags(MayEmbed, Learner):
     def fit_bags(self, task: BagTask) -> Learned:
         candidates: list[tuple[Learner, BagTask]] = [(LinearCounts(), task)]
         if self.embeds(task.documents):
-            candidates.append((LinearCounts(), replace(task, encoder=Pretrained(model=self.model))))
+            candidates.append((LinearCounts(), replace(task, encoder=self.frozen)))
         if len(task.bag_of_row) <= _MOST_ROWS_FOR_THE_FOREST:
             given = self.model_dump() | {"warm_start": "llp-count"}
             candidates += [(forest.picking(given), task) for forest in (WarmForest, AnnealedForest)]

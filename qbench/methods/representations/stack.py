@@ -15,7 +15,7 @@ from qbench.features.subwords import identity_of
 from qbench.features.tables import TextAlone, WithoutText
 from qbench.methods.aggregators.selection import Selection
 from qbench.methods.contracts import Learned, Rows
-from qbench.methods.encoders import Encoder, Pretrained, PretrainedKernel, Terms
+from qbench.methods.encoders import Encoder, PretrainedKernel, Terms
 from qbench.methods.method import Method
 from qbench.methods.representations import boosting, forest, linear
 from qbench.methods.representations.boosting import Boosted
@@ -109,10 +109,11 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         members = [self._member(name, task, task.encoder, fit) for name, fit in fitters.items()]
         encoders = {"tfidf": task.encoder}
         if self.embeds(task.documents):
-            encoders["pretrained"] = Pretrained(model=self.model)
+            encoders["pretrained"] = self.frozen
             members.append(self._member("pretrained", task, encoders["pretrained"]))
             if self.groups(task) is not None:  # where its gain was found worth its time
-                kernel, fitter = PretrainedKernel(model=self.model), partial(linear.logistic, c=3)
+                kernel = PretrainedKernel.picking(self.model_dump())
+                fitter = partial(linear.logistic, c=3)
                 members.append(self._member("pretrained with a kernel", task, kernel, fitter))
         if self.fine_tunes(task.documents):
             members.append(_Member("transformer", *self.fine_tuned(task, self.folds(task))))
