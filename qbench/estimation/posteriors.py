@@ -1,5 +1,6 @@
 """Quantify with the posteriors of a classifier that the user already has."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from qbench.estimation.frames import new_documents
 from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.recipe import Recipe
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
+from qbench.files.scores import unrounded
 from qbench.methods import registry
 from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation
 from qbench.methods.pipeline import calibrated
@@ -173,7 +175,9 @@ def _checked(values: Any, dimensions: tuple[int, ...]) -> Rows:
         raise InputError(
             f"Posteriors need one column a class, but their shape is {posteriors.shape}."
         )
-    return GivenPosteriors().encode(posteriors)
+    with suppress(InputError):  # mending copies the rows, which few pools need
+        return GivenPosteriors().encode(posteriors)
+    return GivenPosteriors().encode(unrounded(posteriors))
 
 
 def _checked_indices(values: Any, rows: int) -> np.ndarray:

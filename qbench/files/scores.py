@@ -6,23 +6,29 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from qbench.base.notices import InputError, listed, note
+from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.labels import label_key
 
-_SUM_TOLERANCE = 0.01
+_ROUNDING_A_COLUMN, _MOST_ROUNDING, _FLOAT_NOISE = 0.01, 0.05, 1e-6
 
 
 def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str | None]:
     """Each class's column, by its name or else its place. None takes what the other leaves."""
     keys = list(map(label_key, classes))
-    if len(names) != len(keys) and (len(names), len(keys)) != (1, 2):
+    found = [_class_named(name, keys) for name in names]
+    named = {key: n for key, n in zip(found, names, strict=True) if key and found.count(key) == 1}
+    spare = [name for name in names if name not in named.values()]
+    if spare and len(named) == len(keys):
+        warn(f"No row is labelled with the class of {listed(spare)}, so it gets no share.")
+    elif len(names) != len(keys) and (len(names), len(keys)) != (1, 2):
         raise InputError(
             f"--score-columns names {len(names)} columns, but the classes are {listed(classes)}. "
             "Give one for each, or for two classes just one."
         )
-    named = {_class_named(name, keys): name for name in names}
-    if None in named or len(named) < len(names):
-        named = dict(zip(keys[-len(names) :], names, strict=True))
+    elif spare and any(map(str.isdecimal, named)):  # p_1 and p_2 may be for the classes 0 and 1
+        named = dict(zip(keys, names, strict=True))
+    else:
+        named |= zip([key for key in keys[::-1] if key not in named], spare[::-1], strict=False)
     pairs = (f"{named[label_key(c)]!r} for {str(c)!r}" for c in classes if label_key(c) in named)
     note(f"Scores: {', '.join(pairs)}.")
     return [named.get(key) for key in keys]
@@ -31,21 +37,40 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
 def probabilities(
     scores: np.ndarray, columns: list[str | None], rows: pd.Index, source: str
 ) -> np.ndarray:
+    """Scores past the classes' `columns` are of classes that had no labelled row."""
     whole = scores
     if None in columns:
         whole = np.insert(scores, columns.index(None), 1 - scores[:, 0], 1)
-    is_proper = (whole >= 0).all(axis=1) & (np.abs(whole.sum(axis=1) - 1) < _SUM_TOLERANCE)
-    if not is_proper.all():
+    whole = unrounded(whole)
+    if not (is_proper := (whole >= 0).all(axis=1) & (np.abs(whole.sum(axis=1) - 1) < 0.01)).all():
         raise InputError(
             f"{source}, data row {rows[is_proper.argmin()]}: the scores "
-            f"{scores[is_proper.argmin()].round(4).tolist()[:10]} are not probabilities that sum "
-            "to 1. For other scores, use --features."
+            f"{scores[is_proper.argmin()].round(6).tolist()[:10]} are not probabilities that sum "
+            "to 1. Name every class's column; or, for other scores, use --features."
         )
-    return whole
+    known = whole[:, : len(columns)] + _FLOAT_NOISE
+    return whole if known.shape == whole.shape else known / known.sum(axis=1, keepdims=True)
+
+
+def unrounded(scores: np.ndarray) -> np.ndarray:
+    """Rows that rounding alone keeps from being probabilities are mended. The others stay."""
+    scores = np.where((scores < 0) & (scores > -_FLOAT_NOISE), 0, scores)
+    sums = scores.sum(axis=-1, keepdims=True)
+    limit = min(_ROUNDING_A_COLUMN * scores.shape[-1], _MOST_ROUNDING) + _FLOAT_NOISE
+    is_rounded = (abs(sums - 1) > _ROUNDING_A_COLUMN - _FLOAT_NOISE) & (abs(sums - 1) < limit)
+    return scores / np.where(is_rounded, sums, 1)
 
 
 def _class_named(column: str, keys: list[str]) -> str | None:
-    """As in p_spam or "spam score"; the longest wins, so that p_not_spam is not spam."""
-    name = label_key(column)
-    found = (key for key in keys if re.search(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", name))
-    return max(found, key=len, default=None)
+    """As in p_spam, probNotSpam or p_neg. The longest wins, so that p_not_spam is not spam."""
+    name = f"{_spaced(column)} / {_spaced(column.lower())}"  # camel case may be the class's own
+    for key in sorted(keys, key=len, reverse=True):
+        words = " ?".join(map(re.escape, _spaced(key).split()))
+        if match := re.search(rf"(?<!\w)(no[nt] ?)?{words}(?!\w)", name):
+            return keys[1 - keys.index(key)] if match[1] and len(keys) == 2 else key
+    short = [key for key in keys if key.startswith(tuple(w for w in name.split() if w[2:]))]
+    return short[0] if len(short) == 1 else None
+
+
+def _spaced(name: str) -> str:
+    return label_key(re.sub(r"_|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])[-.](?=[^\W\d_])", " ", name))
