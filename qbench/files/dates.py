@@ -2,8 +2,10 @@
 
 import calendar
 import re
-from datetime import date, datetime
+import time
+from datetime import date, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 from dateutil import parser
 
@@ -14,15 +16,23 @@ MISSING_GROUP = "(missing)"
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "", "year": "%Y"}
 
 _YEAR_FIRST = re.compile(
-    r"(\d{4})[-/.](\d{1,2})(?:[-/.](\d{1,2}))?(?:$|[ T])|((?:19|20)\d\d)([01]\d)([0-3]\d)$"
+    r"(\d{4})(?:[-/]|[.年년] ?)(\d\d?)(?:(?:[-/]|[.月월] ?)(\d\d?))?(?:[.月월]?$|\.? |[T日일])"
+    r"|((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)?(?:\.0)?$"
 )
+_MONTH_AND_YEAR = re.compile(r"(\d\d?(?=[-/])|\d\d)[-/.]((?:19|20)\d\d)$")
+_SERIAL_DAYS = re.compile(r"[2-5]\d{4}(?=$|[.,]\d+$)")  # a spreadsheet's, from 1954 to 2064
+_UNIX_SECONDS = re.compile(r"1\d{9}(?=(\d{3})*(\.\d+)?$)")  # or their thousandths, 2001 to 2033
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)(?:$|[ ,T])")
+_YEAR_AT_EITHER_END = re.compile(r"\d\d.(0\d|1[0-2]).([0-2]\d|3[01])\D?")
 _WEEKDAY = re.compile(rf"(?i)^({'|'.join(calendar.day_abbr)})[a-z]*\.?,?\s*")
 _MONTH_IN_WORDS = re.compile(rf"(?i)(?=.*\d\d).*?(?<![a-z])({'|'.join(calendar.month_abbr[1:])})")
+_SHORT_MONTH = re.compile(r"(?i)([a-z]{3})[a-z]{0,6}(?:-| ?')(\d\d)$")
 
 
 def looks_like_dates(column: pd.Series) -> bool:
     filled = [_bare(value) for value in as_strings(column) if value.strip()]
+    if filled and all(map(_UNIX_SECONDS.match, filled)):
+        return True
     return 2 * sum(len(value) < 40 and _is_date(value) for value in filled) > len(filled)
 
 
@@ -31,6 +41,9 @@ def periods_of(values: list[str], period: str, day_first: bool | None) -> list[s
     values = list(map(_bare, values))
     if day_first is None:
         day_first = _is_day_first([match for v in values if (match := _YEAR_LAST.match(v))])
+    months = [match for value in values if (match := _SHORT_MONTH.match(value))]
+    if len({match[2] for match in months}) > len({match[1] for match in months}):
+        raise InputError(f"{months[0][0]!r} could end in a day or a year. Write it like 2024-03.")
     needed = {"day": 3, "week": 3, "year": 1}.get(period, 2)
 
     def name(value: str) -> str:
@@ -57,7 +70,7 @@ def _bare(value: str) -> str:
 def _is_date(value: str) -> bool:
     if _YEAR_FIRST.match(value):  # but 2024.03 is sooner a number, and 7310-05 a code
         return bool(re.match(r"(1[89]|20)\d\d(?!\.\d+$)", value))
-    if _YEAR_LAST.match(value):
+    if _YEAR_LAST.match(value) or _MONTH_AND_YEAR.match(value):
         return True
     try:
         return bool(_MONTH_IN_WORDS.match(value) and _parts(value, True))
@@ -66,11 +79,14 @@ def _is_date(value: str) -> bool:
 
 
 def _is_day_first(dates: list[re.Match[str]]) -> bool:
-    if dates and all(re.fullmatch(r"\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\D?", m[0]) for m in dates):
-        raise InputError(
-            f"In {dates[0].string!r} the year could come first or last. Write it with four digits; "
-            "or, if it is last, give --day-first or --month-first."
-        )
+    if dates and all(_YEAR_AT_EITHER_END.fullmatch(match[0]) for match in dates):
+        firsts, lasts = (np.ptp([int(match[place]) for match in dates]) for place in (1, 4))
+        # Days vary far more than years. Dashes are the mark of dates that start with the year.
+        if firsts <= lasts + 5 or dates[0][2] == "-":
+            raise InputError(
+                f"In {dates[0].string!r} the year could come first or last. Write it with four "
+                "digits; or, if it is last, give --day-first or --month-first."
+            )
     if any(int(match[1]) > 12 for match in dates):
         return True
     if any(int(match[3]) > 12 for match in dates):
@@ -91,6 +107,14 @@ def _parts(value: str, day_first: bool) -> list[int]:
         first, second, year = int(match[1]), int(match[3]), int(match[4])
         year += 0 if year > 99 else 2000 if year < 69 else 1900
         return [year, second, first] if day_first else [year, first, second]
+    if match := _MONTH_AND_YEAR.match(value):
+        return [int(match[2]), int(match[1])]
+    if match := _SERIAL_DAYS.match(value):
+        return [*(date(1899, 12, 30) + timedelta(int(match[0]))).timetuple()[:3]]
+    if match := _UNIX_SECONDS.match(value):
+        return [*time.gmtime(int(match[0]))[:3]]
+    if match := _SHORT_MONTH.match(value):
+        return [*time.strptime(match[1] + match[2], "%b%y")[:2]]
     if _MONTH_IN_WORDS.match(value):
         # What the text leaves out comes from the default, and so differs between the two.
         one, other = (

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, muted, warn
 from qbench.files.dates import MISSING_GROUP, PERIODS, looks_like_dates, periods_of
-from qbench.files.labels import in_order, label_key
+from qbench.files.labels import in_order
 from qbench.files.values import as_strings
 
 _GROUPS_WORTH_NAMING, _ROWS_A_GROUP = 5, 10
@@ -37,15 +38,16 @@ class Grouping:
         """The groups, sorted or in the `order` given, and the group of each value."""
         if self.period:
             written = periods_of(written, self.period, self.day_first)
-        keys = [label_key(value) or MISSING_GROUP for value in written]
+        # Unlike labels, 7 and 7.0 stay apart: they may be codes or versions.
+        keys = [normalize("NFC", value).strip().casefold() or MISSING_GROUP for value in written]
         typed = dict.fromkeys(zip(keys, map(str.strip, written), strict=True))
         spelling = {key: value or key for key, value in reversed(typed)}
         merged = [f"{v!r} = {spelling[key]!r}" for key, v in typed if v not in ("", spelling[key])]
         if pairs := "; ".join(merged[:8]):
-            warn(f"Groups that differ only in case or spelling were merged: {pairs}.")
+            warn(f"Groups that differ only in case were merged: {pairs}.")
         ordered = in_order([key for key in spelling if key != MISSING_GROUP])
-        place = {label_key(name): number for number, name in enumerate(order)}
-        ordered.sort(key=lambda key: place.get(key, len(place)))
+        place = {str(name).strip(): number for number, name in enumerate(order)}
+        ordered.sort(key=lambda key: place.get(spelling[key], len(place)))
         ordered += [MISSING_GROUP] * (MISSING_GROUP in spelling)
         return [spelling[key] for key in ordered], pd.Index(ordered).get_indexer(keys)
 

@@ -1,0 +1,53 @@
+"""Groups by date and by code."""
+
+import pytest
+
+from qbench import InputError
+from qbench.files.dates import periods_of
+from qbench.files.groups import Grouping
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["03/2023", "3-2023", "03.2023", "Mar-23", "March '23", "202303", "2023年3月", "2023년 3월"],
+)
+def test_months_written_alone(written):
+    assert periods_of([written], "month", None) == ["2023-03"]
+    with pytest.raises(InputError, match="does not tell its day"):
+        periods_of([written], "day", None)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("2023年3月15日", "２０２３年３月１５日(水) 9:30", "2023년 3월 15일", "2023. 3. 15."),
+        *("45000", "45000.75", "1678881600", "1678881600000", "1678881600.25", "20230315.0"),
+    ],
+)
+def test_east_asian_dates_and_counts_of_days_or_seconds(written):
+    assert periods_of([written], "day", None) == ["2023-03-15"]
+
+
+@pytest.mark.parametrize("mark", "/.")
+def test_a_year_of_two_digits_is_last_only_if_it_varies_less_than_the_day(mark):
+    def months(*dates, day_first=None):
+        return periods_of([date.replace("/", mark) for date in dates], "month", day_first)
+
+    assert months("14/05/23", "21/06/23") == ["2023-05", "2023-06"]
+    with pytest.raises(InputError, match="year could come first"):
+        months("23/05/14", "23/06/21")
+    with pytest.raises(InputError, match="year could come first"):
+        months("22/12/01", "23/01/01")
+    assert months("23/05/14", "23/06/21", day_first=True) == ["2014-05", "2021-06"]
+
+
+def test_days_of_a_month_are_not_taken_for_years():
+    assert periods_of(["Dec-99", "Jan-00"], "month", None) == ["1999-12", "2000-01"]
+    with pytest.raises(InputError, match="a day or a year"):
+        periods_of(["May-14", "May-21"], "month", None)
+
+
+def test_codes_stay_as_typed_and_sort_as_numbers():
+    names, numbers = Grouping("code").numbered(["10", "7.0", "07", "7", " 7", "7.10", "7.1"])
+    assert names == ["07", "7", "7.0", "7.1", "7.10", "10"]
+    assert numbers.tolist() == [5, 2, 0, 1, 1, 4, 3]
