@@ -13,7 +13,7 @@ from qbench.files.delimited import MAX_CELL_CHARACTERS
 from qbench.files.labels import label_key
 from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
-from qbench.files.values import BLANKS, as_numbers, as_strings
+from qbench.files.values import BLANKS, as_numbers, as_strings, without_unit
 
 _MOST_VALUES_WATCHED, _MOST_UNSEEN_SHARE = 50, 0.1
 
@@ -32,6 +32,7 @@ class Columns:
     roles: dict[str, str] = field(default_factory=dict)  # of every column, in the table's order
     scores: list[str | None] = field(default_factory=list)  # the features, by class
     seen: dict[str, list[str]] = field(default_factory=dict)  # of categories with few values
+    units: dict[str, str] = field(default_factory=dict)  # of features written like "12 kg"
 
     @property
     def texts(self) -> list[str]:
@@ -105,6 +106,10 @@ class Columns:
         features = _named(table, self.features)
         for name, durations in features.select_dtypes("timedelta").items():
             features[name] = durations.dt.total_seconds()
+        for name in self.units.keys() & set(self.features):
+            cells = as_strings(features[name])  # one in another unit stays, and so is refused
+            split = zip(cells, map(without_unit, cells), strict=True)
+            features[name] = [n if unit == self.units[name] else cell for cell, (n, unit) in split]
         for name in self.dates:
             codes, written = pd.factorize(as_strings(features[name]))
             days = periods_of(list(written), "day", self.day_first)

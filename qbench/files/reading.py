@@ -19,7 +19,7 @@ from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
 from qbench.files.sources import is_table, lequa_training, readable, split_file, task_folder
 from qbench.files.tables import Source, column_key, table_chunks
-from qbench.files.values import as_strings
+from qbench.files.values import SHEET_ERRORS, as_strings
 
 MAX_TRAINING_BYTES = 8 * 2**30
 
@@ -94,10 +94,11 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
             label=next(n for n, role in columns.roles.items() if role == "label")
         )
     labelled_by = label_column(table.drop(columns=list(taken)), asked)
+    labels = table[labelled_by].mask(as_strings(table[labelled_by]).str.lower().isin(SHEET_ERRORS))
     if columns:
         note(f"{title}: {len(table):,} rows.")
-        return Read(columns.documents(table, title), table[labelled_by], groups, columns)
-    read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, table[labelled_by])
+        return Read(columns.documents(table, title), labels, groups, columns)
+    read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, labels)
     if read.columns and not asked.brings_classifier:
         warn_of_label_copies(read.columns, read.documents, as_strings(read.labels).to_numpy())
     return read._replace(groups=groups)

@@ -12,10 +12,11 @@ from qbench.files.groups import Grouping
 from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.files.values import as_strings, is_blank, share_of_numbers
+from qbench.files.values import BLANKS, as_strings, is_blank, share_of_numbers, without_unit
 
 NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
 _ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
+_MOST_STEPS_OF_A_SCALE = 20
 
 
 class Asked(NamedTuple):
@@ -90,8 +91,10 @@ def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Co
     if not wanted:
         roles |= {name: "unused" for name in having(TEXT) if name != text}
     more = [name for name in having(TEXT) if name != text]
+    numbers = having(NUMBER)
+    units = {name: min(found) for name in numbers if (found := _units(table[name]))}
     columns = Columns(
-        text, having(NUMBER), having(CATEGORY), more, dates, asked.day_first, roles=roles
+        text, numbers, having(CATEGORY), more, dates, asked.day_first, roles=roles, units=units
     )
     if not columns.names:
         raise InputError(
@@ -116,7 +119,8 @@ def classifier_roles(
     with muted():
         classes = number_labels(labels, order_of(labels, asked.order))[0]
     by_class = in_class_order(names, classes)
-    return Columns(None, list(filter(None, by_class)), roles=roles, scores=by_class)
+    features = list(dict.fromkeys([*filter(None, by_class), *names]))
+    return Columns(None, features, roles=roles, scores=by_class)
 
 
 def id_column(table: pd.DataFrame, used: list[str]) -> str | None:
@@ -131,14 +135,14 @@ def _found(name: str, column: pd.Series) -> str:
     # A stray column of labels or groups must not become a feature.
     if column_key(name) in ("label", "group") or column.isna().all():
         return "unused"
-    if _is_identifier(name, column):
+    role = _by_values(name, column)
+    if _is_identifier(name, column, role):
         return "id"
-    if (role := _by_values(name, column)) != CATEGORY:
+    if role != CATEGORY:
         return role
     filled = as_strings(column[~is_blank(column)])
-    has_unit = filled.head(200).str.match(r"[+-]?\d[\d.,]*\s?[^\W\d_]{1,3}$|[$€£]\s?\d")
-    if has_unit.sum() > len(has_unit) / 2:
-        warn(f"Column {name!r} has units, so its values are not read as numbers. Remove them.")
+    if len(units := _units(column)) > 1:
+        warn(f"Column {name!r} mixes the units {listed(units, 3)}, so it is not read as numbers.")
     if filled.nunique() > max(len(filled) / 2, _FEWEST_ROWS_TO_JUDGE):
         return "id"
     return CATEGORY if len(filled) else "unused"
@@ -151,15 +155,37 @@ def _by_values(name: str, column: pd.Series) -> str:
         return NUMBER
     some = _sample(column.dropna())
     some = some[~is_blank(some)]
-    if looks_like_dates(some.head(20)):
+    if looks_like_dates(_sample(some, _FEWEST_ROWS_TO_JUDGE)):
         return "date"
+    values = as_strings(some).drop_duplicates()
+    if _are_choices(values):
+        return CATEGORY
     if share_of_numbers(some.head(200)) > 0.5:
-        return NUMBER
+        is_scale = len(values) <= min(_MOST_STEPS_OF_A_SCALE, len(some) / 5)
+        return CATEGORY if is_scale and share_of_numbers(values) < 1 else NUMBER  # 1, 2, 3+
+    if column_key(name) not in TEXT_NAMES and (units := _units(column)):
+        return CATEGORY if units[1:] else NUMBER
     return TEXT if column_key(name) in TEXT_NAMES or _is_prose(some) else CATEGORY
 
 
-def _sample(column: pd.Series) -> pd.Series:
-    return column.iloc[:: max(1, len(column) // _ROWS_TO_JUDGE_BY)]
+def _units(column: pd.Series) -> list[str]:
+    """Those in a column that is mostly written with one."""
+    some = as_strings(_sample(column.dropna(), 200)) if column.dtype.kind == "O" else []
+    units = [without_unit(cell)[1] for cell in some if cell.strip().casefold() not in BLANKS]
+    return sorted(set(units) - {""}) if 2 * units.count("") < len(units) else []
+
+
+def _are_choices(values: pd.Series) -> bool:
+    """Are they the codes of ticked answers, like 1,3? Decimals would not always rise."""
+    if not values.str.fullmatch(r"([12]\d|[1-9])(, ?([12]\d|[1-9]))*").all():
+        return False
+    lists = [list(map(int, value.split(","))) for value in values if "," in value]
+    is_varied = all(len({codes[place] for codes in lists}) > 1 for place in (0, 1))
+    return any(codes[2:] for codes in lists) or (is_varied and all(a < b for a, b in lists))
+
+
+def _sample(column: pd.Series, rows: int = _ROWS_TO_JUDGE_BY) -> pd.Series:
+    return column.iloc[:: max(1, len(column) // rows)]
 
 
 def _the_text(candidates: list[str], table: pd.DataFrame) -> str:
@@ -185,8 +211,8 @@ def _only(candidates: list[str], table: pd.DataFrame, role: str, flag: str) -> s
     )
 
 
-def _is_identifier(name: str, column: pd.Series) -> bool:
-    """By its name, or by whole numbers that never repeat and either count rows or are so named."""
+def _is_identifier(name: str, column: pd.Series, role: str) -> bool:
+    """By its name, or by whole numbers that never repeat, and are so named or count upwards."""
     key = column_key(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
     if re.fullmatch(r"(?s)id|index|row|#|.* id|(unnamed|index level).*", key):
         return True
@@ -194,7 +220,10 @@ def _is_identifier(name: str, column: pd.Series) -> bool:
         return False
     numbers = pd.to_numeric(column, errors="coerce")
     is_named = key.rstrip(".").rpartition(" ")[2] in ("no", "nr", "number", "record", "key")
-    return numbers.is_unique and (is_named or numbers.max() - numbers.min() < 2 * len(numbers))
+    # So many measurements, so close together, would be expected to tie five times.
+    is_dense = numbers.max() - numbers.min() < len(numbers) ** 2 / 10
+    is_serial = numbers.is_monotonic_increasing and numbers.max() < 2 * numbers.min()
+    return numbers.is_unique and (is_named or is_dense or (is_serial and role != "date"))
 
 
 def _has_few_values(column: pd.Series) -> bool:

@@ -1,19 +1,29 @@
 """A table's values to numbers and texts. An ambiguous spelling is never guessed."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError
 
-BLANKS = ("", "na", "nan", "nat", "n/a", "#n/a", "null", "none", "?", "-")
+SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#error!")
+BLANKS = ("", "na", "nan", "nat", "n/a", "null", "none", "?", "-", *SHEET_ERRORS)
 _BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 _NUMBER = r"[+\-−]?(\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?%?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?%?"
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF"
+_UNIT = r"(?:[^\W\d_]|[°$€£¥₹₩₽])[^\d\s]{0,7}"
+_AMOUNT = re.compile(rf"([+\-−]?)(?:({_CURRENCY})\s?)?({_NUMBER})\s?({_UNIT})?")
+# A terminal's colour codes, and halves of emoji that were cut in two.
+_NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|[\ud800-\udfff]")
 
 
 def as_strings(column: pd.Series) -> pd.Series:
-    return column.astype(object).where(column.notna(), "").map(str).astype(object)
+    cells = map(str, column.astype(object).where(column.notna(), ""))
+    texts = [c if c.isascii() and "\x1b" not in c else _NOT_TEXT.sub("", c) for c in cells]
+    return pd.Series(texts, column.index, object, column.name)
 
 
 def is_blank(column: pd.Series) -> pd.Series:
@@ -29,6 +39,15 @@ def share_of_numbers(column: pd.Series) -> float:
         return 1.0
     is_number = values.str.fullmatch(_NUMBER) & ~values.str.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
     return float(is_number.mean()) if len(values) else 0.0
+
+
+def without_unit(cell: str) -> tuple[str, str]:
+    """The number in "12 kg" or "-$5", and the unit. Any other cell comes back whole."""
+    if not (match := _AMOUNT.fullmatch(cell.strip())):
+        return cell, ""
+    sign, currency, number, *_, unit = match.groups("")
+    number = re.sub(r",(?=\d{3})", "", number) if currency in ("$", "£", "¥") else number
+    return sign + number, currency + re.sub(r"(?<=\w{3})s$", "", unit.lower())
 
 
 def as_numbers(table: pd.DataFrame, source: str, gaps: bool = False) -> np.ndarray:
