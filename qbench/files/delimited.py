@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
@@ -10,7 +12,7 @@ import clevercsv
 from qbench.base.notices import InputError, warn
 
 MAX_CELL_CHARACTERS = 10_000_000
-_NO_SEPARATOR = "\x1f"
+_SEPARATORS, _NO_SEPARATOR = ",;\t|", "\x1f"
 _SNIFFED_CHARACTERS = 30_000
 
 
@@ -22,13 +24,20 @@ def separator_of(file: IO[str], lone_headers: frozenset[str]) -> str:
     if lines[0].lower().startswith("sep=") and len(lines[0].strip("\r\n")) == 5:
         return lines[0][4]
     sample = "".join(lines)[: 4 * _SNIFFED_CHARACTERS].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     if is_lone[0] or not (dialect and dialect.delimiter):
         return _NO_SEPARATOR
+
+    def widths(mark: str) -> list[int]:
+        return [len(row) for row in csv.reader(io.StringIO(sample, ""), delimiter=mark) if row]
+
+    separator, rows = dialect.delimiter, widths(dialect.delimiter)
+    split = sum(width > 1 for width in rows)
+    for mark in _SEPARATORS:  # commas in every text can outvote the mark that splits the header too
+        if (even := Counter(w for w in widths(mark) if w > 1)) and max(even.values()) > split:
+            separator, split = mark, max(even.values())
     # Texts in one column hold commas too, but not in most rows.
-    rows = [row for row in csv.reader(io.StringIO(sample, ""), delimiter=dialect.delimiter) if row]
-    split = sum(len(row) > 1 for row in rows) / len(rows)
-    return dialect.delimiter if split >= (0.9 if any(is_lone) else 0.5) else _NO_SEPARATOR
+    return separator if split / len(rows) >= (0.9 if any(is_lone) else 0.5) else _NO_SEPARATOR
 
 
 def delimited_rows(file: IO[str], separator: str, source: str) -> Iterator[list[str]]:
@@ -66,5 +75,11 @@ def _quotes_hold(file: IO[str], separator: str) -> bool:
 
 
 def _swallows_rows(row: list[str], separator: str) -> bool:
-    """Does a cell hold just the separators that its lines would have as rows?"""
-    return any(0 < cell.count(separator) == cell.count("\n") * (len(row) - 1) for cell in row)
+    """Has each line of a cell just the separators that it would have as a row?"""
+    between, last = re.escape(separator) + "(?! )", len(row) - 1
+    return any(
+        [len(re.findall(between, line)) for line in cell.split("\n")]
+        == [last - place, *[last] * (cell.count("\n") - 1), place]
+        for place, cell in enumerate(row)
+        if separator in cell
+    )

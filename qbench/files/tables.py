@@ -18,6 +18,7 @@ from qbench.base.disk import DAMAGE
 from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.decoding import open_text
 from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
+from qbench.files.margins import header_rows_among, without_total
 from qbench.files.records import json_records
 
 TEXT_NAMES = (
@@ -77,8 +78,8 @@ def table_chunks(
     first = 1
     try:
         for chunk in chunks:
-            yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
-            first += len(chunk)
+            if len(chunk := without_total(chunk, first, str(path))):
+                yield chunk.set_axis(pd.RangeIndex(first, first := first + len(chunk)))
     except UnicodeError as error:
         raise InputError(f"Cannot read {path}: {error}. Name the right --encoding.") from None
     except (*DAMAGE, csv.Error, pa.ArrowException) as error:
@@ -160,6 +161,8 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
     header, width = start[at], len(start[at])
     columns = [name.strip() or f"unnamed {number}" for number, name in enumerate(header, 1)]
     _check_names(path, columns)
+    if more := header_rows_among(start[at + 1 :]):
+        warn(f"{path.name}: the header takes {more + 1} rows. The first names the columns.")
 
     def fitted(number: int, row: list[str]) -> list[str]:
         if any(map(str.strip, row[width:])):
@@ -170,7 +173,7 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
         return (row + [""] * width)[:width]
 
     # Files joined end to end repeat their header.
-    data = enumerate((row for row in chain(start[at + 1 :], filled) if row != header), 1)
+    data = enumerate((row for row in chain(start[at + 1 + more :], filled) if row != header), 1)
     even = (row if len(row) == width else fitted(number, row) for number, row in data)
     while batch := list(islice(even, _chunk_rows(width))):
         chunk = pd.DataFrame(np.array(batch, dtype=object), columns=columns, dtype=object)

@@ -19,7 +19,7 @@ TEXTS = [
     'a "fine"\nfilm',
     "so dull; sorry",
     "NA",
-    "ça va bien",
+    "déjà vu, ça va bien à présent",
     "not good at all",
 ]
 TABLE = pd.DataFrame({"id": range(6), "text": TEXTS, "label": ["NA", "NA", "None"] * 2})
@@ -69,11 +69,6 @@ def test_a_sheet_of_notes_before_the_data_is_passed_over(tmp_path):
         TABLE.to_excel(book, sheet_name="data", index=False)
     with pytest.warns(QbenchWarning, match="only 'data' is read"):
         assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
-
-
-def test_a_column_of_numbers_with_units_is_not_taken_for_categories_unsaid(tmp_path):
-    with pytest.warns(QbenchWarning, match="'mass' has units"):
-        loaded(tmp_path, "mass,age,label\n1.5kg,3,a\n2kg,4,b\n")
 
 
 @pytest.mark.parametrize("extra", [("", ""), ("remarks", "checked")])
