@@ -151,7 +151,8 @@ def _sheet_rows(path: Path, names: frozenset[str]) -> Iterator[list[str]]:
 
 
 def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) -> Iterator[Any]:
-    filled = (row for row in rows if any(map(str.strip, row)))
+    # A table copied from a chat ends in a code fence.
+    filled = (row for row in rows if any(map(str.strip, row)) and row != ["```"])
     start = list(islice(filled, _ROWS_TO_FIND_THE_HEADER))
     if not start:
         return

@@ -33,6 +33,7 @@ SAVED = {
     "windows.csv": TABLE.to_csv(index=False, sep=";", lineterminator="\r\n").encode("cp1252"),
     "title.csv": b"Survey of 2024\n\n" + CSV.encode(),
     "padded-title.csv": b"Survey,,\n,,\n" + CSV.encode() + b",,\n\n",
+    "fenced.csv": b"```csv\n" + CSV.encode() + b"```\n",
     "declared.csv": b"sep=|\n" + TABLE.to_csv(index=False, sep="|").encode(),
     "shouting.csv": CSV.replace("id,text,label", "ID, Text ,LABEL").encode(),
     "index.csv": TABLE.to_csv().encode(),
