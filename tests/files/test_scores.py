@@ -54,7 +54,7 @@ def test_rounded_scores_are_mended_and_others_are_untouched_or_refused():
 
 def test_rounded_posteriors_from_python():
     fitted = qbench.from_posteriors("pcc", [[0.66, 0.33], [0.1, 0.9]] * 10, [0, 1] * 10)
-    assert fitted.predict([[0.33, 0.66]]) == pytest.approx([1 / 3, 2 / 3])
+    assert fitted.predict([[0.28, 0.7]]) == pytest.approx([2 / 7, 5 / 7])
 
 
 def test_a_class_with_no_labelled_row_is_said_and_left_out():
