@@ -1,5 +1,6 @@
 """Differences between groups. Their errors are drawn together, so what they share cancels."""
 
+import calendar
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from qbench.estimation.groups import Encoded
 from qbench.files.dates import MISSING_GROUP
 
 MAX_COMPARED_GROUPS = 1000
+_MONTH = rf"(?i)0?[1-9]|1[0-2]|({'|'.join(calendar.month_abbr[1:])})[a-z]*"
 
 
 def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
@@ -34,6 +36,7 @@ def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
     # With two classes, one's rise is the other's fall.
     told = changed[:: len(classes)] if len(estimates.fitted.classes) == 2 else changed
     note(f"{told.sum():,} of {len(told):,} changes are beyond their noise.")
+    _offer_time_order(estimates.encoded.parts)
     return pd.DataFrame(
         {
             "group": np.repeat(np.array(names)[list(groups)], len(classes)),
@@ -45,6 +48,19 @@ def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
             "changed": changed,
         }
     )
+
+
+def _offer_time_order(parts: pd.DataFrame) -> None:
+    """Years and months in columns of their own are not set against the month before."""
+    years = [by for by in parts if parts[by].str.fullmatch(r"(19|20)\d\d").all()]
+    months = [by for by in parts if parts[by].str.fullmatch(_MONTH).all()]
+    if years and months:
+        note(
+            f"To set each month against the one before it, join {years[0].removesuffix(':year')!r} "
+            f"and {months[0]!r} in one column, like 2024-01, and give --by COLUMN:month."
+        )
+    elif years and not any(":" in by for by in parts):
+        note(f"To set each year against the one before it, give --by {years[0]}:year.")
 
 
 def _comparisons(encoded: Encoded, period: int | None) -> Iterator[tuple[int, str, np.ndarray]]:

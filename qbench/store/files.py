@@ -2,8 +2,10 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qbench import __version__
-from qbench.base.disk import replacing
+from qbench.base.disk import DAMAGE, replacing
 from qbench.base.notices import InputError, warn
 from qbench.store.schema import ADDED_IN_2, SCHEMA, SCHEMA_VERSION
 
@@ -109,6 +111,12 @@ def _in_todays_schema(table: pa.Table) -> pa.Table:
     return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types
 
 
+def _is_model(path: Path) -> bool:
+    with suppress(*DAMAGE), zipfile.ZipFile(path) as archive:
+        return "manifest.json" in archive.namelist()
+    return False
+
+
 def _read(path: Path) -> pa.Table | str:
     """The file's rows in today's schema, or why it cannot be used."""
     try:
@@ -120,4 +128,6 @@ def _read(path: Path) -> pa.Table | str:
             return f"{path} is left out: a newer qbench wrote it. Upgrade to read it."
         return _in_todays_schema(table)
     except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
+        if _is_model(path):
+            return f"{path} is left out: it is a model. Give it to `qbench predict`."
         return f"{path} is left out: it is damaged, or not a qbench result."
