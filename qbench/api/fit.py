@@ -40,6 +40,7 @@ def fit(
     encoder: str | None = None,
     text_column: str | None = None,
     label_column: str | None = None,
+    image_column: str | None = None,
     features: Names = None,
     ignore: Names = None,
     score_columns: Names = None,
@@ -63,6 +64,7 @@ def fit(
         method: see `qbench list methods`. Default: `auto`, or `llp-auto` for bags.
         encoder: see `qbench list encoders`.
         text_column, label_column: where they are not found by name or by content.
+        image_column: of images, as bytes or as paths from the table's folder.
         features: the only columns to learn from.
         ignore: columns not to learn from.
         score_columns: your own classifier's probabilities, a column a class, to be corrected.
@@ -97,6 +99,7 @@ def fit(
         order=names_in(ordered),
         scores=names_in(score_columns),
         prediction=name_of(prediction_column),
+        image=name_of(image_column),
     )
     if bag_column and (group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")

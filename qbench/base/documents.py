@@ -1,6 +1,7 @@
 """What documents are: texts, numbers (dense or sparse), images or mixed rows."""
 
 import hashlib
+from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -8,8 +9,9 @@ from scipy import sparse
 
 from qbench.base.notices import InputError
 
-# An object array of str, a float array (rows, features) or (rows, height, width[, channels]),
-# a CSR matrix, or the records that `mixed` makes. All of them index by row and have `shape`.
+# An object array of str, or of image files (each bytes or a Path); a float array (rows, features)
+# or (rows, height, width[, channels]); a CSR matrix; or the records that `mixed` makes. All of them
+# index by row and have `shape`.
 Documents: TypeAlias = np.ndarray | sparse.csr_matrix
 
 _EMPTY = "There are no documents: a sample needs at least one row."
@@ -28,11 +30,17 @@ def as_documents(values: Any) -> Documents:
     elif not isinstance(values, np.ndarray):
         values = list(values)
         # A fixed-width string array would pad every text to the longest.
-        texts = any(isinstance(value, str) for value in values)
+        texts = any(isinstance(value, str | bytes | Path) for value in values)
         values = np.array(values, dtype=object) if texts else _rectangular(values)
     if values.ndim == 0 or len(values) == 0:
         raise InputError(_EMPTY)
     one_column = values.size == len(values)
+    if (
+        one_column
+        and values.dtype == object
+        and all(isinstance(v, bytes | Path) for v in values.flat)
+    ):
+        return values.ravel()
     if one_column and values.dtype.kind in "OUT" and any(isinstance(v, str) for v in values.flat):
         return np.array(["" if pd.isna(v) else str(v) for v in values.flat], dtype=object)
     if values.ndim == 1:
@@ -65,6 +73,19 @@ def is_mixed(documents: Documents) -> bool:
     return documents.dtype.names is not None
 
 
+def are_image_files(documents: Documents) -> bool:
+    is_column = documents.dtype == object and len(documents) > 0
+    return is_column and isinstance(documents[0], bytes | Path)
+
+
+def content_of(file: bytes | Path) -> bytes:
+    """Nothing, for a file that cannot be read."""
+    try:
+        return file if isinstance(file, bytes) else file.read_bytes() if file.is_file() else b""
+    except (OSError, ValueError):
+        return b""
+
+
 def text_of(documents: Documents) -> np.ndarray:
     return documents["text"] if is_mixed(documents) else documents
 
@@ -75,6 +96,8 @@ def is_sparse(documents: object) -> TypeGuard[sparse.csr_matrix]:
 
 def kind_of(documents: Documents) -> str:
     """Mixed rows are "text" if they have one, and otherwise "numbers"."""
+    if are_image_files(documents):
+        return "images"
     if documents.dtype == object or "text" in (documents.dtype.names or ()):
         return "text"
     return "numbers" if documents.ndim == 2 or is_mixed(documents) else "images"
@@ -92,6 +115,9 @@ def content_hash(*parts: Documents) -> str:
             digest.update(content_hash(part.data, part.indices, part.indptr).encode())
         elif part.dtype.names:
             digest.update(content_hash(*(part[name] for name in part.dtype.names)).encode())
+        elif part.ndim == 1 and are_image_files(part):
+            for file in part:
+                digest.update(hashlib.sha256(content_of(file)).digest())
         elif part.dtype == object:
             for text in part.flat:
                 digest.update(text.encode("utf-8", "surrogatepass") + b"\xff")

@@ -30,6 +30,7 @@ def option(help: str, metavar: str | None = None, *flags: str) -> Any:
 
 
 TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
+ImageColumn = Annotated[str | None, option("The column of images: bytes or paths.", "COLUMN")]
 Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
 By = Annotated[
     list[str] | None,
@@ -48,6 +49,7 @@ def training_options(
     label_column: Annotated[
         str | None, option("The column of labels, if it is not found.", "COLUMN")
     ] = None,
+    image_column: ImageColumn = None,
     features: Annotated[str | None, option("The only columns to learn from.", "A,B")] = None,
     ignore: Annotated[str | None, option("Columns not to learn from.", "A,B")] = None,
     score_columns: Annotated[

@@ -274,6 +274,11 @@ DATASETS = {
         ("excellent", "good", "light", "moderate", "heavy", "severe"),
         draw=Draw(is_in_time=True, most_rows=400),
     ),
+    "real/malaria-slides": Entry(
+        "Images of blood cells on 80 slides, infected or not; needs a local copy",
+        "table",
+        rows=(2_920, 2_924),
+    ),
     "adult": Entry(
         "Census rows of numbers and categories, 2 incomes",
         "table",
@@ -353,6 +358,6 @@ DATASETS = {
     ),
 }
 REAL_SUITE = [
-    *(name for name in DATASETS if name.startswith("real/")),
+    *(name for name, entry in DATASETS.items() if entry.draw),
     *("semeval2016-d", "semeval2016-e", "airline-tweets"),
 ]

@@ -30,8 +30,9 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     elif entry.sources:
         tables = [read_with(globals()[entry.reader], fetch(source)) for source in entry.sources]
     else:
+        files = " and ".join(f"{name}/{split}.parquet" for split in splits)
         raise InputError(
-            f"{name} is not downloaded. Save it as {name}/data.parquet, with the columns label and "
+            f"{name} is not downloaded. Save it as {files}, with the columns label and "
             "group, in the folder that QBENCH_DATA names."
         )
     asked = asked._replace(

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qbench.base.documents import Documents, is_mixed
-from qbench.base.notices import InputError, listed, warn
+from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.base.runtime import keep_compiled_code
 from qbench.base.storable import storable
 from qbench.estimation.drift import Profile
 from qbench.estimation.model_file import read_model
+from qbench.features.pixels import Pixels
 from qbench.files.columns import Columns
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
+from qbench.nets.pictures import ImageEncoder
 from qbench.sampling.samples import Batch
 
 UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
@@ -34,7 +36,7 @@ class Fitted:
     settings: Settings
     seed: int
     classes: list[Any]
-    document_shape: tuple[int, ...]  # empty for text
+    document_shape: tuple[int, ...]  # empty for text and image files
     model: Pipeline
     profile: Profile | None  # None for a user's own posteriors
     columns: Columns | None = None  # where the documents stood, if they came from a table
@@ -66,13 +68,21 @@ class Fitted:
             raise InputError(
                 f"The model needs a table with the columns {listed(self.columns.names)}."
             )
-        if documents.shape[1:] != self.document_shape:
-            wanted, given = (
-                f"rows of shape {shape}" if shape else "text"
-                for shape in (self.document_shape, documents.shape[1:])
-            )
+        return self.model.encode(self._as_in_training(documents))
+
+    @property
+    def reads_images(self) -> bool:
+        return isinstance(self.model.view, ImageEncoder | Pixels) or len(self.document_shape) > 1
+
+    def _as_in_training(self, documents: Documents) -> Documents:
+        if self.reads_images and kind_of(documents) == "images" and self.model.view:
+            return documents
+        if self.reads_images and are_image_files(documents):
+            return Pixels(self.document_shape).transform(documents)
+        wanted = _described(self.document_shape, self.reads_images)
+        if wanted != (given := _described(documents.shape[1:], are_image_files(documents))):
             raise InputError(f"The model was fitted on {wanted}, but was given {given}.")
-        return self.model.encode(documents)
+        return documents
 
     def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         estimated = self.model.aggregate_all(rows, batches)
@@ -82,7 +92,9 @@ class Fitted:
 
     def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
         rows = self.model.without_sketch(rows)
-        return self.profile.binned(documents, rows) if self.profile else np.empty((len(rows), 0))
+        if self.profile is None:
+            return np.empty((len(rows), 0))
+        return self.profile.binned(as_profiled(self._as_in_training(documents), self.model), rows)
 
     def is_unlike(self, binned: np.ndarray) -> bool:
         return self.profile is not None and self.profile.is_unlike(binned)
@@ -91,6 +103,18 @@ class Fitted:
         if (numbers := self.model.label(rows)) is None:
             raise InputError(f"{self.method} estimates shares without labelling documents.")
         return self.class_array[numbers]
+
+
+def _described(shape: tuple[int, ...], are_images: bool) -> str:
+    return f"rows of shape {shape}" if shape else "images" if are_images else "text"
+
+
+def as_profiled(documents: Documents, model: Pipeline) -> Documents:
+    """Images are compared by what the model sees of them."""
+    if model.view is None or kind_of(documents) != "images":
+        return documents
+    with muted():
+        return model.view.transform(documents)
 
 
 def read_fitted(path: Path) -> Fitted:

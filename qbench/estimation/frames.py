@@ -7,6 +7,7 @@ from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import listed, warn
 from qbench.estimation.fitted import Fitted
 from qbench.files.columns import Columns
+from qbench.files.images import holds_images
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.values import share_of_numbers
 
@@ -17,12 +18,13 @@ def training_documents(given: object) -> tuple[Documents, Columns | None]:
     if not isinstance(given, pd.DataFrame) or given.empty or given.columns.has_duplicates:
         return as_documents(given), None
     is_matrix = isinstance(given.columns, pd.RangeIndex) and given.notna().all(axis=None)
-    if given.shape[1] == 1 and not share_of_numbers(given.iloc[:200, 0]):
+    is_one_column = given.shape[1] == 1 and not holds_images(given.iloc[:, 0])
+    if is_one_column and not share_of_numbers(given.iloc[:200, 0]):
         return as_documents(given), Columns(str(given.columns[0]), [])
     if is_matrix and all(map(pd.api.types.is_numeric_dtype, given.dtypes)):
         return as_documents(given), None
     table = given.rename(columns=str)
-    asked = Asked(features=tuple(table) if table.shape[1] == 1 else ())
+    asked = Asked(features=tuple(table) if is_one_column else ())
     columns = assign_roles(table, asked, {}).fitted_to(table, _SOURCE)
     used = set(columns.names)
     if unused := [f"{name} ({role})" for name, role in columns.roles.items() if name not in used]:

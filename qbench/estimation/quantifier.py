@@ -97,8 +97,8 @@ class Quantifier:
 
         Args:
             X: n documents: texts (n,), a dense or sparse matrix (n, features), images
-                (n, height, width[, channels]), or a DataFrame, whose columns get roles as a file's
-                do.
+                (n, height, width[, channels]), image files (n,) as `Path` or bytes, or a DataFrame,
+                whose columns get roles as a file's do.
             y: labels (n,). Rows with none are left out. An ordered Categorical orders the classes.
             groups: each document's real group (n,), such as its topic or day. Validation then holds
                 whole groups out, and so sees drift.

@@ -10,7 +10,7 @@ from qbench.base.documents import Documents
 from qbench.base.notices import InputError, note, warn
 from qbench.data.dataset import GivenSamples
 from qbench.estimation.drift import Profile
-from qbench.estimation.fitted import GUESS, Fitted
+from qbench.estimation.fitted import GUESS, Fitted, as_profiled
 from qbench.files.labels import check_class_sizes, number_labels, order_of
 from qbench.methods import registry
 from qbench.methods.fitting import Bagging, fit_method
@@ -122,7 +122,7 @@ class Recipe:
             warn(GUESS)
         groups = task.groups if isinstance(task, Task) and not self.method.from_bags else None
         held = model.validation and model.validation.without_sketch
-        profile = Profile.fit(task.documents, labels, groups, held, self.seed)
+        profile = Profile.fit(as_profiled(task.documents, model), labels, groups, held, self.seed)
         settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
         return Fitted(
             self.method.name, encoder, settings, self.seed, classes, shape, model, profile

@@ -46,6 +46,7 @@ class Spec(Checked):
     plugin: tuple[str, ...] = ()
     text_column: str | None = None
     label_column: str | None = None
+    image_column: str | None = None
     group_column: str | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -73,6 +74,7 @@ class Spec(Checked):
             self.ordered,
             self.score_columns,
             self.prediction_column,
+            self.image_column,
         )
 
     def source(self, dataset: str) -> dict[str, object]:

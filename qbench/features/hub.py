@@ -12,7 +12,9 @@ from qbench.base.notices import InputError
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_TRANSFORMER = "intfloat/e5-small-v2"
+DEFAULT_IMAGE_MODEL = "timm/resnet18.a1_in1k"
 _PINNED = {
+    DEFAULT_IMAGE_MODEL: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9",
     MULTILINGUAL_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     DEFAULT_TRANSFORMER: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
@@ -39,7 +41,7 @@ def locate(model: str, name: str) -> Path:
         raise InputError(
             f"Cannot fetch https://huggingface.co/{repository}/resolve/{revision}/{name} "
             f"({type(error).__name__}). Put the model's files in a folder, and name it with "
-            "--set model=FOLDER, or base_model=FOLDER."
+            "--set model=FOLDER, base_model=FOLDER or image_model=FOLDER."
         ) from None
 
 

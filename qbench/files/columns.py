@@ -1,6 +1,7 @@
 """The columns that a model reads, matched by name in any table."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from qbench.base.notices import InputError, listed, unknown, warn
 from qbench.base.storable import storable
 from qbench.files.dates import periods_of
 from qbench.files.delimited import MAX_CELL_CHARACTERS
+from qbench.files.images import images_in
 from qbench.files.labels import label_key
 from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
@@ -33,6 +35,7 @@ class Columns:
     scores: list[str | None] = field(default_factory=list)  # the features, by class
     seen: dict[str, list[str]] = field(default_factory=dict)  # of categories with few values
     units: dict[str, str] = field(default_factory=dict)  # of features written like "12 kg"
+    image: str | None = None  # then no other column is read
 
     @property
     def texts(self) -> list[str]:
@@ -40,7 +43,7 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        return self.texts + self.features + self.categories
+        return [self.image] if self.image else self.texts + self.features + self.categories
 
     @property
     def is_mixed(self) -> bool:
@@ -74,7 +77,12 @@ class Columns:
         if missing := self.missing_from(table):
             if missing == [self.text]:
                 find(table, missing[0], "--text-column")
+            if missing == [self.image]:
+                find(table, missing[0], "--image-column")
             raise InputError(f"{source} lacks columns that training had: {listed(missing)}.")
+        if self.image:
+            cells = _named(table, self.names)[self.image]
+            return images_in(cells, Path(table.attrs.get("folder", "")))
         texts = _texts(_named(table, self.texts), source) if self.texts else None
         if texts is not None and not self.is_mixed:
             return texts

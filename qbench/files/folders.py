@@ -7,9 +7,9 @@ import numpy as np
 from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.decoding import open_text
+from qbench.files.images import SUFFIXES
 from qbench.files.tables import TABLE_SUFFIXES, suffix_of
 
-_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
@@ -37,16 +37,9 @@ def tables_in(folder: Path) -> list[Path]:
 def read_documents(files: list[Path], encoding: str | None = None) -> Documents:
     if tables := [path for path in files if suffix_of(path) in (".csv", ".tsv", ".parquet")]:
         raise InputError(f"{tables[0]} is a table among single documents. Give it on its own.")
-    if not any(path.suffix.lower() in _IMAGES for path in files):
+    if not any(path.suffix.lower() in SUFFIXES for path in files):
         return as_documents([_text(path, encoding) for path in files])
-    images = [_image(path) for path in files]
-    for path, image in zip(files, images, strict=True):
-        if image.shape != images[0].shape:
-            raise InputError(
-                f"{path} has the shape {image.shape}, but {files[0]} has {images[0].shape}. "
-                "Give all images one size and colour mode."
-            )
-    return as_documents(np.stack(images))
+    return np.array([path.absolute() for path in files], object)
 
 
 def read_class_folders(folder: Path, encoding: str | None) -> tuple[Documents, list[str]]:
@@ -66,14 +59,3 @@ def _text(path: Path, encoding: str | None) -> str:
             return file.read().strip()
     except UnicodeError:
         raise InputError(f"{path} is in another encoding. Name it with --encoding.") from None
-
-
-def _image(path: Path) -> np.ndarray:
-    from PIL import Image
-
-    try:
-        with Image.open(path) as image:
-            is_grey = image.mode in ("L", "I", "F", "I;16")
-            return np.asarray(image if is_grey else image.convert("RGB"))
-    except OSError:
-        raise InputError(f"{path} is not a readable image. Move it out of the folder.") from None

@@ -9,6 +9,7 @@ from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.columns import Columns, find
 from qbench.files.dates import looks_like_dates
 from qbench.files.groups import Grouping
+from qbench.files.images import holds_images
 from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
@@ -33,6 +34,7 @@ class Asked(NamedTuple):
     order: tuple[str, ...] = ()  # of the classes
     scores: tuple[str, ...] = ()
     prediction: str | None = None
+    image: str | None = None
 
     @property
     def brings_classifier(self) -> bool:
@@ -45,7 +47,7 @@ class Asked(NamedTuple):
     @property
     def names(self) -> list[str]:
         group = self.grouping.column if self.grouping else None
-        single = self.text, self.label, self.prediction, group
+        single = self.text, self.image, self.label, self.prediction, group
         return list(filter(None, [*single, *self.features, *self.ignore, *self.scores]))
 
 
@@ -64,6 +66,9 @@ def label_column(table: pd.DataFrame, asked: Asked) -> str:
 
 def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Columns:
     """`taken` has the roles of the label, group or bag columns."""
+    if image := image_column(table.drop(columns=list(taken)), asked):
+        roles = dict.fromkeys(table, "unused") | taken | {image: "image"}
+        return Columns(None, [], roles=roles, image=image)
     text = asked.text and find(table, asked.text, "--text-column")
     wanted = [find(table, name, "--features") for name in asked.features]
     given = dict(taken)
@@ -102,6 +107,23 @@ def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Co
             "--text-column or --features."
         )
     return columns
+
+
+def image_column(table: pd.DataFrame, asked: Asked) -> str | None:
+    """Unasked, images yield to a text, and paths to any other feature too."""
+    if asked.image and (asked.text or asked.features):
+        raise InputError("A model reads images alone. Give --image-column without other columns.")
+    if asked.image or asked.text or asked.features:
+        return asked.image and find(table, asked.image, "--image-column")
+    names = [name for name in table if column_key(name) not in map(column_key, asked.ignore)]
+    if not (images := [name for name in names if holds_images(table[name])]):
+        return None
+    with muted():
+        rivals = {_found(name, table[name]) for name in names if name not in images}
+    inline = [name for name in images if not isinstance(table[name].dropna().iloc[0], str)]
+    if rivals & ({TEXT} if inline else {TEXT, NUMBER, CATEGORY}):
+        return None
+    return _only(inline or images, table, "image", "--image-column")
 
 
 def classifier_roles(

@@ -78,6 +78,8 @@ def table_chunks(
     first = 1
     try:
         for chunk in chunks:
+            if isinstance(path, Path):  # where the paths of its images start
+                chunk.attrs["folder"] = str(path.parent)
             if len(chunk := without_total(chunk, first, str(path))):
                 yield chunk.set_axis(pd.RangeIndex(first, first := first + len(chunk)))
     except UnicodeError as error:

@@ -1,6 +1,7 @@
 """New documents like the training's, a chunk at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -55,12 +56,16 @@ def _columns_for(
     table: pd.DataFrame, trained: Columns | None, is_text: bool, asked: Asked, beside: Sequence[str]
 ) -> Columns:
     """The training's columns, or else this table's own, if it plainly has one text column."""
+    if trained is not None and trained.image:
+        return replace(trained, image=asked.image or trained.image)
     if trained is not None:
         trained = trained.with_text(asked.text)
         if asked.text or trained.names != [trained.text] or not trained.missing_from(table):
             return trained
     with muted():
         found = assign_roles(table, asked, {find(table, name, "--by"): "group" for name in beside})
+    if found.image:
+        return found
     if is_text and found.text is None:
         raise InputError("The model reads text, but no column looks like it. Use --text-column.")
     columns = Columns(found.text, []) if is_text else Columns(None, found.features)

@@ -4,13 +4,19 @@ from typing import ClassVar, Literal
 
 from qbench.base.documents import Documents, kind_of, text_of
 from qbench.base.notices import note
-from qbench.features.hub import DEFAULT_MODEL, DEFAULT_TRANSFORMER, MULTILINGUAL_MODEL
+from qbench.features.hub import (
+    DEFAULT_IMAGE_MODEL,
+    DEFAULT_MODEL,
+    DEFAULT_TRANSFORMER,
+    MULTILINGUAL_MODEL,
+)
 from qbench.features.kernel import Landmarks
 from qbench.features.language import is_english
 from qbench.features.subwords import identity_of
 from qbench.features.tfidf import Tfidf
 from qbench.features.vectors import Features, fit_numbers
 from qbench.methods.settings import Part, setting
+from qbench.nets.pictures import ImageEncoder
 from qbench.nets.sentences import SentenceEncoder
 
 
@@ -68,6 +74,7 @@ class NamedModel(Part):
     multilingual: Literal["if-needed", "yes", "no"] = setting(
         "if-needed", "Whether the default, English model gives way to a multilingual one"
     )
+    image_model: str = setting(DEFAULT_IMAGE_MODEL, "Hub name or folder of a ResNet from timm")
 
     def model_for(self, documents: Documents) -> str:
         if self.model != DEFAULT_MODEL or self.multilingual == "no":
@@ -77,16 +84,23 @@ class NamedModel(Part):
 
 
 class Pretrained(NamedModel, Encoder):
-    name, about = "pretrained", "A frozen sentence encoder (an extra)"
-    kinds, feeds, typical_seconds = ("text",), ("linear", "network"), 60
+    name, about = "pretrained", "A frozen sentence or image encoder (an extra)"
+    kinds, feeds, typical_seconds = ("text", "images"), ("linear", "network"), 60
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
+        if kind_of(documents) != "text":  # images, which the pipeline's view has embedded
+            return super().vectors(documents)
         features = SentenceEncoder.named(self.model_for(documents))
         if features.model == MULTILINGUAL_MODEL:
             note(f"The sentence encoder is {MULTILINGUAL_MODEL}, which reads about 50 languages.")
         return features, features.transform(documents)
 
+    def encoder_of_images(self) -> ImageEncoder:
+        return ImageEncoder.named(self.image_model)
+
     def outside_version(self, documents: Documents) -> str:
+        if kind_of(documents) == "images":
+            return self.encoder_of_images().identity
         return SentenceEncoder.named(self.model_for(documents)).identity
 
 
@@ -127,5 +141,5 @@ class Numbers(Encoder):
 
 # In order of preference: a method's default is the first that fits the data.
 ENCODERS = {
-    kind.name: kind for kind in (Lstm, WordSum, Terms, Pretrained, Transformer, Cnn, Mlp, Numbers)
+    kind.name: kind for kind in (Lstm, WordSum, Terms, Cnn, Mlp, Numbers, Pretrained, Transformer)
 }

@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from qbench.base.documents import Documents, is_mixed, kind_of
+from qbench.base.documents import Documents
 from qbench.base.notices import note, warn
 from qbench.base.runtime import keep_compiled_code
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
-from qbench.features.tables import TableVectors, TextAlone
 from qbench.features.vectors import Features
 from qbench.methods.aggregators.guesses import Constant
 from qbench.methods.contracts import (
@@ -34,6 +33,7 @@ from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
 from qbench.methods.sketching import with_sketch
 from qbench.methods.tasks import BagTask, Task
+from qbench.methods.views import view_of
 from qbench.sampling.samples import Batch, Samples, gathered
 
 
@@ -49,7 +49,9 @@ class Pipeline:
     aggregators: list[Aggregator]
     explanation: str = ""
     shrinkage: Shrinkage | None = None
-    view: Features | None = None  # of mixed rows, for a representation that cannot take them
+    view: Features | None = (
+        None  # of mixed rows or images, for a representation that cannot take them
+    )
     held_bags: HeldBags | None = None
     tuned: Settings = field(default_factory=dict)
 
@@ -110,11 +112,9 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
 @one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
     keep_compiled_code()
-    seen, learner, view = replace(task, encoder=parts.encoder), parts.learner, None
-    if is_mixed(task.documents) and not (
-        learner.takes_mixed_rows and seen.encoder.takes_mixed_rows
-    ):
-        seen = seen.seen_through(view := _plain_view(task.documents))
+    seen, learner = replace(task, encoder=parts.encoder), parts.learner
+    if view := view_of(parts, task.documents):
+        seen = seen.seen_through(view)
     learned = task.cache.once(
         (parts.encoder, learner),
         lambda: learner.fit_bags(seen) if isinstance(seen, BagTask) else learner.fit(seen),
@@ -123,13 +123,6 @@ def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | 
         sketching = partial(with_sketch, learned, learner, seen)
         learned = task.cache.once((parts.encoder, learner, "sketched"), sketching)
     return learned, view
-
-
-def _plain_view(documents: Documents) -> Features:
-    if kind_of(documents) != "text":
-        return TableVectors.fit(documents)
-    warn("This method reads the text alone. auto, tfidf and pretrained use the other columns too.")
-    return TextAlone()
 
 
 def calibrated(

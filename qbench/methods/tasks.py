@@ -60,7 +60,7 @@ class Training:
 
     def seen_through(self, view: Features) -> Self:
         """With other documents, and so with other work to share."""
-        cache = self.cache.once(type(view), WorkCache)
+        cache = self.cache.once((type(view), getattr(view, "identity", "")), WorkCache)
         return replace(self, documents=view.transform(self.documents), cache=cache)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from qbench.base.documents import Documents, kind_of, text_of
+from qbench.base.documents import Documents, are_image_files, kind_of, text_of
 from qbench.base.notices import InputError, note, warn
 from qbench.features import pretrained
 from qbench.methods.encoders import NamedModel, Pretrained
@@ -23,14 +23,16 @@ class MayEmbed(NamedModel):
         return self.frozen.outside_version(documents) if self.embeds(documents) else ""
 
     def embeds(self, documents: Documents) -> bool:
-        if kind_of(documents) != "text":
+        is_text = kind_of(documents) == "text"
+        if not is_text and not are_image_files(documents):
             return False
         if self.pretrained != "if-affordable":
             return self.pretrained == "yes"
         if not pretrained.installed():
             note("auto can do better with few labels if the 'pretrained' extra is installed.")
             return False
-        words = sum(min(_words_in(text), pretrained.MAX_TOKENS) for text in text_of(documents))
+        texts = text_of(documents) if is_text else ()
+        words = sum(min(_words_in(text), pretrained.MAX_TOKENS) for text in texts)
         if words > self.pretrained_words:
             note(
                 f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
