@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from qbench.base.notices import InputError
 
-__all__ = ["kld", "mae", "nmd", "rmae"]
+__all__ = ["interval_score", "kld", "macro_nmd", "mae", "nmd", "rae", "rmae"]
 
 
 def mae(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
@@ -44,6 +44,9 @@ def rmae(true: ArrayLike, estimated: ArrayLike, sample_size: ArrayLike) -> np.nd
     return (np.abs(p - q) / p).mean(axis=-1)
 
 
+rae = rmae  # the field's name
+
+
 def kld(true: ArrayLike, estimated: ArrayLike, sample_size: ArrayLike) -> np.ndarray:
     """Kullback-Leibler divergence (KLD): Σ_c p_c ln(p_c / p̂_c).
 
@@ -76,6 +79,50 @@ def nmd(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
     """
     p, q = _checked(true, estimated)
     return np.abs(np.cumsum(p - q, axis=-1)[..., :-1]).mean(axis=-1)
+
+
+def macro_nmd(true: ArrayLike, estimated: ArrayLike) -> np.ndarray:
+    """Each sample's part in LeQua's macro-averaged NMD, which is the mean of the result.
+
+    Samples fall into C - 1 bins by their true mean class: [1, 2), [2, 3) and so on, for classes
+    from 1. The figure is the mean of the bins' mean NMD, in which an empty bin counts as 0.
+
+    Args:
+        true: prevalences (samples, classes) that sum to 1, in the classes' order.
+        estimated: prevalences (samples, classes) that sum to 1, in the same order.
+
+    Returns:
+        NMD (samples,), weighted by samples / ((C - 1) × the samples in its bin).
+    """
+    errors, p = nmd(true, estimated), np.asarray(true, dtype=float)
+    count = p.shape[-1] - 1
+    means = np.broadcast_to(p @ np.arange(count + 1), errors.shape)
+    bins = (means + 1e-9).astype(int).clip(max=count - 1)
+    return errors * errors.size / (count * np.bincount(bins.ravel())[bins])
+
+
+def interval_score(
+    true: ArrayLike, lower: ArrayLike, upper: ArrayLike, level: float = 0.95
+) -> np.ndarray:
+    """The class mean of an interval's width, plus 2 / (1 - level) times any miss.
+
+    The true quantiles have the least expected score (Gneiting and Raftery 2007), so an interval
+    gains neither by being too wide nor by being too narrow.
+
+    Args:
+        true: prevalences (..., classes).
+        lower: bounds (..., classes).
+        upper: bounds (..., classes).
+        level: the coverage that the intervals claim.
+
+    Returns:
+        Scores (...). The interval from 0 to 1 scores 1.
+    """
+    p, low, high = (np.asarray(each, dtype=float) for each in (true, lower, upper))
+    if not 0 < level < 1 or not (low <= high + 1e-9).all():
+        raise InputError("The level must lie between 0 and 1, and no lower bound above its upper.")
+    miss = np.maximum(low - p, p - high).clip(0)
+    return (high - low + 2 / (1 - level) * miss).mean(axis=-1)
 
 
 def _checked(true: ArrayLike, estimated: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

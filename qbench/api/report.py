@@ -15,6 +15,7 @@ from qbench.base.notices import InputError
 from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
 from qbench.files.tables import Frame
 from qbench.reporting.document import FORMATS, Report
+from qbench.reporting.measures import MEASURES, measures_named
 from qbench.reporting.results import METRICS, Results
 from qbench.reporting.summary import exported
 from qbench.store.files import DEFAULT_RESULTS, as_results, read_results, result_files
@@ -37,7 +38,8 @@ def report(
     Args:
         results: what `qbench.run` or `qbench.sweep` returned, or results folders, or a list of
             those. Default: `results/local`.
-        metric: `mae`, `rmae` (RAE), `kld` or `nmd`. Tests and ranks are of the first.
+        metric: `mae`, `rae` (or `rmae`), `kld`, `nmd`, `macro-nmd`, `coverage`, `width` or
+            `interval-score`. Tests and ranks are of the first, not counting coverage and width.
         method: the methods to show, in order. `"emq=SLD"` renames one.
         against: `"paper"` adds the DQN paper's figures.
         format, output: write a document too; by default its suffix decides the format.
@@ -65,9 +67,7 @@ def prepared(
     output, plots = path_of(output), path_of(plots)
     kind, sources = format or format_for(output, FORMATS), sources_of(results) or [DEFAULT_RESULTS]
     check_distinct(output, plots)
-    metrics = tuple(dict.fromkeys(",".join(several(plain(metric)) or METRICS).lower().split(",")))
-    for name in metrics:
-        check_choice("metric", name, METRICS)
+    metrics = measures_named(",".join(several(plain(metric)) or METRICS).split(","))
     check_choice("format", format, ["table", "latex-table", *FORMATS.values()])
     check_choice("plot format", plot_format, ["png", "pdf", "svg"])
     check_choice("source of figures", against, ["paper"])
@@ -90,12 +90,13 @@ def prepared(
         raise InputError(
             f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
         )
-    if metrics[0] == "nmd":
-        if stored["nmd"].null_count == len(stored):
-            raise InputError("No result has NMD, which is for ordered classes. Run with --ordered.")
-        stored = stored.filter(stored["nmd"].is_valid())
-    found, wanted = Results.of(stored), _renamings(several(plain(method)))
-    document = Report(found.choosing(wanted) if wanted else found, metrics, against == "paper")
+    found, wanted, tested = Results.of(stored), _renamings(several(plain(method))), metrics[0]
+    found = found.choosing(wanted) if wanted else found
+    if (found := found.only(found.cells.dropna(subset=tested))).cells.empty:
+        raise InputError(
+            f"No result has {MEASURES[tested].title}, which {MEASURES[tested].missing}."
+        )
+    document = Report(found, metrics, against == "paper")
     if output:
         save(output, str(document.rendered(kind, 80)).encode())
     if plots:

@@ -15,7 +15,12 @@ def report(
         list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR]...")
     ] = None,
     metric: Annotated[
-        list[str] | None, option("mae, rmae, kld or nmd. Default: all, with tests of mae.", "M")
+        list[str] | None,
+        option(
+            "mae, rae (or rmae), kld, nmd, macro-nmd, coverage, width or interval-score. "
+            "Default: the first four, with tests of mae.",
+            "M",
+        ),
     ] = None,
     format: Annotated[
         Format | None, option("Default: by the suffix of --output, or table.")

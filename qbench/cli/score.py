@@ -35,3 +35,4 @@ def score(
     )
     if true.shape[1] > 2:
         show(f"NMD   {metrics.nmd(true, estimated).mean():.6f}  (if the classes are ordered)\n")
+        show(f"Macro-NMD  {metrics.macro_nmd(true, estimated).mean():.6f}\n")

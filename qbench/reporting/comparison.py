@@ -9,6 +9,7 @@ import pandas as pd
 
 from qbench.reporting import paper
 from qbench.reporting.guessing import against_guess, guess_table
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import data_notes, duration, family_of, problem_names, variant_names
 from qbench.reporting.ranks import mean_ranks, ranking
 from qbench.reporting.results import Results
@@ -25,8 +26,6 @@ from qbench.reporting.table import (
 )
 
 Entry = Callable[[pd.Series], str]  # from a row of the summary
-
-_DIGITS = {"mae": 4, "rmae": 3, "kld": 4, "nmd": 4}
 
 
 def comparison_tables(
@@ -49,6 +48,7 @@ def paper_tables(results: Results, metric: str) -> list[Table]:
 class _Block:
     def __init__(self, results: Results, metrics: Sequence[str]) -> None:
         self.cells, self.metrics = results.cells, metrics
+        self.tested = MEASURES[metrics[0]].title
         self.summary = summarise(results, metrics[0])
         self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
         self.rows = {problem: self.summary.loc[problem] for problem in self.problems}
@@ -63,7 +63,7 @@ class _Block:
         for problem, rows in self.rows.items():
             for metric in (name for name in self.metrics if rows[name].notna().any()):
                 error, reduction = partial(_error, rows, metric), _reduction(rows, metric)
-                columns.append(self._column(problem, metric.upper(), error, reduction))
+                columns.append(self._column(problem, MEASURES[metric].title, error, reduction))
                 if against_paper and rows["dataset"].iloc[0] in paper.DATASETS:
                     columns.append(self._column(problem, "paper", partial(_published, metric), ""))
             if rows["accuracy"].notna().any() and rows["bag_size"].any():
@@ -87,12 +87,13 @@ class _Block:
             "time": lambda row: "" if pd.isna(row.seconds) else duration(row.seconds),
             "coverage": lambda row: "" if pd.isna(row.coverage) else f"{row.coverage:.1%}",
             "width": lambda row: figure(row.width),
+            "interval score": lambda row: figure(row.interval_score),
         }
         columns = [
             self._column(p, name, entry) for p in self.problems for name, entry in entry_of.items()
         ]
         filled = [column for column in columns if set(column.entries) - {"", NOT_RUN}]
-        title = f"Tests of {self.metrics[0].upper()} and time, {self.condition}"
+        title = f"Tests of {self.tested} and time, {self.condition}"
         return Table(title, "method", list(self.variants.values()), filled, self._test_notes())
 
     def tuned(self) -> list[Table]:
@@ -118,14 +119,20 @@ class _Block:
         for variant, name in self.variants.items():
             entries = [self._entry(problem, variant, entry, NOT_RUN) for problem in self.problems]
             errors = self.summary[metric].xs(variant, level="variant")
-            mean = figure(errors.mean(), digits=_DIGITS[metric]) if NOT_RUN not in entries else ""
+            mean = (
+                figure(errors.mean(), digits=MEASURES[metric].digits)
+                if NOT_RUN not in entries
+                else ""
+            )
             rank = figure(self.ranks.get(variant), digits=1) if found else ""
             columns.append(Column("", name, [*entries, mean, rank]))
         notes = [f"{BEST} best; {TIED} not told apart from the best at 5%.", *self._friedman_note()]
         if (self.summary["seeds"] == 1).any():
             notes.append("With one seed, the test counts the noise of the samples alone.")
         rows = [*self.problems.values(), "mean", "mean rank"]
-        return Table(f"{metric.upper()}, {self.condition}", "data set", rows, columns, notes)
+        return Table(
+            f"{MEASURES[metric].title}, {self.condition}", "data set", rows, columns, notes
+        )
 
     def _friedman_note(self) -> list[str]:
         if (found := ranking(self.summary, self.metrics[0])) is None:
@@ -136,7 +143,7 @@ class _Block:
         ]
 
     def _column(self, problem: int, name: str, entry: Entry, *below: str) -> Column:
-        absent = NOT_RUN if name in (self.metrics[0].upper(), "seeds") else ""
+        absent = NOT_RUN if name in (self.tested, "seeds") else ""
         entries = [self._entry(problem, variant, entry, absent) for variant in self.variants]
         return Column(self.problems[problem], name, [*entries, *below])
 
@@ -180,15 +187,20 @@ class _Block:
                 "difference that the samples' noise alone explains. Add --seeds 3."
             )
         if self.summary["coverage"].notna().any():
-            notes.append("coverage and width: of the 95% intervals, over samples and classes.")
+            notes.append(
+                "coverage and width: of the 95% intervals, over samples and classes. The interval "
+                "score is the width plus 40 times any miss."
+            )
         return notes
 
 
 def _figure(row: pd.Series, metric: str) -> str:
-    return figure(row[metric], row[f"{metric}_sd"], _DIGITS[metric])
+    return figure(row[metric], row[f"{metric}_sd"], MEASURES[metric].digits)
 
 
 def _error(rivals: pd.DataFrame, metric: str, row: pd.Series) -> str:
+    if not MEASURES[metric].is_error:
+        return _figure(row, metric)
     is_poor = row.method != "uniform" and row[metric] >= row[f"uniform_{metric}"] - 1e-12
     is_best = row[metric] == rivals.loc[~rivals["collapsed"], metric].min()
     mark = COLLAPSED if row.collapsed else BEST if is_best else ""
@@ -206,7 +218,11 @@ def _accuracy(row: pd.Series) -> str:
 def _reduction(rows: pd.DataFrame, metric: str) -> str:
     dqn = rows.loc[rows["method"].map(family_of) == "dqn", metric].min()
     baseline = rows.loc[rows["is_baseline"], metric].min()
-    return f"{1 - dqn / baseline:+.0%}" if baseline > 0 and pd.notna(dqn) else ""
+    return (
+        f"{1 - dqn / baseline:+.0%}"
+        if MEASURES[metric].is_error and baseline > 0 and pd.notna(dqn)
+        else ""
+    )
 
 
 def _p_value(row: pd.Series) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import data_notes, problem_names, variant_names
 from qbench.reporting.results import PROBLEM, VARIANT, Results, over_seeds
 from qbench.reporting.table import BEST, Column, Table, figure
@@ -31,7 +32,7 @@ class Curves:
 
     @property
     def value_name(self) -> str:
-        return "Accuracy in %" if self.value == "accuracy" else self.value.upper()
+        return "Accuracy in %" if self.value == "accuracy" else MEASURES[self.value].title
 
 
 def curves_along(

@@ -10,6 +10,7 @@ from rich.text import Text
 from qbench.reporting import formats, latex
 from qbench.reporting.comparison import comparison_tables, paper_tables
 from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import problem_names
 from qbench.reporting.ranks import contenders, ranking
 from qbench.reporting.results import BLOCK, Results
@@ -62,12 +63,14 @@ class Report:
                 names = contenders(block.cells)["contender"].to_dict()
                 yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():
-            panel, error = plots.Panel(results, problem, metric), metric.upper()
+            panel, error = plots.Panel(results, problem, metric), MEASURES[metric].title
             methods, has_distances = len(panel.variants), len(panel.distances) > 0
+            has_intervals = panel.results.cells["coverage"].notna().any()
             for title, plot, is_wanted in [
                 ("Estimated against true share", plots.diagonal_plot, True),
                 ("All methods against true share", paper_plots.joint_diagonal_plot, methods > 1),
                 (f"{error} by shift", plots.shift_plot, True),
+                ("Coverage by shift", plots.coverage_plot, has_intervals),
                 (f"{error} by distance from training", paper_plots.distance_plot, has_distances),
             ]:
                 if methods and is_wanted:

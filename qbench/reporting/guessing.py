@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.ranks import contenders, mean_ranks
 from qbench.reporting.table import Table, figure
 
@@ -43,4 +44,6 @@ def guess_table(figures: pd.DataFrame, metric: str, condition: str) -> Table:
         "The guess is prior, the training shares. mean: geometric, over the data sets. guess wins: "
         "the sets with a ratio above 1. rank: the mean, among the methods that ran on every set."
     )
-    return Table.of(f"{metric.upper()} over the guess's, {condition}", pd.DataFrame(texts), note)
+    return Table.of(
+        f"{MEASURES[metric].title} over the guess's, {condition}", pd.DataFrame(texts), note
+    )

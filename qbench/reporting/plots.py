@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 from qbench.base.notices import InputError
 from qbench.reporting.curves import Curves
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import problem_names, variant_names
 from qbench.reporting.results import Results
 from qbench.reporting.shifts import errors_by_shift
@@ -138,7 +139,7 @@ class Panel:
             name = self.names[variant]
             (handles[name],) = ax.plot(errors.where(errors > 1e-9), **self.styles[name])
         log_errors(ax)
-        ax.set(title=self.title, xlabel=along, ylabel=self.metric.upper())
+        ax.set(title=self.title, xlabel=along, ylabel=MEASURES[self.metric].title)
         legend(figure, handles)
         return figure
 
@@ -152,6 +153,20 @@ def shown_classes(shares: np.ndarray) -> np.ndarray:
 def shift_plot(panel: Panel) -> Figure:
     errors = errors_by_shift(panel.results, panel.metric)
     return panel.error_lines(dict(errors.items()), errors.index.name)
+
+
+@drawing
+def coverage_plot(panel: Panel) -> Figure:
+    coverage = errors_by_shift(panel.results, "coverage").dropna(axis=1, how="all")
+    figure, (ax,) = grid(1, (6.4, 3.8 + coverage.shape[1] / 16))
+    handles = {"95%, as claimed": ax.axhline(95, color="0.45", linestyle="--", lw=1)}
+    for variant, covered in coverage.items():
+        name = panel.names[variant]
+        (handles[name],) = ax.plot(100 * covered, **panel.styles[name])
+    ax.set(title=panel.title, xlabel=coverage.index.name, ylabel="coverage, %")
+    ax.set_ylim(min(80, ax.get_ylim()[0]), 101)
+    legend(figure, handles)
+    return figure
 
 
 @drawing

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from qbench import metrics
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods.settings import identifying
+from qbench.reporting.measures import ERRORS, MEASURES
 from qbench.reporting.names import variant_names
 from qbench.sampling.draws import is_constant
 
-METRICS = ("mae", "rmae", "kld", "nmd")  # the last for ordered classes alone
-UNIFORM = [f"uniform_{name}" for name in METRICS]  # the errors of guessing equal shares
+METRICS = ("mae", "rmae", "kld", "nmd")  # those that are stored, and shown by default
+UNIFORM = [f"uniform_{name}" for name in ERRORS]  # the errors of guessing equal shares
 
 # Cells are averaged only if they agree on all of these, and paired only if they agree on PROBLEM.
 PROBLEM = [
@@ -34,6 +35,7 @@ _PER_CELL = [
     *("bag_size", "tuplet_size", "fit_seconds", "predict_seconds", "device"),
     *("tuned", "origin", "libraries"),
 ]
+_OF_INTERVALS = ("interval_score", "coverage", "width")
 _RUN_FIELDS = ("row_limit", "folds", "repeats", "bags", "version")
 
 
@@ -50,7 +52,8 @@ class Results:
         firsts = samples.drop_duplicates("cell")
         cells = table.select(_PER_CELL).take(firsts["row"].to_numpy()).to_pandas()
         cells = _described(cells.set_axis(firsts["cell"].to_numpy()))
-        by_cell = samples.groupby("cell")[[*METRICS, *UNIFORM, "coverage", "width"]]
+        samples = _with_macro_nmd(table, cells, samples)
+        by_cell = samples.groupby("cell")[[*MEASURES, *UNIFORM]]
         cells = cells.join(by_cell.mean())
         cells = cells.assign(samples=by_cell.size(), constant=_constant(table, samples))
         # The same cell with and without intervals has the same estimates, and counts once.
@@ -97,7 +100,7 @@ def _samples(table: pa.Table) -> pd.DataFrame:
     samples = table.select(["sample", "shift", "group", *METRICS]).to_pandas()
     samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     samples["row"] = np.arange(len(samples))
-    samples[[*UNIFORM, "largest", "coverage", "width"]] = np.nan
+    samples[[*_OF_INTERVALS, *UNIFORM, "macro_nmd", "largest"]] = np.nan
     widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
     has_bounds = pc.is_valid(table["lower"]).to_numpy()
     for width in np.unique(widths):
@@ -105,14 +108,30 @@ def _samples(table: pa.Table) -> pd.DataFrame:
         true, guess = _matrix(table["true"].take(rows)), np.full(width, 1 / width)
         errors = [metrics.mae(true, guess), metrics.rmae(true, guess, sizes[rows])]
         errors += metrics.kld(true, guess, sizes[rows]), metrics.nmd(true, guess)
-        samples.loc[rows, [*UNIFORM, "largest"]] = np.stack([*errors, true.max(axis=1)], axis=1)
+        samples.loc[rows, [f"uniform_{name}" for name in METRICS]] = np.stack(errors, axis=1)
+        samples.loc[rows, "largest"] = true.max(axis=1)
         if len(rows := rows[has_bounds[rows]]):
             true, lower, upper = (_matrix(table[c].take(rows)) for c in ("true", "lower", "upper"))
             covered = (lower <= true + 1e-12) & (true <= upper + 1e-12)
             samples.loc[rows, "coverage"] = covered.mean(axis=1)
             samples.loc[rows, "width"] = (upper - lower).mean(axis=1)
+            samples.loc[rows, "interval_score"] = metrics.interval_score(true, lower, upper)
+            samples.loc[rows, "uniform_interval_score"] = 1  # of the interval from 0 to 1
+    samples["rae"], samples["uniform_rae"] = samples["rmae"], samples["uniform_rmae"]
     samples["uniform_nmd"] = samples["uniform_nmd"].where(samples["nmd"].notna())
     return samples.drop_duplicates(["cell", "sample"])
+
+
+def _with_macro_nmd(table: pa.Table, cells: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
+    """Its bins take the samples of all folds together."""
+    runs = cells.groupby([*PROBLEM, *VARIANT, "seed"]).ngroup()
+    ordered = samples[samples["nmd"].notna()]
+    for _, rows in ordered.groupby(ordered["cell"].map(runs))["row"]:
+        true, estimated = (_matrix(table[c].take(rows.to_numpy())) for c in ("true", "estimated"))
+        guess = np.full(true.shape[1], 1 / true.shape[1])
+        errors = [metrics.macro_nmd(true, shares) for shares in (estimated, guess)]
+        samples.loc[rows.index, ["macro_nmd", "uniform_macro_nmd"]] = np.stack(errors, axis=1)
+    return samples
 
 
 def _constant(table: pa.Table, samples: pd.DataFrame) -> pd.Series:
@@ -160,10 +179,10 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
 def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The guess is computed from the stored true shares, whether or not it was run."""
     donors = cells.drop_duplicates([*PROBLEM, "seed", "fold"])
-    offset, blank = cells.index.max() + 1, dict.fromkeys(("coverage", "width"), np.nan)
+    offset, blank = cells.index.max() + 1, dict.fromkeys(_OF_INTERVALS, np.nan)
 
     def guessed(frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.assign(**{name: frame[f"uniform_{name}"] for name in METRICS}, **blank)
+        return frame.assign(**{name: frame[f"uniform_{name}"] for name in ERRORS} | blank)
 
     guesses = guessed(donors).set_axis(donors.index + offset)
     guesses[["settings", "changed", "tuned", "origin"]] = "{}"

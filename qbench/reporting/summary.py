@@ -7,6 +7,7 @@ import pandas as pd
 
 from qbench.reporting import paper
 from qbench.reporting.guessing import against_guess
+from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import family_of, problem_names, variant_names
 from qbench.reporting.ranks import contenders, mean_ranks
 from qbench.reporting.results import BLOCK, METRICS, UNIFORM, Results, over_seeds
@@ -23,6 +24,7 @@ def summarise(results: Results, metric: str) -> pd.DataFrame:
     """Indexed by (problem, variant). Tests, ranks and reductions are of `metric`."""
     cells, keys = results.cells, ["problem", "variant"]
     values = [*METRICS, *UNIFORM, "accuracy", "coverage", "width", "seconds"]
+    values += [name for name in MEASURES if name not in values]
     summary = cells.groupby(keys)[_DESCRIPTION].first().join(over_seeds(cells, keys, values))
     summary["cells"] = cells.groupby(keys).size()
     summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
@@ -62,6 +64,7 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
         pairs = zip(flat["method"], flat["dataset"], strict=True)
         flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
     unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
+    unused += UNIFORM[len(METRICS) :]
     flat = flat.drop(columns=[*unused, "leader", "is_baseline", "train_request"]).replace(
         {"": None}
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import qbench
 from qbench import metrics
 from qbench.reporting.statistics import holm
 from qbench.store.files import cell_table, write_table
@@ -16,7 +17,7 @@ from qbench.store.files import cell_table, write_table
 AWKWARD = ["a_b", "100%", "<b>bold", "[red]x", "=1+1", r"$\x{#&~^|"]
 
 
-def store(method, noise, seed=0, dataset="toy", settings=None, slope=1, **columns):
+def store(method, noise, seed=0, dataset="toy", settings=None, slope=1, reach=None, **columns):
     """Write one made-up cell, and return its errors."""
     positive = np.repeat(np.arange(2, 9) / 10, 4)
     rng = np.random.default_rng([seed, *method.encode()])
@@ -43,6 +44,12 @@ def store(method, noise, seed=0, dataset="toy", settings=None, slope=1, **column
         "mae": metrics.mae(true, estimated),
     }
     by_sample |= {f.__name__: f(true, estimated, 100) for f in (metrics.rmae, metrics.kld)}
+    if reach is not None:
+        by_sample |= {
+            "lower": estimated - reach,
+            "upper": estimated + reach,
+            "nmd": by_sample["mae"],
+        }
     write_table(cell_table(constants | columns, by_sample), Path(f"results/local/{name}.parquet"))
     return by_sample["mae"]
 
@@ -78,6 +85,21 @@ def test_a_model_that_collapsed_is_marked_and_is_never_the_best(cli):
     assert errors[0].mean() < errors[1].mean() and not table.loc["dqn-z-nn", "is_best"]
     line = next(line for line in cli("report").out.splitlines() if line.startswith("dqn"))
     assert "‡" in line and "*" not in line
+
+
+def test_intervals_are_ranked_by_their_score_and_their_coverage_is_plotted(cli):
+    store("cc", 0.03)
+    assert "--intervals" in cli("report --metric coverage", status=2).err
+    errors, _ = store("pacc", 0.03, reach=0.06), store("acc", 0.03, reach=0.001)
+    flags = "--metric coverage,width,interval-score,rae,macro-nmd"
+    table = qbench.report(metric=flags.split()[1]).set_index("method")
+    assert table["is_best"].to_dict() == {"acc": False, "pacc": True}
+    expected = [(errors <= 0.06).mean(), 0.12, 0.12 + 40 * (errors - 0.06).clip(0).mean()]
+    found = table.loc["pacc", ["coverage", "width", "interval_score", "rae", "macro_nmd"]]
+    assert list(found) == pytest.approx([*expected, table.loc["pacc", "rmae"], errors.mean()])
+    page = cli(f"report {flags} --plots plots").out
+    assert "interval score coverage width RAE macro-NMD" in " ".join(page.split())
+    assert Path("plots/coverage-by-shift-toy.png").exists()
 
 
 def test_holm():
