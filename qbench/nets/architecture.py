@@ -22,9 +22,10 @@ class Architecture:
     word_dropout: float = 0.0
     gain: float = 0.0  # on the pooled features; 0 derives it from the class count
     kernel: str = "scan"
-    pooling_module: type | None = None  # a plugin's, with its settings
+    pooling_module: type | None = None  # a plugin's
     pooling_settings: tuple[tuple[str, object], ...] = ()
     layers: int = 0  # these four are a transformer's
     heads: int = 0
     inner_size: int = 0
     norm_epsilon: float = 0.0
+    head_size: int = 256

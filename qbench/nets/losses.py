@@ -15,6 +15,17 @@ def jensen_shannon(logits: Array, shares: Array, present: Array) -> Array:
     return (true_side + jnp.exp(log_estimated) * (log_estimated - log_middle)).sum() / 2
 
 
+def relative_error(logits: Array, shares: Array, present: Array) -> Array:
+    """RAE, summed over tuplets, with LeQua's smoothing for their size."""
+    errors = jnp.abs(jax.nn.softmax(logits) - shares) / (shares + 1 / (2 * present.shape[1]))
+    return errors.mean(axis=1).sum()
+
+
+def match_distance(logits: Array, shares: Array, present: Array) -> Array:
+    """NMD, summed over tuplets."""
+    return jnp.abs(jnp.cumsum(jax.nn.softmax(logits) - shares, axis=1)[:, :-1]).mean(axis=1).sum()
+
+
 def with_documents(logits: Array, labels: Array, present: Array) -> Array:
     """The documents' mean cross-entropy, plus the mean JSD of the tuplets' mean posteriors.
 
@@ -50,6 +61,8 @@ def count_likelihood(logits: Array, shares: Array, present: Array) -> Array:
 LOSSES = {
     "count": count_likelihood,
     "jsd": jensen_shannon,
+    "rae": relative_error,
+    "nmd": match_distance,
     "with documents": with_documents,
     "cross-entropy": cross_entropy,
     "hybrid": hybrid,

@@ -21,15 +21,15 @@ _ENCODED_AT_ONCE, _TOKENS_AT_ONCE, _MOST_WIDTHS = 8192, 2000, 16
 
 
 class TupletHead(nnx.Module):
-    """Pooling, a sigmoid layer of 256, and logits: (tuplets, m, d) -> (tuplets, classes)."""
+    """Pooling, a sigmoid layer, and logits: (tuplets, m, d) -> (tuplets, classes)."""
 
     def __init__(self, architecture: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
+        settings = dict(architecture.pooling_settings)
         if plugin := architecture.pooling_module:
-            settings = dict(architecture.pooling_settings)
             layer, self.pool = None, plugin(architecture.hidden_size, rngs, **settings)
         else:
             layer, self.pool = POOLINGS[pooling]
-        self.layer = layer(architecture.hidden_size, rngs) if layer else None
+        self.layer = layer(architecture.hidden_size, rngs, **settings) if layer else None
         width = self.layer.width if self.layer else architecture.hidden_size
         pooled = jax.eval_shape(
             lambda tuplet: self.pool(tuplet), jnp.zeros((architecture.tuplet_size, width))
@@ -37,8 +37,8 @@ class TupletHead(nnx.Module):
         # Shares of many classes differ little between tuplets, and so do the pooled features.
         # A network that has to amplify them by itself first sits on a plateau.
         self.gain = architecture.gain or architecture.n_classes / 2
-        self.hidden = nnx.Linear(pooled.size, 256, rngs=rngs)
-        self.output = nnx.Linear(256, architecture.n_classes, rngs=rngs)
+        self.hidden = nnx.Linear(pooled.size, architecture.head_size, rngs=rngs)
+        self.output = nnx.Linear(architecture.head_size, architecture.n_classes, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
         pooled = jax.vmap(lambda tuplet: self.pool(tuplet))(

@@ -80,18 +80,18 @@ class Bins(nnx.Module):
 class Gaussians(nnx.Module):
     """Batch-normalised densities of learned Gaussians in small sigmoid spaces, after GMNet."""
 
-    BRANCHES, DIMENSIONS, GAUSSIANS = 4, 5, 100
+    DIMENSIONS, GAUSSIANS = 5, 100
 
-    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
-        shape = (self.BRANCHES, self.DIMENSIONS, self.GAUSSIANS)
-        self.project = nnx.Linear(width, self.BRANCHES * self.DIMENSIONS, rngs=rngs)
+    def __init__(self, width: int, rngs: nnx.Rngs, spaces: int = 4) -> None:
+        self.spaces, shape = spaces, (spaces, self.DIMENSIONS, self.GAUSSIANS)
+        self.project = nnx.Linear(width, spaces * self.DIMENSIONS, rngs=rngs)
         self.means = nnx.Param(jax.random.uniform(rngs.params(), shape))
         self.log_deviations = nnx.Param(jnp.full(shape, jnp.log(0.3)))
-        self.width = self.BRANCHES * self.GAUSSIANS
+        self.width = spaces * self.GAUSSIANS
         self.normalise = nnx.BatchNorm(self.width, momentum=0.9, epsilon=1e-2, rngs=rngs)
 
     def __call__(self, features: Array, training: bool) -> Array:
-        points = nnx.sigmoid(self.project(features)).reshape(-1, self.BRANCHES, self.DIMENSIONS)
+        points = nnx.sigmoid(self.project(features)).reshape(-1, self.spaces, self.DIMENSIONS)
         means, log_deviations = self.means[...], self.log_deviations[...]
         precisions = jnp.exp(-2 * log_deviations)
         # The square is expanded, so that the distances are one matrix product.
