@@ -10,6 +10,7 @@ import numpy as np
 
 from qbench.base.documents import Documents, is_mixed
 from qbench.base.notices import overhearing, tell
+from qbench.data.dataset import GivenSamples
 from qbench.features.tables import fit_mixed
 from qbench.features.vectors import Features
 from qbench.methods.encoders import Encoder
@@ -71,6 +72,8 @@ class Task(Training):
     labels: np.ndarray
     groups: np.ndarray | None = None  # each row's real group, under any name
     ordered: bool = False
+    development: GivenSamples | None = None  # of known shares, and never those that are scored
+    tune_for: str | None = None  # the error that tuning lowers, if not the usual one
 
 
 @dataclass(frozen=True, kw_only=True)
