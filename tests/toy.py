@@ -62,7 +62,11 @@ def quick_settings(name):
     if name == "mc-sq":
         return {"c": 10, "trees": 10}
     if METHODS[name].family == "classifier":
-        return {"encoder": "tfidf", "c": 10}
+        small = {
+            "quanet": {"quanet_steps": 150, "quanet_sample_size": 12, "quanet_width": 128},
+            "kdey-hd": {"kdey_points": 500},
+        }
+        return {"encoder": "tfidf", "c": 10} | small.get(name, {})
     return {
         "auto": {"pretrained": "no"},
         "llp-auto": {"pretrained": "no", "trees": 10, "round_trees": 5, "rounds": 2},
