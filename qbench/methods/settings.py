@@ -61,6 +61,8 @@ PRESETS: dict[str, Settings] = {
         "gain": 1.0,
     },
     "quick": {"steps": 250, "max_tokens": 128, "subsets": 50, "restarts": 2, "head_steps": 1000},
+    "histnetq": {"hidden_size": 512},
+    "gmnet": {"spaces": 9, "head_size": 4000, "dropout": 0.5},
 }
 
 # The ids of result format 1 cover these even at their defaults. The list never grows.

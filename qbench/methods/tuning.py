@@ -1,7 +1,7 @@
 """Choose settings by the error of the shares on validation samples (Moreo and Sebastiani 2021)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -9,12 +9,13 @@ from itertools import product
 import numpy as np
 
 from qbench import metrics
-from qbench.base.notices import InputError, TrainingError, listed, muted, note, warn
+from qbench.base.notices import InputError, TrainingError, listed, muted, note, unknown, warn
 from qbench.data.dataset import GivenSamples
-from qbench.methods.contracts import Learned, Validation
+from qbench.methods.contracts import Learned, Shares, Validation
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
+from qbench.methods.representations.dqn_samples import SampleDqn, first_untrained
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import Validating, folds_of
@@ -27,6 +28,22 @@ Grid = Mapping[str, Sequence[object]]
 MAX_COMBINATIONS = 1000
 _FOLDS, _SAMPLES, _SAMPLE_SIZE = 4, 64, 500  # the samples are drawn for each fold
 _DECIDE_THE_VALIDATION = ("use_groups", "folds_by")
+_MEASURES: dict[str, Callable[[Shares, Shares, np.ndarray], np.ndarray]] = {
+    "mae": lambda true, estimated, sizes: metrics.mae(true, estimated),
+    "rae": metrics.rae,
+    "kld": metrics.kld,
+    "nmd": lambda true, estimated, sizes: metrics.nmd(true, estimated),
+    "macro-nmd": lambda true, estimated, sizes: metrics.macro_nmd(true, estimated),
+}
+FOR_ORDERED_CLASSES = ("nmd", "macro-nmd")
+Trial = tuple[Shares, Shares, np.ndarray]  # true and estimated shares, and the samples' sizes
+
+
+def checked_measure(written: str) -> str:
+    name = written.strip().lower().replace("_", "-").replace("rmae", "rae")
+    if name not in _MEASURES:
+        raise unknown("error to tune for", written, _MEASURES)
+    return name
 
 
 def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[object, ...]]:
@@ -69,6 +86,7 @@ def fit_tuned(
     parts: Parts, grid: Grid, task: Task, development: GivenSamples | None = None
 ) -> Pipeline:
     """The task's cache holds each representation, for all settings and methods that share it."""
+    task = replace(task, development=development)
     if not grid:
         return fit_pipeline(parts, task)
     task = replace(task, checkpoint=None)  # one file cannot serve several networks
@@ -76,7 +94,7 @@ def fit_tuned(
     errors = np.full(len(candidates), np.inf)
     for number, candidate in enumerate(candidates):
         with muted(), suppress(TrainingError):  # as when a learning rate is too large
-            errors[number] = _error(parts.having(candidate), task, development)
+            errors[number] = _error(parts.having(candidate), task)
     if failed := [candidates[number] for number in np.flatnonzero(~np.isfinite(errors))]:
         warn(f"Training failed with {listed(failed, 3)}, which tuning therefore left out.")
     best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()])
@@ -87,18 +105,26 @@ def fit_tuned(
     return replace(fit_pipeline(best, task), tuned=chosen)
 
 
-def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
-    if development is not None:
-        model, size = fit_pipeline(parts, task), development.size
-        rows = task.cache.once(
-            ("development", parts.encoder, parts.learner),
-            lambda: model.encode(development.documents),
-        )
-        samples = Samples.of(np.arange(len(development.documents)).reshape(-1, size))
-        estimated = model.aggregate(rows, samples)
-        if task.ordered:  # LeQua's measures: NMD, and otherwise RAE
-            return metrics.nmd(development.shares, estimated).mean()
-        return metrics.rmae(development.shares, estimated, size).mean()
+def _error(parts: Parts, task: Task) -> float:
+    given = task.development
+    usual = "nmd" if task.ordered else "mae" if given is None else "rae"  # the last is LeQua's
+    trials = _on_folds(parts, task) if given is None else [_on_development(parts, task, given)]
+    true, estimated, sizes = map(np.concatenate, zip(*trials, strict=True))
+    return float(_MEASURES[task.tune_for or usual](true, estimated, sizes).mean())
+
+
+def _on_development(parts: Parts, task: Task, given: GivenSamples) -> Trial:
+    model = fit_pipeline(parts, task)
+    rows = task.cache.once(
+        ("development", parts.encoder, parts.learner), lambda: model.encode(given.documents)
+    )
+    count = len(given.shares)
+    scored = np.arange(first_untrained(count) if isinstance(parts.learner, SampleDqn) else 0, count)
+    samples = Samples.of(np.arange(len(given.documents)).reshape(-1, given.size)[scored])
+    return given.shares[scored], model.aggregate(rows, samples), np.full(len(scored), given.size)
+
+
+def _on_folds(parts: Parts, task: Task) -> list[Trial]:
     learned = learned_by(parts, task)[0]
     # A plugin's quantifier hands back no validation rows, so it is fitted again for each fold.
     held = learned.validation or replace(
@@ -111,7 +137,7 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
     else:
         count = min(_FOLDS, np.bincount(held.labels).min())
         fold = fold_of_row(held.labels, count, task.seed, "tuning")
-    errors = []
+    trials = []
     for k, (others, tried) in enumerate(folds_of(fold)):
         # A class that only this fold has must still be calibrated.
         known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
@@ -122,8 +148,8 @@ def _error(parts: Parts, task: Task, development: GivenSamples | None) -> float:
         else:
             rest = Learned(learned.representation, held.part(known))
             model = calibrated(rest, parts.aggregation, False, task.seed)
-        errors += _errors(model, trial, bool(groups), task.seed, k)
-    return float(np.mean(errors))
+        trials += _tried(model, trial, bool(groups), task.seed, k)
+    return trials
 
 
 def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
@@ -136,13 +162,12 @@ def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
     )
 
 
-def _errors(
-    model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int
-) -> list[float]:
-    measure = metrics.nmd if trial.ordered else metrics.mae
+def _tried(model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int) -> list[Trial]:
     if by_group:
         groups = HeldGroups.of(trial, fewest=1)
-        return list(measure(groups.shares, groups.estimates(model))) if groups else []
+        return [(groups.shares, groups.estimates(model), groups.sizes)] if groups else []
     rng = generator(seed, "tuning samples", fold)
     indices, true = shifted_samples(trial.labels, trial.n_classes, _SAMPLES, _SAMPLE_SIZE, rng)
-    return list(measure(true, model.aggregate(trial.rows, Samples.of(indices))))
+    return [
+        (true, model.aggregate(trial.rows, Samples.of(indices)), np.full(_SAMPLES, _SAMPLE_SIZE))
+    ]

@@ -36,6 +36,17 @@ def training_tuplets(
     return with_counts(labels, largest_remainder(shares, size), rng, partial(_deal, rng=rng))
 
 
+def real_tuplets(samples: list[np.ndarray], count: int, size: int, rng: Generator) -> np.ndarray:
+    """(count, size) rows. Every other tuplet is from one sample, and the rest are from two."""
+    tuplets = np.empty((count, size), np.int64)
+    for number, (first, second) in enumerate(rng.integers(len(samples), size=(count, 2))):
+        cut = size // 2 if number % 2 else size
+        tuplets[number] = np.append(
+            _deal(samples[first], cut, rng), _deal(samples[second], size - cut, rng)
+        )
+    return rng.permuted(tuplets, axis=1)
+
+
 def partitions(sample_size: int, size: int, repeats: int, rng: Generator) -> np.ndarray:
     """The tuplets of `repeats` random partitions of a sample: (tuplets, size) positions in it.
 

@@ -1,7 +1,8 @@
 """The Deep Quantification Network, which learns from the class shares of tuplets alone."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from qbench import metrics
 from qbench.base.notices import warn
 from qbench.methods.aggregators.held_out_head import HeldOutHead
 from qbench.methods.aggregators.tuplet_head import MeanOverTuplets, TupletHead
-from qbench.methods.contracts import Learned
+from qbench.methods.contracts import Learned, Shares
 from qbench.methods.method import Method
 from qbench.methods.networks.settings import FINE_TUNING, TrainsNetwork
 from qbench.methods.representations.network import NetworkClassifier
@@ -18,11 +19,11 @@ from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator, is_constant, shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Batch, Samples, gathered
 from qbench.sampling.tuplets import training_tuplets
 
 if TYPE_CHECKING:
-    from qbench.methods.networks.training import Untrained
+    from qbench.methods.networks.training import FittedNetwork, Untrained
 
 POOLINGS = {
     "con": "concatenated",
@@ -36,6 +37,34 @@ POOLINGS = {
 _VALIDATION_SAMPLES, _VALIDATION_SIZE = 100, 500
 # With two classes, z = 1 reaches only shares of 1/3 to 2/3; 3.2 reaches 0.1 to 0.9.
 _BINARY_MAX_SKEW = 3.2
+
+
+class Checks(NamedTuple):
+    """The held-out samples that decide when training stops."""
+
+    inputs: np.ndarray
+    batches: list[Batch]
+    true: Shares
+    error: Callable[[Shares, Shares], np.ndarray]
+
+    def best_of(
+        self, untrained: "Untrained", loss: str, batches: Callable[[int], Batches]
+    ) -> "FittedNetwork":
+        def estimates(network: "FittedNetwork") -> Shares:
+            head = MeanOverTuplets(network, 1, untrained.task.seed)
+            return gathered(partial(head.aggregate, network.of_inputs(self.inputs)), self.batches)
+
+        def validation_error(network: "FittedNetwork") -> float:
+            found = estimates(network)
+            return float(self.error(self.true, found).mean() if np.isfinite(found).all() else "nan")
+
+        fitted = untrained.train(loss, batches, validation_error)
+        if is_constant(self.true, estimates(fitted)):
+            warn(
+                "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
+                "more steps, another learning_rate or smaller tuplets."
+            )
+        return fitted
 
 
 class Dqn(TrainsNetwork, Validating):
@@ -71,7 +100,7 @@ class Dqn(TrainsNetwork, Validating):
         return {"pooling": self.pooling}
 
     def fit(self, task: Task) -> Learned:
-        from qbench.methods.networks.training import FittedNetwork, Untrained
+        from qbench.methods.networks.training import Untrained
 
         fit_rows, held = self.hold_out(task)
         untrained = Untrained.of(self, task, fit_rows)
@@ -81,22 +110,9 @@ class Dqn(TrainsNetwork, Validating):
             task.labels[held], task.n_classes, _VALIDATION_SAMPLES, size, rng
         )
 
-        def estimates(network: FittedNetwork) -> np.ndarray:
-            head = MeanOverTuplets(network, 1, task.seed)
-            return head.aggregate(network.of_inputs(inputs), Samples.of(indices))
-
-        def validation_error(network: FittedNetwork) -> float:
-            estimated = estimates(network)
-            return float(
-                metrics.mae(true, estimated).mean() if np.isfinite(estimated).all() else "nan"
-            )
-
-        fitted = untrained.train("jsd", partial(self.batches, task, fit_rows), validation_error)
-        if is_constant(true, estimates(fitted)):
-            warn(
-                "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
-                "more steps, another learning_rate or smaller tuplets."
-            )
+        batches = partial(self.batches, task, fit_rows)
+        checks = Checks(inputs, [(np.arange(len(true)), Samples.of(indices))], true, metrics.mae)
+        fitted = checks.best_of(untrained, "jsd", batches)
         validation = self.held_out(task, fitted.of_inputs(inputs), held)
         return Learned(fitted, validation, fitted.kept("MAE"))
 
