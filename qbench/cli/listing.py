@@ -7,14 +7,14 @@ import typer
 
 from qbench.cli.options import option
 
-Topic = Literal["methods", "datasets", "encoders", "protocols", "settings"]
+Topic = Literal["methods", "datasets", "encoders", "protocols", "uncertainties", "settings"]
 
 
 def listing(
     topic: Annotated[Topic | None, typer.Argument(help="Default: all but the settings.")] = None,
     plugin: Annotated[list[Path] | None, option("List this file's methods too.", "FILE")] = None,
 ) -> None:
-    """Show the methods, data sets, encoders, protocols or settings."""
+    """Show the methods, data sets, encoders, protocols, kinds of interval or settings."""
     import textwrap
 
     from qbench.cli.output import show, width
@@ -24,6 +24,7 @@ def listing(
     from qbench.methods.plugins.loading import PluginFile, load_plugins
     from qbench.methods.registry import METHODS, described_settings
     from qbench.sampling.protocols import PROTOCOLS
+    from qbench.uncertainty.choosing import UNCERTAINTIES
 
     load_plugins(tuple(map(PluginFile.read, plugin or ())))
     topics = {
@@ -36,6 +37,7 @@ def listing(
         },
         "encoders": {n: f"{e.about}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
         "protocols": {name: protocol.about for name, protocol in PROTOCOLS.items()},
+        "uncertainties": {name: kind.about for name, kind in UNCERTAINTIES.items()},
         "settings": described_settings(),
     }
     for name in [topic] if topic else list(topics)[:-1]:

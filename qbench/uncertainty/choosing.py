@@ -1,23 +1,69 @@
 """Every kind of interval by name, and the one that a model gets."""
 
+import numpy as np
+
 from qbench.base.notices import InputError, note
 from qbench.base.threads import one_thread
+from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline
+from qbench.methods.plugins.estimators import FromUser, PluginAggregation
+from qbench.uncertainty.bayes import BayesianCounts, BayesianKdey
 from qbench.uncertainty.bootstrap import Bootstrap
 from qbench.uncertainty.conformal import Conformal
-from qbench.uncertainty.contracts import Errors
+from qbench.uncertainty.contracts import Errors, Estimated, FromRows, Uncertainty
+from qbench.uncertainty.drift import allowing_for
+from qbench.uncertainty.plugin import FromPlugin, brings_intervals
 
 # In order of preference: errors on real groups include drift, and simulated ones do not.
-UNCERTAINTIES = {part.name: part for part in (Conformal, Bootstrap)}
+_USUAL = (Conformal, Bootstrap)
+UNCERTAINTIES: dict[str, type[Uncertainty | FromRows]] = {
+    part.name: part for part in (*_USUAL, BayesianCounts, BayesianKdey, FromPlugin)
+}
 
 
 @one_thread("blas")
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
-    for part in UNCERTAINTIES.values():
+    for part in _USUAL:
         if errors := part().errors(model, seed):
             return errors
     note("This model has no held-out rows or bags, so it gives no intervals.")
     return None
+
+
+def bounds_of(estimated: Estimated, name: str | None, level: float) -> np.ndarray | None:
+    """(2, samples, classes), of the named kind, or else of a plugin's own or the usual one."""
+    fitted, model, rows, batches, shares, sizes, seed = estimated
+    name = name or (FromPlugin.name if brings_intervals(model) else None)
+    kind = UNCERTAINTIES[name]() if name else None
+    if isinstance(kind, FromRows):
+        return kind.bounds(estimated, level)
+    errors = kind.errors(fitted, seed) if kind else errors_of(fitted, seed)
+    if errors is None and name:
+        raise InputError(f"Too little was held out for {name} intervals. Choose another kind.")
+    if errors is None:
+        return None
+    return allowing_for(model.drift(rows, batches), errors).intervals(shares, sizes, level)
+
+
+def check_suits(name: str | None, method: str, parts: Parts, has_groups: bool) -> None:
+    """Refuse, before any training, a kind that the method cannot have."""
+    learner, aggregation = parts.learner, parts.aggregation
+    has_rows = not learner.from_bags and not isinstance(aggregation, PluginAggregation)
+    has_groups &= has_rows and bool(parts.settings.get("use_groups", True))
+    posteriors = has_rows and learner.gives_posteriors, "a classifier's held-out posteriors"
+    is_met, need = {
+        None: (True, ""),
+        Conformal.name: (has_groups or learner.from_bags, "held-out groups or bags"),
+        Bootstrap.name: (has_rows, "held-out rows"),
+        BayesianCounts.name: posteriors,
+        BayesianKdey.name: posteriors,
+        FromPlugin.name: (
+            isinstance(aggregation, FromUser) and aggregation.brings_intervals,
+            "a plugin's predict_interval",
+        ),
+    }[name]
+    if not is_met:
+        raise InputError(f"--uncertainty {name} needs {need}, which {method} lacks.")
 
 
 def check_level(level: float) -> None:

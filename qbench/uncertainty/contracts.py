@@ -1,11 +1,14 @@
 """How a kind of interval is declared, and what it is once measured on a model."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Part
+from qbench.sampling.samples import Batch
 
 
 class Errors(Protocol):
@@ -31,4 +34,24 @@ class Uncertainty(Part):
 
     def errors(self, model: Pipeline, seed: int) -> Errors | None:
         """None if the model has not held out what this kind needs."""
+        raise NotImplementedError
+
+
+class Estimated(NamedTuple):
+    """Samples, and a model's estimates of them."""
+
+    fitted: Pipeline
+    model: Pipeline  # the same, pooled over the samples if they are one body of data
+    rows: Rows
+    batches: Sequence[Batch]
+    shares: Shares
+    sizes: np.ndarray
+    seed: int
+
+
+class FromRows(Part):
+    """Declares a kind of interval that reads each sample's rows, and not just its estimate."""
+
+    def bounds(self, estimated: Estimated, level: float) -> np.ndarray:
+        """Lower and upper bounds on each sample's own shares: (2, samples, classes)."""
         raise NotImplementedError

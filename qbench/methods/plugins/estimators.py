@@ -41,7 +41,8 @@ class Encoding:
     @property
     def classifies_once(self) -> bool:
         """QuaPy's aggregative quantifiers can classify the pool once and aggregate often."""
-        return all(hasattr(self.estimator, step) for step in ("classify", "aggregate"))
+        has_steps = all(hasattr(self.estimator, step) for step in ("classify", "aggregate"))
+        return has_steps and not hasattr(self.estimator, "predict_interval")  # which takes X
 
     def encode(self, documents: Documents) -> Rows:
         vectors = documents if self.features is None else self.features.transform(documents)
@@ -56,10 +57,28 @@ class OneByOne:
 
     predict: Callable[[Rows], object]
     n_classes: int
+    predict_interval: Callable[[Rows, float], object] | None = None
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         return np.array(
             [self._checked(self.predict(rows[sample])) for sample in samples.repeated()]
+        )
+
+    def intervals(self, rows: Rows, samples: Samples, level: float) -> np.ndarray:
+        """(samples, 2, classes)"""
+        assert self.predict_interval is not None
+        answers = (self.predict_interval(rows[sample], level) for sample in samples.repeated())
+        return np.array(list(map(self._checked_bounds, answers)))
+
+    def _checked_bounds(self, answer: object) -> np.ndarray:
+        with suppress(TypeError, ValueError):
+            bounds = np.asarray(answer, dtype=float)
+            has_shape = bounds.shape in [(2, self.n_classes), (3, self.n_classes)]
+            if has_shape and (bounds[-2] <= bounds[-1]).all():
+                return bounds[-2:].clip(0, 1)
+        raise TrainingError(
+            f"The plugin's predict_interval must return {self.n_classes} lower bounds and as many "
+            f"upper ones, but it returned {str(answer)[:200]}."
         )
 
     def _checked(self, answer: object) -> np.ndarray:
@@ -74,14 +93,19 @@ class OneByOne:
         return shares.clip(0) / shares.clip(0).sum()
 
 
-class PluginAggregation(Aggregation):
+class FromUser(Aggregation):
+    brings_intervals: ClassVar[bool] = False
+
+
+class PluginAggregation(FromUser):
     def fit(self, learned: Learned, seed: int) -> OneByOne:
         encoding = learned.representation
         assert isinstance(encoding, Encoding)
         predict = (
             encoding.estimator.aggregate if encoding.classifies_once else encoding.estimator.predict
         )
-        return OneByOne(predict, encoding.n_classes)
+        bounding = getattr(encoding.estimator, "predict_interval", None)
+        return OneByOne(predict, encoding.n_classes, bounding)
 
 
 class EstimatorLearner(CrossValidating):

@@ -17,6 +17,7 @@ from qbench.methods.plugins import estimators
 from qbench.methods.plugins.estimators import PREFIX, OneByOne, Parameter
 from qbench.methods.plugins.loading import origin
 from qbench.methods.representations import dqn
+from qbench.methods.representations.dqn_samples import SampleDqn
 from qbench.methods.settings import Part
 
 # A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
@@ -41,7 +42,8 @@ def register(
         name: what `--method` and `qbench.quantifier` call it.
         estimator: an unfitted object, which is copied for each fit. Either a quantifier, with
             `fit(X, y)` and a `predict(X)` that returns prevalences (classes,), as QuaPy's do; or
-            a scikit-learn classifier. The labels `y` are the numbers 0, 1, ...
+            a scikit-learn classifier. The labels `y` are the numbers 0, 1, ... A quantifier may
+            have a `predict_interval(X, level)` that returns lower and upper bounds (2, classes).
         aggregator: for a classifier, the method that turns its posteriors into prevalences.
         raw: pass the documents as they are, instead of the encoder's vectors.
         binary_only: skip data with more than two classes.
@@ -67,7 +69,9 @@ def register(
         if value is None or isinstance(value, bool | int | float | str)
     }
     learner = create_model(learner.__name__, __base__=learner, **fields)
-    aggregation = known[aggregator] if classifies else estimators.PluginAggregation
+    brings_intervals = hasattr(estimator, "predict_interval")
+    as_it_is = estimators.PluginAggregation.variant(brings_intervals=brings_intervals)
+    aggregation = known[aggregator] if classifies else as_it_is
     about = type(estimator).__name__
     _add(Method(name, "plugin", about, (learner,), aggregation, origin=origin.get()))
 
@@ -80,19 +84,24 @@ def register_aggregator(name: str, aggregator: type, *, binary_only: bool = Fals
         aggregator: a class with `fit(posteriors, labels)`, which gets held-out posteriors
             (n, classes) and the numbers 0, 1, ...; and a `predict(posteriors)` that returns one
             sample's prevalences (classes,). Its constructor's keyword defaults become settings.
+            It may have a `predict_interval(posteriors, level)`, as for `register`.
         binary_only: skip data with more than two classes.
     """
     if not isinstance(aggregator, type) or not _fits_and_predicts(aggregator):
         raise InputError(f"The aggregator for {name!r} must be a class with fit and predict.")
     declared = _UserAggregation.variant(
-        name=name, about=aggregator.__name__, user_class=aggregator, binary_only=binary_only
+        name=name,
+        about=aggregator.__name__,
+        user_class=aggregator,
+        binary_only=binary_only,
+        brings_intervals=hasattr(aggregator, "predict_interval"),
     )
     aggregation = _with_settings(declared, aggregator, 0, registry.METHODS["cc"])
     _add(replace(registry.on_classifier(aggregation, "plugin"), origin=origin.get()))
 
 
 def register_pooling(name: str, pooling: type) -> None:
-    """Add the methods dqn-r-NAME, dqn-z-NAME and dqn-u-NAME.
+    """Add the methods dqn-r-NAME, dqn-z-NAME, dqn-u-NAME and dqn-s-NAME.
 
     Args:
         name: the NAME in those methods' names.
@@ -110,7 +119,7 @@ def register_pooling(name: str, pooling: type) -> None:
         settings = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
         return {"pooling": name, "pooling_module": pooling, "pooling_settings": settings}
 
-    for strategy in dqn.STRATEGIES:
+    for strategy in (*dqn.STRATEGIES, SampleDqn):
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
         declared = declared.variant(head=head, outside_version=lambda *_: version)
         learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
@@ -121,14 +130,16 @@ def _fits_and_predicts(given: object) -> bool:
     return hasattr(given, "fit") and hasattr(given, "predict")
 
 
-class _UserAggregation(OnPosteriors):
+class _UserAggregation(OnPosteriors, estimators.FromUser):
     user_class: ClassVar[type]
 
     def calibrate(self, validation: Validation) -> OneByOne:
         rows = np.repeat(np.arange(len(validation.labels)), validation.weights.astype(int))
         fitted = self.user_class(**self.model_dump())
         fitted.fit(validation.rows[rows], validation.labels[rows])
-        return OneByOne(fitted.predict, validation.n_classes)
+        return OneByOne(
+            fitted.predict, validation.n_classes, getattr(fitted, "predict_interval", None)
+        )
 
 
 def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
