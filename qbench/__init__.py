@@ -21,6 +21,7 @@ _MODULE_OF = {
         ("register", "register_aggregator", "register_pooling"),
         "qbench.methods.plugins.registering",
     ),
+    "register_protocol": "qbench.methods.plugins.protocols",
 }
 __all__ = ["metrics", *_MODULE_OF]
 

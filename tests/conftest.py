@@ -68,8 +68,10 @@ def cli(capsys, tmp_path, monkeypatch):
 def own_registry():
     """What a test registers is gone after it."""
     from qbench.methods.registry import METHODS
+    from qbench.sampling.protocols import PROTOCOLS
 
-    before = dict(METHODS)
+    before = [(table, dict(table)) for table in (METHODS, PROTOCOLS)]
     yield
-    METHODS.clear()
-    METHODS.update(before)
+    for table, entries in before:
+        table.clear()
+        table.update(entries)

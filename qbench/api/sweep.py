@@ -19,10 +19,10 @@ from qbench.store.files import DEFAULT_RESULTS, as_results
 def sweep(
     name: str, *, values: Names = None, out: File | None = DEFAULT_RESULTS, **flags: Any
 ) -> pd.DataFrame:
-    """Run a benchmark at several values of one size.
+    """Run a benchmark at several values of one size, or of label noise.
 
     Args:
-        name: `tuplet-size`, `train-size`, `sample-size` or `bag-size`.
+        name: `tuplet-size`, `train-size`, `sample-size`, `bag-size` or `label-noise`.
         values: the sizes to try, in place of the usual ones.
         out: the results folder, which also gets a plot under `_plots`. None stores nothing.
         **flags: as for `qbench.run`. They override the sweep's methods and data sets.

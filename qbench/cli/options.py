@@ -79,7 +79,12 @@ def training_options(
         list[str] | None, option("Choose a setting on validation samples. Repeats.", "KEY=A,B,C")
     ] = None,
     preset: Annotated[
-        str | None, option("paper: the paper's literal settings. quick: a small, real run.", "NAME")
+        str | None,
+        option(
+            "paper: the paper's literal settings. quick: a small, real run. "
+            "histnetq, gmnet: their published sizes.",
+            "NAME",
+        ),
     ] = None,
 ) -> None:
     """The options of every command that trains."""
@@ -97,7 +102,8 @@ def grid_options(
         list[str] | None, option("Default: lstm for text, mlp for numbers, cnn for images.", "E")
     ] = None,
     protocol: Annotated[
-        list[str] | None, option("paper (default), groups, app, zipf, zipf-fixed, upp or npp.", "P")
+        list[str] | None,
+        option("paper (default), groups, app, zipf, zipf-fixed, upp, npp or upp-groups.", "P"),
     ] = None,
     sample_size: Annotated[
         str | None, option("Documents in a test sample. Default: 1000, or what fits.", "N")
@@ -114,6 +120,13 @@ def grid_options(
     train_size: Annotated[
         str | None, option("A share with a decimal point (0.2), or rows (500).", "X")
     ] = None,
+    label_noise: Annotated[
+        str | None, option("The chance that a training label is changed to another.", "P")
+    ] = None,
+    hide_class: Annotated[
+        list[str] | None,
+        option("Leave it out of training, but not of the samples; '*' is each in turn.", "C"),
+    ] = None,
     bag_size: Annotated[
         str | None, option("Documents in a training bag. Default: 16.", "N")
     ] = None,
@@ -126,6 +139,15 @@ def grid_options(
         list[str] | None, option("A Python file that calls qbench.register.", "FILE")
     ] = None,
     intervals: Annotated[bool | None, option("Record 95% intervals.", None, "--intervals")] = None,
+    uncertainty: Annotated[
+        list[str] | None,
+        option(
+            "Record these intervals: bootstrap, conformal, bayes, bayes-kdey or plugin.", "NAME"
+        ),
+    ] = None,
+    tune_for: Annotated[
+        str | None, option("What --tune lowers: mae, rae, kld, nmd or macro-nmd.", "METRIC")
+    ] = None,
     out: Annotated[
         Path | None, option("The results folder. Default: results/local.", "DIR")
     ] = None,

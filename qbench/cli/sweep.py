@@ -9,13 +9,15 @@ from qbench.cli.options import option
 
 
 def sweep(
-    name: Annotated[str, typer.Argument(help="tuplet-size, train-size, sample-size or bag-size.")],
+    name: Annotated[
+        str, typer.Argument(help="tuplet-size, train-size, sample-size, bag-size or label-noise.")
+    ],
     values: Annotated[
-        str | None, option("The sizes to try, in place of the usual ones.", "A,B,C")
+        str | None, option("The values to try, in place of the usual ones.", "A,B,C")
     ] = None,
     **flags: Any,
 ) -> None:
-    """Vary one size, and end with a table and a plot."""
+    """Vary one size or the label noise, and end with a table and a plot."""
     from qbench.cli.grid import show_results
     from qbench.experiment.sweeps import SWEEPS
 

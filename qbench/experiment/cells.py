@@ -11,11 +11,16 @@ import numpy as np
 
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError
-from qbench.data.dataset import Dataset
+from qbench.data.dataset import Dataset, GivenSamples
 from qbench.methods.plugins.loading import PluginFile
 from qbench.methods.settings import Settings, identifying
 from qbench.sampling.splits import fold_of_group, fold_of_row, subset
+from qbench.sampling.training_shifts import renumbered, with_noise
 from qbench.store.files import cell_path
+
+# Later than result format 2. They enter an id and `params` only when used, so older ids stand.
+_OF_A_SPLIT = ("label_noise", "hidden_class")
+_OF_A_CELL = ("uncertainty", "tune_for", "protocol_version", "development")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,28 @@ class Split:
     folds: int | None
     train_size: int | float | None
     row_limit: int | None  # the quick preset's; a share is a share of this
+    label_noise: float = 0.0
+    hidden_class: str | None = None
+
+    @property
+    def hidden(self) -> int | None:
+        return None if self.hidden_class is None else self.dataset.classes.index(self.hidden_class)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those that training sees."""
+        return tuple(name for name in self.dataset.classes if name != self.hidden_class)
+
+    @property
+    def development(self) -> GivenSamples | None:
+        """Not with a hidden class, which the development samples would show to training."""
+        return self.dataset.development if self.hidden is None else None
+
+    def training_labels(self) -> np.ndarray:
+        """As training sees them."""
+        labels = self.dataset.train.labels[self.rows()[0]]
+        labels = labels if self.hidden is None else renumbered(labels, self.hidden)
+        return with_noise(labels, len(self.classes), self.label_noise, self.seed)
 
     def rows(self) -> tuple[np.ndarray, np.ndarray | None]:
         """(training rows, test rows) of `dataset.train`; no test rows if it has a test split."""
@@ -38,6 +65,7 @@ class Split:
             deal, dealt = (fold_of_row, labels) if groups is None else (fold_of_group, groups)
             held = deal(dealt, self.folds, self.seed, "folds") == self.fold
             train, test = np.flatnonzero(~held), np.flatnonzero(held)
+        train = train[labels[train] != self.hidden]
         available = min(len(train), self.row_limit or len(train))
         wanted = self.train_size or available
         if isinstance(wanted, float):
@@ -55,7 +83,7 @@ class Split:
 
     def identity(self) -> dict[str, Any]:
         data = {"dataset": self.dataset.name, "content": self.dataset.fingerprint}
-        return vars(self) | data
+        return _without_unused(vars(self) | data)
 
 
 @dataclass(frozen=True)
@@ -76,20 +104,25 @@ class Cell:
     training: str  # the same for cells that share a representation
     tune: dict[str, list] = field(default_factory=dict)
     source: dict[str, object] = field(default_factory=dict)  # flags that name data and plugins
+    uncertainty: str | None = None  # None: the kind that suits the model
+    tune_for: str | None = None
+    protocol_version: str = ""
+    development: str = ""  # a hash of the development samples, if they are trained on
 
     @cached_property
     def id(self) -> str:
         left_out = ("split", "changed", "training", "id", "tune", "source")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
         if self.tune:
-            development = self.split.dataset.development
+            development = self.split.development
             fields["tune"] = self.tune, development and content_hash(development.shares)
         fields["settings"] = identifying(self.settings, self.changed)
-        return _hashed(self.split.identity(), fields)
+        return _hashed(self.split.identity(), _without_unused(fields))
 
     @property
     def job_id(self) -> str:
-        return _hashed(self.split.identity(), self.training, self.bag_size, self.bags)
+        training = self.training + self.development
+        return _hashed(self.split.identity(), training, self.bag_size, self.bags)
 
     @property
     def params(self) -> str:
@@ -98,6 +131,10 @@ class Cell:
         run = {"train_size": split.train_size, "row_limit": split.row_limit, "folds": split.folds}
         fields = {name: getattr(self, name) for name in ("repeats", "bags", "version", "changed")}
         fields |= {"tune": self.tune} if self.tune else {}
+        fields |= _without_unused({name: getattr(split, name) for name in _OF_A_SPLIT})
+        fields |= _without_unused({name: getattr(self, name) for name in _OF_A_CELL})
+        # A user's protocol may draw samples of any size, so the column need not hold this one.
+        fields |= {"sample_size": self.sample_size} if self.protocol_version else {}
         return json.dumps(self.settings | {"run": run | fields}, sort_keys=True)
 
     @property
@@ -106,6 +143,9 @@ class Cell:
         details = {name: self.settings[name] for name in self.changed} | {
             "bag size": self.bag_size,
             "train size": split.train_size,
+            "label noise": split.label_noise or None,
+            "without": split.hidden_class,
+            "intervals": self.uncertainty,
             "fold": split.fold,
             "seed": split.seed,
         }
@@ -127,6 +167,10 @@ class Job:
     @property
     def id(self) -> str:
         return self.cells[0].job_id
+
+
+def _without_unused(fields: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in fields.items() if v or k not in (*_OF_A_SPLIT, *_OF_A_CELL)}
 
 
 def _hashed(*parts: Any) -> str:

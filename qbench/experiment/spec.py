@@ -14,8 +14,8 @@ from qbench.base.notices import InputError, unknown
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked
 from qbench.methods.registry import METHODS
-from qbench.methods.tuning import checked_grid
-from qbench.sampling.protocols import PROTOCOLS
+from qbench.methods.tuning import checked_grid, checked_measure
+from qbench.uncertainty.choosing import UNCERTAINTIES
 
 BAG_KINDS = ("random", "skewed", "clustered", "groups")
 _MAX_SEED = 2**31 - 2
@@ -32,6 +32,9 @@ class Spec(Checked):
     train_size: tuple[int | float | None, ...] = (None,)  # an int is rows, a float a share
     bag_size: tuple[PositiveInt, ...] = (16,)
     tuplet_multiple: tuple[PositiveInt | None, ...] = (None,)  # sizes, in multiples of the classes
+    label_noise: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = (0.0,)
+    hide_class: tuple[str | None, ...] = (None,)  # one at a time; "*" is each
+    uncertainty: tuple[str | None, ...] = (None,)
     repeats: PositiveInt | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     seeds: PositiveInt = 1
@@ -39,6 +42,7 @@ class Spec(Checked):
     folds: Annotated[int, Field(ge=2)] | None = None
     set: dict[str, object] = Field(default_factory=dict)
     tune: dict[str, tuple[object, ...]] = Field(default_factory=dict)
+    tune_for: str | None = None
     replace: bool = False
     avoids_lstm: bool = False  # where it would be the default
     preset: str | None = None
@@ -58,7 +62,8 @@ class Spec(Checked):
 
     @property
     def asked(self) -> Asked:
-        wants_groups = self.group_column is not None or "groups" in (*self.protocol, self.bags)
+        needing = {"groups", "upp-groups"} & {*self.protocol, self.bags}
+        wants_groups = self.group_column is not None or bool(needing)
         grouping = (
             Grouping.parse(self.group_column or "group", self.day_first) if wants_groups else None
         )
@@ -102,15 +107,20 @@ class Spec(Checked):
         values = map(_rows_or_share, items) if name == "train_size" else items
         return tuple(values if name == "ordered" else dict.fromkeys(values)) or default
 
+    @field_validator("tune_for")
+    @classmethod
+    def _known_measure(cls, name: str | None) -> str | None:
+        return name and checked_measure(name)
+
     @classmethod
     def of(cls, values: Mapping[str, object]) -> Self:
         """Check and convert values as a command line or TOML gives them."""
         for key in values.keys() - cls.model_fields.keys():
             raise unknown("suite key", key, cls.model_fields)
         spec = super().of(values)
-        for name in filter(None, spec.protocol):
-            if name not in PROTOCOLS:
-                raise unknown("protocol", name, PROTOCOLS)
+        for name in filter(None, spec.uncertainty):
+            if name not in UNCERTAINTIES:
+                raise unknown("uncertainty", name, UNCERTAINTIES)
         if spec.bags not in BAG_KINDS:
             raise unknown("kind of bag", spec.bags, BAG_KINDS)
         if not spec.method or not spec.dataset:

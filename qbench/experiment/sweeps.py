@@ -44,6 +44,15 @@ SWEEPS = {
             "sample_size": [10, 25, 50, 100, 250, 500, 1000, 2500],
         },
     ),
+    "label-noise": Sweep(
+        "label_noise",
+        {
+            "method": "cc,pcc,pacc,emq-bcts,kdey",
+            "dataset": "imdb,agnews",
+            "encoder": "tfidf,linear",
+            "label_noise": [0, 0.05, 0.1, 0.2, 0.3],
+        },
+    ),
     "bag-size": Sweep(
         "bag_size",
         {

@@ -16,6 +16,7 @@ from qbench.base.threads import one_thread
 from qbench.experiment.cells import Cell, Job, Split
 from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
 from qbench.features.corpus import cached_tokens
+from qbench.methods.contracts import Rows
 from qbench.methods.fitting import Bagging, fit_method
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.plugins.estimators import Encoding
@@ -23,10 +24,11 @@ from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
 from qbench.methods.tasks import OnEpoch, Task, WorkCache
 from qbench.sampling.draws import class_shares
-from qbench.sampling.protocols import PROTOCOLS
+from qbench.sampling.protocols import Drawn, Protocol, protocol_named
+from qbench.sampling.training_shifts import of_known_rows
 from qbench.store.files import cell_table
-from qbench.uncertainty.choosing import errors_of
-from qbench.uncertainty.drift import allowing_for
+from qbench.uncertainty.choosing import bounds_of
+from qbench.uncertainty.contracts import Estimated
 
 
 def run_job(job: Job, emit: Callable[[Event], None]) -> None:
@@ -58,28 +60,31 @@ class _Work:
     def __init__(self, split: Split, checkpoint: Path, on_epoch: OnEpoch) -> None:
         train_rows, test_rows = split.rows()
         labelled = split.dataset.train
-        self.train = labelled.take(train_rows)
+        self.train = labelled.take(train_rows)._replace(labels=split.training_labels())
         self.test = split.dataset.test if test_rows is None else labelled.take(test_rows)
         self.checkpoint, self.on_epoch, self.cache = checkpoint, on_epoch, WorkCache()
 
     def result(self, cell: Cell) -> pa.Table:
         split, dataset, cache = cell.split, cell.split.dataset, self.cache
         holds_bags_out = bool(cell.bags) and cell.intervals
-        fitting = (cell.method, *cell.settings.items(), json.dumps(cell.tune), holds_bags_out)
+        fitting = (
+            cell.method,
+            *cell.settings.items(),
+            json.dumps([cell.tune, cell.tune_for, holds_bags_out]),
+        )
         fitted, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
-        model, protocol = fitted, PROTOCOLS[cell.protocol]
-        drawn = protocol.draw(dataset, self.test, split.seed, cell.sample_size, cell.repeats)
+        model, protocol = fitted, protocol_named(cell.protocol)
+        drawn = self._drawn(cell, protocol)
         pool, labels, true, size, shift, batches, groups = drawn
         encoding = (id(model.representation), id(pool))
         rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
-        batches = list(batches) if cell.intervals or groups is not None else batches
-        model = fitted if groups is None else fitted.pooled(rows, list(batches))
+        batches = list(batches) if cell.intervals or protocol.takes_whole_groups else batches
+        model = fitted.pooled(rows, list(batches)) if protocol.takes_whole_groups else fitted
         estimated = model.aggregate_all(rows, batches)
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():
             raise TrainingError("The model's estimates are not finite: training diverged.")
-        predicted = None if labels is None else model.label(rows)
         by_sample = {
             "shift": shift,
             "sample_size": size,
@@ -93,13 +98,14 @@ class _Work:
             by_sample["nmd"] = metrics.nmd(true, estimated)
         if groups is not None:
             by_sample["group"] = groups
-        if cell.intervals and (errors := errors_of(fitted, split.seed)):
-            errors = allowing_for(model.drift(rows, batches), errors)
-            by_sample["lower"], by_sample["upper"] = errors.intervals(estimated, size, 0.95)
+        if cell.intervals:
+            found = Estimated(fitted, model, rows, list(batches), estimated, size, split.seed)
+            if (bounds := bounds_of(found, cell.uncertainty, 0.95)) is not None:
+                by_sample["lower"], by_sample["upper"] = bounds
         aggregations = {each.name: each.model_dump() for each in model.aggregations}
         origin = {
             "flags": cell.source,
-            "train_shares": class_shares(self.train.labels, len(dataset.classes)).round(5).tolist(),
+            "train_shares": class_shares(self.train.labels, len(split.classes)).round(5).tolist(),
             "own_classifier": isinstance(model.representation, Encoding),
         }
         named = ("method", "encoder", "params", "preset", "protocol", "bag_size")
@@ -108,11 +114,11 @@ class _Work:
             "dataset": dataset.name,
             "dataset_fingerprint": dataset.fingerprint,
             "data_note": dataset.note,
-            "classes": dataset.classes,
+            "classes": split.classes,
             "train_size": len(self.train.labels),
             "seed": split.seed,
             "fold": split.fold,
-            "accuracy": None if predicted is None else (predicted == labels).mean(),
+            "accuracy": _accuracy(model, rows, labels),
             "tuplet_size": cell.settings.get("tuplet_size"),
             "fit_seconds": fit_seconds,
             "predict_seconds": predict_seconds,
@@ -121,6 +127,16 @@ class _Work:
             "origin": json.dumps(origin),
         }
         return cell_table(constants, by_sample)
+
+    def _drawn(self, cell: Cell, protocol: Protocol) -> Drawn:
+        split, size, repeats = cell.split, cell.sample_size, cell.repeats
+        if protocol.version(split.dataset, size, repeats) != cell.protocol_version:
+            raise InputError("The protocol is not the one that the run was planned with.")
+        drawn = protocol.draw(split.dataset, self.test, split.seed, size, repeats)
+        drawn = drawn if split.hidden is None else of_known_rows(drawn, split.hidden)
+        if not len(drawn.shares):
+            raise InputError("Every sample holds the hidden class alone. Hide another.")
+        return drawn
 
     def _fit(self, cell: Cell) -> Pipeline:
         parts = method_named(cell.method).parts(cell.encoder, cell.settings)
@@ -134,12 +150,20 @@ class _Work:
             labels=self.train.labels,
             groups=self.train.groups,
             ordered=cell.split.dataset.ordered,
-            n_classes=len(cell.split.dataset.classes),
+            n_classes=len(cell.split.classes),
             seed=cell.split.seed,
             cache=self.cache,
             on_epoch=self.on_epoch,
             checkpoint=self.checkpoint,
+            tune_for=cell.tune_for,
         )
         bagging = Bagging(cell.bag_size or 0, cell.bags or "")
-        development = cell.split.dataset.development
+        development = cell.split.development
         return fit_method(parts, task, cell.tune, development, bagging, cell.intervals)
+
+
+def _accuracy(model: Pipeline, rows: Rows, labels: np.ndarray | None) -> float | None:
+    """On the rows of known classes."""
+    if labels is None or (predicted := model.label(rows)) is None:
+        return None
+    return float((predicted == labels)[labels >= 0].mean())

@@ -56,7 +56,8 @@ class _Block:
         self.ranks = leaders.map(mean_ranks(self.summary, metrics[0])).dropna()
         first = self.cells.iloc[0]
         size = f", train size {first['train_request']}" if first["train_request"] else ""
-        self.condition = f"protocol {first['protocol']}{size}"
+        shift = f", {first['training_shift']}" if first["training_shift"] else ""
+        self.condition = f"protocol {first['protocol']}{size}{shift}"
 
     def errors(self, against_paper: bool) -> Table:
         columns = []

@@ -15,6 +15,7 @@ AXES = {
     "train_size": "train_request",
     "sample_size": "sample_size",
     "bag_size": "bag_size",
+    "label_noise": "label_noise",
 }
 _FEWEST_POINTS = 3
 
@@ -23,7 +24,7 @@ _FEWEST_POINTS = 3
 class Curves:
     axis: str
     value: str  # a metric, or "accuracy"
-    panels: dict[str, dict[str, pd.DataFrame]]  # problem -> method -> x, mean, sd; x is 0 if flat
+    panels: dict[str, dict[str, pd.DataFrame]]  # problem -> method -> x, mean, sd; x NaN if flat
     cells: pd.DataFrame
 
     @property
@@ -45,12 +46,14 @@ def curves_along(
     cells["line"] = cells.groupby([key for key in VARIANT if key != varied]).ngroup()
     points = cells.groupby(["panel", "line"])[varied].transform("nunique")
     is_reference = cells["method"] == ("forest" if axis == "bag_size" else "uniform")
-    on_curve = (points >= fewest) & ~is_reference & (cells[axis] > 0)
+    cells["x"] = cells[axis].where((cells[axis] > 0) | (axis == "label_noise"))
+    on_curve = (points >= fewest) & ~is_reference & cells["x"].notna()
     if not on_curve.any():
         return None
     cells = cells[on_curve | (is_reference & cells["panel"].isin(cells.loc[on_curve, "panel"]))]
-    means = over_seeds(cells, ["panel", "line", varied], [value, *{axis} - {varied}])
-    means = means.reset_index().rename(columns={axis: "x", value: "mean", f"{value}_sd": "sd"})
+    means = over_seeds(cells, ["panel", "line", varied], [value, "x"])
+    means = means.reset_index().rename(columns={value: "mean", f"{value}_sd": "sd"})
+    means["x"] = means["x"].round(9)  # a mean of equal values
     means[["mean", "sd"]] *= 100 if value == "accuracy" else 1
     lines = variant_names(cells, varied, "line")
     by_line = dict(list(means.sort_values("x").groupby(["panel", "line"])[["x", "mean", "sd"]]))
@@ -75,6 +78,7 @@ def without_sweeps(results: Results, found: list[Curves]) -> Results:
             "tuplet_size": ~on["changed"].str.contains("tuplet_size"),
             "train_size": on["train_request"] == "",
             "sample_size": on["sample_size"] == small.groupby(on["panel"]).transform("max"),
+            "label_noise": on["label_noise"] == 0,
             "bag_size": on["bag_size"].isin([0, 16]),
         }[curves.axis]
         cells = cells.drop(on.index[~is_default], errors="ignore")
@@ -86,15 +90,15 @@ def curve_tables(curves: Curves) -> list[Table]:
     tables, digits = [], 1 if curves.value == "accuracy" else 4
     for title, lines in curves.panels.items():
         columns = []
-        for x in sorted({x for line in lines.values() for x in line["x"]} - {0}):
-            points = [line[line["x"].isin([x, 0])].to_numpy().tolist() for line in lines.values()]
-            swept = [mean for found in points for at, mean, _ in found[:1] if at]
+        for x in sorted({x for line in lines.values() for x in line["x"].dropna()}):
+            points = [line[line["x"].fillna(x) == x].to_numpy().tolist() for line in lines.values()]
+            swept = [mean for found in points for at, mean, _ in found[:1] if at == x]
             best = max(swept) if curves.value == "accuracy" else min(swept)
             entries = [
                 "".join(figure(mean, sd, digits) + BEST * (mean == best) for _, mean, sd in found)
                 for found in points
             ]
-            columns.append(Column("", f"{x:,.0f}", entries))
+            columns.append(Column("", f"{x:,.0f}" if x >= 1 else f"{x:g}", entries))
         notes = data_notes(curves.cells) if title == list(curves.panels)[-1] else []
         heading = f"{curves.value_name} on {title}, by {curves.axis_name}"
         tables.append(Table(heading, "method", list(lines), columns, notes))

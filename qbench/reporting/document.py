@@ -59,7 +59,9 @@ class Report:
         metric, results = self.metrics[0], self.compared
         for block in results.blocks():
             if found := ranking(summarise(block, metric), metric):
-                title = f"Critical difference, {' '.join(block.cells[BLOCK].iloc[0])}".strip()
+                title = " ".join(
+                    filter(None, ["Critical difference,", *block.cells[BLOCK].iloc[0]])
+                )
                 names = contenders(block.cells)["contender"].to_dict()
                 yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():

@@ -19,7 +19,9 @@ def family_of(method: str) -> str:
 def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") -> dict[int, str]:
     """The method, and what sets it apart, in display order. `without` is a swept column."""
     rows = cells.drop_duplicates(key).to_dict("records")
-    details_of = itemgetter("method", "encoder", "preset", "bag_size", "tuplet_size", "changed")
+    details_of = itemgetter(
+        "method", "encoder", "preset", "bag_size", "tuplet_size", "changed", "uncertainty"
+    )
     rows.sort(
         key=lambda r: (r.get("place", 0), _PLACE.get(r["method"], len(_PLACE)), details_of(r))
     )
@@ -29,6 +31,7 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
             return row["shown_as"]
         said = json.loads(row["changed"]) | more | {"bag_size": row["bag_size"] or None}
         details = [row["encoder"], row["preset"], row["bags"] if row["bags"] != "random" else ""]
+        details += [row["uncertainty"]]
         details += ["own classifier"] * json.loads(row["origin"]).get("own_classifier", False)
         details += [f"{k}={v}" for k, v in said.items() if v is not None and k != without]
         return f"{row['method']} ({', '.join(filter(None, details))})".removesuffix(" ()")
@@ -48,19 +51,26 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
 
 def problem_names(cells: pd.DataFrame, without: str = "", key: str = "problem") -> dict[int, str]:
     """The data set, and what sets it apart from others of its name here."""
-    rows = cells.drop_duplicates(key).sort_values(["dataset", "sample_size"]).to_dict("records")
+    rows = (
+        cells.drop_duplicates(key)
+        .sort_values(["dataset", "sample_size", "label_noise", "hidden_class"])
+        .to_dict("records")
+    )
     wording = {
         "protocol": "{}",
         "train_request": "train {}",
         "sample_size": "n={}",
         "repeats": "{} repeats",
         "folds": "{} folds",
+        "label_noise": "noise {:g}",
+        "protocol_version": "draws {:.6}",
         "dataset_fingerprint": "data {:.6}",
     }
 
     def name(row: dict[str, Any]) -> str:
         namesakes = [other for other in rows if other["dataset"] == row["dataset"]]
         details = [row["data_note"].partition(":")[0], "quick" if row["row_limit"] else ""]
+        details += [f"without {row['hidden_class']}"] * bool(row["hidden_class"])
         for field, text in wording.items():
             if row[field] and field != without and any(o[field] != row[field] for o in namesakes):
                 details.append(text.format(row[field]))

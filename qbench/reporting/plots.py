@@ -81,15 +81,15 @@ def curve_plot(curves: Curves) -> Figure:
     handles: dict[str, Artist] = {}
     for ax, (title, lines) in zip(axes, curves.panels.items(), strict=True):
         for name, line in lines.items():
-            if not line["x"].any():
+            if line["x"].isna().all():
                 handles[name] = ax.axhline(line["mean"].iloc[0], **styles[name])
                 continue
             (handles[name],) = ax.plot(line["x"], line["mean"], **styles[name])
             low, high = line["mean"] - line["sd"], line["mean"] + line["sd"]
             low, colour = low.clip(line["mean"] / 3), styles[name]["color"]
             ax.fill_between(line["x"], low, high, color=colour, alpha=0.18, lw=0)
-        if curves.axis != "train_size":
-            ticks = sorted({x for line in lines.values() for x in line["x"]} - {0})
+        if curves.axis not in ("train_size", "label_noise"):
+            ticks = sorted({x for line in lines.values() for x in line["x"].dropna()})
             ax.set_xscale("log")
             ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         if curves.value != "accuracy":

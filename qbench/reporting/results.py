@@ -25,9 +25,13 @@ UNIFORM = [f"uniform_{name}" for name in ERRORS]  # the errors of guessing equal
 PROBLEM = [
     *("dataset", "dataset_fingerprint", "row_limit", "folds"),
     *("train_request", "protocol", "repeats", "sample_size"),
+    *("protocol_version", "label_noise", "hidden_class"),
 ]
-VARIANT = ["method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"]
-BLOCK = ["protocol", "train_request"]
+VARIANT = [
+    *("method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"),
+    "uncertainty",
+]
+BLOCK = ["protocol", "train_request", "training_shift"]
 
 _PER_CELL = [
     *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
@@ -36,7 +40,10 @@ _PER_CELL = [
     *("tuned", "origin", "libraries"),
 ]
 _OF_INTERVALS = ("interval_score", "coverage", "width")
-_RUN_FIELDS = ("row_limit", "folds", "repeats", "bags", "version")
+_RUN_FIELDS = [
+    *("row_limit", "folds", "repeats", "bags", "version"),
+    *("protocol_version", "hidden_class", "uncertainty"),
+]
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Results:
         return self.only(self.cells[self.cells[column] == value])
 
     def blocks(self) -> list["Results"]:
-        """Those of each protocol and training size, among which methods are ranked."""
+        """Those that share a protocol and a kind of training data. Methods are ranked in each."""
         return [self.only(cells) for _, cells in self.cells.groupby(BLOCK)]
 
     def choosing(self, wanted: Mapping[str, str]) -> "Results":
@@ -157,9 +164,19 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         settings.pop("tuplet_size", None)  # it has a column
         if grid := run.get("tune"):
             settings, changed = settings | grid, changed | {"tuned": "+".join(grid)}
+        if measure := run.get("tune_for"):
+            settings, changed = settings | {"tune_for": measure}, changed | {"for": measure}
+        settings |= {"development": run["development"][:6]} if "development" in run else {}
+        noise = run.get("label_noise", 0.0)
+        shifts = [f"label noise {noise:g}"] * bool(noise) + ["a class hidden"] * (
+            "hidden_class" in run
+        )
         return {
             **{name: str(run.get(name) or "") for name in _RUN_FIELDS},
             "train_request": str(run.get("train_size") or ""),
+            "label_noise": noise,
+            "training_shift": ", ".join(shifts),
+            "size_asked": run.get("sample_size", 0),
             "settings": json.dumps(settings, sort_keys=True),
             "changed": json.dumps(changed),
         }
@@ -173,6 +190,7 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
     for name in ("fold", "bag_size", "tuplet_size"):
         cells[name] = cells[name].fillna(0).astype(int)
     cells["sample_size"] = cells["sample_size"].mask(cells["protocol"] == "groups", 0)
+    cells["sample_size"] = cells["sample_size"].mask(cells["size_asked"] > 0, cells["size_asked"])
     return cells.assign(seconds=cells["fit_seconds"] + cells["predict_seconds"])
 
 
@@ -186,7 +204,8 @@ def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFr
 
     guesses = guessed(donors).set_axis(donors.index + offset)
     guesses[["settings", "changed", "tuned", "origin"]] = "{}"
-    guesses[["method", "encoder", "preset", "bags", "version"]] = "uniform", "", "", "", ""
+    guesses[["encoder", "preset", "bags", "version", "uncertainty"]] = ""
+    guesses["method"] = "uniform"
     guesses[["tuplet_size", "bag_size", "accuracy", "seconds"]] = 0, 0, np.nan, np.nan
     scored = guessed(samples[samples["cell"].isin(donors.index)])
     scored["cell"] += offset

@@ -5,7 +5,7 @@ import pandas as pd
 from qbench.reporting.names import problem_names, variant_names
 from qbench.reporting.results import Results
 from qbench.reporting.table import Table, figure
-from qbench.sampling.protocols import PROTOCOLS
+from qbench.sampling.protocols import PROTOCOLS, Protocol
 
 _MOST_ACROSS = 4  # more methods go down
 
@@ -13,11 +13,13 @@ _MOST_ACROSS = 4  # more methods go down
 def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
     """For one problem: levels down, with the axis's name on the index, and variants across."""
     samples, first = results.samples, results.cells.iloc[0]
-    if samples["shift"].isna().any():
+    if first["hidden_class"]:
+        name, levels = "hidden share", samples["shift"]
+    elif samples["shift"].isna().any():
         name, levels = "largest share", samples["largest"]
     else:
         n_classes = results.shares(samples["row"].to_numpy()[:1], "true").shape[1]
-        by_skew = PROTOCOLS[first["protocol"]].shifts_by_skew(n_classes)
+        by_skew = PROTOCOLS.get(first["protocol"], Protocol()).shifts_by_skew(n_classes)
         name, levels = "Zipf skew" if by_skew else "positive share", samples["shift"]
     variants = samples["cell"].map(results.cells["variant"])
     rounded = (levels + 1e-9).round(1).rename(name)

@@ -20,6 +20,8 @@ def suite_of(results: Results) -> str:
             "encoder": row["encoder"] if row["encoder"] != "given" else None,
             **{name: int(row[name]) for name in ("sample_size", "bag_size")},
             **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
+            **{name: run.get(name) for name in ("label_noise", "uncertainty", "tune_for")},
+            "hide_class": run.get("hidden_class"),
             "intervals": bool(alike["coverage"].notna().any()),
             "set": {name: settings[name] for name in run.get("changed", ())},
         }

@@ -17,6 +17,7 @@ _BASELINE_FAMILIES = ("classifier", "direct")
 _DESCRIPTION = [
     *("method", "encoder", "preset", "dataset", "data_note", "protocol", "sample_size"),
     *("train_request", "train_size", "bag_size", "tuplet_size", "folds", "params"),
+    *("label_noise", "hidden_class", "uncertainty"),
 ]
 
 
@@ -74,9 +75,9 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
 def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant against the best on its problem, Holm-corrected within the problem."""
     samples = results.samples[["cell", "sample", "group", metric]].join(
-        results.cells[["problem", "variant", "seed", "fold"]], on="cell"
+        results.cells[["problem", "variant", "seed", "fold", "protocol"]], on="cell"
     )
-    is_group = samples["group"].notna()  # the same sample, whichever fold a seed puts it in
+    is_group = samples["protocol"] == "groups"  # one sample, whichever fold a seed puts it in
     samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
     samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError, note
+from qbench.base.notices import InputError, note, unknown
 from qbench.data.dataset import Dataset, Labelled
 from qbench.sampling.bags import shares_of_bags
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
@@ -17,7 +17,9 @@ from qbench.sampling.samples import Batch, Samples, of_groups
 
 DEFAULT_SAMPLE_SIZE = 1000
 MAX_SAMPLES = 1_000_000
+MOST_INDICES = 50_000_000  # of a protocol that holds all its samples at once
 _GRID_STEPS = 20
+_USUAL_SIZE_IN_A_GROUP, _FEWEST_ROWS_OF_A_CLASS = 100, 5
 _INDICES_AT_ONCE = 20_000_000
 
 
@@ -30,13 +32,14 @@ class Drawn(NamedTuple):
     sizes: np.ndarray
     shift: np.ndarray  # the positive share or Zipf's z; NaN where the protocol has neither
     batches: Iterable[Batch]
-    groups: np.ndarray | None = None  # each sample's name, where it is a real group
+    groups: np.ndarray | None = None  # the real group that each sample is, or is drawn from
 
 
 class Protocol:
     name: str
     about: str
     needs_test_rows = True
+    takes_whole_groups = False  # which are one body of data, and are estimated together
 
     def __init__(self, replaces: bool = False) -> None:
         self.replaces = replaces  # rows, of a class that cannot fill its part of a sample
@@ -54,6 +57,10 @@ class Protocol:
 
     def shifts_by_skew(self, n_classes: int) -> bool:
         return False
+
+    def version(self, dataset: Dataset, size: int, repeats: int | None) -> str:
+        """Of code outside qbench that draws the samples."""
+        return ""
 
 
 class Simulated(Protocol):
@@ -73,8 +80,7 @@ class Simulated(Protocol):
         return int(pool.min())
 
     def shift(self, counts: np.ndarray) -> np.ndarray:
-        is_binary = counts.shape[1] == 2
-        return counts[:, 1] / counts[0].sum() if is_binary else np.full(len(counts), np.nan)
+        return positive_shares(counts / counts[0].sum())
 
     def sample_size(
         self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
@@ -231,16 +237,13 @@ class Lequa(Protocol):
 
 
 class Groups(Protocol):
-    name = "groups"
+    name, takes_whole_groups = "groups", True
     about = "Each real group of the test data is one sample; the default where there are groups"
 
     def sample_size(
         self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
     ) -> int:
-        if (dataset.test or dataset.train).groups is None:
-            raise InputError(
-                "Protocol groups needs groups in the test data. Name them with --group-column."
-            )
+        _with_groups(dataset, self.name)
         if wanted or repeats:
             raise InputError(
                 "Protocol groups takes each group whole, with no --sample-size or --repeats."
@@ -253,14 +256,86 @@ class Groups(Protocol):
         assert test is not None and test.groups is not None
         names, numbers = np.unique(test.groups, return_inverse=True)
         shares = shares_of_bags(numbers, test.labels, len(dataset.classes))
-        shift = shares[:, 1] if len(dataset.classes) == 2 else np.full(len(names), np.nan)
+        shift = positive_shares(shares)
         sizes, batches = np.bincount(numbers), of_groups(numbers)
         return Drawn(test.documents, test.labels, shares, sizes, shift, batches, names)
 
 
+class UniformInGroups(Protocol):
+    """The shares move as under UPP, and the classes as they do between real groups."""
+
+    name = "upp-groups"
+    about = "Uniform shares inside one real group at a time. 1,000 samples of 100"
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        self._sources(_with_groups(dataset, self.name), len(dataset.classes))
+        if (repeats or 0) * (size := wanted or _USUAL_SIZE_IN_A_GROUP) > MOST_INDICES:
+            raise InputError(f"The samples of {self.name} may hold {MOST_INDICES:,} rows in all.")
+        return size
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert test is not None
+        rng, sources = generator(seed, "test shares"), self._sources(test, len(dataset.classes))
+        names = np.resize(rng.permutation(list(sources)), repeats or Uniform.usual_repeats)
+        has_class = np.array([[len(rows) > 0 for rows in sources[name]] for name in names])
+        weights = rng.exponential(size=has_class.shape) * has_class
+        counts = largest_remainder(weights / weights.sum(axis=1, keepdims=True), size)
+        drawn = [
+            rng.choice(rows, count, replace=count > len(rows))
+            for name, by_class in zip(names, counts, strict=True)
+            for rows, count in zip(sources[name], by_class, strict=True)
+        ]
+        samples = Samples.of(rng.permuted(np.concatenate(drawn).reshape(-1, size), axis=1))
+        batches, shares = [(np.arange(len(names)), samples)], counts / size
+        sizes, shift = np.full(len(names), size), positive_shares(shares)
+        return Drawn(test.documents, test.labels, shares, sizes, shift, batches, names)
+
+    def _sources(self, test: Labelled, n_classes: int) -> dict[str, list[np.ndarray]]:
+        """Each usable group's rows by class. A class of very few rows would be all repeats."""
+        assert test.groups is not None
+        names, numbers = np.unique(test.groups, return_inverse=True)
+        sources = {}
+        for number, name in enumerate(names):
+            rows = np.flatnonzero(numbers == number)
+            members = [rows[test.labels[rows] == c] for c in range(n_classes)]
+            members = [m if len(m) >= _FEWEST_ROWS_OF_A_CLASS else m[:0] for m in members]
+            if sum(len(m) > 0 for m in members) > 1:
+                sources[name] = members
+        if not sources:
+            raise InputError(
+                f"Protocol {self.name} needs a test group with {_FEWEST_ROWS_OF_A_CLASS} rows of "
+                "each of two classes. Use larger groups, or fewer --folds."
+            )
+        return sources
+
+
 PROTOCOLS = {
-    kind.name: kind() for kind in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups)
+    kind.name: kind()
+    for kind in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups, UniformInGroups)
 }
+
+
+def protocol_named(name: str) -> Protocol:
+    if name not in PROTOCOLS:
+        raise unknown("protocol", name, PROTOCOLS)
+    return PROTOCOLS[name]
+
+
+def positive_shares(shares: np.ndarray) -> np.ndarray:
+    """NaN where there are more than two classes."""
+    return shares[:, 1] if shares.shape[1] == 2 else np.full(len(shares), np.nan)
+
+
+def _with_groups(dataset: Dataset, protocol: str) -> Labelled:
+    if (tested := dataset.test or dataset.train).groups is None:
+        raise InputError(
+            f"Protocol {protocol} needs groups in the test data. Name them with --group-column."
+        )
+    return tested
 
 
 def _filled(counts: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[Batch]:

@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from qbench.methods.registry import METHODS
 from tests import toy
 
 DOCS = Path(__file__).parents[2] / "docs/plugins.md"
+BLOCKS = re.findall(r"```python\n(.*?)```", DOCS.read_text("utf-8"), re.S)
+(STUDY,) = (block for block in BLOCKS if "qbench.run(" in block)
 
 
 pytestmark = pytest.mark.usefixtures("own_registry")
@@ -21,8 +25,7 @@ pytestmark = pytest.mark.usefixtures("own_registry")
 
 @pytest.fixture
 def examples(cli, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.S)
-    Path("mine.py").write_text("\n".join(blocks))
+    Path("mine.py").write_text("\n".join(block for block in BLOCKS if block != STUDY))
     toy.dataset_folder(tmp_path / "toy")
     return lambda flags: cli(f"run --plugin mine.py --dataset toy {flags}")
 
@@ -43,6 +46,42 @@ def test_the_aggregator_in_the_docs_shares_the_classifier_and_takes_its_setting(
     assert stored["lower"].notna().all()
     examples("--method mine --encoder tfidf --set power=0.01 --out other")
     assert pd.read_parquet("other")["mae"].mean() != pytest.approx(errors()["mine"], rel=0.01)
+
+
+def test_the_study_in_the_docs_takes_20_lines_and_its_table_compiles(cli):
+    exec(STUDY, names := {})
+    table = qbench.report(names["results"]).query("method != 'uniform'")
+    assert len(STUDY.splitlines()) <= 20 and len(table) == 6 * 3 and table["coverage"].notna().all()
+    wald, pcc = (table[table["method"] == m].set_index("dataset") for m in ("wald", "pcc"))
+    np.testing.assert_allclose(wald["rae"], pcc["rae"], rtol=1e-4)
+    assert (wald["width"] < pcc["width"]).all() and "RAE & coverage" in Path(
+        "table.tex"
+    ).read_text()
+    if shutil.which("pdflatex"):
+        log = subprocess.check_output(["pdflatex", "-halt-on-error", "table.tex"])
+        assert b"Output written" in log and b"Overfull" not in log
+
+
+class Bounded:
+    def __init__(self, answer):
+        self.answer = answer
+
+    def fit(self, X, y): ...
+
+    def predict(self, X):
+        return [0.5, 0.5]
+
+    def predict_interval(self, X, level):
+        return self.answer
+
+
+def test_a_quantifiers_own_intervals_are_stored_if_they_are_intervals():
+    qbench.register("good", Bounded(([0.5, 0.5], [-1, 0.2], [0.7, 0.9])), raw=True)
+    qbench.register("bad", Bounded(([0.6, 0.6], [0.4, 0.4])), raw=True)
+    with pytest.raises(RuntimeError, match="2 lower bounds") as failed:
+        qbench.run("good,bad", toy.table([30, 30]), folds=2, repeats=1, intervals=True, out=None)
+    stored = failed.value.results[["method", "lower", "upper"]].iloc[0]
+    assert [stored["method"], *stored["lower"], *stored["upper"]] == ["good", 0, 0.2, 0.7, 0.9]
 
 
 def test_the_pooling_in_the_docs_learns(examples):

@@ -117,3 +117,28 @@ def test_a_quantifier_plugin_is_tuned_on_the_samples_of_a_built_in_method(
     qbench.quantifier("pcc", "linear", tune={"c": [1]}).fit(*TRAIN)
     plugin, built_in = np.split(np.concatenate(met), 2)
     assert len(plugin) == 256 and (plugin == built_in).all()
+
+
+def test_tune_for_chooses_the_error_that_is_lowered(own_registry):
+    class Fixed:
+        def __init__(self, floor=0.0):
+            self.floor = floor
+
+        def fit(self, posteriors, labels): ...
+
+        def predict(self, posteriors):
+            share = np.clip(
+                1.4 * posteriors.argmax(axis=1).mean() - 0.2, self.floor, 1 - self.floor
+            )
+            return [1 - share, share]
+
+    # A floor keeps KLD finite where a class is rare, and costs RAE just there.
+    qbench.register_aggregator("fixed", Fixed)
+    rows, labels = toy.numbers([40, 40], gap=9)
+    flags = {"encoder": "linear", "folds": 2, "repeats": 1, "set": {"c": 1}, "out": None}
+    table, grid = pd.DataFrame(rows).assign(label=labels), {"floor": [0, 0.1]}
+    results = pd.concat(
+        qbench.run("fixed", table, tune=grid, tune_for=m, **flags) for m in ("RAE", "kld")
+    )
+    chosen = [json.loads(tuned)["tune"]["floor"] for tuned in results["tuned"].iloc[[0, -1]]]
+    assert chosen == [0, 0.1] and qbench.report(results)["variant"].nunique() == 3
