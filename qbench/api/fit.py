@@ -30,6 +30,7 @@ from qbench.files.sources import task_folder
 from qbench.files.tables import Source
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
+from qbench.methods.representations.dqn_samples import SampleDqn
 
 
 def fit(
@@ -134,7 +135,8 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
     if asked.brings_classifier:
         recipe = replace(recipe, encoder=GIVEN)
     read = read_labelled(sources, asked)
-    if recipe.tune and isinstance(path := sources[0], Path) and task_folder(path).is_dir():
+    reads_samples = recipe.tune or issubclass(recipe.method.learners[0], SampleDqn)
+    if reads_samples and isinstance(path := sources[0], Path) and task_folder(path).is_dir():
         with muted():
             classes = tuple(number_labels(read.labels, order_of(read.labels, asked.order))[0])
         recipe = replace(recipe, development=given_samples(task_folder(path), "dev", read, classes))
