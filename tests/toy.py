@@ -63,7 +63,7 @@ def quick_settings(name):
         return {"c": 10, "trees": 10}
     if METHODS[name].family == "classifier":
         small = {
-            "quanet": {"quanet_steps": 150, "quanet_sample_size": 12, "quanet_width": 128},
+            "quanet": {"quanet_steps": 150, "quanet_sample_size": 8, "quanet_width": 64},
             "kdey-hd": {"kdey_points": 500},
         }
         return {"encoder": "tfidf", "c": 10} | small.get(name, {})

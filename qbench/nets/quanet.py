@@ -11,16 +11,16 @@ from jax import Array
 
 Weights = dict[str, np.ndarray]
 
-_STATE, _DROPOUT, _BATCH, _STEPS_A_ROUND, _PATIENCE = 64, 0.5, 16, 50, 10
+_DROPOUT, _BATCH, _STEPS_A_ROUND, _PATIENCE = 0.5, 16, 50, 10
 _ADAM = optax.adam(1e-3)
 
 
 def initial_weights(
-    features: int, statistics: int, width: int, n_classes: int, rng: np.random.Generator
+    features: int, statistics: int, state: int, width: int, n_classes: int, rng: np.random.Generator
 ) -> Weights:
     """Each matrix has its bias as a last row. The LSTM's has one for each direction."""
-    sizes = [2 * _STATE + statistics, width, width // 2, n_classes]
-    weights = {"lstm": rng.uniform(-1, 1, (2, features + _STATE + 1, 4 * _STATE)) / _STATE**0.5}
+    sizes = [2 * state + statistics, width, width // 2, n_classes]
+    weights = {"lstm": rng.uniform(-1, 1, (2, features + state + 1, 4 * state)) / state**0.5}
     for number, (inputs, outputs) in enumerate(pairwise(sizes)):
         weights[f"dense{number}"] = rng.uniform(-1, 1, (inputs + 1, outputs)) / inputs**0.5
     return {name: values.astype(np.float32) for name, values in weights.items()}
@@ -29,7 +29,8 @@ def initial_weights(
 def shares(weights: Weights, inputs: Array, key: Array | None = None) -> Array:
     """One sample's. `inputs` is its statistics, and then its rows end to end. A key drops out."""
     lstm = jnp.asarray(weights["lstm"])
-    count, features = len(weights["dense0"]) - 1 - 2 * _STATE, lstm.shape[1] - 1 - _STATE
+    state = lstm.shape[2] // 4
+    count, features = len(weights["dense0"]) - 1 - 2 * state, lstm.shape[1] - 1 - state
     rows = inputs[count:].reshape(-1, features)
     states = jax.vmap(_last_state)(lstm, jnp.stack([rows, rows[::-1]]))
     hidden = jnp.append(states, inputs[:count])
@@ -44,13 +45,15 @@ def shares(weights: Weights, inputs: Array, key: Array | None = None) -> Array:
 
 
 def _last_state(matrix: Array, rows: Array) -> Array:
+    state = matrix.shape[1] // 4
+
     def step(carry: tuple[Array, Array], projected: Array) -> tuple[tuple[Array, Array], None]:
-        enter, forget, fresh, leave = jnp.split(projected + carry[0] @ matrix[-1 - _STATE : -1], 4)
+        enter, forget, fresh, leave = jnp.split(projected + carry[0] @ matrix[-1 - state : -1], 4)
         cell = jax.nn.sigmoid(forget) * carry[1] + jax.nn.sigmoid(enter) * jnp.tanh(fresh)
         return (jax.nn.sigmoid(leave) * jnp.tanh(cell), cell), None
 
-    projected = rows @ matrix[: -1 - _STATE] + matrix[-1]
-    return jax.lax.scan(step, (jnp.zeros(_STATE), jnp.zeros(_STATE)), projected)[0][0]
+    projected = rows @ matrix[: -1 - state] + matrix[-1]
+    return jax.lax.scan(step, (jnp.zeros(state), jnp.zeros(state)), projected)[0][0]
 
 
 def trained(

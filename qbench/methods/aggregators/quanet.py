@@ -66,7 +66,7 @@ class Quanet(OnPosteriors):
     Args:
         quanet_steps: training steps, of 16 samples each.
         quanet_sample_size: the rows in a training sample. The LSTM reads at most 100 of any sample.
-        quanet_width: of the first dense layer; the second has half.
+        quanet_width: of the first dense layer; the second has half, and the LSTM a sixteenth.
     """
 
     name, about = "quanet", "An LSTM over sorted posteriors, beside five simpler estimates"
@@ -87,7 +87,8 @@ class Quanet(OnPosteriors):
         # Features get a unit length in all, so that many of them do not drown the posteriors.
         scale = np.where(scale > 0, scale, 1) * np.float32(held.sketch_width**0.5)
         centre[:classes], scale[:classes], rng = 0, 1, generator(seed, "quanet")
-        sizes = held.rows.shape[1], len(helpers) * classes, self.quanet_width, classes
+        state = -(-self.quanet_width // 16)
+        sizes = held.rows.shape[1], len(helpers) * classes, state, self.quanet_width, classes
         length = min(_MOST_ROWS_READ, self.quanet_sample_size)
         network = SortedRowsNetwork(
             helpers, classes, length, centre, scale, initial_weights(*sizes, rng)
