@@ -13,10 +13,11 @@ from benchmarks.measuring import record
 from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
-from qbench.estimation.estimates import Estimates, half_width
+from qbench.estimation.estimates import Estimates
+from qbench.estimation.evidence import half_width
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import Encoded
-from qbench.estimation.prediction_powered import audited
+from qbench.estimation.prediction_powered import tallied
 from qbench.estimation.recipe import Recipe
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
@@ -75,7 +76,8 @@ def audits(name: str, groups: list[Group]) -> Iterator[dict]:
             for _ in range(PICKS):
                 own = rng.choice(len(labels), count, replace=False)
                 both, alone = (
-                    audited(labels[own], k * rows[own], k * mean, len(labels)) for k in (1, 0)
+                    tallied(labels[own], k * rows[own], k * mean, len(labels)).alone()
+                    for k in (1, 0)
                 )
                 lower, upper = both.bounds(0.95)
                 covered = (lower <= true + 1e-9) & (true <= upper + 1e-9)

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, split
 from benchmarks.measuring import record
-from qbench.estimation.prediction_powered import audited
+from qbench.estimation.prediction_powered import tallied
 from qbench.sampling.draws import generator
 
 
@@ -26,9 +26,11 @@ def uneven_audits(name: str, groups: list[Group]) -> Iterator[dict]:
                 weights /= weights.mean()
                 at = np.concatenate(list(map(rng.choice, halves, counts, (False, False))))
                 mean, squares = weights @ rows / len(rows), np.square(weights).mean()
-                lower, upper = audited(
-                    labels[at], rows[at], mean, len(rows), stands_for, weights[at], squares
-                ).bounds(0.95)
+                lower, upper = (
+                    tallied(labels[at], rows[at], mean, len(rows), stands_for, weights[at], squares)
+                    .alone()
+                    .bounds(0.95)
+                )
                 true = np.bincount(labels, weights, rows.shape[1]) / len(rows)
                 covered = (lower <= true + 1e-9) & (true <= upper + 1e-9)
                 trials.append((covered.mean(), (upper - lower).mean()))

@@ -1,6 +1,6 @@
 """`qbench.predict` and `qbench.changes`"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,7 @@ import pandas as pd
 from qbench.api.arguments import (
     Data,
     File,
+    Names,
     check_choice,
     name_of,
     path_of,
@@ -23,6 +24,7 @@ from qbench.estimation.checked import read_checked
 from qbench.estimation.estimates import Estimates
 from qbench.estimation.fitted import Fitted, read_fitted
 from qbench.estimation.groups import NewData, document_labels, encode_files
+from qbench.estimation.measures import Measures
 from qbench.estimation.quantifier import Quantifier
 from qbench.files.groups import Grouping
 from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
@@ -34,13 +36,17 @@ from qbench.reporting.estimates import DATA_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.uncertainty.choosing import check_level, errors_of
 
+Merges = Mapping[str, Names] | str | Sequence[str] | None
+
 
 def predict(
     model: Quantifier | File,
     files: Data | Sequence[Data],
     *,
     by: str | Sequence[str] | None = None,
-    audit: Data | None = None,
+    audit: Data | Sequence[Data] | None = None,
+    separate: bool = False,
+    merge: Merges = None,
     weight_column: str | None = None,
     level: float = 0.95,
     strict: bool = False,
@@ -59,9 +65,13 @@ def predict(
         model: what `qbench.fit` or `qbench.load` returned, or a model file.
         files: a DataFrame or path, or several. Without `by`, each is a group.
         by: columns to group by, each `COLUMN` or `COLUMN:PERIOD`, as in `"date:month"`.
-        audit: rows from `qbench.pick`, with `label` filled in. Their groups get the
-            prediction-powered estimate mean_n(y - λf) + λ mean_N(f) (Angelopoulos, Duchi and
-            Zrnic 2023), which holds under any drift.
+        audit: rows from `qbench.pick`, with `label` filled in; a list for rounds of picking. Each
+            group's are a prediction-powered estimate, mean_n(y - λf) + λ mean_N(f) (Angelopoulos,
+            Duchi and Zrnic 2023). From four groups on, those are pooled (Fay and Herriot 1979),
+            and the intervals hold on average over groups.
+        separate: do not pool, so that each audited group's interval holds under any drift.
+        merge: classes to estimate together too, as `{"unhappy": ["angry", "sad"]}` or
+            `"unhappy=angry,sad"`. Each adds a row to every group.
         weight_column: survey weights.
         level: of the intervals, from 0.5 to 0.99.
         strict: raise `QbenchWarning` if any group has a warning.
@@ -86,18 +96,21 @@ def predict(
     changes_kind, _ = format_for(changes, DATA_FORMATS), format_for(labels, {".csv": "csv"})
     check_distinct(*outputs)
     if kind == "lequa":
-        if by or len(sources) != 1 or not (isinstance(sources[0], Path) and sources[0].is_dir()):
+        is_folder = len(sources) == 1 and isinstance(sources[0], Path) and sources[0].is_dir()
+        if by or merge or not is_folder:
             raise InputError(
-                "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by."
+                "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by or "
+                "--merge."
             )
-        sources = [*sample_files(sources[0])]
+        sources = [*sample_files(Path(str(sources[0])))]
     if plot and plot.suffix.lower() != ".png":
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
     for path in outputs:
-        check_writable(path, model, *sources, audit)
+        check_writable(path, model, *sources, *several(audit))
         check_unlabelled(path)
     fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
-    estimates = _estimates(fitted, data, audit, level, kind != "lequa", keeps_ids=bool(labels))
+    asked = audit, separate, merge, level
+    estimates = _estimates(fitted, data, *asked, kind != "lequa", keeps_ids=bool(labels))
     table, encoded = estimates.table(), estimates.encoded
     table.attrs = {"notes": estimates.caveats(), "grouped_by": " / ".join(encoded.parts)}
     if labels:
@@ -105,7 +118,7 @@ def predict(
     if output:
         save(output, str(rendered(table, kind)).encode())
     if changes:
-        save(changes, as_data(changes_table(estimates, data.period), changes_kind).encode())
+        save(changes, as_data(changes_table(estimates), changes_kind).encode())
     if plot:
         from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
 
@@ -120,7 +133,9 @@ def changes(
     files: Data | Sequence[Data],
     *,
     by: str | Sequence[str] | None = None,
-    audit: Data | None = None,
+    audit: Data | Sequence[Data] | None = None,
+    separate: bool = False,
+    merge: Merges = None,
     weight_column: str | None = None,
     level: float = 0.95,
     text_column: str | None = None,
@@ -132,8 +147,8 @@ def changes(
     The groups' errors are drawn together, so the part that they share cancels.
 
     Args:
-        model, files, by, audit, weight_column, level, text_column, day_first, encoding: as for
-            `qbench.predict`.
+        model, files, by, audit, separate, merge, weight_column, level, text_column, day_first,
+            encoding: as for `qbench.predict`.
 
     Returns:
         A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
@@ -141,7 +156,7 @@ def changes(
     """
     sources = sources_of(files)
     fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
-    return changes_table(_estimates(fitted, data, audit, level), data.period)
+    return changes_table(_estimates(fitted, data, audit, separate, merge, level))
 
 
 def opened(
@@ -163,13 +178,35 @@ def opened(
 def _estimates(
     fitted: Fitted,
     data: NewData,
-    audit: Data | None,
+    audit: Data | Sequence[Data] | None,
+    separate: bool,
+    merge: Merges,
     level: float,
     with_intervals: bool = True,
     keeps_ids: bool = False,
 ) -> Estimates:
     check_level(level)
-    checked = None if audit is None else read_checked(sources_of(audit, "audit"), fitted, data)
+    Measures.of(fitted, merges := _merges(merge))  # a slip in a name is refused before the work
+    audits = sources_of(audit, "audit")
+    checked = read_checked(audits, fitted, data) if audits else None
     encoded = encode_files(fitted, data, keeps_ids)
-    errors = errors_of(fitted.model, fitted.seed) if with_intervals else None
-    return Estimates(fitted, encoded, errors, level, checked)
+    estimates = Estimates(fitted, encoded, None, level, checked, separate, merges)
+    if with_intervals and estimates.needs_errors:
+        estimates.errors = errors_of(fitted.model, fitted.seed)
+    return estimates
+
+
+def _merges(given: Merges) -> dict[str, list[str]]:
+    if isinstance(given, Mapping):
+        pairs = [(str(name), members) for name, members in plain(given).items()]
+    else:
+        pairs = [str(item).partition("=")[::2] for item in several(plain(given))]
+    merges: dict[str, list[str]] = {}
+    for name, members in pairs:
+        pieces = members.split(",") if isinstance(members, str) else map(str, several(members))
+        if name.strip() in merges:
+            raise InputError(f"--merge {name} is given twice. Give each its own name.")
+        merges[name.strip()] = [piece for piece in pieces if piece.strip()]
+        if not (name.strip() and merges[name.strip()]):
+            raise InputError("--merge needs a name and its classes, as in unhappy=angry,sad.")
+    return merges

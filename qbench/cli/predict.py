@@ -27,7 +27,15 @@ def predict(
     labels: Annotated[
         Path | None, option("Write each document's label to this CSV file.", "FILE")
     ] = None,
-    audit: Annotated[Path | None, option("Rows from `qbench pick`, labelled.", "FILE")] = None,
+    audit: Annotated[
+        list[Path] | None, option("Rows from `qbench pick`, labelled. Repeats.", "FILE")
+    ] = None,
+    separate: Annotated[
+        bool, option("Do not pool the checked rows of several groups.", None, "--separate")
+    ] = False,
+    merge: Annotated[
+        list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
+    ] = None,
     changes: Annotated[
         Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
     ] = None,

@@ -7,31 +7,33 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, note
-from qbench.estimation.estimates import Estimates, half_width
+from qbench.estimation.estimates import Estimates
+from qbench.estimation.evidence import half_width
 from qbench.estimation.groups import Encoded
+from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 
 MAX_COMPARED_GROUPS = 1000
 _MONTH = rf"(?i)0?[1-9]|1[0-2]|({'|'.join(calendar.month_abbr[1:])})[a-z]*"
 
 
-def changes_table(estimates: Estimates, period: int | None) -> pd.DataFrame:
+def changes_table(estimates: Estimates) -> pd.DataFrame:
     """Each period against the one before it; with no period, each group against the rest."""
     names = estimates.encoded.names
     if len(names) > MAX_COMPARED_GROUPS:
         raise InputError(f"--changes compares up to {MAX_COMPARED_GROUPS:,} groups. Use fewer.")
-    if not (compared := list(_comparisons(estimates.encoded, period))):
+    if not (compared := list(_comparisons(estimates.encoded))):
         raise InputError("--changes needs two groups or periods to compare. Make them with --by.")
     groups, against, others = zip(*compared, strict=True)
     contrasts = np.eye(len(names))[list(groups)] - others
-    classes = [str(name) for name in estimates.fitted.classes]
-    measures = np.eye(len(classes))
-    if (values := estimates.class_values) is not None:
-        classes, measures = [*classes, "(mean)"], np.column_stack([measures, values])
+    classes, columns, values = estimates.measures
+    units = np.ones(columns.shape[1])
+    if values is not None:
+        classes, units[-1] = [*classes, MEAN], np.ptp(values)
     if np.isnan(estimates.margins).any():
         raise InputError("--changes needs a model with intervals, or checked rows in each group.")
-    change = (contrasts @ estimates.shares @ measures).ravel()
-    half = half_width(contrasts @ estimates.margins @ measures).ravel()
+    change = (contrasts @ estimates.shares * units).ravel()
+    half = half_width(contrasts @ estimates.margins * units).ravel()
     changed = np.abs(change) > half + 1e-9
     # With two classes, one's rise is the other's fall.
     told = changed[:: len(classes)] if len(estimates.fitted.classes) == 2 else changed
@@ -63,9 +65,9 @@ def _offer_time_order(parts: pd.DataFrame) -> None:
         note(f"To set each year against the one before it, give --by {years[0]}:year.")
 
 
-def _comparisons(encoded: Encoded, period: int | None) -> Iterator[tuple[int, str, np.ndarray]]:
+def _comparisons(encoded: Encoded) -> Iterator[tuple[int, str, np.ndarray]]:
     """A group, what it is set against, and each group's weight in that."""
-    names, totals = encoded.names, encoded.totals
+    names, totals, period = encoded.names, encoded.totals, encoded.period
     latest: dict[tuple[str, ...], int] = {}
     for group, parts in enumerate(map(list, encoded.parts.to_numpy())):
         if period is None:

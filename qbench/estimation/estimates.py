@@ -1,7 +1,7 @@
 """Each group's shares: the model's or, where rows were checked, prediction-powered ones."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,28 +10,28 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
 from qbench.estimation.checked import Checked
+from qbench.estimation.evidence import ByModel, Evidence, Separate, half_width
 from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
 from qbench.estimation.groups import Encoded
-from qbench.estimation.prediction_powered import Audited, audited
+from qbench.estimation.measures import Measures
+from qbench.estimation.pooling import FEWEST_GROUPS, patterns_of, pooled
+from qbench.estimation.prediction_powered import Tally, tallied
 from qbench.methods.contracts import Drift, Validation
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import effective_sizes, of_groups
 from qbench.uncertainty.contracts import Errors
 from qbench.uncertainty.drift import allowing_for
 
-_DRAWS = 500
 _FEW_CHECKED = 10
 _LARGE_DRIFT = 0.15  # a middling classifier's share is then in doubt by about ±0.2
 
 
-class _ByModel(NamedTuple):
-    """The model's estimate of some rows of each group."""
+class _Source(NamedTuple):
+    """Estimates of some pieces. Group g has two: 2g is the rows that checked ones stand for, and
+    2g + 1 the rest."""
 
-    groups: np.ndarray  # those that have any
-    part: np.ndarray  # of every group's weight: (all groups, 1)
-    shares: np.ndarray
-    sizes: np.ndarray
-    errors: Errors | None = None
+    pieces: np.ndarray
+    evidence: Evidence
     drift: Drift | None = None
 
 
@@ -42,31 +42,149 @@ class Estimates:
     errors: Errors | None
     level: float
     checked: Checked | None = None
+    separate: bool = False
+    merges: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
-    def audits(self) -> dict[int, Audited]:
-        """Of those rows of each group that its checked ones stand for."""
+    def measures(self) -> Measures:
+        return Measures.of(self.fitted, self.merges)
+
+    @property
+    def is_pooled(self) -> bool:
+        return not self.separate and len(self._tallies) >= FEWEST_GROUPS
+
+    @property
+    def needs_errors(self) -> bool:
+        """Whether any interval is the model's own."""
+        return not self.is_pooled and bool(self._parts[:, 1].any())
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(groups, measures)."""
+        return self._joined([source.evidence.shares for source in self._sources]).sum(axis=-2)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Where a group has two pieces, their distances to a bound add in squares (MOVER)."""
+        each = [evidence.bounds(self.level) - evidence.shares for _, evidence, _ in self._sources]
+        lower, upper = np.linalg.norm(self._joined(each), axis=-2)
+        return np.stack([self.shares - lower, self.shares + upper]).clip(0, 1)
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        """Joint errors (draws, groups, measures), scaled so that the root mean square of any
+        weighted sum over groups is half the width of that sum's interval."""
+        rng = generator(self.fitted.seed, "audit errors")
+        each = [source.evidence.margins(self.level, rng) for source in self._sources]
+        return self._joined([drawn[: min(map(len, each))] for drawn in each]).sum(axis=-2)
+
+    def _joined(self, by_source: list[np.ndarray]) -> np.ndarray:
+        """From (..., pieces, measures) to (..., groups, 2, measures), each times its part."""
+        *front, _, width = by_source[0].shape
+        joined = np.zeros((*front, self._parts.size, width))
+        for (pieces, *_), values in zip(self._sources, by_source, strict=True):
+            joined[..., pieces, :] = self._parts.reshape(-1, 1)[pieces] * values
+        return joined.reshape(*front, -1, 2, width)
+
+    @cached_property
+    def _sources(self) -> list[_Source]:
+        if self.is_pooled:
+            return [self._pooled()]
+        is_partial = self._parts.min(axis=1) > 0
+        if is_partial.any():
+            self._check_model_agrees(
+                self._by_model(self._is_audited & is_partial[self.encoded.group])
+            )
+        sources = [self._by_model(~self._is_audited)] if self.needs_errors else []
+        if self._tallies:
+            alone = Separate(list(self._tallies.values()), self.measures)
+            sources.append(_Source(np.array(list(self._tallies)), alone))
+        return sources
+
+    def _by_model(self, rows: np.ndarray | bool) -> _Source:
+        weights, encoded = self.encoded.row_weights * rows, self.encoded.rows
+        pieces = np.flatnonzero(np.bincount(self._piece, weights))
+        batches = list(of_groups(self._piece, weights))
+        fitted = replace(self.fitted, model=self.fitted.model.pooled(encoded, batches))
+        shares, drift = fitted.shares(encoded, batches), fitted.model.drift(encoded, batches)
+        errors = self.errors and allowing_for(drift, self.errors)
+        sizes = effective_sizes(self._piece, weights)[pieces]
+        return _Source(pieces, ByModel(shares, sizes, errors, self.measures), drift)
+
+    def _pooled(self) -> _Source:
+        encoded, (pieces, by_model, drift) = self.encoded, self._by_model(True)
+        shares = by_model.shares[:, : len(self.fitted.classes)]
+        means = self._mean_scores[pieces] if self.fitted.model.gives_posteriors else shares
+        found = pooled(
+            dict(
+                zip(np.searchsorted(pieces, [*self._tallies]), self._tallies.values(), strict=True)
+            ),
+            shares,
+            means,
+            effective_sizes(self._piece, encoded.row_weights)[pieces],
+            patterns_of(encoded.parts.iloc[pieces // 2], encoded.period),
+            self.measures.columns,
+        )
+        return _Source(pieces, found, drift)
+
+    def _check_model_agrees(self, audited_rows: _Source) -> None:
+        """The model may not fill in for a group in which the audit shows it to be wrong."""
+        pieces, by_model, _ = audited_rows
+        ends = by_model.bounds(0.99) if self.errors else np.stack([by_model.shares] * 2)
+        for piece, lower, upper in zip(pieces, *ends[..., : len(self.fitted.classes)], strict=True):
+            least, most = self._tallies[piece].alone().bounds(0.99)
+            if ((upper < least) | (most < lower)).any():
+                raise InputError(
+                    f"No labelled pick stands for {self._parts[piece // 2, 1]:.0%} of group "
+                    f"{self.encoded.names[piece // 2]!r}, as when rows are added after picking, "
+                    "and the checked rows show that the model is wrong there. Label picks from "
+                    "those rows too, or give them a group of their own with --by."
+                )
+
+    @cached_property
+    def _tallies(self) -> dict[int, Tally]:
+        """By piece."""
         if self.checked is None:
             return {}
         encoded, (rows, labels, chances) = self.encoded, self.checked
         weights, found = encoded.row_weights * self._is_audited, {}
-        blank = np.broadcast_to(0.0, (len(weights), len(self.fitted.classes)))
-        model = self.fitted.model
-        scores = model.without_sketch(encoded.rows) if model.gives_posteriors else blank
         for group, members in enumerate(encoded.members):
             if len(members := members[weights[members] > 0]):
                 picks = (encoded.group[rows] == group) & (weights[rows] > 0)
                 unit = weights[members].mean()
-                found[group] = audited(
+                found[2 * group] = tallied(
                     labels[picks],
-                    scores[rows[picks]],
-                    np.average(scores[members], axis=0, weights=weights[members]),
+                    self._scores[rows[picks]],
+                    self._mean_scores[2 * group],
                     len(members),
                     chances.stands_for[picks],
                     weights[rows[picks]] / unit,
                     np.square(weights[members] / unit).mean(),
                 )
         return found
+
+    @property
+    def _scores(self) -> np.ndarray:
+        if self.fitted.model.gives_posteriors:
+            return self.fitted.model.without_sketch(self.encoded.rows)
+        return np.broadcast_to(0.0, (len(self.encoded.group), len(self.fitted.classes)))
+
+    @cached_property
+    def _mean_scores(self) -> np.ndarray:
+        weights = self.encoded.row_weights
+        sums = np.transpose([np.bincount(self._piece, weights * f) for f in self._scores.T])
+        return sums / np.bincount(self._piece, weights).clip(1e-300)[:, None]
+
+    @cached_property
+    def _piece(self) -> np.ndarray:
+        return 2 * self.encoded.group + ~self._is_audited
+
+    @cached_property
+    def _parts(self) -> np.ndarray:
+        """Of each group's weight: (groups, 2)."""
+        totals = self.encoded.totals
+        sums = np.bincount(self._piece, self.encoded.row_weights, 2 * len(totals))
+        return sums.reshape(-1, 2) / totals[:, None]
 
     @cached_property
     def _checked_counts(self) -> np.ndarray:
@@ -87,129 +205,63 @@ class Estimates:
         had_chance = self.checked.chances.had_chance if self.checked else False
         return (self._checked_counts > 0)[self.encoded.group] & had_chance
 
-    @cached_property
-    def _by_model(self) -> _ByModel:
-        rest = self._model_on(~self._is_audited)
-        if (is_partial := (self._checked_counts > 0) & (rest.part[:, 0] > 0)).any():
-            self._check_model_agrees(
-                self._model_on(self._is_audited & is_partial[self.encoded.group])
-            )
-        return rest
-
-    def _model_on(self, rows: np.ndarray) -> _ByModel:
-        group, weights = self.encoded.group, self.encoded.row_weights * rows
-        part = np.bincount(group, weights) / self.encoded.totals
-        if not len(groups := np.flatnonzero(part)):
-            return _ByModel(groups, part[:, None], np.zeros((0, len(self.fitted.classes))), groups)
-        encoded, batches = self.encoded.rows, list(of_groups(group, weights))
-        fitted = replace(self.fitted, model=self.fitted.model.pooled(encoded, batches))
-        shares, drift = fitted.shares(encoded, batches), fitted.model.drift(encoded, batches)
-        errors = self.errors and allowing_for(drift, self.errors)
-        sizes = effective_sizes(group, weights)[groups]
-        return _ByModel(groups, part[:, None], shares, sizes, errors, drift)
-
-    def _check_model_agrees(self, audited_rows: _ByModel) -> None:
-        """The model may not fill in for a group in which the audit shows it to be wrong."""
-        groups, part, shares, sizes, errors, _ = audited_rows
-        ends = errors.intervals(shares, sizes, 0.99) if errors else (shares, shares)
-        for group, lower, upper in zip(groups, *ends, strict=True):
-            least, most = self.audits[group].bounds(0.99)
-            if ((upper < least) | (most < lower)).any():
-                raise InputError(
-                    f"No labelled pick stands for {1 - part[group, 0]:.0%} of group "
-                    f"{self.encoded.names[group]!r}, as when rows are added after picking, and "
-                    "the checked rows show that the model is wrong there. Label picks from those "
-                    "rows too, or give them a group of their own with --by."
-                )
-
-    def _joined(self, by_model: np.ndarray, by_audit: Iterable[np.ndarray]) -> np.ndarray:
-        """Both sources' (..., groups, classes), stacked, each times its part of its group."""
-        groups, part = self._by_model[:2]
-        both = np.zeros((2, *by_model.shape[:-2], len(part), by_model.shape[-1]))
-        both[0][..., groups, :] = part[groups] * by_model
-        for group, values in zip(self.audits, by_audit, strict=True):
-            both[1][..., group, :] = (1 - part[group]) * values
-        return both
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        by_audit = (audit.shares for audit in self.audits.values())
-        return self._joined(self._by_model.shares, by_audit).sum(axis=0)
-
-    @cached_property
-    def bounds(self) -> np.ndarray:
-        """Where a group has both sources, their distances to a bound add in squares (MOVER)."""
-        shares, sizes, errors = self._by_model[2:5]
-        ends = np.full((2, *shares.shape), np.nan)
-        if errors:
-            ends = errors.intervals(shares, sizes, self.level)
-        by_audit = (audit.bounds(self.level) - audit.shares for audit in self.audits.values())
-        lower, upper = np.hypot(*self._joined(ends - shares, by_audit))
-        return np.stack([self.shares - lower, self.shares + upper]).clip(0, 1)
-
-    @cached_property
-    def margins(self) -> np.ndarray:
-        """Joint errors (draws, groups, classes), scaled so that the root mean square of any
-        weighted sum of them is half the width of that sum's interval."""
-        shares, sizes, errors = self._by_model[2:5]
-        drawn = np.full((_DRAWS, *shares.shape), np.nan)
-        if errors:
-            drawn = errors.draws(shares, sizes) * errors.reach(self.level)
-        rng = generator(self.fitted.seed, "audit errors")
-        by_audit = (audit.margins(len(drawn), self.level, rng) for audit in self.audits.values())
-        return self._joined(drawn, by_audit).sum(axis=0)
-
-    @property
-    def class_values(self) -> np.ndarray | None:
-        """Of ordered classes: their names if those are numbers, and else 1, 2, ..."""
-        if not (held := self.fitted.model.validation) or not held.ordered:
-            return None
-        named = pd.to_numeric(pd.Series(self.fitted.classes), errors="coerce").to_numpy(float)
-        return named if np.isfinite(named).all() else np.arange(1.0, len(named) + 1)
-
     def table(self) -> pd.DataFrame:
         """One row for each group and class."""
-        encoded, n_classes = self.encoded, len(self.fitted.classes)
+        encoded, (names, _, values) = self.encoded, self.measures
         by_group = {"n": np.bincount(encoded.group), "warnings": self._warnings()}
         if self.checked:
-            part = self._by_model.part[:, 0]
-            by_group["source"] = np.select([part == 0, part < 1], ["audit", "both"], "model")
+            by_group["source"] = np.select(
+                list((self._parts == 0).T),
+                ["pooled" if self.is_pooled else "model", "audit"],
+                "both",
+            )
             by_group["checked"] = self._checked_counts
         if encoded.weights is not None:
             by_group["effective_n"] = effective_sizes(encoded.group, encoded.weights)
-        if drift := self._by_model.drift:
-            seen = pd.DataFrame(
-                {"drift": drift.size, "correction": drift.strength}, self._by_model.groups
-            )
+        if drift := (first := self._sources[0]).drift:
+            seen = pd.DataFrame({"drift": drift.size, "correction": drift.strength})
+            seen = seen.groupby(first.pieces // 2).first()
             by_group |= dict(seen.reindex(range(len(self.shares))).items())
-        if (values := self.class_values) is not None:
-            mean, half = self.shares @ values, half_width(self.margins @ values)
-            ends = np.clip([mean - half, mean + half], values.min(), values.max())
-            by_group |= {"mean": mean, "mean_lower": ends[0], "mean_upper": ends[1]}
+        if values is not None:
+            mean, half = self.shares[:, -1], half_width(self.margins[..., -1])
+            ends = values.min() + np.ptp(values) * np.clip([mean, mean - half, mean + half], 0, 1)
+            by_group |= dict(zip(["mean", "mean_lower", "mean_upper"], ends, strict=True))
         if encoded.parts.shape[1] > 1:
             by_group |= {f"by {name}": part.to_numpy() for name, part in encoded.parts.items()}
+        count = len(names)
         return pd.DataFrame(
             {
-                "group": np.repeat(encoded.names, n_classes),
-                "class": np.tile([str(name) for name in self.fitted.classes], len(self.shares)),
-                "prevalence": self.shares.ravel(),
-                "lower": self.bounds[0].ravel(),
-                "upper": self.bounds[1].ravel(),
-                **{name: np.repeat(np.asarray(each), n_classes) for name, each in by_group.items()},
+                "group": np.repeat(encoded.names, count),
+                "class": np.tile(names, len(self.shares)),
+                "prevalence": self.shares[:, :count].ravel(),
+                "lower": self.bounds[0, :, :count].ravel(),
+                "upper": self.bounds[1, :, :count].ravel(),
+                **{name: np.repeat(np.asarray(each), count) for name, each in by_group.items()},
             }
         )
 
     def caveats(self) -> list[str]:
         said = []
-        if self.audits:
-            also = " and the missing ones are like them" if self._is_unfinished.any() else ""
+        also = " and the missing ones are like them" if self._is_unfinished.any() else ""
+        if self.is_pooled:
+            said.append(
+                f"Checked rows are pooled over groups. {self.level:.0%} intervals hold on average "
+                f"over the groups, if the checked labels are right{also}; a group that is unlike "
+                "the rest is covered less often. --separate gives each group its own guarantee."
+            )
+            if self._parts[:, 1].any():
+                said.append(
+                    "Rows that no checked row stands for get the model's estimate with the common "
+                    "correction, which holds if the model errs there as it does elsewhere."
+                )
+        elif self._tallies:
             said.append(
                 f"Audited intervals hold under any drift, if the checked labels are right{also}."
             )
-        if errors := self._by_model.errors:
-            whose = "For the other rows, " if self.audits else ""
-            said.append(f"{whose}{self.level:.0%} {errors.caveat}")
-        if drift := self._by_model.drift:
+        if isinstance(first := self._sources[0].evidence, ByModel) and first.errors:
+            whose = "For the other rows, " if self._tallies else ""
+            said.append(f"{whose}{self.level:.0%} {first.errors.caveat}")
+        if (drift := self._sources[0].drift) and not self.is_pooled:
             said.append(_in_words(drift, self.fitted.model.validation))
         if self.encoded.weights is not None:
             said.append("The weights are survey weights, not counts: intervals use effective n.")
@@ -223,8 +275,9 @@ class Estimates:
         is_unlike = np.array(
             [len(at) > 0 and self.fitted.is_unlike(encoded.binned[at]) for at in sets]
         )
-        is_partial = (counts > 0) & (self._by_model.part[:, 0] > 0)
-        is_few = (counts > 0) & (counts < np.minimum(_FEW_CHECKED, np.bincount(encoded.group)))
+        is_partial = self._parts.min(axis=1) > 0
+        enough = 0 if self.is_pooled else np.minimum(_FEW_CHECKED, np.bincount(encoded.group))
+        is_few = (counts > 0) & (counts < enough)
         for which, said in (
             (is_unlike, UNLIKE),
             (
@@ -236,7 +289,7 @@ class Estimates:
         ):
             if which.any():
                 warn(f"Group {listed(np.array(encoded.names)[which])} {said}.")
-        is_guess = (self._by_model.part[:, 0] > 0) & self.fitted.model.is_guess
+        is_guess = (self._parts[:, 1] > 0) & self.fitted.model.is_guess
         if is_guess.any():
             warn(f"{GUESS} For real estimates, label rows from `qbench pick` and give --audit.")
         flags = {
@@ -259,7 +312,3 @@ def _in_words(drift: Drift, held: Validation | None) -> str:
     if np.median(drift.size) > _LARGE_DRIFT:
         said += " That is much: label rows from `qbench pick`, and give --audit."
     return said
-
-
-def half_width(margins: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(margins).mean(axis=0))

@@ -1,6 +1,6 @@
 """A user's files, read and encoded a chunk at a time, and dealt into groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +28,7 @@ class NewData:
     asked: Asked
     by: Sequence[Grouping] = ()  # without any, each path is a group
     weight: str | None = None
+    id_column: str | None = None
 
     def __post_init__(self) -> None:
         if len({(column_key(grouping.column), grouping.period) for grouping in self.by}) < len(
@@ -37,7 +38,10 @@ class NewData:
 
     @property
     def beside(self) -> list[str]:
-        return [*(grouping.column for grouping in self.by), *filter(None, [self.weight])]
+        return [
+            *(grouping.column for grouping in self.by),
+            *filter(None, [self.weight, self.id_column]),
+        ]
 
     @property
     def period(self) -> int | None:
@@ -53,8 +57,12 @@ class NewData:
                 yield table.set_axis(pd.RangeIndex(first, first := first + len(table)))
 
     def rows(self, fitted: Fitted, numbers: np.ndarray) -> pd.DataFrame:
+        return self.cut(fitted, lambda table: table[table.index.isin(numbers)])
+
+    def cut(self, fitted: Fitted, part: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+        """Some rows or columns of the whole table."""
         with muted():
-            found = [table[table.index.isin(numbers)] for table in self.tables(fitted)]
+            found = list(map(part, self.tables(fitted)))
         if len(self.paths) > 1 or not found:
             raise InputError("Checking rows needs the new data as one table, such as a CSV file.")
         return pd.concat(found)
@@ -88,6 +96,7 @@ class Encoded:
     files: list[tuple[str, int]]  # each file's name and number of documents
     weights: np.ndarray | None
     ids: pd.Series | None
+    period: int | None = None  # which of the parts runs in time
 
     @property
     def names(self) -> list[str]:
@@ -155,6 +164,8 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
                     weights.append(_weights(table, data.weight, path))
                 if keeps_ids and table.index[0] == 1:
                     identifier = id_column(table, used)
+                    if data.id_column:
+                        identifier = find(table, data.id_column, "--id-column")
                 if identifier:
                     start = sum(map(len, rows[:-1]))
                     ids.append(
@@ -164,7 +175,8 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
     parts, group = _groups(values) if data.by else _files_as_groups(sizes)
     named = pd.concat(ids).rename(ids[0].name) if ids else None
     weighed = np.concatenate(weights) if weights else None
-    encoded = Encoded(_joined(rows), np.concatenate(binned), group, parts, sizes, weighed, named)
+    whole = _joined(rows), np.concatenate(binned)
+    encoded = Encoded(*whole, group, parts, sizes, weighed, named, data.period)
     if not encoded.totals.all():
         raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
     return encoded

@@ -5,7 +5,7 @@ import pandas as pd
 
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import Encoded, NewData
-from qbench.estimation.prediction_powered import audited, wilson
+from qbench.estimation.prediction_powered import tallied, wilson
 from qbench.files.tables import column_key
 from qbench.sampling.draws import generator
 
@@ -44,6 +44,8 @@ def expected_precision(fitted: Fitted, encoded: Encoded, count: int) -> str:
         return f"{said}."
     trials = generator(fitted.seed, "trial picks").integers(len(held.labels), size=(100, count))
     mean = (held := held.without_sketch).rows.mean(axis=0)
-    bounds = [audited(held.labels[at], held.rows[at], mean, size).bounds(0.95) for at in trials]
+    bounds = [
+        tallied(held.labels[at], held.rows[at], mean, size).alone().bounds(0.95) for at in trials
+    ]
     usual = np.ptp(bounds, axis=1).mean(axis=0).max() / 2
     return f"{said}; and ±{usual:.3f} if the rows are like the model's held-out ones."

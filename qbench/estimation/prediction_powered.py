@@ -4,13 +4,15 @@
 (Angelopoulos, Duchi and Zrnic 2023). The model only lowers the variance, so drift cannot bias it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 # Added to both sums of squares, so that a few rows without a miss do not vouch for the model.
-_DOUBT = 1.0
+DOUBT = 1.0
+DRAWS = 500  # of joint errors
 
 
 class Audited(NamedTuple):
@@ -22,13 +24,44 @@ class Audited(NamedTuple):
     def bounds(self, level: float) -> np.ndarray:
         return wilson(self.shares, self.labels_worth, level)
 
-    def margins(self, count: int, level: float, rng: np.random.Generator) -> np.ndarray:
+    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
         """Errors whose root mean square is half the interval's width."""
         half = np.ptp(self.bounds(level), axis=0) / 2
-        return half * rng.multivariate_normal(0 * half, self.correlation, count)
+        return half * rng.multivariate_normal(0 * half, self.correlation, DRAWS)
 
 
-def audited(
+class Tally(NamedTuple):
+    """What a group's checked rows show. `y` and `f` are centred and weighted: (rows, classes)."""
+
+    y_mean: np.ndarray
+    f_gap: np.ndarray  # the mean posterior of all rows, less that of the checked ones
+    y: np.ndarray
+    f: np.ndarray
+    rows: float  # the effective number of checked rows
+    variance: float  # of the estimate, over that of one residual
+    thin_part: float  # of the group, that the most thinly checked rows stand for
+
+    def of_columns(self, columns: np.ndarray) -> "Tally":
+        """For weighted sums of the classes: (classes, sums)."""
+        means = self.y_mean @ columns, self.f_gap @ columns
+        return Tally(*means, self.y @ columns, self.f @ columns, *self[4:])
+
+    def alone(self) -> Audited:
+        """The estimate that takes nothing from other groups."""
+        y_mean, f_gap, y, f, rows, variance, thin_part = self
+        trust, n_classes = slope([self]), len(y_mean)
+        shares = (y_mean + trust * f_gap).clip(0)
+        residuals = y - trust * f
+        doubt = DOUBT * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
+        squares = residuals.T @ residuals + doubt
+        of_labels = rows * y_mean * (1 - y_mean) + DOUBT
+        # A class that the labels hardly show may lie wholly in the thinly checked part.
+        left = (np.diag(squares) + (1 / thin_part - 1) * DOUBT**2 / of_labels) / of_labels
+        correlation = squares / np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
+        return Audited(shares / shares.sum(), 1 / (variance * left), correlation, trust)
+
+
+def tallied(
     labels: np.ndarray,
     checked: np.ndarray,
     mean: np.ndarray,
@@ -36,7 +69,7 @@ def audited(
     stands_for: np.ndarray | float = 1.0,
     weights: np.ndarray | float = 1.0,
     mean_square_weight: float = 1.0,
-) -> Audited:
+) -> Tally:
     """`checked` has the posteriors of the checked rows, and `mean` is that of all `size` rows.
 
     A checked row `stands_for` one over its chance. Survey `weights` have a mean of 1 over all rows.
@@ -54,18 +87,16 @@ def audited(
     truth = np.eye(n_classes)[labels]
     y_mean, f_mean = in_estimate @ truth, in_estimate @ checked
     y, f = (np.sqrt(telling)[:, None] * centred for centred in (truth - y_mean, checked - f_mean))
-    trust = float(np.clip((y * f).sum() / (np.square(f).sum() + 1e-9), 0, 1))
-    shares = (y_mean + trust * (mean - f_mean)).clip(0)
-    residuals = y - trust * f
-    doubt = _DOUBT * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
-    squares = residuals.T @ residuals + doubt
-    of_labels = telling.sum() * y_mean * (1 - y_mean) + _DOUBT
-    # A class that the labels hardly show may lie wholly in the thinly checked part of the group.
     stands_for = np.broadcast_to(stands_for, count)
     thin_part = _to_effective_number(stands_for * (stands_for - 1)) @ stands_for / stands_for.sum()
-    left = (np.diag(squares) + (1 / thin_part - 1) * _DOUBT**2 / of_labels) / of_labels
-    correlation = squares / np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
-    return Audited(shares / shares.sum(), 1 / (variance * left), correlation, trust)
+    return Tally(y_mean, mean - f_mean, y, f, telling.sum(), variance, thin_part)
+
+
+def slope(tallies: Sequence[Tally]) -> float:
+    """λ: the regression of the labels on the posteriors within groups, from 0 to 1."""
+    products = sum((tally.y * tally.f).sum() for tally in tallies)
+    squares = sum(np.square(tally.f).sum() for tally in tallies)
+    return float(np.clip(products / (squares + 1e-9), 0, 1))
 
 
 def _to_effective_number(weights: np.ndarray) -> np.ndarray:

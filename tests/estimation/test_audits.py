@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 import qbench
 from qbench.estimation.checked import _are_alike
-from qbench.estimation.prediction_powered import audited
+from qbench.estimation.prediction_powered import tallied
 from qbench.files.outputs import check_unlabelled
 from tests import toy
 
@@ -21,7 +21,7 @@ def test_it_agrees_with_ppi_py():
 
     scores, labels = toy.posteriors([150_000, 50_000], gap=1.5)
     scores = scores**2 / np.square(scores).sum(axis=1, keepdims=True)  # overconfident: λ < 1
-    own = audited(labels[:2000], scores[:2000], scores.mean(axis=0), len(labels))
+    own = tallied(labels[:2000], scores[:2000], scores.mean(axis=0), len(labels)).alone()
     given = 1.0 * labels[:2000], scores[:2000, 1], scores[2000:, 1]
     assert own.trust < 0.9
     assert own.shares[1] == pytest.approx(ppi_mean_pointestimate(*given, lam=0.99 * own.trust))
@@ -31,10 +31,12 @@ def test_it_agrees_with_ppi_py():
 
 def test_without_a_model_it_is_wilsons_interval_and_all_rows_leave_no_error():
     labels = np.repeat([0, 1], [17, 3])
-    alone = audited(labels, np.zeros((20, 2)), np.zeros(2), 10**9).bounds(0.9)[:, 1]
+    alone = tallied(labels, np.zeros((20, 2)), np.zeros(2), 10**9).alone().bounds(0.9)[:, 1]
     assert alone == pytest.approx(binomtest(3, 20).proportion_ci(0.9, "wilson"))
     scores = toy.posteriors([10, 10])[0]
-    assert audited(labels, scores, scores.mean(0), 20).bounds(0.95)[:, 1] == pytest.approx(0.15)
+    assert tallied(labels, scores, scores.mean(0), 20).alone().bounds(0.95)[:, 1] == pytest.approx(
+        0.15
+    )
 
 
 @pytest.mark.parametrize("counts", [[490, 10], [300, 200]])
@@ -43,7 +45,10 @@ def test_intervals_hold_under_a_biased_model(counts):
     scores = 0.7 * scores + [0, 0.3]
     picks = [rng.choice(500, 20, replace=False) for _ in range(400)]
     lower, upper = np.array(
-        [audited(labels[p], scores[p], scores.mean(0), 500).bounds(0.95)[:, 1] for p in picks]
+        [
+            tallied(labels[p], scores[p], scores.mean(0), 500).alone().bounds(0.95)[:, 1]
+            for p in picks
+        ]
     ).T
     assert ((lower <= labels.mean()) & (labels.mean() <= upper)).mean() >= 0.9
 
@@ -125,12 +130,14 @@ def test_picks_are_seeded_stay_text_and_never_replace_labels(cli, truth):
 def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     labels, blank = np.arange(110) % 2, np.zeros((110, 2))
     # 10 of 100 rows, and all of another 100: only the first stratum has any error.
-    joined = audited(labels, blank, blank[0], 200, np.repeat([10.0, 1], [10, 100]))
+    joined = tallied(labels, blank, blank[0], 200, np.repeat([10.0, 1], [10, 100])).alone()
     assert 1 / joined.labels_worth == pytest.approx(0.5**2 * (1 / 10 - 1 / 100), rel=0.1)
-    unseen = audited(0 * labels, blank, blank[0], 10**6, np.repeat([5e4, 5e3], [10, 100]))
+    unseen = tallied(0 * labels, blank, blank[0], 10**6, np.repeat([5e4, 5e3], [10, 100])).alone()
     assert unseen.bounds(0.95)[1, 1] > binomtest(0, 10).proportion_ci(0.95, "wilson").high / 2
     weights = np.where(labels, 1.8, 0.2)
-    weighed = audited(labels, blank, blank[0], 10**9, weights=weights, mean_square_weight=1.64)
+    weighed = tallied(
+        labels, blank, blank[0], 10**9, weights=weights, mean_square_weight=1.64
+    ).alone()
     assert weighed.shares[1] == pytest.approx(0.9)
     # The ratio estimator's variance, Σ w² (y - p)² / (Σw)², against p (1 - p) / labels.
     variance = np.square(weights * (labels - 0.9)).sum() / weights.sum() ** 2
