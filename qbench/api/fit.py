@@ -16,6 +16,7 @@ from qbench.estimation.bag_shares import numbered_bags
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.loading import quantifier_of
 from qbench.estimation.model_file import check_replaceable, write_model
+from qbench.estimation.pick_files import for_training, with_origin
 from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.recipe import Recipe
 from qbench.experiment.spec import parsed_settings
@@ -60,7 +61,8 @@ def fit(
     """Train a quantifier on labelled rows, to estimate class prevalence under prior (label) shift.
 
     Args:
-        files: a DataFrame, a table, a folder of one folder a class, or several tables.
+        files: a DataFrame, a table, a folder of one folder a class, or several tables. A table
+            may be labelled rows from `qbench.pick`, as they are.
         model: a file to save it in.
         method: see `qbench list methods`. Default: `auto`, or `llp-auto` for bags.
         encoder: see `qbench list encoders`.
@@ -111,12 +113,14 @@ def fit(
     method = method or (_for_bags(settings) if bag_column else "auto")
     grid = parsed_settings(plain(tune), "--tune")
     recipe = Recipe.of(method, encoder, seed, preset, settings, grid)
+    sources, picks = for_training(sources, asked)
     with bars() as shown:
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
         if bag_column:
             fitted = _on_bags(recipe, sources, asked, bag_column, sources_of(shares, "shares")[0])
         else:
             fitted = _on_labels(recipe, sources, asked)
+    fitted = with_origin(fitted, sources, picks)
     if model:
         write_model(fitted, Path(model))
         note(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")

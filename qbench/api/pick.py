@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from qbench.api.arguments import Data, File, path_of, sources_of
+from qbench.api.arguments import Data, File, path_of, several, sources_of
 from qbench.api.predict import opened
 from qbench.base.disk import save
-from qbench.base.notices import InputError, listed
+from qbench.base.notices import InputError, listed, warn
+from qbench.estimation.checked import looks_trained_on, read_checked
 from qbench.estimation.groups import encode_files
-from qbench.estimation.picks import LABEL, ROW, expected_precision, picked_rows
+from qbench.estimation.identities import Identities
+from qbench.estimation.pick_files import LABEL, ROW
+from qbench.estimation.picks import designed, picks_table
+from qbench.estimation.precision import expected_precision
 from qbench.estimation.quantifier import Quantifier
 from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
 from qbench.files.values import as_strings
@@ -20,35 +25,59 @@ def pick(
     model: Quantifier | File,
     file: Data,
     *,
-    count: int,
+    count: int | None = None,
+    total: int | None = None,
     by: str | Sequence[str] | None = None,
+    id_column: str | None = None,
+    audit: Data | Sequence[Data] | None = None,
     seed: int = 0,
     output: File | None = None,
     text_column: str | None = None,
+    image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Choose a simple random sample of each group to label, for `qbench.predict(audit=...)`.
 
     Args:
-        model, by, text_column, day_first, encoding: as for `qbench.predict`.
+        model, by, text_column, image_column, day_first, encoding: as for `qbench.predict`.
         file: one DataFrame or table of unlabelled rows.
         count: rows to pick in each group. A larger count keeps a smaller one's rows.
+        total: in place of `count`, rows to pick over all groups. They go where they lower the sum
+            of the groups' variances most (Neyman 1934).
+        id_column: a column in which each row has its own id. The picks then stay valid when the
+            data is sorted or rows are added.
+        audit: earlier picks, labelled, or a list of them. Their rows are not picked again, and
+            rows that were added since get picks of their own. `count` includes them.
         seed: of the random choice.
         output: a CSV or xlsx file for the picks.
 
     Returns:
         The picked rows, with an empty column `label`, and `file_row` (the row's position, from 1),
-        `picked` and `picked_by`, which the audit needs. `attrs["notes"]` says how wide the
-        intervals will be.
+        `picked`, `picked_by` and `picked_from`, which the audit needs. `attrs["notes"]` says how
+        wide the intervals will be.
     """
-    if not (count >= 1 and seed >= 0 and count == int(count) and seed == int(seed)):
-        raise InputError("count must be a whole number from 1, and seed one from 0.")
+    if (count is None) == (total is None):
+        raise InputError("Give --count, for rows in each group, or --total, for rows in all.")
+    wanted = count or total or 0
+    if not (wanted >= 1 and seed >= 0 and wanted == int(wanted) and seed == int(seed)):
+        raise InputError("count and total must be whole numbers from 1, and seed one from 0.")
     kind = format_for(output := path_of(output), {".csv": "csv", ".xlsx": "xlsx"})
-    check_writable(output, model, file)
-    fitted, data = opened(model, sources_of(file), by, text_column, day_first, encoding)
-    encoded = encode_files(fitted, data)
-    picks = picked_rows(fitted, data, encoded, int(count), int(seed))
+    check_writable(output, model, file, *several(audit))
+    reading = text_column, image_column, day_first, encoding
+    fitted, data = opened(model, sources_of(file), by, *reading, id_column)
+    audits = sources_of(audit, "audit")
+    earlier = read_checked(audits, fitted, data, counts_training=True) if audits else None
+    encoded, identities = encode_files(fitted, data), Identities(fitted, data, data.id_column)
+    design = designed(identities, encoded, earlier, count and int(count), total and int(total))
+    if not design.counts.any():
+        raise InputError("The earlier picks already have all the rows that were asked for.")
+    picks = picks_table(design, identities, int(seed))
+    if looks_trained_on(fitted, data, picks):
+        warn(
+            "The model was trained on some of these rows, so those will not count as an "
+            "audit. Give earlier picks with --audit, or leave training rows out of the file."
+        )
     if output:
         check_unlabelled_picks(output, picks)
         cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
@@ -57,6 +86,6 @@ def pick(
         save(output, content)
     picks.attrs["notes"] = [
         f"Fill in {LABEL!r} for these {len(picks):,} rows, with {listed(fitted.classes, 20)}.",
-        expected_precision(fitted, encoded, int(count)),
+        expected_precision(fitted, encoded, np.r_[np.flatnonzero(design.is_done), picks[ROW] - 1]),
     ]
     return picks

@@ -32,7 +32,7 @@ from qbench.files.roles import Asked
 from qbench.files.shares import sample_files
 from qbench.files.sources import readable
 from qbench.files.tables import Source
-from qbench.reporting.estimates import DATA_FORMATS, as_data, rendered
+from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.uncertainty.choosing import check_level, errors_of
 
@@ -47,6 +47,7 @@ def predict(
     audit: Data | Sequence[Data] | None = None,
     separate: bool = False,
     merge: Merges = None,
+    id_column: str | None = None,
     weight_column: str | None = None,
     level: float = 0.95,
     strict: bool = False,
@@ -56,6 +57,7 @@ def predict(
     labels: File | None = None,
     changes: File | None = None,
     text_column: str | None = None,
+    image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -72,15 +74,17 @@ def predict(
         separate: do not pool, so that each audited group's interval holds under any drift.
         merge: classes to estimate together too, as `{"unhappy": ["angry", "sad"]}` or
             `"unhappy=angry,sad"`. Each adds a row to every group.
+        id_column: the rows' ids, by which picks are found in data that was sorted or has grown.
+            Picks that were made with one name it themselves.
         weight_column: survey weights.
         level: of the intervals, from 0.5 to 0.99.
         strict: raise `QbenchWarning` if any group has a warning.
         format: of `output`; by default its suffix decides.
-        output: a file for the estimates.
+        output: a file for the estimates. One named `.html` is a page to send on.
         plot: a PNG file for a picture of them.
         labels: a CSV file for each row's predicted label.
         changes: a CSV or JSON file for the table of `qbench.changes`.
-        text_column: the column of texts, if it is not named as in training.
+        text_column, image_column: the column of texts or images, if not named as in training.
         day_first: how to read 01/02/2024.
         encoding: of text files, if it is not found.
 
@@ -92,7 +96,7 @@ def predict(
     """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
     outputs = output, plot, labels, changes = tuple(map(path_of, (output, plot, labels, changes)))
-    kind, sources = format or format_for(output, DATA_FORMATS), sources_of(files)
+    kind, sources = format or format_for(output, OUTPUT_FORMATS), sources_of(files)
     changes_kind, _ = format_for(changes, DATA_FORMATS), format_for(labels, {".csv": "csv"})
     check_distinct(*outputs)
     if kind == "lequa":
@@ -108,7 +112,8 @@ def predict(
     for path in outputs:
         check_writable(path, model, *sources, *several(audit))
         check_unlabelled(path)
-    fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
+    reading = text_column, image_column, day_first, encoding
+    fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
     asked = audit, separate, merge, level
     estimates = _estimates(fitted, data, *asked, kind != "lequa", keeps_ids=bool(labels))
     table, encoded = estimates.table(), estimates.encoded
@@ -116,7 +121,8 @@ def predict(
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
     if output:
-        save(output, str(rendered(table, kind)).encode())
+        content = rendered(table, kind)
+        save(output, str(content).encode())
     if changes:
         save(changes, as_data(changes_table(estimates), changes_kind).encode())
     if plot:
@@ -136,9 +142,11 @@ def changes(
     audit: Data | Sequence[Data] | None = None,
     separate: bool = False,
     merge: Merges = None,
+    id_column: str | None = None,
     weight_column: str | None = None,
     level: float = 0.95,
     text_column: str | None = None,
+    image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -147,15 +155,16 @@ def changes(
     The groups' errors are drawn together, so the part that they share cancels.
 
     Args:
-        model, files, by, audit, separate, merge, weight_column, level, text_column, day_first,
-            encoding: as for `qbench.predict`.
+        model, files, by, audit, separate, merge, id_column, weight_column, level, text_column,
+            image_column, day_first, encoding: as for `qbench.predict`.
 
     Returns:
         A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
         `upper`, and `changed`, which is true where the interval leaves out 0.
     """
     sources = sources_of(files)
-    fitted, data = opened(model, sources, by, text_column, day_first, encoding, weight_column)
+    reading = text_column, image_column, day_first, encoding
+    fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
     return changes_table(_estimates(fitted, data, audit, separate, merge, level))
 
 
@@ -164,13 +173,17 @@ def opened(
     sources: list[Source],
     by: str | Sequence[str] | None,
     text_column: str | None,
+    image_column: str | None,
     day_first: bool | None,
     encoding: str | None,
+    id_column: str | None,
     weight_column: str | None = None,
 ) -> tuple[Fitted, NewData]:
-    asked = Asked(name_of(text_column), encoding=encoding, day_first=day_first)
+    asked = Asked(
+        name_of(text_column), encoding=encoding, day_first=day_first, image=name_of(image_column)
+    )
     groupings = [Grouping.parse(str(name), day_first) for name in several(plain(by))]
-    data = NewData(readable(sources), asked, groupings, name_of(weight_column))
+    data = NewData(readable(sources), asked, groupings, name_of(weight_column), name_of(id_column))
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     return data.served_by(fitted), data
 

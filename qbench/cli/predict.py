@@ -7,7 +7,8 @@ import typer
 
 import qbench
 from qbench.base.notices import note
-from qbench.cli.options import By, DayFirst, Encoding, TextColumn, option
+from qbench.cli.options import By, DayFirst, Encoding, ImageColumn, TextColumn, option
+from qbench.cli.pick import IdColumn
 
 _WARNED = 3
 
@@ -22,7 +23,9 @@ def predict(
         Literal["table", "csv", "json", "lequa"] | None,
         option("Default: by the suffix of --output, or table."),
     ] = None,
-    output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
+    output: Annotated[
+        Path | None, option("Write to this file: CSV, JSON, text or an HTML page.", "FILE")
+    ] = None,
     plot: Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")] = None,
     labels: Annotated[
         Path | None, option("Write each document's label to this CSV file.", "FILE")
@@ -36,6 +39,7 @@ def predict(
     merge: Annotated[
         list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
     ] = None,
+    id_column: IdColumn = None,
     changes: Annotated[
         Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
     ] = None,
@@ -45,6 +49,7 @@ def predict(
     ] = False,
     level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
     text_column: TextColumn = None,
+    image_column: ImageColumn = None,
     day_first: DayFirst = None,
     encoding: Encoding = None,
 ) -> None:
@@ -52,9 +57,9 @@ def predict(
     table = qbench.predict(**locals() | {"strict": False})
     from qbench.cli.output import show, width
     from qbench.files.outputs import format_for
-    from qbench.reporting.estimates import DATA_FORMATS, rendered
+    from qbench.reporting.estimates import OUTPUT_FORMATS, rendered
 
-    kind = format or format_for(output, DATA_FORMATS)
+    kind = format or format_for(output, OUTPUT_FORMATS)
     if not output:
         show(rendered(table, kind, width()))
     for line in table.attrs["notes"] if kind != "table" else ():

@@ -22,7 +22,7 @@ def changes_table(estimates: Estimates) -> pd.DataFrame:
     names = estimates.encoded.names
     if len(names) > MAX_COMPARED_GROUPS:
         raise InputError(f"--changes compares up to {MAX_COMPARED_GROUPS:,} groups. Use fewer.")
-    if not (compared := list(_comparisons(estimates.encoded))):
+    if not (compared := list(comparisons(estimates.encoded))):
         raise InputError("--changes needs two groups or periods to compare. Make them with --by.")
     groups, against, others = zip(*compared, strict=True)
     contrasts = np.eye(len(names))[list(groups)] - others
@@ -65,7 +65,7 @@ def _offer_time_order(parts: pd.DataFrame) -> None:
         note(f"To set each year against the one before it, give --by {years[0]}:year.")
 
 
-def _comparisons(encoded: Encoded) -> Iterator[tuple[int, str, np.ndarray]]:
+def comparisons(encoded: Encoded) -> Iterator[tuple[int, str, np.ndarray]]:
     """A group, what it is set against, and each group's weight in that."""
     names, totals, period = encoded.names, encoded.totals, encoded.period
     latest: dict[tuple[str, ...], int] = {}

@@ -2,23 +2,37 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from qbench.base.notices import InputError, listed, warn
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import NewData
-from qbench.estimation.picks import BOOKKEEPING, LABEL, PICKED, PICKED_BY, ROW
+from qbench.estimation.hashing import hashed
+from qbench.estimation.identities import Identities, id_keys
+from qbench.estimation.pick_files import (
+    BOOKKEEPING,
+    LABEL,
+    PICKED,
+    PICKED_BY,
+    PICKED_FROM,
+    ROW,
+    pick_hashes,
+    read_picks,
+)
 from qbench.estimation.strata import Chances, chances_of
+from qbench.estimation.trained import fingerprints
+from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates
 from qbench.files.labels import label_key
-from qbench.files.reading import read_table
-from qbench.files.roles import Asked
 from qbench.files.sources import readable
-from qbench.files.tables import Source, column_key
+from qbench.files.tables import Frame, Source, column_key
+from qbench.files.unlabelled import unlabelled_chunks
 from qbench.files.values import BLANKS, as_numbers, as_strings
 
 _CHARACTERS_COMPARED = 200
@@ -30,53 +44,128 @@ class Checked(NamedTuple):
     chances: Chances
 
 
-def read_checked(sources: list[Source], fitted: Fitted, data: NewData) -> Checked:
-    path = " and ".join(map(str, sources))
-    table = read_table(readable(sources), Asked(features=(ROW, LABEL))).rename(columns=column_key)
+def read_checked(
+    sources: list[Source], fitted: Fitted, data: NewData, counts_training: bool = False
+) -> Checked:
+    """Each source is a round of picking, and a row may stand in several."""
+    identities = cache(partial(Identities, fitted, data))
+    rounds = [_round(source, fitted, data, identities) for source in readable(sources)]
+    picks, cells = (pd.concat(part, ignore_index=True) for part in zip(*rounds, strict=True))
+    picks["file"] = np.repeat(np.arange(len(rounds)), [len(part) for part, _ in rounds])
+    labels = picks["label"].groupby(picks["row"]).transform("max")
+    if (is_other := (picks["label"] >= 0) & (picks["label"] != labels)).any():
+        both = picks[(picks["row"] == picks["row"][is_other.idxmax()]) & (picks["label"] >= 0)]
+        raise InputError(
+            f"One row has different labels in {' and '.join(both['place'])}. Keep one."
+        )
+    picks["is_labelled"] = labels >= 0
+    if not picks["is_labelled"].any():
+        paths = " and ".join(map(str, sources))
+        raise InputError(f"No row of {paths} has a label yet. Fill in its column {LABEL!r}.")
+    is_first = picks["is_labelled"] & ~picks["row"].duplicated()
+    is_known = None
+    if fitted.trained and not counts_training:
+        is_spent = picks["is_trained"].groupby(picks["row"]).transform("any")
+        others = cells[picks["is_labelled"] & ~is_spent].groupby(picks["file"])
+        if any(looks_trained_on(fitted, data, rows) for _, rows in others):
+            # Training rows need not be random ones, so the other picks cannot stand for them.
+            is_known = fitted.trained.has(_fingerprints(fitted, data, data.paths[0]))
+            is_spent |= is_known[picks["row"]]
+        if spent := (is_first & is_spent).sum():
+            warn(
+                f"The model was trained on {spent:,} of the {is_first.sum():,} labelled picks, so "
+                "those do not count as an audit of it."
+            )
+        is_first &= ~is_spent
+    chances = chances_of(picks.assign(counts=is_first), cells, fitted, data, identities, is_known)
+    return Checked(picks["row"][is_first].to_numpy(), labels[is_first].to_numpy(), chances)
+
+
+def _round(
+    path: Source, fitted: Fitted, data: NewData, identities: Callable[[str | None], Identities]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One file's picks, as `chances_of` takes them, and their rows of the data."""
+    table = read_picks(path).rename(columns=column_key)
     if missing := [name for name in (ROW, LABEL, PICKED) if column_key(name) not in table]:
         raise InputError(f"{path} lacks the column {listed(missing)}, which `qbench pick` writes.")
-    written, answers, picked = (as_strings(table[column_key(n)]) for n in (ROW, LABEL, PICKED))
-    digits = written.map(label_key).str.replace(r"[\s,.'](?=\d{3})", "", regex=True)
-    numbers = pd.to_numeric(digits, errors="coerce")
+    written, answers, picked, by, origins = (
+        as_strings(table.get(column_key(name), pd.Series("", table.index)))
+        for name in (ROW, LABEL, PICKED, PICKED_BY, PICKED_FROM)
+    )
+    places = [f"{path}, data row {place} ({ROW} {row})" for place, row in written.items()]
 
     def refuse(is_bad: pd.Series | np.ndarray, cause: str) -> None:
         if is_bad.any():
-            at = is_bad.argmax()
-            raise InputError(
-                f"{path}, data row {table.index[at]} ({ROW} {written.iloc[at]}): {cause}"
-            )
+            raise InputError(f"{places[is_bad.argmax()]}: {cause}")
 
+    marks = origins.str.extract(r"(?is)^\s*(.+):([0-9a-f]{12})/([0-9a-f]{12})\s*$").fillna("")
+    refuse((marks[0] == "") & (origins != ""), f"{PICKED_FROM!r} is not as `pick` wrote it.")
+    # The id column that each checksum is of, where "" stands for the rows' places.
+    summed = marks[0].where(marks[0] != ROW, "")
+    summed = summed.mask(summed != "", data.id_column or summed)
+    digits = written.map(label_key).str.replace(r"[\s,.'](?=\d{3})", "", regex=True)
+    numbers = pd.to_numeric(digits, errors="coerce")
+    absent = (
+        f"this row is not in {data.paths[0]}. Give the file that it was picked from, unsorted, or "
+        "name a column of ids with --id-column."
+    )
+    if column := data.id_column or max(summed):
+        absent = f"this row is not in {data.paths[0]}, by its {column!r}. Give its own file."
+        # Spreadsheets round long ids, so the hash that `pick` wrote is surer than the cell.
+        hashes = [int(mark or "0", 16) for mark in marks[1]]
+        if (summed == "").any():
+            of_cells = hashed(id_keys(table[find(table, column, "--id-column")]))
+            hashes = np.where(summed == "", of_cells, np.array(hashes, np.uint64)).tolist()
+        found = pd.Index(identities(column).hashes).get_indexer(np.array(hashes, np.uint64))
+        numbers = pd.Series(found + 1, table.index)
     originals = data.rows(fitted, numbers.to_numpy()).rename(columns=column_key)
-    absent = f"this row is not in {data.paths[0]}. Give the file that it was picked from, unsorted."
     refuse(~numbers.isin(originals.index), absent)
     refuse(numbers.duplicated(), "this row stands twice. Keep one.")
+    originals = originals.loc[numbers]
     columns = fitted.columns and fitted.columns.with_text(data.asked.text)
     evidence = (columns.texts[:1] or columns.names) if columns else [data.asked.text]
-    refuse(~_are_alike(table, originals.loc[numbers], set(map(column_key, evidence))), absent)
+    refuse(~_are_alike(table, originals, set(map(column_key, evidence))), absent)
     counts = picked.str.extract(r"(?i)([1-9]\d*) of ([1-9]\d*)")
     refuse(counts[0].isna(), f"{PICKED!r} does not give its chance. Keep only rows from `pick`.")
     keys, classes = answers.map(label_key), list(map(label_key, fitted.classes))
-    # `pick` and spreadsheets put an apostrophe before text that looks like a formula.
     labels = pd.Index(classes).get_indexer(keys.where(keys.isin(classes), keys.str.lstrip("'")))
     strangers = (labels < 0) & ~keys.isin(BLANKS).to_numpy()
     stranger = answers.iloc[strangers.argmax()]
     refuse(
         strangers, f"the label {stranger!r} is none of the classes {listed(fitted.classes, 20)}."
     )
-    if not (kept := labels >= 0).any():
-        raise InputError(f"No row of {path} has a label yet. Fill in its column {LABEL!r}.")
-    by = table.get(column_key(PICKED_BY), pd.Series("", table.index))
-    picks = pd.DataFrame(
-        {
-            "row": numbers.astype(int) - 1,
-            "count": counts[0].astype(int),
-            "size": counts[1].astype(int),
-            "by": as_strings(by).str.lstrip("'"),
-            "is_labelled": kept,
-        }
-    ).reset_index(drop=True)
-    chances = chances_of(picks, originals.loc[numbers], fitted, data)
-    return Checked(picks["row"].to_numpy()[kept], labels[kept], chances)
+    picks = {
+        "place": places,
+        "row": numbers.astype(int) - 1,
+        "label": labels,
+        "count": counts[0].astype(int),
+        "size": counts[1].astype(int),
+        "by": by.str.lstrip("'"),
+        "ids": summed,
+        "checksum": marks[2],
+        "is_trained": _were_given_to_fit(fitted, table),
+    }
+    return pd.DataFrame(picks), originals
+
+
+def looks_trained_on(fitted: Fitted, data: NewData, rows: pd.DataFrame) -> bool:
+    """Whether the model knows more of these rows of the data than chance explains."""
+    if fitted.trained and len(rows):
+        with suppress(InputError):  # reading all rows will say what is wrong
+            marks = _fingerprints(fitted, data, Frame(rows, ""))
+            return fitted.trained.has_more_than_by_chance(marks)
+    return False
+
+
+def _fingerprints(fitted: Fitted, data: NewData, source: Source) -> np.ndarray:
+    reading = fitted.columns, fitted.document_shape, data.asked, data.beside
+    with muted():
+        return np.concatenate([fingerprints(d) for d, _ in unlabelled_chunks(source, *reading)])
+
+
+def _were_given_to_fit(fitted: Fitted, picks: pd.DataFrame) -> np.ndarray:
+    given = fitted.trained.picks if fitted.trained else None
+    return np.isin(pick_hashes(picks), [] if given is None else given)
 
 
 def _are_alike(picks: pd.DataFrame, rows: pd.DataFrame, evidence: set[str]) -> np.ndarray:

@@ -14,6 +14,7 @@ from qbench.base.runtime import keep_compiled_code
 from qbench.base.storable import storable
 from qbench.estimation.drift import Profile
 from qbench.estimation.model_file import read_model
+from qbench.estimation.trained import Trained
 from qbench.features.pixels import Pixels
 from qbench.files.columns import Columns
 from qbench.methods.contracts import Rows, Shares
@@ -41,6 +42,7 @@ class Fitted:
     profile: Profile | None  # None for a user's own posteriors
     columns: Columns | None = None  # where the documents stood, if they came from a table
     on_fewer_columns: list["Fitted"] = field(default_factory=list)
+    trained: Trained | None = None  # None for a user's own posteriors, and in older files
 
     @property
     def class_array(self) -> np.ndarray:

@@ -1,51 +1,123 @@
-"""Rows to label by hand, chosen at random within each group."""
+"""Rows to label by hand, chosen at random within strata: each group's, or its new and old rows."""
+
+import heapq
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from qbench.base.notices import note
+from qbench.estimation.checked import Checked
 from qbench.estimation.fitted import Fitted
-from qbench.estimation.groups import Encoded, NewData
-from qbench.estimation.prediction_powered import tallied, wilson
+from qbench.estimation.groups import Encoded
+from qbench.estimation.hashing import hashed
+from qbench.estimation.identities import Identities
+from qbench.estimation.pick_files import (
+    BETWEEN_GROUPINGS,
+    BOOKKEEPING,
+    LABEL,
+    PICKED,
+    PICKED_BY,
+    PICKED_FROM,
+    ROW,
+)
 from qbench.files.tables import column_key
 from qbench.sampling.draws import generator
 
-LABEL, ROW, PICKED, PICKED_BY = "label", "file_row", "picked", "picked_by"
-BOOKKEEPING = set(map(column_key, (LABEL, ROW, PICKED, PICKED_BY)))
-BETWEEN_GROUPINGS = " / "
+
+class Design(NamedTuple):
+    strata: list[np.ndarray]  # each one's rows
+    counts: np.ndarray  # to pick from each
+    is_done: np.ndarray  # by row: whether it has a label from an earlier round
+    is_by_group: bool = True
 
 
-def picked_rows(
-    fitted: Fitted, data: NewData, encoded: Encoded, count: int, seed: int
-) -> pd.DataFrame:
-    """In random order within each group. A larger count keeps a smaller one's rows."""
-    key = generator(seed, "picks").random(len(encoded.group))
-    chosen = np.concatenate([rows[np.argsort(key[rows])[:count]] for rows in encoded.members])
+def designed(
+    identities: Identities,
+    encoded: Encoded,
+    earlier: Checked | None,
+    count: int | None,
+    total: int | None,
+) -> Design:
+    """Up to `count` labels in each stratum, counting the earlier ones; or `total` more in all."""
+    is_done, is_old = np.zeros((2, len(encoded.group)), bool)
+    if earlier:
+        is_done[earlier.rows], is_old = True, earlier.chances.had_chance
+
+    def design(groups: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        strata = [part for rows in groups for part in _old_and_new(rows, is_old, identities)]
+        sizes, done = np.transpose([(len(rows), is_done[rows].sum()) for rows in strata])
+        return strata, sizes, done
+
+    strata, sizes, done = design(encoded.members)
+    if total is None:
+        return Design(strata, (np.minimum(sizes, count or 0) - done).clip(0), is_done)
+    if not (is_by_group := bool(total >= (done == 0).sum())):
+        note(f"{total:,} rows are too few for one in each group, so the groups are picked as one.")
+        strata, sizes, done = design([np.arange(len(is_done))])
+    group = encoded.group if is_by_group else 0 * encoded.group
+    parts = sizes / np.bincount(group)[[group[rows[0]] for rows in strata]]
+    variances = parts**2 * _label_variances(identities.fitted, encoded, strata)
+    return Design(strata, allocated(total, variances, sizes, done), is_done, is_by_group)
+
+
+def allocated(total: int, variances: np.ndarray, sizes: np.ndarray, done: np.ndarray) -> np.ndarray:
+    """Further labels for each stratum, so that Σ variance / labels is least (Neyman 1934)."""
+
+    def next_label(stratum: int) -> tuple[float, int]:
+        count = labels[stratum]
+        return -variances[stratum] / (count * (count + 1) or 1e-30), stratum
+
+    labels = done.tolist()
+    heapq.heapify(best := list(map(next_label, np.flatnonzero(done < sizes).tolist())))
+    for _ in range(min(total, (sizes - done).sum())):
+        labels[stratum := heapq.heappop(best)[1]] += 1
+        if labels[stratum] < sizes[stratum]:
+            heapq.heappush(best, next_label(stratum))
+    return labels - done
+
+
+def chosen_rows(design: Design, identities: Identities, seed: int) -> list[np.ndarray]:
+    """By stratum, in random order. A larger count keeps a smaller one's rows."""
+    # A later round has other random numbers, or it would avoid rows that lost an earlier draw.
+    salt = [done] if (done := int(design.is_done.sum())) else []
+    if identities.column:
+        keys = hashed(f"{seed} {done} {key}" for key in identities.keys)
+    else:
+        keys = generator(seed, "picks", *salt).random(len(design.is_done))
+    left = (rows[~design.is_done[rows]] for rows in design.strata)
+    return [rows[np.argsort(keys[rows])[:n]] for rows, n in zip(left, design.counts, strict=True)]
+
+
+def picks_table(design: Design, identities: Identities, seed: int) -> pd.DataFrame:
+    fitted, data = identities.fitted, identities.data
+    chosen = np.concatenate(chosen_rows(design, identities, seed))
     table = data.rows(fitted, chosen + 1).loc[chosen + 1].reset_index(drop=True)
     table.columns = [
         f"{name} in the file" if column_key(name) in BOOKKEEPING else name for name in table
     ]
-    sizes = np.bincount(encoded.group)[encoded.group[chosen]]
-    chances = [f"{min(count, size)} of {size}" for size in sizes]
-    strata = {PICKED_BY: BETWEEN_GROUPINGS.join(map(str, data.by))} if data.by else {}
-    table.attrs, blank = {}, pd.Series("", table.index, object)
-    return table.assign(**{LABEL: blank, ROW: chosen + 1, PICKED: chances}, **strata)
+    chances = [f"{n} of {len(rows)}" for rows, n in zip(design.strata, design.counts, strict=True)]
+    kept: dict[str, object] = {ROW: chosen + 1, PICKED: np.repeat(chances, design.counts).tolist()}
+    if data.by and design.is_by_group:
+        kept[PICKED_BY] = BETWEEN_GROUPINGS.join(map(str, data.by))
+    if identities.column or design.is_done.any():
+        frames = np.repeat(list(map(identities.checksum, design.strata)), design.counts)
+        marks = zip(identities.hashes[chosen], frames, strict=True)
+        kept[PICKED_FROM] = [f"{identities.column or ROW}:{a:012x}/{b:012x}" for a, b in marks]
+    table.attrs = {}
+    return table.assign(**{LABEL: pd.Series("", table.index, object)}, **kept)
 
 
-def expected_precision(fitted: Fitted, encoded: Encoded, count: int) -> str:
-    sizes, held = np.bincount(encoded.group), fitted.model.validation
-    size = int(np.sort(sizes)[len(sizes) // 2])
-    if count >= sizes.max():
-        return "That is every row, so the shares will be exact."
-    size = size if size > count else int(sizes.max())
-    labels = np.array(count * (size - 1) / (size - count))
-    widest = np.ptp(wilson(np.array(0.5), labels, 0.95)) / 2
-    said = f"With {count} labels of {size:,}, a 95% interval is at most ±{widest:.3f}"
-    if held is None or not fitted.model.gives_posteriors:
-        return f"{said}."
-    trials = generator(fitted.seed, "trial picks").integers(len(held.labels), size=(100, count))
-    mean = (held := held.without_sketch).rows.mean(axis=0)
-    bounds = [
-        tallied(held.labels[at], held.rows[at], mean, size).alone().bounds(0.95) for at in trials
-    ]
-    usual = np.ptp(bounds, axis=1).mean(axis=0).max() / 2
-    return f"{said}; and ±{usual:.3f} if the rows are like the model's held-out ones."
+def _old_and_new(rows: np.ndarray, is_old: np.ndarray, identities: Identities) -> list[np.ndarray]:
+    """Apart, if an audit will be able to find each part again."""
+    parts = [rows[is_old[rows]], rows[~is_old[rows]]]
+    found = (identities.found(rows, len(part), identities.checksum(part)) for part in parts)
+    return parts if all(map(len, parts)) and all(each is not None for each in found) else [rows]
+
+
+def _label_variances(fitted: Fitted, encoded: Encoded, strata: list[np.ndarray]) -> np.ndarray:
+    """Half what the model leaves open in each, and half the mean, since it may be sure in vain."""
+    if not fitted.model.gives_posteriors:
+        return np.ones(len(strata))
+    doubt = 1 - np.square(fitted.model.without_sketch(encoded.rows)).sum(axis=1, dtype=float)
+    return (np.array([doubt[rows].mean() for rows in strata]) + doubt.mean()).clip(1e-9) / 2

@@ -1,7 +1,7 @@
 """A method and a user's choices for it, and its fit to the user's rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from qbench.base.notices import InputError, note, warn
 from qbench.data.dataset import GivenSamples
 from qbench.estimation.drift import Profile
 from qbench.estimation.fitted import GUESS, Fitted, as_profiled
+from qbench.estimation.trained import Trained
 from qbench.files.labels import check_class_sizes, number_labels, order_of
 from qbench.methods import registry
 from qbench.methods.fitting import Bagging, fit_method
@@ -80,7 +81,8 @@ class Recipe:
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
-        return self._fitted(task, classes, labels)
+        trained = Trained.of(task.documents, labels, task.groups)
+        return replace(self._fitted(task, classes, labels), trained=trained)
 
     def fit_bags(
         self,
@@ -103,7 +105,8 @@ class Recipe:
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
-        return self._fitted(task, classes, np.zeros_like(bag_of_row), intervals)
+        fitted = self._fitted(task, classes, np.zeros_like(bag_of_row), intervals)
+        return replace(fitted, trained=Trained.of(documents, None, bag_of_row))
 
     def _fitted(
         self,

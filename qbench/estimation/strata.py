@@ -1,11 +1,14 @@
 """Each row's chance of being checked, from the strata of an audit: groups and rounds of picking.
 
-`picks` has a line for each pick: its `row` in the data, that it was one of `count` from a group of
-`size`, the groupings that it was picked `by`, and whether it `is_labelled`.
+`picks` has a line for each pick of each `file`: its `row` in the data, that it was one of `count`
+from `size` rows, the groupings that it was picked `by`, whether it `is_labelled`, and whether it
+`counts` as a checked row. Some have the `checksum` of those rows' `ids`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +17,12 @@ import pandas as pd
 from qbench.base.notices import InputError, muted, warn
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import NewData
-from qbench.estimation.picks import BETWEEN_GROUPINGS
+from qbench.estimation.identities import Identities
+from qbench.estimation.pick_files import BETWEEN_GROUPINGS
 from qbench.files.dates import PERIODS, looks_like_dates
 from qbench.files.groups import Grouping
+
+_FEW_ADDED = 0.05  # of a group's rows: leaving them unknown biases a share by less than that
 
 
 class Chances(NamedTuple):
@@ -25,26 +31,73 @@ class Chances(NamedTuple):
     had_chance: np.ndarray  # by row of the data: whether its stratum has a labelled pick
 
 
-def chances_of(picks: pd.DataFrame, cells: pd.DataFrame, fitted: Fitted, data: NewData) -> Chances:
-    """`cells` are the picks' rows of the data. Picks may be joined from several runs of `pick`."""
-    picks, keys = picks.assign(group=0), []
-    for by, run in picks.groupby("by"):
+def chances_of(
+    picks: pd.DataFrame,
+    cells: pd.DataFrame,
+    fitted: Fitted,
+    data: NewData,
+    identities: Callable[[str | None], Identities],
+    is_left_out: np.ndarray | None,
+) -> Chances:
+    """`cells` are the picks' rows of the data. Rows that met the same rounds form a stratum."""
+    picks, frames = picks.assign(group=0), []
+    grouped = cache(lambda by: data.grouped(fitted, by))
+    for (by, ids, has_sums), run in picks.groupby(["by", "ids", picks["checksum"] != ""]):
         with muted():
-            candidates = _candidates(by, run, cells.iloc[run.index], data)
-            group = _groups_picked_from(run, candidates, lambda by: data.grouped(fitted, by))
+            candidates = map(tuple, _candidates(by, run, cells.iloc[run.index], data))
+            find = _groups_of_checksums if has_sums else _groups_picked_from
+            group = find(run, candidates, grouped)
         if group is None:
-            return _from_the_picks_alone(picks, len(data.grouped(fitted, ())))
+            return _from_the_picks_alone(picks, len(grouped(())))
         picks.loc[run.index, "group"] = group[run["row"]]
-        # Rows are added at the end, so a round of picking met the first `size` rows of its group.
-        sizes = picks.loc[run.index].groupby("group")["size"].unique().map(np.sort)
-        rounds, ranks = np.zeros(len(group), int), _ranks(group)
-        for number, rows in pd.Series(group).groupby(group).indices.items():
-            rounds[rows] = np.searchsorted(-sizes.get(number, np.zeros(0))[::-1], -ranks[rows])
-        keys += [np.where(rounds > 0, group, -1), rounds]
-    stratum = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
-    of_labels = stratum[picks["row"][picks["is_labelled"]]]
+        n_rows = len(group)
+        frames += _frames(picks.loc[run.index], group, identities(ids or None))
+    stratum = np.zeros(n_rows, int)
+    for rows in frames:
+        stratum[rows] = stratum.max() + 1 + np.unique(stratum[rows], return_inverse=True)[1]
+    if is_left_out is not None:
+        stratum[is_left_out] = 0
+    of_labels = stratum[picks["row"][picks["counts"]]]
     rows, labelled = np.bincount(stratum), np.bincount(of_labels, minlength=stratum.max() + 1)
     return Chances(rows[of_labels] / labelled[of_labels], _unfinished(picks), labelled[stratum] > 0)
+
+
+def _frames(run: pd.DataFrame, group: np.ndarray, identities: Identities) -> list[np.ndarray]:
+    """The rows that each round met in each group."""
+    members, frames = pd.Series(group).groupby(group).indices, []
+    changed: list[str] = []
+    lost: list[str] = []
+    for (number, size, checksum), picks in run.groupby(["group", "size", "checksum"]):
+        among, picked = members[number], picks["row"].to_numpy()
+        # With no checksum, rows are taken to be added at the end.
+        rows = identities.found(among, size, int(checksum, 16)) if checksum else among[:size]
+        if rows is None or not np.isin(picked, rows).all():
+            is_near = len(among) <= size * (1 + _FEW_ADDED)
+            (changed if is_near else lost).append(picks["place"].iloc[0])
+            rows = among if is_near else picked
+        frames.append(rows)
+    for places, fate in (
+        (changed, "stand for their group as it is now, which is biased if other rows came in"),
+        (lost, "stand only for themselves. Pick from their groups again"),
+    ):
+        if places:
+            warn(
+                f"Rows of {len(places):,} groups changed after picking, and no order of the file, "
+                f"the ids or a date shows which. Their picks, such as {places[0]}, {fate}."
+            )
+    return frames
+
+
+def _groups_of_checksums(
+    run: pd.DataFrame,
+    candidates: Iterator[Sequence[Grouping]],
+    grouped: Callable[[Sequence[Grouping]], np.ndarray],
+) -> np.ndarray | None:
+    """Picks with a checksum name their groupings, which `predict` may know by another name."""
+    for by in islice(candidates, 2):
+        with suppress(InputError):
+            return grouped(by)
+    return None
 
 
 def _candidates(
@@ -85,20 +138,20 @@ def _groups_picked_from(
 
 def _from_the_picks_alone(picks: pd.DataFrame, n_rows: int) -> Chances:
     """Groups of one size cannot be told apart, which matters only if the audit is not whole."""
-    stands_for, kept = picks["size"] / picks["count"], picks["is_labelled"]
+    stands_for, kept = picks["size"] / picks["count"], picks["counts"]
     if doubtful := not np.isclose(stands_for[kept].sum(), n_rows):
         warn(
             f"The labelled picks stand for {stands_for[kept].sum():,.0f} rows, and the data has "
             f"{n_rows:,}, so the estimates may be biased. Give the --by that `pick` was given."
         )
-    stands_for /= picks.groupby(["count", "size"])["is_labelled"].transform("mean")
+    stands_for /= picks.groupby(["count", "size"])["counts"].transform("mean")
     return Chances(
         stands_for[kept].to_numpy(), np.full(kept.sum(), doubtful), np.ones(n_rows, bool)
     )
 
 
 def _unfinished(picks: pd.DataFrame) -> np.ndarray:
-    rounds = picks.groupby(["by", "group", "size"])
+    rounds = picks.groupby(["file", "by", "group", "size", "checksum"])
     gone = int((rounds["count"].max() - rounds.size()).clip(0).sum())
     blank = int((~picks["is_labelled"]).sum())
     for count, fate in ((gone, "are gone from the file"), (blank, "have no label")):
@@ -108,7 +161,7 @@ def _unfinished(picks: pd.DataFrame) -> np.ndarray:
                 "the estimates, unless they are missing by chance."
             )
     is_short = rounds["is_labelled"].transform("sum") < rounds["count"].transform("max")
-    return is_short[picks["is_labelled"]].to_numpy()
+    return is_short[picks["counts"]].to_numpy()
 
 
 def _ranks(group: np.ndarray) -> np.ndarray:

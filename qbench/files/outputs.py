@@ -63,7 +63,9 @@ def check_unlabelled_picks(path: Path, columns: Iterable[str]) -> None:
     """Only picks that nobody has worked on, in any column, may be replaced by others."""
     if path.is_file() and path.stat().st_size:
         filled = _filled_columns(path)
-        if "file row" not in filled or filled - ({*map(_key, columns), "picked by"} - {"label"}):
+        if "file row" not in filled or filled - (
+            {*map(_key, columns), "picked by", "picked from"} - {"label"}
+        ):
             raise _may_hold_labels(path)
 
 

@@ -1,0 +1,66 @@
+"""What a model was trained on: for `qbench inspect`, and to keep those rows out of its audits."""
+
+import platform
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from qbench.base.documents import Documents, flattened, is_mixed, is_sparse, kind_of, text_of
+from qbench.base.storable import storable
+from qbench.estimation.hashing import hashed
+
+_LIBRARIES = "numpy", "scikit-learn", "jax"
+_BY_CHANCE = 0.001
+
+
+@storable("trained")
+@dataclass(frozen=True)
+class Trained:
+    rows: int
+    class_rows: np.ndarray | None  # None for bags
+    groups: int  # or bags
+    versions: dict[str, str]
+    fingerprints: np.ndarray  # of the distinct documents
+    coincidence: float  # the share of the rows that have a twin
+    files: list[str] = field(default_factory=list)
+    picks: np.ndarray | None = None  # the hashes of rows that came from files of picks
+
+    @classmethod
+    def of(
+        cls, documents: Documents, labels: np.ndarray | None, groups: np.ndarray | None
+    ) -> "Trained":
+        distinct, counts = np.unique(fingerprints(documents), return_counts=True)
+        return cls(
+            documents.shape[0],
+            None if labels is None else np.bincount(labels),
+            0 if groups is None else len(pd.unique(groups)),
+            {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+            distinct,
+            float(counts[counts > 1].sum() / documents.shape[0]),
+        )
+
+    def has(self, marks: np.ndarray) -> np.ndarray:
+        """Which of these fingerprints it has."""
+        return np.isin(marks, self.fingerprints)
+
+    def has_more_than_by_chance(self, marks: np.ndarray) -> bool:
+        """Different rows can be alike, as short texts and rows of a few categories often are."""
+        known = self.has(marks := np.unique(marks)).sum()
+        return bool(binom.sf(known - 1, len(marks), self.coincidence) < _BY_CHANCE)
+
+
+def fingerprints(documents: Documents) -> np.ndarray:
+    """One a row: of its text if it has one, and else of its values."""
+    if is_sparse(documents):  # which no table holds, so that its rows are never picked
+        return np.zeros(0, np.uint64)
+    if kind_of(documents) == "text":
+        return hashed(" ".join(text.split()).lstrip("'") for text in text_of(documents))
+    if documents.dtype == object:  # image files
+        return hashed(file if isinstance(file, bytes) else str(file) for file in documents)
+    if not is_mixed(documents):
+        return hashed(row.astype(np.float32).tobytes() for row in flattened(documents))
+    numbers = np.nan_to_num(documents["numbers"], nan=np.inf)
+    return fingerprints(numbers) ^ hashed(map("\t".join, documents["categories"]))
