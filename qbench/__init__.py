@@ -15,7 +15,10 @@ _MODULE_OF = {
     "from_posteriors": "qbench.estimation.posteriors",
     "load": "qbench.estimation.loading",
     "changes": "qbench.api.predict",
-    **{name: f"qbench.api.{name}" for name in ("fit", "predict", "pick", "run", "sweep", "report")},
+    **{
+        name: f"qbench.api.{name}"
+        for name in ("fit", "predict", "pick", "inspect", "run", "sweep", "report")
+    },
     "quantifier": "qbench.estimation.quantifier",
     **dict.fromkeys(
         ("register", "register_aggregator", "register_pooling"),

@@ -80,14 +80,14 @@ def test_bags_and_their_shares_may_be_dataframes():
     assert (found["prevalence"].to_numpy()[[0, 3]] > 0.6).all()
 
 
-@pytest.mark.parametrize("name", ["fit", "predict", "pick", "run", "sweep", "report"])
+@pytest.mark.parametrize("name", ["fit", "predict", "pick", "inspect", "run", "sweep", "report"])
 def test_every_flag_is_a_documented_keyword(name):
     function = getattr(qbench, name)
     flags = {flag.name for flag in typer.main.get_command(app).commands[name].params}
     keywords = set(inspect.signature(function).parameters)
     if name in ("run", "sweep"):
         keywords |= {*Spec.model_fields, *inspect.signature(qbench.api.grid.carry_out).parameters}
-    assert flags - {"folders"} <= keywords
+    assert flags - {"folders", *["format"] * (name == "inspect")} <= keywords
     assert all(word in function.__doc__ for word in inspect.signature(function).parameters)
 
 

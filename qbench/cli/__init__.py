@@ -8,7 +8,7 @@ import typer
 
 from qbench import __version__
 from qbench.base.notices import InputError, TrainingError, listening
-from qbench.cli import fit, listing, pick, predict, report, run, score, sweep
+from qbench.cli import fit, inspect, listing, pick, predict, report, run, score, sweep
 from qbench.cli.options import Command, grid_options, training_options, with_options
 
 _INTERRUPTED = 130
@@ -30,6 +30,7 @@ _command("list")(listing.listing)
 _command()(with_options(fit.fit, training_options))
 _command()(predict.predict)
 _command()(pick.pick)
+_command()(inspect.inspect)
 _command()(score.score)
 
 

@@ -129,5 +129,8 @@ def _read(path: Path) -> pa.Table | str:
         return _in_todays_schema(table)
     except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
         if _is_model(path):
-            return f"{path} is left out: it is a model. Give it to `qbench predict`."
+            return (
+                f"{path} is left out: it is a model. Give it to `qbench predict`, or see what it "
+                "holds with `qbench inspect`."
+            )
         return f"{path} is left out: it is damaged, or not a qbench result."
