@@ -34,6 +34,7 @@ from qbench.files.sources import readable
 from qbench.files.tables import Source
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
+from qbench.reporting.page import Page
 from qbench.uncertainty.choosing import check_level, errors_of
 
 Merges = Mapping[str, Names] | str | Sequence[str] | None
@@ -121,7 +122,7 @@ def predict(
     if labels:
         save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
     if output:
-        content = rendered(table, kind)
+        content = Page(estimates, table).html() if kind == "html" else rendered(table, kind)
         save(output, str(content).encode())
     if changes:
         save(changes, as_data(changes_table(estimates), changes_kind).encode())

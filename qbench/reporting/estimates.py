@@ -7,7 +7,7 @@ from qbench.reporting.formats import spreadsheet_safe, terminal
 from qbench.reporting.table import Column, Table, figure
 
 DATA_FORMATS = {".csv": "csv", ".json": "json"}
-OUTPUT_FORMATS = DATA_FORMATS
+OUTPUT_FORMATS = DATA_FORMATS | {".html": "html", ".htm": "html"}
 
 
 def rendered(estimates: pd.DataFrame, kind: str, width: int = 80) -> str | Text:
