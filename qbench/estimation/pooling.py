@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, betaln, softmax
+from scipy.special import betaincinv, betaln, ndtri, softmax
 
 from qbench.estimation.prediction_powered import DOUBT, DRAWS, Tally, slope
 
@@ -57,12 +57,13 @@ class Pooled(NamedTuple):
         return np.stack([np.minimum(ends[0], self.shares), np.maximum(1 - ends[1], self.shares)])
 
     def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
-        """Errors whose root mean square is half the interval's width. Columns are independent."""
+        """Errors as wide as the intervals, around the estimate's lean. Columns are independent."""
         columns, groups, sources = self.shared.shape
         apart = np.sqrt((1 - np.square(self.shared).sum(axis=2, keepdims=True)).clip(0))
         errors = self.shared @ rng.normal(size=(columns, sources, DRAWS))
         errors += apart * rng.normal(size=(columns, groups, DRAWS))
-        return errors.T * np.ptp(self.bounds(level), axis=0) / 2
+        lean = ndtri((1 + level) / 2) * (self.shares - self.centres)
+        return errors.T * np.ptp(self.bounds(level), axis=0) / 2 + lean
 
 
 class _Gaps(NamedTuple):
@@ -122,6 +123,7 @@ def pooled(
     shares, centres, variances, shared = map(np.array, zip(*found, strict=True))
     shares = (shares[:n_classes] / shares[:n_classes].sum(axis=0)).T @ columns
     labels_worth = (centres * (1 - centres) / variances).clip(max=1e12)
+    centres[:n_classes] /= centres[:n_classes].sum(axis=0)
     return Pooled(shares, centres.T, labels_worth.T, sizes[:, None], shared)
 
 
