@@ -14,6 +14,7 @@ from qbench.estimation.estimates import Estimates
 from qbench.estimation.measures import MEAN
 from qbench.estimation.standings import Standings
 from qbench.files.dates import MISSING_GROUP
+from qbench.files.labels import in_order
 from qbench.reporting.page_parts import (
     axis_top,
     bar,
@@ -112,7 +113,7 @@ class Page:
         yield tag("h2", "Shares over time")
         if self._has_intervals:
             yield tag("p", "The line is the estimate, and the band its interval.", kind="dim")
-        if len(names := series[places >= 0].unique()) == 1:
+        if len(names := in_order(list(series[places >= 0].unique()))) == 1:
             panels = (panel(name, names[0], c) for c, name in self._classes.items())
             yield tag("div", *panels, kind="panels")
             return
@@ -139,15 +140,15 @@ class Page:
             )
         real = changes[changes["changed"]]
         what = "changes from one period to the next" if is_timed else "differences"
-        by_chance = f" Up to one in {1 / (1 - level):.0f} would seem so by chance." * bool(
-            len(real)
-        )
-        yield tag(
-            "p",
-            f"Of {len(changes):,} {what}, {len(real):,} {'is' if len(real) == 1 else 'are'} larger "
-            f"than the uncertainty.{by_chance} Any others are too small to tell from none.",
-        )
-        if len(real):
+        if real.empty:
+            yield tag("p", f"None of the {what} is larger than its uncertainty.")
+        else:
+            yield tag(
+                "p",
+                f"Of {len(changes):,} {what}, {len(real):,} {'is' if len(real) == 1 else 'are'} "
+                f"larger than the uncertainty. Up to one in {1 / (1 - level):.0f} would seem so by "
+                "chance. Any others are too small to tell from none.",
+            )
             size = real["change"].abs().where(real["class"] != MEAN, 0)
             real = real.loc[size.sort_values(ascending=False, kind="stable").index]
             cells = real[["group", "class", "change", "lower", "upper"]].itertuples(index=False)

@@ -37,9 +37,10 @@ td:has(.bar) { width: 36%; min-width: 3rem }
 .bar b { background: var(--line); width: 3px; margin-left: -1.5px }
 .panels { display: grid; gap: 1.2rem 2rem; margin: .8rem 0;
   grid-template-columns: repeat(auto-fit, minmax(min(100%, 16rem), 1fr)) }
-figure { margin: 0; display: grid; grid-template: auto 9rem auto / 2.5rem minmax(0, 1fr) }
+figure { margin: 0; display: grid; grid-template: auto 9rem auto / 2.8rem minmax(0, 1fr) }
 figcaption { grid-column: 2; font-weight: 600; margin-bottom: .3rem }
-.y, .x { display: flex; justify-content: space-between; color: var(--dim); font-size: .75rem }
+.y, .x { display: flex; justify-content: space-between; color: var(--dim); font-size: .75rem;
+  white-space: nowrap }
 .y { grid-column: 1; flex-direction: column; text-align: right; margin: -.55rem .4rem -.55rem 0 }
 .x { grid-column: 2; margin-top: .2rem }
 svg { width: 100%; height: 100%; overflow: visible }
@@ -50,7 +51,7 @@ path { fill: none; vector-effect: non-scaling-stroke; stroke-linejoin: round }
 .line, .dots { stroke: var(--line); stroke-width: 2; stroke-linecap: round }
 .dots { stroke-width: 6 }
 @media (max-width: 34rem) { th, td { padding: .25rem } td small { display: block }
-  table { font-size: .88rem } td:has(.bar) { width: 20% } }
+  table { font-size: .88rem } table:has(.bar) td:last-child { display: none } }
 @media print { .rows { max-height: none } figure, tr { break-inside: avoid } }
 """
 _MOST_DOTS = 36
@@ -98,7 +99,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) 
 
 
 def with_range(value: str, ends: str) -> Html:
-    return tag("span", value, " ", tag("small", ends))
+    return tag("span", value, " ", tag("small", f"({ends})" if ends else ""))
 
 
 def bar(share: float, lower: float, upper: float, top: float) -> Html:

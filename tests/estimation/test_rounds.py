@@ -250,7 +250,7 @@ def test_the_page_has_the_figures_and_keeps_names_as_text(model, tmp_path):
     assert f"Of 32 changes from one period to the next, {changes['changed'].sum()} are" in page.text
     assert changes["changed"].sum() >= 8 and "120 rows in 12 of 12 groups" in page.text
     assert all(
-        f"{row.prevalence:.1%} {100 * row.lower:.1f}" in page.text for row in found.itertuples()
+        f"{row.prevalence:.1%} ({100 * row.lower:.1f}" in page.text for row in found.itertuples()
     )
 
 
