@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from qbench.reporting.statistics import friedman
 from tests import toy
@@ -33,15 +34,25 @@ def ran(cli, own_registry):
     )
 
 
-def test_one_report_gives_the_table_the_figures_and_the_suite(cli, ran):
+def test_one_report_gives_the_table_the_figures_and_the_suite(cli, ran, monkeypatch):
+    # Rendering is slow, and one plot shows that it works.
+    saving, kinds = Figure.savefig, []
+
+    def save_first(figure, file, format, **options):
+        kinds.append(format)
+        return len(kinds) > 1 or saving(figure, file, format=format, **options)
+
+    monkeypatch.setattr(Figure, "savefig", save_first)
     chosen = (
         "--method pacc=P_ACC&,acc=ACC,prior,nb --format latex-table --plots p --plot-format svg"
     )
     comment, *table = cli(f"report {chosen}").out.splitlines()
     assert comment.startswith("%") and "4 methods on 2 data sets" in comment
-    assert table[2].startswith(r"data set & P\_ACC\& & ACC & prior & nb (linear, own classifier")
+    assert table[2].startswith(r"data set & P\_ACC\& & ACC & prior")
+    assert any(r"& \shortstack[r]{nb (linear,\\own\\classifier," in line for line in table)
     cells = table[4].split(" & ")
     assert r"\textbf" in table[4] and r"\S" in table[4] and r"\S" not in cells[3]
+    assert set(kinds) == {"svg"} and "<svg" in Path("p/critical-difference-paper.svg").read_text()
     drawn = {path.stem for path in Path("p").glob("*.svg")}
     assert {
         "critical-difference-paper",

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,11 @@ def test_a_model_that_collapsed_is_marked_and_is_never_the_best(cli):
     assert "‡" in line and "*" not in line
 
 
-def test_intervals_are_ranked_by_their_score_and_their_coverage_is_plotted(cli):
+def test_intervals_are_ranked_by_their_score_and_their_coverage_is_plotted(cli, monkeypatch):
+    from matplotlib.figure import Figure
+
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     store("cc", 0.03)
     assert "--intervals" in cli("report --metric coverage", status=2).err
     errors, _ = store("pacc", 0.03, reach=0.06), store("acc", 0.03, reach=0.001)
@@ -100,6 +105,8 @@ def test_intervals_are_ranked_by_their_score_and_their_coverage_is_plotted(cli):
     page = cli(f"report {flags} --plots plots").out
     assert "interval score coverage width RAE macro-NMD" in " ".join(page.split())
     assert Path("plots/coverage-by-shift-toy.png").exists()
+    by_shift = 100 * (errors <= 0.06).reshape(7, 4).mean(axis=1)
+    np.testing.assert_allclose(figures[-1].axes[0].lines[-1].get_ydata(), by_shift)
 
 
 def test_holm():
@@ -163,10 +170,27 @@ def test_names_stay_text_in_a_self_contained_page(awkward):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles(awkward):
+def test_the_latex_compiles_and_fits_its_page(awkward):
+    for seed, dataset in product(range(2), "abcdef"):
+        store("a method with a long name (and settings)", 0.02, seed, dataset)
     awkward("report --output table.tex")
-    subprocess.run(["pdflatex", "-halt-on-error", "table.tex"], check=True, capture_output=True)
-    assert Path("table.pdf").stat().st_size > 0
+    awkward("report --format latex-table --output part.tex")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        r"\begin{table}\input{part}\end{table}\end{document}"
+    )
+    for name in ("table", "paper"):
+        log = subprocess.check_output(["pdflatex", "-halt-on-error", name])
+        assert b"Output written" in log and b"Overfull" not in log
+
+
+def test_a_table_to_input_is_cut_to_the_width_of_an_article(cli):
+    for number in range(9):
+        store(f"m{number}", 0.02)
+    headers = [
+        line for line in cli("report --format latex-table").out.splitlines() if "& m" in line
+    ]
+    assert [header.count("&") for header in headers] == [5, 5]
 
 
 def test_a_long_latex_table_is_cut_to_fit_pages(cli):
