@@ -34,6 +34,9 @@ class Fragile:
 qbench.register("fragile", Fragile(), raw=True)
 """
 
+# Tracing a network takes seconds in each process, and locks and resuming treat all cells alike.
+NO_NETWORK = "--method", "prior,fragile,cc,pacc"
+
 
 class Grid:
     def __init__(self, folder):
@@ -69,8 +72,9 @@ class Grid:
         assert process.returncode == 0, said
         return said
 
-    def estimates(self, out):
+    def estimates(self, out, without=""):
         stored = pd.read_parquet(self.folder / out).sort_values(["cell_id", "sample"])
+        stored = stored[stored["method"] != without]
         return [
             (cell, *own) for cell, own in zip(stored["cell_id"], stored["estimated"], strict=True)
         ]
@@ -86,20 +90,20 @@ def grid(tmp_path_factory):
 
 def test_a_killed_grid_resumes_and_repeats_no_cell(grid):
     grid.marker.touch()
-    killed = grid.start("killed")
+    killed = grid.start("killed", *NO_NETWORK)
     killed.communicate(timeout=400)
     assert killed.returncode == -9
     written = {path: path.stat().st_mtime_ns for path in (grid.folder / "killed").glob("*.parquet")}
-    assert 0 < len(written) < 10
-    assert f"{len(written)} finished" in grid.finish(grid.start("killed"))
+    assert 0 < len(written) < 8
+    assert f"{len(written)} finished" in grid.finish(grid.start("killed", *NO_NETWORK))
     assert all(path.stat().st_mtime_ns == then for path, then in written.items())
-    assert grid.estimates("killed") == grid.estimates("plain")
+    assert grid.estimates("killed") == grid.estimates("plain", without="dqn-z-nn")
 
 
 def test_two_runs_share_a_folder_and_split_the_work(grid):
-    both = [grid.start("shared"), grid.start("shared")]
-    assert sum(grid.finish(process).count(": MAE") for process in both) == 10
-    assert grid.estimates("shared") == grid.estimates("plain")
+    both = [grid.start("shared", *NO_NETWORK), grid.start("shared", *NO_NETWORK)]
+    assert sum(grid.finish(process).count(": MAE") for process in both) == 8
+    assert grid.estimates("shared") == grid.estimates("plain", without="dqn-z-nn")
 
 
 def test_local_processes_agree_also_when_one_is_killed(grid):
