@@ -61,6 +61,8 @@ def make_plan(specs: list[Spec], frames: Mapping[str, Frame] = {}) -> Plan:
         raise InputError("\n".join(plan.skipped))
     accepted = {name for cell in plan.cells for name in cell.settings}
     written = [name for spec in specs for name in (*spec.set, *spec.tune)]
+    if for_others := {name for spec in specs for name in spec.for_others}:
+        accepted |= for_others & registry.described_settings().keys()
     registry.check_setting_names(written, accepted)
     plan.cells = list({cell.id: cell for cell in plan.cells}.values())
     return plan

@@ -45,6 +45,7 @@ class Spec(Checked):
     tune_for: str | None = None
     replace: bool = False
     avoids_lstm: bool = False  # where it would be the default
+    for_others: tuple[str, ...] = ()  # a suite's settings, which the chosen methods may all lack
     preset: str | None = None
     intervals: bool = False
     plugin: tuple[str, ...] = ()
@@ -153,6 +154,8 @@ def specs_of(
         merged: dict[str, Any] = {name: value for layer in layers for name, value in layer.items()}
         merged["set"] = _layered(layers, "set")
         merged["tune"] = checked_grid(_layered(layers, "tune"), merged["set"])
+        if methods:
+            merged["for_others"] = [n for k in ("set", "tune") for n in _layered([shared, run], k)]
         specs.append(Spec.of(merged))
     return specs
 

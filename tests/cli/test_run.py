@@ -63,7 +63,7 @@ def test_a_suite_with_families_and_flags_that_override_it(cli):
 )
 def test_a_method_chooses_among_a_suites_cells_or_else_joins_every_run(cli, method, lines):
     Path("suite.toml").write_text(
-        '[[run]]\nmethod = "cc,pacc,emq"\ndataset = "toy"\nencoder = "tfidf"\n'
+        '[[run]]\nmethod = "cc,pacc,emq"\ndataset = "toy"\nencoder = "tfidf"\nset.c = 1\n'
         '[[run]]\nmethod = "prior"\ndataset = "three"\n'
     )
     plan = cli("run --config suite.toml --dry-run --method", method).out
