@@ -1,6 +1,6 @@
 """The two halves of a method: how each is declared, and what each is once fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -24,7 +24,7 @@ class Representation(Protocol):
 
 class Aggregator(Protocol):
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        """Each sample's shares, which depend on that sample alone, unless it was pooled."""
+        """Each sample's shares, which depend on that sample alone."""
 
 
 @runtime_checkable
@@ -36,16 +36,21 @@ class Memorising(Protocol):
 
 
 class Drift(NamedTuple):
-    """One value a sample."""
+    """Of each sample."""
 
     size: np.ndarray  # τ: of its mean features from any mix of the classes', in their deviations
     strength: np.ndarray  # of the correction, from 0 (none) to 1 (full)
-    variance: np.ndarray  # that the drift adds to arcsin √share
+    trust: np.ndarray  # the weight that the errors on held-out data keep in its interval
+    variance: np.ndarray  # of arcsin √share, beside theirs: (samples, classes)
 
 
-@runtime_checkable
-class SeesDrift(Protocol):
-    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> Aggregator:
+class Tempering(Protocol):
+    """What a pipeline does about drift, after its aggregators."""
+
+    def applied(self, rows: Rows, samples: Samples, answer: Callable[[Samples], Shares]) -> Shares:
+        """`answer` gives the aggregators' shares, of those samples for which they are wanted."""
+
+    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "Tempering":
         """For samples that form one body of data, and so share their evidence."""
 
     def drift(self, rows: Rows, samples: Samples) -> Drift: ...
@@ -144,6 +149,7 @@ class Choice(NamedTuple):
     aggregations: list["Aggregation"]  # to average, with every open setting filled in
     explanation: str = ""
     shrinkage: Shrinkage | None = None
+    tempering: Tempering | None = None
 
 
 class Learner(Part):

@@ -1,5 +1,6 @@
 """The real groups among the validation rows, on which choices are made and errors measured."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from qbench import metrics
 from qbench.methods.contracts import Aggregator, Shares, Validation
 from qbench.sampling.bags import shares_of_bags
-from qbench.sampling.samples import Samples, gathered, of_groups
+from qbench.sampling.samples import Batch, Samples, gathered, of_groups
 
 FEWEST_GROUPS, FEWEST_ROWS = 3, 10
 
@@ -36,12 +37,14 @@ class HeldGroups(NamedTuple):
         labels = self.validation.labels[self.rows]
         return shares_of_bags(self.group_of_row, labels, self.validation.n_classes)
 
-    def estimates(self, aggregator: Aggregator) -> Shares:
-        def estimate(samples: Samples) -> Shares:
-            placed = Samples.of(self.rows[samples.indices], samples.weights)
-            return aggregator.aggregate(self.validation.rows, placed)
+    @property
+    def batches(self) -> list[Batch]:
+        """As samples of the validation rows."""
+        placed = of_groups(self.group_of_row)
+        return [(at, Samples.of(self.rows[some.indices], some.weights)) for at, some in placed]
 
-        return gathered(estimate, of_groups(self.group_of_row))
+    def estimates(self, aggregator: Aggregator) -> Shares:
+        return gathered(partial(aggregator.aggregate, self.validation.rows), self.batches)
 
     def error(self, aggregator: Aggregator) -> float:
         """NMD for ordered classes, and otherwise MAE."""

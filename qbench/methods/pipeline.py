@@ -22,9 +22,9 @@ from qbench.methods.contracts import (
     Learned,
     Representation,
     Rows,
-    SeesDrift,
     Shares,
     Shrinkage,
+    Tempering,
     Validation,
 )
 from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
@@ -40,7 +40,7 @@ from qbench.sampling.samples import Batch, Samples, gathered
 @storable("pipeline")
 @dataclass(frozen=True)
 class Pipeline:
-    """A fitted method. Its estimate is the mean of its aggregators'."""
+    """A fitted method. Its estimate is the mean of its aggregators', tempered under drift."""
 
     representation: Representation
     gives_posteriors: bool
@@ -54,31 +54,35 @@ class Pipeline:
     )
     held_bags: HeldBags | None = None
     tuned: Settings = field(default_factory=dict)
+    tempering: Tempering | None = None
 
     def encode(self, documents: Documents) -> Rows:
         seen = self.view.transform(documents) if self.view else documents
         return self.representation.encode(seen)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        shares = np.mean([each.aggregate(rows, samples) for each in self.aggregators], axis=0)
+        if self.tempering:
+            return self.tempering.applied(rows, samples, partial(self.untempered.aggregate, rows))
+        seen = rows if _reads_sketch(self.aggregations) else self.without_sketch(rows)
+        shares = np.mean([each.aggregate(seen, samples) for each in self.aggregators], axis=0)
         return self.shrinkage.applied(shares, samples.sizes) if self.shrinkage else shares
+
+    @property
+    def untempered(self) -> "Pipeline":
+        return replace(self, tempering=None)
 
     def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         return gathered(lambda samples: self.aggregate(rows, samples), batches)
 
     def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "Pipeline":
         """For real groups that are estimated together."""
-        each = [
-            a.pooled(rows, batches) if isinstance(a, SeesDrift) else a for a in self.aggregators
-        ]
-        return replace(self, aggregators=each)
+        return replace(self, tempering=self.tempering and self.tempering.pooled(rows, batches))
 
     def drift(self, rows: Rows, batches: Iterable[Batch]) -> Drift | None:
-        if not isinstance(seer := self.aggregators[0], SeesDrift):
+        if not (tempering := self.tempering):
             return None
-        return Drift(
-            *gathered(lambda samples: np.column_stack(seer.drift(rows, samples)), batches).T
-        )
+        seen = gathered(lambda samples: np.column_stack(tempering.drift(rows, samples)), batches)
+        return Drift(seen[:, 0], seen[:, 1], seen[:, 2], seen[:, 3:])
 
     def without_sketch(self, rows: Rows) -> Rows:
         return rows[:, : rows.shape[1] - (self.validation.sketch_width if self.validation else 0)]
@@ -99,7 +103,7 @@ class Pipeline:
         """With these weights on the validation rows; None if an aggregator does not use them."""
         if self.validation is None or not all(each.calibrates for each in self.aggregations):
             return None
-        resampled = replace(self.validation, weights=weights)
+        resampled = _seen_by(self.aggregations, replace(self.validation, weights=weights))
         return replace(self, aggregators=[each.calibrate(resampled) for each in self.aggregations])
 
 
@@ -146,7 +150,8 @@ def calibrated(
     aggregations, explanation = choice.aggregations, f"{explanation} {choice.explanation}".strip()
     if explanation:
         note(explanation)
-    aggregators = [each.fit(learned, seed) for each in aggregations]
+    seen = learned._replace(validation=validation and _seen_by(aggregations, validation))
+    aggregators = [each.fit(seen, seed) for each in aggregations]
     return Pipeline(
         representation,
         gives_posteriors,
@@ -155,4 +160,13 @@ def calibrated(
         aggregators,
         explanation,
         choice.shrinkage,
+        tempering=choice.tempering,
     )
+
+
+def _reads_sketch(aggregations: list[Aggregation]) -> bool:
+    return any(each.reads_sketch for each in aggregations)
+
+
+def _seen_by(aggregations: list[Aggregation], validation: Validation) -> Validation:
+    return validation if _reads_sketch(aggregations) else validation.without_sketch

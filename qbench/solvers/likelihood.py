@@ -1,4 +1,4 @@
-"""Maximum likelihood of mixture weights, and the densities that go into it."""
+"""Kernel densities, and the mixture weights of greatest penalised likelihood."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -6,17 +6,6 @@ from jax import Array
 from qbench.base.runtime import precise_jit
 from qbench.solvers.fixed_point import ascend
 from qbench.solvers.sums import long_dot
-
-
-def mixture_weights(start: Array, densities: Array, weights: Array) -> tuple[Array, Array]:
-    """Maximise Σ_i w_i log(densities_i · p) by EM. A row's scale does not matter."""
-    weights = weights / weights.sum()
-
-    def evaluate(shares: Array) -> tuple[Array, Array]:
-        mixed = densities @ shares + 1e-30
-        return long_dot(weights, jnp.log(mixed)), long_dot(weights / mixed, densities)
-
-    return ascend(evaluate, start)
 
 
 @precise_jit
@@ -72,19 +61,3 @@ def penalised_weights(
         return objective, (gain + damping) / (1 + extra * len(shares) + damping)
 
     return ascend(evaluate, start)
-
-
-def tempered_weights(
-    state: tuple[Array, Array], ratios: Array, weights: Array
-) -> tuple[Array, Array]:
-    """Maximise Σ_i w_i log Σ_c ratios_ic π_c (p_c / π_c)^λ, for the state (π, λ)."""
-    (prior, strength), weights = state, weights / weights.sum()
-
-    def evaluate(shares: Array) -> tuple[Array, Array]:
-        tempered = prior * (shares / prior) ** strength
-        mixed = ratios @ tempered + 1e-30
-        return long_dot(weights, jnp.log(mixed)), long_dot(
-            weights / mixed, ratios
-        ) * tempered / shares
-
-    return ascend(evaluate, prior)

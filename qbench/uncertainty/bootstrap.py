@@ -7,8 +7,8 @@ to the one in hand, so it also corrects a method's bias, and is wide when estima
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle, repeat
-from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 
 from qbench import metrics
 from qbench.base.notices import muted
+from qbench.base.threads import one_thread
 from qbench.methods.contracts import Memorising, Validation
 from qbench.methods.pipeline import Pipeline
 from qbench.sampling.draws import generator, largest_remainder, with_replacement
@@ -36,14 +37,41 @@ _CLASSES_THAT_STAND_ALONE, _MOST_CLASSES_POOLED = 20, 10
 
 @dataclass(frozen=True)
 class SimulatedErrors:
-    caveat: ClassVar[str] = (
-        "intervals cover the noise of the sample and of the labelled data. They do not cover drift "
-        "within a class, which does not shrink as samples grow."
-    )
-
+    model: Pipeline
     held: Validation
-    replicates: list[tuple[Pipeline, np.ndarray]]  # a model, and the rows that its samples draw on
     seed: int
+
+    @property
+    def caveat(self) -> str:
+        covered = "intervals cover the noise of the sample and of the labelled data"
+        if self.model.tempering:
+            return (
+                f"{covered}, and grow with the drift that is seen. They do not cover a change that "
+                "leaves the features as they were."
+            )
+        return (
+            f"{covered}. They do not cover drift within a class, which does not shrink as samples "
+            "grow."
+        )
+
+    @property
+    def _count(self) -> int:
+        pooled = min(_MOST_CLASSES_POOLED, -(-self.held.n_classes // _CLASSES_THAT_STAND_ALONE))
+        return -(-_REPLICATES // pooled)
+
+    @cached_property
+    @one_thread("blas")
+    def replicates(self) -> list[tuple[Pipeline, np.ndarray]]:
+        """Each a model, and the rows that its samples draw on."""
+        model, labels, replicates = self.model.untempered, self.held.labels, []
+        rng, everything = generator(self.seed, "bootstrap"), np.arange(len(labels))
+        for _ in range(self._count):
+            resampled = with_replacement(labels, np.bincount(labels)[None], rng)[0]
+            again = model.recalibrated(np.bincount(resampled, minlength=len(labels)) * 1.0)
+            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
+            pool = everything if again else resampled
+            replicates.append((_leaving_one_out(again or model), pool))
+        return replicates
 
     def expectation(self) -> str:
         true, estimated = self._simulated(_USUAL_SIZE, with_extremes=False)
@@ -76,7 +104,7 @@ class SimulatedErrors:
         return errors.reshape(-1, *estimated.shape)
 
     def reach(self, level: float) -> float:
-        return float(stdtrit(len(self.replicates), (1 + level) / 2))
+        return float(stdtrit(self._count, (1 + level) / 2))
 
     def _at_size(self, estimated: np.ndarray, size: int, level: float) -> np.ndarray:
         size = min(size, LARGEST_SIMULATED)
@@ -134,18 +162,7 @@ class Bootstrap(Uncertainty):
     name, about = "bootstrap", "Simulated samples, from resamples of the held-out rows"
 
     def errors(self, model: Pipeline, seed: int) -> SimulatedErrors | None:
-        if (held := model.validation) is None:
-            return None
-        rng, everything = generator(seed, "bootstrap"), np.arange(len(held.labels))
-        replicates = []
-        pooled = min(_MOST_CLASSES_POOLED, -(-(held.labels.max() + 1) // _CLASSES_THAT_STAND_ALONE))
-        for _ in range(-(-_REPLICATES // pooled)):
-            resampled = with_replacement(held.labels, np.bincount(held.labels)[None], rng)[0]
-            again = model.recalibrated(np.bincount(resampled, minlength=len(everything)) * 1.0)
-            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
-            pool = everything if again else resampled
-            replicates.append((_leaving_one_out(again or model), pool))
-        return SimulatedErrors(held, replicates, seed)
+        return model.validation and SimulatedErrors(model, model.validation, seed)
 
 
 def _leaving_one_out(model: Pipeline) -> Pipeline:

@@ -18,6 +18,7 @@ from qbench.methods.pipeline import Pipeline
 from qbench.methods.validation import cross_fit, folds_of
 from qbench.sampling.draws import generator
 from qbench.sampling.splits import fold_of_group
+from qbench.solvers.angles import angle_of, share_of
 from qbench.uncertainty.contracts import Uncertainty
 
 _FOLDS, _DRAWS = 5, 500
@@ -109,6 +110,7 @@ class Conformal(Uncertainty):
         if not (groups := model.validation and HeldGroups.of(model.validation)):
             return None
         with muted():
+            model = model.untempered
             estimated, parts = _cross_fitted(model, groups, seed), _small_parts(groups, seed)
             in_parts = np.square(angle_of(parts.estimates(model)) - angle_of(parts.shares))
         in_whole = np.square(angle_of(estimated) - angle_of(groups.shares)).mean(axis=0)
@@ -119,14 +121,6 @@ class Conformal(Uncertainty):
         drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
         held = HeldBags(groups.shares, estimated, groups.sizes)
         return GroupErrors(held, groups.validation.prior, drift, noise)
-
-
-def angle_of(shares: np.ndarray) -> np.ndarray:
-    return np.arcsin(np.sqrt(shares.clip(0, 1)))
-
-
-def share_of(angles: np.ndarray) -> np.ndarray:
-    return np.square(np.sin(angles.clip(0, np.pi / 2)))
 
 
 def _cross_fitted(model: Pipeline, groups: HeldGroups, seed: int) -> np.ndarray:

@@ -1,51 +1,60 @@
-"""Simulated errors, widened by the drift that a model sees in the samples at hand."""
+"""A model's errors on held-out data, changed by the drift that it sees in the samples at hand."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtri
 
 from qbench.methods.contracts import Drift
 from qbench.sampling.draws import generator
-from qbench.uncertainty.bootstrap import SimulatedErrors
-from qbench.uncertainty.conformal import angle_of, share_of
+from qbench.solvers.angles import angle_of, share_of
 from qbench.uncertainty.contracts import Errors
+
+_DRAWS = 500
+_COMMON = 0.2  # of the variance that drift adds, this part is one error of all samples
 
 
 @dataclass(frozen=True)
 class WithDrift:
-    caveat: ClassVar[str] = (
-        "intervals cover the noise of the sample and of the labelled data, and grow with the drift "
-        "that is seen. They do not cover a change that leaves the features as they were."
-    )
+    held: Errors
+    drift: Drift
 
-    simulated: SimulatedErrors
-    variances: np.ndarray  # of arcsin √share: (samples, 1)
+    @property
+    def caveat(self) -> str:
+        return self.held.caveat
 
     def expectation(self) -> str:
-        return self.simulated.expectation()
+        return self.held.expectation()
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        centre = angle_of(estimated)
-        reach = angle_of(self.simulated.intervals(estimated, sizes, level)) - centre
-        lower, upper = np.hypot(reach, ndtri((1 + level) / 2) * np.sqrt(self.variances))
+        centre, squares = angle_of(estimated), np.zeros((2, *estimated.shape))
+        if len(some := np.flatnonzero(self.drift.trust)):
+            reach = (
+                angle_of(self.held.intervals(estimated[some], sizes[some], level)) - centre[some]
+            )
+            squares[:, some] = self.drift.trust[some, None] * np.square(reach)
+        lower, upper = np.sqrt(squares + ndtri((1 + level) / 2) ** 2 * self.drift.variance)
         bounds = share_of(np.stack([centre - lower, centre + upper]))
         return np.stack([np.minimum(bounds[0], estimated), np.maximum(bounds[1], estimated)])
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Each sample drifts on its own, which makes a change between two the harder to show."""
-        errors = self.simulated.draws(estimated, sizes)
-        noise = generator(self.simulated.seed, "drift").normal(size=errors.shape)
-        moved = share_of(angle_of(estimated) + np.sqrt(self.variances) * noise) - estimated
-        return errors + moved
+        some = np.flatnonzero(self.drift.trust)
+        held = (
+            self.held.draws(estimated[some], sizes[some]) if len(some) else np.zeros((_DRAWS, 1, 1))
+        )
+        errors, rng = np.zeros((len(held), *estimated.shape)), generator(0, "drift")
+        errors[:, some] = np.sqrt(self.drift.trust[some, None]) * held
+        noise = np.sqrt(1 - _COMMON) * rng.normal(size=errors.shape)
+        noise += np.sqrt(_COMMON) * rng.normal(size=errors[:, :1].shape)
+        # What one class gains, the others lose.
+        roots = np.sqrt(estimated)
+        noise -= roots * (roots * noise).sum(axis=2, keepdims=True)
+        noise *= np.sqrt(self.drift.variance / (1 - estimated).clip(1e-12))
+        return errors + estimated - share_of(angle_of(estimated) - noise)
 
     def reach(self, level: float) -> float:
-        return self.simulated.reach(level)
+        return self.held.reach(level)
 
 
 def allowing_for(drift: Drift | None, errors: Errors) -> Errors:
-    """Errors on held-out groups have drift in them already."""
-    if drift is None or not isinstance(errors, SimulatedErrors):
-        return errors
-    return WithDrift(errors, drift.variance[:, None])
+    return errors if drift is None else WithDrift(errors, drift)

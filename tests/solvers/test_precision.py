@@ -12,7 +12,8 @@ from qbench.nets.batches import in_batches
 from qbench.nets.network import tuplet_shares
 from qbench.nets.step import Objective, initial_state, train_steps
 from qbench.solvers import batching
-from qbench.solvers.likelihood import kernel_densities, mean_kernels, mixture_weights
+from qbench.solvers.least_squares import unmix
+from qbench.solvers.likelihood import kernel_densities, mean_kernels
 
 ROWS = np.full((4, 3), 1 / 3, np.float32)
 HEAD = Architecture("none", (3,), 3, "nn", hidden_size=3)
@@ -27,7 +28,7 @@ def are_products_precise(compiled, *arguments):
 @pytest.mark.parametrize(
     "call",
     [
-        (batching._mapped, mixture_weights, True, ROWS[0], (ROWS[None], ROWS.T[:1])),
+        (batching._mapped, unmix, True, ROWS[:3], (ROWS,)),
         (kernel_densities, ROWS, ROWS, ROWS, 0.1),
         (mean_kernels, ROWS, ROWS, ROWS, 0.1),
         (tuplet_shares, HEAD, STATE.parameters, ROWS, np.zeros((1, 2, 1), np.int32)),

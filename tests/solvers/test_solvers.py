@@ -8,10 +8,9 @@ from scipy.special import softmax
 
 from qbench import QbenchWarning
 from qbench.sampling.samples import Samples
-from qbench.solvers import batching, fixed_point, means
+from qbench.solvers import batching, fixed_point, means, mixtures
 from qbench.solvers.calibration import fit_calibration
 from qbench.solvers.least_squares import unmix
-from qbench.solvers.likelihood import mixture_weights
 from qbench.solvers.matching import nearest_mixture
 
 
@@ -28,9 +27,36 @@ def test_least_squares_matches_scipy(seed):
 
 def test_em_on_hard_posteriors_counts():
     densities = np.eye(3, dtype=np.float32)[[0, 0, 0, 1]]
-    shares, converged = mixture_weights(np.full(3, 1 / 3), densities, np.full(4, 0.25))
-    assert converged
-    np.testing.assert_allclose(shares, [0.75, 0.25, 0], atol=1e-5)
+    shares = mixtures.mixture_shares(densities, np.full(3, 1 / 3), Samples.of(np.arange(4)))
+    np.testing.assert_allclose(shares, [[0.75, 0.25, 0]], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.integers(0, 10_000), st.sampled_from([2, 5, 30]), st.sampled_from([1, 8, 300, 3000]))
+def test_newton_is_at_least_as_likely_as_many_steps_of_em(seed, n_classes, size):
+    rng = np.random.default_rng(seed)
+    prior, strengths = rng.dirichlet(np.full(n_classes, 2)), np.array([0, 0.6, 0.95, 1])
+    logits = rng.normal(size=(size, n_classes)) + rng.normal(size=n_classes)
+    ratios = softmax(logits * rng.choice([0.3, 2, 10]), axis=1) / prior
+    found = mixtures.mixture_shares(
+        ratios, prior, Samples.of(np.tile(range(size), (4, 1))), strengths
+    )
+
+    def tempered(shares):
+        return prior * (shares / prior) ** strengths[:, None]
+
+    slow = np.tile(prior, (4, 1))
+    for _ in range(300):
+        slow = tempered(slow) * (1 / (tempered(slow) @ ratios.T) @ ratios) / size
+    np.testing.assert_allclose(found[:2], slow[:2], atol=2e-5)
+    ours, theirs = (np.log(tempered(shares) @ ratios.T).mean(axis=1) for shares in (found, slow))
+    assert (ours > theirs - 5e-5).all()
+
+
+def test_em_leaves_the_prior_where_the_rows_say_nothing():
+    prior, rows = np.float32([0.1, 0.3, 0.6]), np.full((100, 3), 0.7, np.float32)
+    shares = mixtures.mixture_shares(rows, prior, Samples.of(np.arange(100)))
+    np.testing.assert_allclose(shares[0], prior, atol=1e-5)
 
 
 def test_matching_recovers_an_exact_mixture_despite_empty_bins():
@@ -50,14 +76,12 @@ def test_calibration_recovers_a_known_temperature():
 
 def test_a_solver_that_stops_early_warns(monkeypatch):
     monkeypatch.setattr(fixed_point, "MAX_CYCLES", 1)
-    densities = np.random.default_rng(0).uniform(0.9, 1, (1, 50, 3))
-    solved = batching.over_items(
-        lambda _, sample: mixture_weights(np.full(3, 1 / 3), sample, np.full(50, 0.02)),
-        None,
-        densities,
-    )
+    monkeypatch.setattr(mixtures, "MAX_STEPS", 1)
+    rows = np.random.default_rng(0).uniform(0.9, 1, (50, 3))
+    by_class = (rows / rows.sum(axis=0)).T[:, None].astype(np.float32)
+    assert not batching.over_items(nearest_mixture, by_class, by_class[:1])[1].any()
     with pytest.warns(QbenchWarning, match="did not converge on 1 of 1"):
-        batching.checked("EM", *solved)
+        mixtures.mixture_shares(rows, np.full(3, 1 / 3), Samples.of(np.arange(50)))
 
 
 @pytest.mark.parametrize("pool", [100, 200_000])
@@ -79,9 +103,7 @@ def test_em_converges_on_many_equal_rows():
     rng = np.random.default_rng(0)
     kinds = np.stack([rng.choice(3, 1000, p=shares) for shares in rng.dirichlet([3, 3, 3], 64)])
     start = np.full(2, 0.5, np.float32)
-    shares = batching.checked(
-        "EM", *batching.over_samples(mixture_weights, start, table, Samples.of(kinds))
-    )
+    shares = mixtures.mixture_shares(table, start, Samples.of(kinds))
     memberships = shares[:, None] * table[kinds]
     fixed = (memberships / memberships.sum(axis=2, keepdims=True)).mean(axis=1)
     np.testing.assert_allclose(shares, fixed, atol=3e-5)

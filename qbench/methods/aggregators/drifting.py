@@ -1,113 +1,152 @@
 """Tempered EM whose strength comes from the new rows' own drift.
 
-A change of prevalence moves a sample's mean feature vector only along the class means. Movement in
-any other direction is drift, and the more of it there is, the less a correction can be trusted.
+The more of it there is, the less a correction can be trusted. docs/real-shift.md has the formulas,
+and how their constants were chosen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from qbench.base.storable import storable
-from qbench.features.sketch import WIDTH
-from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
-from qbench.methods.aggregators.tempering import tempered
-from qbench.methods.contracts import Drift, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.aggregators.likelihood import EmqBcts
+from qbench.methods.contracts import Choice, Drift, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.drift import Evidence, Gauge
+from qbench.methods.held_groups import HeldGroups
 from qbench.sampling.samples import Batch, Samples, gathered
-from qbench.solvers.means import sample_means
+from qbench.solvers.angles import angle_of
 
-_TRIAL_STRENGTHS = (0.5, 0.8, 1.0)
-_WEIGHT_OF_DRIFT = 16  # scores drift more than the average direction does
-_MOST_DRIFT_IN_AN_INTERVAL = 0.05
+_WEIGHT_OF_DRIFT = 40  # scores drift more than the average direction does
+_LARGEST_SHIFT = 2  # of |p - π|² / (1 - Σπ²); scores that imply more have moved for another reason
+_BEYOND_CHANCE, _STANDS_OUT = 2, 10
+_DOUBTED, _TRUSTED = 0.5, 0.8  # between these parts of a full correction, one answer fades to other
+_WORTH_IN_GROUPS = 10
+_HALF_A_VOTE = 50  # rows; tiny samples are mostly noise
+_WEIGHT_OF_NOISE, _WEIGHT_OF_WITHHELD, _WEIGHT_OF_SIZE, _LARGEST_SIZE = 1.3, 0.2, 0.2, 0.05
 
 
-@storable("drift-tempered")
+class _Verdict(NamedTuple):
+    evidence: Evidence
+    drift: np.ndarray  # τ², as far as it is sure
+    strength: np.ndarray  # λ
+    trust: np.ndarray  # the weight of the model's own aggregators
+
+
+@storable("drift-tempering")
 @dataclass(frozen=True)
-class DriftTempered:
-    ratios: PosteriorRatios
-    whitening: np.ndarray  # (features, d), to unit variance within a class
-    means: np.ndarray  # M: (classes, d)
-    class_rows: np.ndarray
-    skill: float  # r²
-    shared: np.ndarray | None = None  # τ² and v over a body of samples, in place of each one's
+class DriftTempering:
+    """The mean of a model's answer and of tempered EM's, weighted by the drift that is seen."""
 
-    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        evidence = self._evidence(rows, samples) if self.shared is None else self.shared[None]
-        strengths = self._strengths(evidence, samples.sizes)
-        shares = np.empty((len(strengths), len(self.means)))
-        ratios = self.ratios.densities(rows[:, : len(self.means)])
-        for strength in np.unique(strengths):
-            alike = np.flatnonzero(strengths == strength)
-            shares[alike] = tempered(self.ratios.prior, strength, ratios, samples.part(alike))
+    gauge: Gauge
+    # Where held-out groups chose the model's answer: their number, the strength that they chose,
+    # and the variance that `drift` gives them, which their errors therefore have in them.
+    held_groups: int = 0
+    held_strength: float = 1.0
+    held_variance: np.ndarray | None = None
+    # Of a body of samples: their sure drift and movement, and the correction withheld from them.
+    shared: tuple[float, float] = (0.0, 0.0)
+    withheld: float | None = None
+
+    @classmethod
+    def beside(cls, groups: HeldGroups, strength: float) -> "DriftTempering":
+        alone, rows = cls(Gauge.of(groups.validation)), groups.validation.rows
+        pooled = alone.pooled(rows, batches := groups.batches)
+        variances = gathered(lambda samples: pooled._spread(rows, samples)[1], batches)
+        return cls(alone.gauge, len(variances), strength, variances.mean(axis=0))
+
+    def applied(self, rows: Rows, samples: Samples, answer: Callable[[Samples], Shares]) -> Shares:
+        _, _, strength, trust = self._verdict(rows, samples)
+        shares = np.zeros((len(trust), len(self.gauge.means)))
+        if len(some := np.flatnonzero(trust > 0)):
+            shares[some] += trust[some, None] * answer(samples.part(some))
+        if len(some := np.flatnonzero(trust < 1)):
+            doubted = self.gauge.tempered(rows, samples.part(some), strength[some])
+            shares[some] += (1 - trust[some, None]) * doubted
         return shares
 
-    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "DriftTempered":
-        evidence = gathered(lambda samples: self._evidence(rows, samples), batches)
-        return replace(self, shared=evidence.mean(axis=0))
+    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "DriftTempering":
+        if sum(len(numbers) for numbers, _ in batches) == 1:
+            return self
+        each = [self.gauge.evidence(rows, samples) for _, samples in batches]
+        whole = Evidence(*np.hstack(each))
+        votes = whole.size / (whole.size + _HALF_A_VOTE)
+        votes = votes[:, None] / votes.sum()
+        mean = Evidence(*np.array(whole) @ votes)._replace(
+            sample_chance=np.sqrt(np.square(whole.sample_chance) @ np.square(votes)),
+            size=1 / ((1 / whole.size) @ votes),
+        )
+        drift, movement = self._sure(mean, _BEYOND_CHANCE)
+        pooled = replace(self, shared=(drift.item(), movement.item()), withheld=0.0)
+        gaps = [
+            pooled._gaps(rows, samples, pooled._judged(evidence).strength)
+            for evidence, (_, samples) in zip(each, batches, strict=True)
+        ]
+        return replace(pooled, withheld=float((votes.T @ np.concatenate(gaps)).mean()))
 
     def drift(self, rows: Rows, samples: Samples) -> Drift:
-        seen = self._evidence(rows, samples)
-        used = seen if self.shared is None else self.shared[None]
-        size = np.maximum(seen[:, 0], used[:, 0]).clip(max=_MOST_DRIFT_IN_AN_INTERVAL)
-        variance = (1 - self.skill) * size * 2 / len(self.means)
-        return Drift(np.sqrt(seen[:, 0]), self._strengths(used, samples.sizes), variance)
-
-    def _evidence(self, rows: Rows, samples: Samples) -> np.ndarray:
-        """Each sample's drift τ² and movement v: (samples, 2)."""
-        prior, n_classes = self.ratios.prior, len(self.means)
-        ratios = self.ratios.densities(rows[:, :n_classes])
-        values = np.hstack([ratios * prior, _features(rows, n_classes)], dtype=np.float32)
-        counted, mean = np.hsplit(sample_means(values, samples), [n_classes])
-        trials = np.stack(
-            [counted, *(tempered(prior, k, ratios, samples) for k in _TRIAL_STRENGTHS)]
+        (evidence, _, strength, trust), variance = self._spread(rows, samples)
+        size, strength = (
+            np.sqrt(evidence.drift.clip(0)),
+            strength + trust * (self.held_strength - strength),
         )
-        misses = np.square(mean @ self.whitening - trials @ self.means).mean(axis=2)
-        by_chance = 1 / samples.sizes + np.square(trials) @ (1 / self.class_rows)
-        spread = self.skill * (1 - self.skill) * (1 - prior @ prior)
-        movement = np.square(counted - prior).sum(axis=1) / spread
-        return np.column_stack([(misses - by_chance).min(axis=0).clip(0), movement])
+        if self.held_variance is not None:
+            variance = variance - trust[:, None] * np.minimum(variance, self.held_variance)
+        return Drift(size, strength, trust, variance)
 
-    def _strengths(self, evidence: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Rounded, so that many samples are solved together."""
-        drift, movement = evidence.T
-        doubt = (2 / sizes + _WEIGHT_OF_DRIFT * drift) * self.skill
-        return (movement / (movement + doubt)).round(2)
+    def _spread(self, rows: Rows, samples: Samples) -> tuple[_Verdict, np.ndarray]:
+        """With the variance of arcsin √share that the model's own errors leave out."""
+        evidence, drift, strength, _ = verdict = self._verdict(rows, samples)
+        doubt, gaps = 1 - self.gauge.skill, self._gaps(rows, samples, strength)
+        gain = 1 / (1 - strength * doubt)
+        noise = gain * doubt / 4 * (1 / evidence.size + gain / self.gauge.validation_rows)
+        usual = gaps.mean(axis=1, keepdims=True) if self.withheld is None else self.withheld
+        tempered = _WEIGHT_OF_NOISE * noise[:, None] + _WEIGHT_OF_WITHHELD * (gaps + usual) / 2
+        unseen = _WEIGHT_OF_SIZE * doubt * drift.clip(max=_LARGEST_SIZE) / len(self.gauge.means)
+        return verdict, (1 - self._trust(strength))[:, None] * tempered + unseen[:, None]
+
+    def _gaps(self, rows: Rows, samples: Samples, strength: np.ndarray) -> np.ndarray:
+        made, full = (angle_of(self.gauge.tempered(rows, samples, k)) for k in (strength, 1))
+        return np.square(full - made)
+
+    def _verdict(self, rows: Rows, samples: Samples) -> _Verdict:
+        return self._judged(self.gauge.evidence(rows, samples))
+
+    def _judged(self, evidence: Evidence) -> _Verdict:
+        """In a body of samples, one goes by its own movement only if that stands out."""
+        skill, margin = self.gauge.skill, _BEYOND_CHANCE if self.withheld is None else _STANDS_OUT
+        drift, movement = np.maximum(self._sure(evidence, margin), np.array(self.shared)[:, None])
+        movement = movement / (1 + movement * (1 - skill) / (_LARGEST_SHIFT * skill))
+        doubt = 2 / evidence.size + _WEIGHT_OF_DRIFT * drift
+        strength = movement / (movement + doubt * skill)
+        by_groups = np.full(len(drift), self.held_groups / (self.held_groups + _WORTH_IN_GROUPS))
+        trust = by_groups if self.held_groups else self._trust(strength)
+        return _Verdict(evidence, drift, strength, trust)
+
+    def _sure(self, evidence: Evidence, margin: float) -> tuple[np.ndarray, np.ndarray]:
+        """Drift and movement, less what chance could have made of them."""
+        gauge, chance = self.gauge, evidence.sample_chance + evidence.training_chance
+        drift = evidence.drift - _BEYOND_CHANCE * chance * np.sqrt(2 / gauge.means.shape[1])
+        noise = (1 / evidence.size + 1 / gauge.validation_rows) / (1 - gauge.skill)
+        return drift.clip(0), (evidence.movement - margin * noise).clip(0)
+
+    def _trust(self, strength: np.ndarray) -> np.ndarray:
+        part = strength * self.gauge.skill / (1 - strength * (1 - self.gauge.skill))
+        return ((part - _DOUBTED) / (_TRUSTED - _DOUBTED)).clip(0, 1)
 
 
 class DriftEmq(OnPosteriors):
-    """Tempered EM (SLD) at λ = 1 / (1 + (2/n + 16 τ²) r² / v), for a sample of n rows.
+    """Tempered EM (SLD) at λ = 1 / (1 + (2/n + 40 τ²) r² / v), for a sample of n rows.
 
-    τ² = min over p of |m - pM|²/d - 1/n - Σ p_c²/n_c is the drift of its mean m in d whitened
-    features, whose class means are M. r² = 1 - Brier / (1 - Σπ²) is the classifier's skill, and
-    v = |PCC - π|² / (r² (1 - r²) (1 - Σπ²)) the movement of its scores from the training shares π.
+    τ² = min over p of |m - pM|²/d is the drift of its mean m in d whitened features, whose class
+    means are M. r² = 1 - Brier / (1 - Σπ²) is the classifier's skill, and v = |PCC - π|² /
+    (r² (1 - r²) (1 - Σπ²)) the movement of its scores from the training shares π. Drift and
+    movement count only beyond chance. Where nearly the full correction is made, it is `emq-bcts`.
     """
 
     name, about = "emq-drift", "EM that corrects less where the new rows have drifted"
-    reads_sketch = True
+    version, reads_sketch = 2, True
 
-    def calibrate(self, validation: Validation) -> DriftTempered:
-        labels, weights, n_classes = validation.labels, validation.weights, validation.n_classes
-        ratios = EmqBcts().calibrate(plain := validation.without_sketch)
-        misses = ratios.densities(plain.rows) * ratios.prior - np.eye(n_classes)[labels]
-        brier = np.average(np.square(misses).sum(axis=1), weights=weights)
-        skill = float(np.clip(1 - brier / (1 - ratios.prior @ ratios.prior), 1e-3, 1 - 1e-3))
-        features = _features(validation.rows, n_classes).astype(float)
-        means = validation.class_means(features)
-        within = features - means[labels]
-        spare = max(1, weights.sum() - n_classes)
-        variances, axes = np.linalg.eigh(
-            within.T * weights @ within / spare + 1e-12 * np.eye(len(means.T))
-        )
-        kept = variances > 1e-6 * variances.max()
-        # An estimated covariance has too large an inverse, by this factor on average.
-        inflation = spare / max(spare - kept.sum() - 1, 1)
-        whitening = axes[:, kept] / np.sqrt(variances[kept] * inflation)
-        return DriftTempered(ratios, whitening, means @ whitening, validation.class_weights, skill)
-
-
-def _features(rows: Rows, n_classes: int) -> np.ndarray:
-    """The sketch. A user's own scores come with none, and then their shape stands in for it."""
-    if rows.shape[1] > n_classes:
-        return rows[:, n_classes:]
-    return np.hstack([rows, np.sqrt(rows), np.square(rows)])[:, :WIDTH]
+    def settled(self, validation: Validation, seed: int) -> Choice:
+        return Choice([EmqBcts()], tempering=DriftTempering(Gauge.of(validation)))

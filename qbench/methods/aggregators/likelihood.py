@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from qbench.base.storable import storable
@@ -12,6 +13,7 @@ from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
+from qbench.solvers.mixtures import mixture_shares
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
 
@@ -28,9 +30,9 @@ class PosteriorRatios:
             posteriors = calibrated(log_of(posteriors)[:, None], self.sharpness, self.bias)
         return posteriors / self.prior
 
-    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+    def aggregate(self, rows: Rows, samples: Samples, strength: ArrayLike = 1.0) -> Shares:
         ratios = of_used_rows(lambda at: self.densities(rows[at]), rows, samples)
-        return _most_likely(ratios, self.prior, samples)
+        return mixture_shares(ratios, self.prior, samples, strength)
 
 
 @storable("kdey")
@@ -62,7 +64,7 @@ class KernelDensities:
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         start = np.full(rows.shape[1], 1 / rows.shape[1], dtype=np.float32)
-        return _most_likely(self.densities(rows, samples, is_relative=True), start, samples)
+        return mixture_shares(self.densities(rows, samples, is_relative=True), start, samples)
 
     def leave_one_out(self) -> "KernelDensities":
         return _OnItsCentres(self.centres, self.members, self.bandwidth)
@@ -190,13 +192,6 @@ class Kdey(OnPosteriors):
 def _logits(posteriors: np.ndarray) -> np.ndarray:
     logs = log_of(posteriors)
     return logs - logs.mean(axis=1, keepdims=True)
-
-
-def _most_likely(densities: Rows, start: np.ndarray, samples: Samples) -> Shares:
-    from qbench.solvers.batching import checked, over_samples
-    from qbench.solvers.likelihood import mixture_weights
-
-    return checked("EM", *over_samples(mixture_weights, start, densities, samples))
 
 
 def of_used_rows(

@@ -5,11 +5,13 @@ import numpy as np
 from qbench import metrics
 from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import Pacc
+from qbench.methods.aggregators.drifting import DriftTempering
 from qbench.methods.aggregators.guesses import Prior
 from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey
 from qbench.methods.aggregators.matching import Dmy
-from qbench.methods.aggregators.tempering import TemperedEmq
+from qbench.methods.aggregators.tempering import Tempered, TemperedEmq
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
+from qbench.methods.drift import Gauge
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.settings import setting
 from qbench.methods.validation import folds_of
@@ -19,12 +21,14 @@ from qbench.sampling.splits import fold_of_row
 
 _MOST_ROWS_FOR_KDEY = 5000  # its cost grows with the square of the validation rows
 _AS_GOOD = 1.1  # errors this close to the least differ by noise, and averaging reduces noise
+_HEDGE = 2
 _TRIAL_SAMPLES, _TRIAL_SIZE, _TRIAL_FOLDS = 64, 1000, 4
 
 
 class Selection(Aggregation):
     """p = the mean of those of EMQ (SLD), PACC, KDEy and DMy whose MAE on held-out UPP samples is
     within 10% of the least. With groups it is tempered EMQ, or the prior if that does better.
+    Either is averaged with `emq-drift`'s answer, by the drift that is seen and the groups' number.
 
     It takes the posteriors (n, classes) of `Stacking`.
 
@@ -32,34 +36,46 @@ class Selection(Aggregation):
         bandwidth: KDEy's.
         bins: DMy's.
         hedge: without groups, the rows a class that the training prevalences count for in
-            `shrinkage`; 0 leaves the estimate as it is.
+            `shrinkage`, whatever the drift; 0 leaves the estimate as it is. Below 0, it is 2 where
+            no drift is seen.
     """
 
-    name, version = "auto", 2
+    name, version, reads_sketch = "auto", 3, True
 
     bandwidth: float = Kdey.same_setting("bandwidth")
     bins: int = Dmy.same_setting("bins")
-    hedge: float = setting(2.0, "Without groups: rows a class that the training shares count for")
+    hedge: float = setting(
+        -1.0,
+        "Without groups: rows a class that training shares count for; below 0, by drift",
+        -1,
+    )
 
     def settled(self, validation: Validation, seed: int) -> Choice:
         if groups := HeldGroups.of(validation):
             return _on_groups(groups, seed)
-        dense = [Kdey(bandwidth=self.bandwidth)] * (len(validation.labels) <= _MOST_ROWS_FOR_KDEY)
-        errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], validation, seed)
+        plain = validation.without_sketch
+        dense = [Kdey(bandwidth=self.bandwidth)] * (len(plain.labels) <= _MOST_ROWS_FOR_KDEY)
+        errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], plain, seed)
         chosen = [
             each for each, error in errors.items() if error <= _AS_GOOD * min(errors.values())
         ]
         said = f"On shifted held-out samples it chose {' + '.join(each.name for each in chosen)}."
-        return Choice(chosen, said, shrinkage(validation, self.hedge) if self.hedge else None)
+        if self.hedge >= 0:
+            return Choice(chosen, said, shrinkage(plain, self.hedge) if self.hedge else None)
+        said += " It corrects less where new rows have drifted."
+        return Choice(chosen, said, shrinkage(plain, _HEDGE), DriftTempering(Gauge.of(validation)))
 
 
 def _on_groups(groups: HeldGroups, seed: int) -> Choice:
-    tempered = TemperedEmq().settled(groups.validation, seed)
-    adjusted, guess = (a.calibrate(groups.validation) for a in (*tempered.aggregations, Prior()))
-    if groups.error(adjusted) < groups.error(guess):
-        return tempered._replace(explanation=f"It uses emq-tempered. {tempered.explanation}")
-    said = "On held-out groups nothing beat the training shares, so it gives those."
-    return Choice([Prior()], said)
+    plain = groups._replace(validation=groups.validation.without_sketch)
+    tempered, said, *_ = TemperedEmq().settled(plain.validation, seed)
+    adjusted, guess = (each.calibrate(plain.validation) for each in (*tempered, Prior()))
+    if plain.error(adjusted) >= plain.error(guess):
+        said = "On held-out groups nothing beat the training shares, so it leans on those."
+        return Choice([Prior()], said, tempering=DriftTempering.beside(groups, 0))
+    assert isinstance(adjusted, Tempered)
+    tempering = DriftTempering.beside(groups, adjusted.strength)
+    return Choice(tempered, f"It uses emq-tempered. {said}", tempering=tempering)
 
 
 def shrinkage(validation: Validation, rows_a_class: float) -> Shrinkage:

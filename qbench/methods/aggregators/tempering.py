@@ -27,15 +27,7 @@ class Tempered:
     strength: float
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        return tempered(self.ratios.prior, self.strength, self.ratios.densities(rows), samples)
-
-
-def tempered(prior: np.ndarray, strength: float, ratios: np.ndarray, samples: Samples) -> Shares:
-    from qbench.solvers.batching import checked, over_samples
-    from qbench.solvers.likelihood import tempered_weights
-
-    state, ratios = (prior, np.float32(strength)), ratios.astype(np.float32, copy=False)
-    return checked("EM", *over_samples(tempered_weights, state, ratios, samples))
+        return self.ratios.aggregate(rows, samples, self.strength)
 
 
 class TemperedEmq(OnPosteriors):
