@@ -144,9 +144,9 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
         with muted():
             classes = tuple(number_labels(read.labels, order_of(read.labels, asked.order))[0])
         recipe = replace(recipe, development=given_samples(task_folder(path), "dev", read, classes))
-    if read.groups is None and not recipe.method.aggregation.reads_sketch:
+    if read.groups is None:
         note(
-            "With no groups, qbench assumes that only the shares shift. "
+            "With no groups, validation assumes that only the shares shift. "
             f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )

@@ -15,7 +15,7 @@ def sample_means(rows: np.ndarray, samples: Samples) -> np.ndarray:
         indices, weights = samples.part(np.s_[:, first : first + _ROWS_A_PIECE])
         starts, places, pool = np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), rows
         if indices.size < len(rows):  # so that a large pool is never copied whole
-            places, pool = np.arange(indices.size), rows[places]
+            places, pool = np.arange(indices.size, dtype=np.int32), rows[places]
         entries = weights.astype(float).ravel(), places, starts
         total += sparse.csr_array(entries, shape=(len(indices), len(pool))) @ pool
     return total / samples.totals[:, None]

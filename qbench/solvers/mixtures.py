@@ -48,7 +48,9 @@ def _solved(
     (Coleman and Li 1996). A step that lowers the objective gives way to EM's, which cannot.
     """
     found, converged = np.tile(prior, (len(weights), 1)), np.zeros(len(weights), bool)
-    going, roots, diagonal = np.arange(len(weights)), np.sqrt(weights), np.eye(len(prior))
+    going: np.ndarray = np.arange(len(weights))
+    reach: np.ndarray = np.ones((len(weights), 1))
+    roots, diagonal = np.sqrt(weights), np.eye(len(prior))
 
     def at(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tempered = prior * (shares / prior) ** strength
@@ -59,7 +61,7 @@ def _solved(
     shares = found.copy()
     for _ in range(3 + len(prior) // 8):  # EM's passes cost less, the more classes there are
         shares = at(shares)[2]
-    safe, best, reach = shares, np.full(len(going), -np.inf), np.ones((len(going), 1))
+    safe, best = shares, np.full(len(going), -np.inf)
     for _ in range(MAX_STEPS):
         tempered, mixed, mean = at(shares)
         objective = np.einsum("sn,sn->s", weights, np.log(mixed))

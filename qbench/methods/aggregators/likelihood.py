@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -71,7 +72,19 @@ class KernelDensities:
 
 
 class _OnItsCentres(KernelDensities):
+    """It is always asked about the same rows, so it works out their densities once."""
+
     leaves_one_out = True
+
+    @cached_property
+    def _known(self) -> dict[bool, Rows]:
+        return {}
+
+    def densities(self, rows: Rows, samples: Samples, is_relative: bool) -> Rows:
+        if is_relative not in self._known:
+            everything = Samples.of(np.arange(len(rows)))
+            self._known[is_relative] = super().densities(rows, everything, is_relative)
+        return self._known[is_relative]
 
 
 @storable("scaled-by-class")
