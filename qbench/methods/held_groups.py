@@ -47,6 +47,9 @@ class HeldGroups(NamedTuple):
         return gathered(partial(aggregator.aggregate, self.validation.rows), self.batches)
 
     def error(self, aggregator: Aggregator) -> float:
+        return self.error_of(self.estimates(aggregator))
+
+    def error_of(self, estimated: Shares) -> float:
         """NMD for ordered classes, and otherwise MAE."""
         measure = metrics.nmd if self.validation.ordered else metrics.mae
-        return float(measure(self.shares, self.estimates(aggregator)).mean())
+        return float(measure(self.shares, estimated).mean())

@@ -6,6 +6,7 @@ and how their constants were chosen.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,9 +41,9 @@ class DriftTempering:
     """The mean of a model's answer and of tempered EM's, weighted by the drift that is seen."""
 
     gauge: Gauge
-    # Where held-out groups chose the model's answer: their number, the strength that they chose,
+    # Where held-out groups chose the model's answer: its weight, the strength that they chose,
     # and the variance that `drift` gives them, which their errors therefore have in them.
-    held_groups: int = 0
+    held_trust: float | None = None
     held_strength: float = 1.0
     held_variance: np.ndarray | None = None
     # Of a body of samples: their sure drift and movement, and the correction withheld from them.
@@ -50,11 +51,15 @@ class DriftTempering:
     withheld: float | None = None
 
     @classmethod
-    def beside(cls, groups: HeldGroups, strength: float) -> "DriftTempering":
+    def beside(cls, groups: HeldGroups, strength: float, error: float) -> "DriftTempering":
+        """Drift counts for some groups, and for fewer if on these it does worse than `error`."""
         alone, rows = cls(Gauge.of(groups.validation)), groups.validation.rows
         pooled = alone.pooled(rows, batches := groups.batches)
         variances = gathered(lambda samples: pooled._spread(rows, samples)[1], batches)
-        return cls(alone.gauge, len(variances), strength, variances.mean(axis=0))
+        by_drift = gathered(partial(pooled._tempered, rows), batches)
+        worth = _WORTH_IN_GROUPS * min(1, error / (groups.error_of(by_drift) + 1e-12)) ** 2
+        trust = len(variances) / (len(variances) + worth)
+        return cls(alone.gauge, trust, strength, variances.mean(axis=0))
 
     def applied(self, rows: Rows, samples: Samples, answer: Callable[[Samples], Shares]) -> Shares:
         _, _, strength, trust = self._verdict(rows, samples)
@@ -95,6 +100,9 @@ class DriftTempering:
             variance = variance - trust[:, None] * np.minimum(variance, self.held_variance)
         return Drift(size, strength, trust, variance)
 
+    def _tempered(self, rows: Rows, samples: Samples) -> Shares:
+        return self.gauge.tempered(rows, samples, self._verdict(rows, samples).strength)
+
     def _spread(self, rows: Rows, samples: Samples) -> tuple[_Verdict, np.ndarray]:
         """With the variance of arcsin √share that the model's own errors leave out."""
         evidence, drift, strength, _ = verdict = self._verdict(rows, samples)
@@ -120,8 +128,9 @@ class DriftTempering:
         movement = movement / (1 + movement * (1 - skill) / (_LARGEST_SHIFT * skill))
         doubt = 2 / evidence.size + _WEIGHT_OF_DRIFT * drift
         strength = movement / (movement + doubt * skill)
-        by_groups = np.full(len(drift), self.held_groups / (self.held_groups + _WORTH_IN_GROUPS))
-        trust = by_groups if self.held_groups else self._trust(strength)
+        trust = self._trust(strength)
+        if self.held_trust is not None:
+            trust = np.full(len(drift), self.held_trust)
         return _Verdict(evidence, drift, strength, trust)
 
     def _sure(self, evidence: Evidence, margin: float) -> tuple[np.ndarray, np.ndarray]:

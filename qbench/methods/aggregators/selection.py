@@ -70,11 +70,11 @@ def _on_groups(groups: HeldGroups, seed: int) -> Choice:
     plain = groups._replace(validation=groups.validation.without_sketch)
     tempered, said, *_ = TemperedEmq().settled(plain.validation, seed)
     adjusted, guess = (each.calibrate(plain.validation) for each in (*tempered, Prior()))
-    if plain.error(adjusted) >= plain.error(guess):
+    if (error := plain.error(adjusted)) >= (guessing := plain.error(guess)):
         said = "On held-out groups nothing beat the training shares, so it leans on those."
-        return Choice([Prior()], said, tempering=DriftTempering.beside(groups, 0))
+        return Choice([Prior()], said, tempering=DriftTempering.beside(groups, 0, guessing))
     assert isinstance(adjusted, Tempered)
-    tempering = DriftTempering.beside(groups, adjusted.strength)
+    tempering = DriftTempering.beside(groups, adjusted.strength, error)
     return Choice(tempered, f"It uses emq-tempered. {said}", tempering=tempering)
 
 
