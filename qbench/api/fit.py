@@ -7,12 +7,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qbench.api.arguments import Data, File, Names, name_of, names_in, path_of, plain, sources_of
+import numpy as np
+
+from qbench.api.arguments import (
+    Data,
+    File,
+    Names,
+    name_of,
+    names_in,
+    path_of,
+    plain,
+    several,
+    sources_of,
+)
 from qbench.api.progress import TrainingBar, bars
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, note
 from qbench.data.lequa import given_samples
 from qbench.estimation.bag_shares import numbered_bags
+from qbench.estimation.described import fit_described
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.loading import quantifier_of
 from qbench.estimation.model_file import check_replaceable, write_model
@@ -20,9 +33,11 @@ from qbench.estimation.pick_files import for_training, with_origin
 from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.recipe import Recipe
 from qbench.experiment.spec import parsed_settings
+from qbench.features import pretrained
+from qbench.files.described import checked_descriptions, read_described
 from qbench.files.giveaways import warn_of_share_copies
 from qbench.files.groups import Grouping
-from qbench.files.labels import number_labels, order_of, typed
+from qbench.files.labels import label_key, number_labels, order_of, typed
 from qbench.files.outputs import check_writable
 from qbench.files.reading import Read, read_bagged, read_labelled
 from qbench.files.roles import Asked
@@ -33,6 +48,8 @@ from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.methods.representations.dqn_samples import SampleDqn
 
+Classes = Mapping[object, str] | Sequence[object] | None
+
 
 def fit(
     files: Data | Sequence[Data],
@@ -40,6 +57,7 @@ def fit(
     model: File | None = None,
     method: str | None = None,
     encoder: str | None = None,
+    classes: Classes = None,
     text_column: str | None = None,
     label_column: str | None = None,
     image_column: str | None = None,
@@ -66,6 +84,8 @@ def fit(
         model: a file to save it in.
         method: see `qbench list methods`. Default: `auto`, or `llp-auto` for bags.
         encoder: see `qbench list encoders`.
+        classes: `--class`: for texts with few labels or none, each class's description, as
+            `{"sport": "sports news"}` or `["sport=sports news", "weather"]`.
         text_column, label_column: where they are not found by name or by content.
         image_column: of images, as bytes or as paths from the table's folder.
         features: the only columns to learn from.
@@ -106,6 +126,8 @@ def fit(
     )
     if bag_column and (group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
+    if classes and (bag_column or asked.brings_classifier or method not in (None, "auto")):
+        raise InputError("--class works with the method auto, on texts that are not in bags.")
     sources, settings = sources_of(files), parsed_settings(set)
     if model := path_of(model):
         check_writable(model, *sources, shares)
@@ -118,6 +140,8 @@ def fit(
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
         if bag_column:
             fitted = _on_bags(recipe, sources, asked, bag_column, sources_of(shares, "shares")[0])
+        elif classes:
+            fitted = _on_descriptions(recipe, sources, asked, classes)
         else:
             fitted = _on_labels(recipe, sources, asked)
     fitted = with_origin(fitted, sources, picks)
@@ -153,6 +177,21 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
     labels = read.labels if read.table is None else typed(read.labels, read.table)
     fit = partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
     return _on_columns(recipe, read, fit)
+
+
+def _on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given: Classes) -> Fitted:
+    pretrained.require()
+    pairs = list(given.items()) if isinstance(given, Mapping) else []
+    for item in () if pairs else several(plain(given)):
+        name, _, description = str(item).partition("=")
+        pairs.append((name.strip(), description))
+    described = checked_descriptions([(name, str(text or "")) for name, text in pairs])
+    if asked.order and [*map(label_key, asked.order)] != [*map(label_key, described)]:
+        raise InputError("--ordered must name the classes of --class, in the same order.")
+    read = read_described(sources, asked, list(described))
+    labels, ordered = np.asarray(read.labels), bool(asked.order)
+    fitted = fit_described(recipe, read.documents, described, labels, read.groups, ordered)
+    return replace(fitted, columns=read.columns)
 
 
 def _on_bags(recipe: Recipe, sources: list[Source], asked: Asked, bag: str, of: Source) -> Fitted:

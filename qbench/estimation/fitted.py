@@ -24,6 +24,10 @@ from qbench.nets.pictures import ImageEncoder
 from qbench.sampling.samples import Batch
 
 UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
+UNCHECKED = (
+    "These shares come from the classes' descriptions, and no label has checked them. For "
+    "intervals, label rows from `qbench pick` and give --audit."
+)
 GUESS = "On held-out data this model was no better than guessing, so its shares are a guess."
 
 
@@ -43,6 +47,11 @@ class Fitted:
     columns: Columns | None = None  # where the documents stood, if they came from a table
     on_fewer_columns: list["Fitted"] = field(default_factory=list)
     trained: Trained | None = None  # None for a user's own posteriors, and in older files
+    descriptions: list[str] = field(default_factory=list)  # of the classes, if they were given
+
+    @property
+    def is_unchecked(self) -> bool:
+        return bool(self.descriptions) and self.model.validation is None
 
     @property
     def class_array(self) -> np.ndarray:

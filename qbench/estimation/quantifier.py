@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
+from qbench.estimation.fitted import GUESS, UNCHECKED, UNLIKE, Fitted
 from qbench.estimation.frames import new_documents, training_documents
 from qbench.estimation.model_file import write_model
 from qbench.estimation.recipe import Recipe
@@ -225,6 +225,8 @@ class Quantifier:
             warn(f"The sample {UNLIKE}.")
         if fitted.model.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)
+        if fitted.is_unchecked:
+            warn(UNCHECKED)
         return fitted, sample, fitted.shares(rows, [(np.arange(1), sample)])[0], rows
 
 

@@ -1,7 +1,7 @@
 """A method and a user's choices for it, and its fit to the user's rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,17 +72,23 @@ class Recipe:
             _check_lengths(documents, groups, "groups")
         _check_lengths(documents, kept, "labels")
         check_class_sizes(labels, classes)
-        task = Task(
-            groups=None if groups is None else groups[kept],
-            ordered=bool(order),
-            documents=documents[np.flatnonzero(kept)],
+        groups = None if groups is None else groups[kept]
+        task = self.task(documents[np.flatnonzero(kept)], labels, groups, bool(order))
+        return self.fit_task(task, classes, labels)
+
+    def task(
+        self, documents: Documents, labels: np.ndarray, groups: np.ndarray | None, ordered: bool
+    ) -> Task:
+        """Every class has a row."""
+        return Task(
+            groups=groups,
+            ordered=ordered,
+            documents=documents,
             labels=labels,
-            n_classes=len(classes),
+            n_classes=int(labels.max()) + 1,
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
-        trained = Trained.of(task.documents, labels, task.groups)
-        return replace(self._fitted(task, classes, labels), trained=trained)
 
     def fit_bags(
         self,
@@ -105,10 +111,9 @@ class Recipe:
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
-        fitted = self._fitted(task, classes, np.zeros_like(bag_of_row), intervals)
-        return replace(fitted, trained=Trained.of(documents, None, bag_of_row))
+        return self.fit_task(task, classes, np.zeros_like(bag_of_row), intervals)
 
-    def _fitted(
+    def fit_task(
         self,
         task: Task | BagTask,
         classes: list[Any],
@@ -127,9 +132,9 @@ class Recipe:
         held = model.validation and model.validation.without_sketch
         profile = Profile.fit(as_profiled(task.documents, model), labels, groups, held, self.seed)
         settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
-        return Fitted(
-            self.method.name, encoder, settings, self.seed, classes, shape, model, profile
-        )
+        known = (labels, task.groups) if isinstance(task, Task) else (None, task.bag_of_row)
+        fields = self.method.name, encoder, settings, self.seed, classes, shape, model, profile
+        return Fitted(*fields, trained=Trained.of(task.documents, *known))
 
 
 def _check_lengths(documents: Documents, values: np.ndarray, what: str) -> None:

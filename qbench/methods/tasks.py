@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
-from typing import Self, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -65,6 +65,14 @@ class Training:
         return replace(self, documents=view.transform(self.documents), cache=cache)
 
 
+class Described(NamedTuple):
+    """A linear classifier made from descriptions of the classes, and from no label."""
+
+    features: Features
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task(Training):
     """Labelled training data. Labels are class numbers."""
@@ -74,6 +82,7 @@ class Task(Training):
     ordered: bool = False
     development: GivenSamples | None = None  # of known shares, and never those that are scored
     tune_for: str | None = None  # the error that tuning lowers, if not the usual one
+    described: Described | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,6 +115,9 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
                 kernel = PretrainedKernel.picking(self.model_dump())
                 fitter = partial(linear.logistic, c=3)
                 members.append(self._member("pretrained with a kernel", task, kernel, fitter))
+        if task.described:
+            part = Linear(*task.described)
+            members.append(_Member("the classes' descriptions", part, part.logits(task.documents)))
         if self.fine_tunes(task.documents):
             members.append(_Member("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
