@@ -32,6 +32,7 @@ from qbench.estimation.model_file import check_replaceable, write_model
 from qbench.estimation.pick_files import for_training, with_origin
 from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.recipe import Recipe
+from qbench.estimation.several_labels import fit_several
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
 from qbench.files.described import checked_descriptions, read_described
@@ -60,6 +61,7 @@ def fit(
     classes: Classes = None,
     text_column: str | None = None,
     label_column: str | None = None,
+    label_separator: str | None = None,
     image_column: str | None = None,
     features: Names = None,
     ignore: Names = None,
@@ -87,6 +89,7 @@ def fit(
         classes: `--class`: for texts with few labels or none, each class's description, as
             `{"sport": "sports news"}` or `["sport=sports news", "weather"]`.
         text_column, label_column: where they are not found by name or by content.
+        label_separator: what stands between a row's labels, if it may have several or none.
         image_column: of images, as bytes or as paths from the table's folder.
         features: the only columns to learn from.
         ignore: columns not to learn from.
@@ -123,11 +126,14 @@ def fit(
         scores=names_in(score_columns),
         prediction=name_of(prediction_column),
         image=name_of(image_column),
+        separator=label_separator,
     )
     if bag_column and (group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
     if classes and (bag_column or asked.brings_classifier or method not in (None, "auto")):
         raise InputError("--class works with the method auto, on texts that are not in bags.")
+    if label_separator is not None and (bag_column or classes):
+        raise InputError("--label-separator needs labelled rows, not bags or --class.")
     sources, settings = sources_of(files), parsed_settings(set)
     if model := path_of(model):
         check_writable(model, *sources, shares)
@@ -174,9 +180,13 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
             f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )
+    if asked.separator is not None:
+        fit = partial(fit_several, cells=read.labels, groups=read.groups, separator=asked.separator)
+        return _on_columns(recipe, read, fit)
     labels = read.labels if read.table is None else typed(read.labels, read.table)
-    fit = partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
-    return _on_columns(recipe, read, fit)
+    return _on_columns(
+        recipe, read, partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
+    )
 
 
 def _on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given: Classes) -> Fitted:

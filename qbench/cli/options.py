@@ -49,6 +49,9 @@ def training_options(
     label_column: Annotated[
         str | None, option("The column of labels, if it is not found.", "COLUMN")
     ] = None,
+    label_separator: Annotated[
+        str | None, option("Between a row's labels, if it may have several.", "MARK")
+    ] = None,
     image_column: ImageColumn = None,
     features: Annotated[str | None, option("The only columns to learn from.", "A,B")] = None,
     ignore: Annotated[str | None, option("Columns not to learn from.", "A,B")] = None,

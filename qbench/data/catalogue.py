@@ -25,6 +25,7 @@ class Entry:
     rows: tuple[int, ...] = ()  # of the published training and test splits
     order: tuple[str, ...] = ()  # of its classes, if they have one
     draw: Draw | None = None
+    separator: str | None = None  # between the labels of a row that has several
 
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -273,6 +274,12 @@ DATASETS = {
         (12_000, 12_000),
         ("excellent", "good", "light", "moderate", "heavy", "severe"),
         draw=Draw(is_in_time=True, most_rows=400),
+    ),
+    "real/opp115-sites": Entry(
+        "Passages of 63 privacy policies, each with some of 10 labels; needs a local copy",
+        "table",
+        rows=(1_381, 1_535),
+        separator="|",
     ),
     "real/malaria-slides": Entry(
         "Images of blood cells on 80 slides, infected or not; needs a local copy",

@@ -1,21 +1,23 @@
 """A labelled data set, with or without a fixed test split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.base.documents import Documents, content_hash, kind_of
 from qbench.base.notices import InputError
+from qbench.files.label_sets import label_names, marked, two_classes
 from qbench.files.labels import number_labels, number_test_labels, order_of
 
 
 class Labelled(NamedTuple):
     documents: Documents
-    labels: np.ndarray  # class numbers
+    labels: np.ndarray  # class numbers; or, with several labels a row, marks (rows, labels)
     groups: np.ndarray | None = None  # each row's, by name
 
     def take(self, rows: np.ndarray) -> "Labelled":
@@ -61,17 +63,49 @@ class Dataset:
         test: Named | None = None,
         note: str | None = None,
         order: Sequence[str] = (),
+        separator: str | None = None,
     ) -> "Dataset":
         """Test classes are matched by name."""
-        order = order_of(train.labels, order)
-        classes, *numbered = number_labels(train.labels, order)
-        training, testing = _labelled(train, *numbered), None
         if test is not None:
             known, new = train.documents, test.documents
             if kind_of(known) != kind_of(new) or known.shape[1:] != new.shape[1:]:
                 raise InputError(f"The training and test rows of {name} have different columns.")
+        if separator is not None:
+            return cls.of_label_sets(name, train, test, note, separator)
+        order = order_of(train.labels, order)
+        classes, *numbered = number_labels(train.labels, order)
+        training, testing = _labelled(train, *numbered), None
+        if test is not None:
             testing = _labelled(test, *number_test_labels(test.labels, classes))
         return cls(name, tuple(map(str, classes)), training, testing, note, ordered=bool(order))
+
+    @classmethod
+    def of_label_sets(
+        cls, name: str, train: Named, test: Named | None, note: str | None, separator: str
+    ) -> "Dataset":
+        names = label_names(pd.Series(train.labels), separator)
+
+        def labelled(named: Named) -> Labelled:
+            return Labelled(
+                named.documents, marked(pd.Series(named.labels), names, separator), named.groups
+            )
+
+        return cls(name, tuple(names), labelled(train), labelled(test) if test else None, note)
+
+    def by_label(self) -> list["Dataset"]:
+        """Itself or, with several labels a row, a set of two classes for each label."""
+        if self.train.labels.ndim == 1:
+            return [self]
+        return [
+            replace(
+                self,
+                name=f"{self.name}: {label}",
+                classes=two_classes(label),
+                train=self.train._replace(labels=self.train.labels[:, place]),
+                test=self.test and self.test._replace(labels=self.test.labels[:, place]),
+            )
+            for place, label in enumerate(self.classes)
+        ]
 
     @classmethod
     def stratified(

@@ -30,7 +30,14 @@ def check_dataset_name(name: str) -> None:
 
 
 def dataset_of(frame: Frame, asked: Asked) -> Dataset:
-    return Dataset.of(frame.name, Named(*read_labelled([frame], asked)[:3]), order=asked.order)
+    return Dataset.of(
+        frame.name,
+        Named(*read_labelled([frame], asked)[:3]),
+        None,
+        None,
+        asked.order,
+        asked.separator,
+    )
 
 
 def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
@@ -47,6 +54,12 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
         whole.stem if path.is_file() else (whole.parent if whole.name == "public" else whole).name
     )
     if (test_path := split_file(path, "test")) is None:
-        return with_samples(Dataset.of(title, Named(*train[:3]), order=asked.order), path, train)
+        return with_samples(
+            Dataset.of(title, Named(*train[:3]), None, None, asked.order, asked.separator),
+            path,
+            train,
+        )
     test = read_labelled([test_path], asked._replace(needs_groups=False), like=train)
-    return Dataset.of(title, Named(*train[:3]), Named(*test[:3]), order=asked.order)
+    return Dataset.of(
+        title, Named(*train[:3]), Named(*test[:3]), None, asked.order, asked.separator
+    )

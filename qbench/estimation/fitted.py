@@ -21,7 +21,9 @@ from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
 from qbench.nets.pictures import ImageEncoder
-from qbench.sampling.samples import Batch
+from qbench.sampling.samples import Batch, Samples
+from qbench.uncertainty.choosing import errors_of
+from qbench.uncertainty.drift import allowing_for
 
 UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
 UNCHECKED = (
@@ -100,6 +102,17 @@ class Fitted:
         if not np.isfinite(estimated).all():
             raise InputError("The model overflows on these documents. Check their units.")
         return estimated
+
+    def interval(self, rows: Rows, sample: Samples, shares: Shares, level: float) -> np.ndarray:
+        """Of one sample with these estimates: (2, classes)."""
+        if (errors := errors_of(self.model, self.seed)) is None:
+            raise InputError(f"{self.method} has no held-out rows or bags, so no intervals.")
+        errors = allowing_for(self.model.drift(rows, [(np.arange(1), sample)]), errors)
+        return errors.intervals(shares[None], sample.sizes.round().astype(int), level)[:, 0]
+
+    @property
+    def is_guess(self) -> bool:
+        return self.model.is_guess
 
     def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
         rows = self.model.without_sketch(rows)

@@ -18,21 +18,23 @@ from qbench.methods.registry import AGGREGATIONS
 
 FORMAT, FORMAT_VERSION = "qbench-model", 2
 
-_Arrays = dict[int, tuple[int, np.ndarray]]  # numbered, by identity: two parts may share one
+# Arrays and parts are numbered by identity, so that what two parts share is written and read once.
+_Written = dict[int, tuple[int, object]]
 
 
 def write_model(content: Any, path: Path) -> None:
-    arrays: _Arrays = {}
+    written: _Written = {}
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "qbench_version": __version__}
-    manifest = json.dumps(header | {"content": _packed(content, arrays)})
+    manifest = json.dumps(header | {"content": _packed(content, written)})
     with (
         replacing(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
     ):
         file.writestr("manifest.json", manifest)
-        for number, array in arrays.values():
-            with file.open(f"{number}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+        for number, array in written.values():
+            if isinstance(array, np.ndarray):
+                with file.open(f"{number}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
 
 
 def check_replaceable(path: Path) -> None:
@@ -56,7 +58,7 @@ def read_model(path: Path) -> Any:
                 raise InputError(
                     f"{path} is from qbench {manifest['qbench_version']}. Upgrade to read it."
                 )
-            return _unpacked(manifest["content"], file, manifest["format_version"])
+            return _unpacked(manifest["content"], file, manifest["format_version"], {})
     except InputError:
         raise
     except (*DAMAGE, TypeError, ValueError, RuntimeError):
@@ -66,50 +68,54 @@ def read_model(path: Path) -> Any:
         ) from None
 
 
-def _packed(value: Any, arrays: _Arrays) -> Any:
+def _packed(value: Any, written: _Written) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray):
-        return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
+        return {"array": written.setdefault(id(value), (len(written), value))[0]}
     if isinstance(value, list):
-        return [_packed(item, arrays) for item in value]
+        return [_packed(item, written) for item in value]
     if isinstance(value, tuple):
-        return {"tuple": _packed(list(value), arrays)}
+        return {"tuple": _packed(list(value), written)}
     if isinstance(value, dict):
-        return {"dict": {key: _packed(item, arrays) for key, item in value.items()}}
+        return {"dict": {key: _packed(item, written) for key, item in value.items()}}
     if type(value) in AGGREGATIONS.values():
         return {"aggregation": value.name, "settings": value.model_dump()}
+    if id(value) in written:
+        return {"same": written[id(value)][0]}
     for tag, cls in STORABLE.items():
         if type(value) is cls:
+            number = written.setdefault(id(value), (len(written), value))[0]
             packed = {
-                field.name: _packed(getattr(value, field.name), arrays) for field in fields(cls)
+                field.name: _packed(getattr(value, field.name), written) for field in fields(cls)
             }
-            return {"class": tag, "fields": packed}
+            return {"class": tag, "fields": packed, "number": number}
     raise InputError(
         f"A model file holds no Python objects, so this model ({type(value).__name__}) cannot be "
         "saved. Built-in methods with text or number labels can."
     )
 
 
-def _unpacked(value: Any, file: zipfile.ZipFile, version: int) -> Any:
+def _unpacked(value: Any, file: zipfile.ZipFile, version: int, parts: dict[int, object]) -> Any:
     if isinstance(value, list):
-        return [_unpacked(item, file, version) for item in value]
+        return [_unpacked(item, file, version, parts) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         with file.open(f"{value['array']}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
     if "tuple" in value:
-        return tuple(_unpacked(value["tuple"], file, version))
+        return tuple(_unpacked(value["tuple"], file, version, parts))
     if "dict" in value:
-        return {key: _unpacked(item, file, version) for key, item in value["dict"].items()}
+        return {key: _unpacked(item, file, version, parts) for key, item in value["dict"].items()}
     if "aggregation" in value:
         return AGGREGATIONS[value["aggregation"]].of(value["settings"])
-    tag, stored = value["class"], _unpacked({"dict": value["fields"]}, file, version)
-    return (
-        MIGRATIONS[tag](stored)
-        if version == 1 and tag in MIGRATIONS
-        else stored_class(tag)(**stored)
-    )
+    if "same" in value:
+        return parts[value["same"]]
+    tag, stored = value["class"], _unpacked({"dict": value["fields"]}, file, version, parts)
+    if version == 1 and tag in MIGRATIONS:
+        return MIGRATIONS[tag](stored)
+    parts[value.get("number", -1)] = part = stored_class(tag)(**stored)
+    return part

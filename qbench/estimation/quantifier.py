@@ -19,8 +19,7 @@ from qbench.files.groups import Grouping
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.sampling.samples import Samples, checked_samples
-from qbench.uncertainty.choosing import check_level, errors_of
-from qbench.uncertainty.drift import allowing_for
+from qbench.uncertainty.choosing import check_level
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -150,7 +149,8 @@ class Quantifier:
             survey_weights: (n,), 0 or more, in place of `weights`. Only their proportions count.
 
         Returns:
-            Prevalences (classes,) that sum to 1, in the order of `classes_`.
+            Prevalences (classes,), in the order of `classes_`. They sum to 1, unless the model was
+            fitted with a `label_separator`.
         """
         return self._estimate(X, weights, survey_weights)[2]
 
@@ -179,8 +179,6 @@ class Quantifier:
         """
         check_level(level)
         fitted, sample, shares, rows = self._estimate(X, weights, survey_weights)
-        if (errors := errors_of(fitted.model, fitted.seed)) is None:
-            raise InputError(f"{fitted.method} has no held-out rows or bags, so no intervals.")
         size = sample.sizes.round().astype(int)
         if size[0] > 1.5 * (effective := sample.effective_sizes[0]):
             warn(
@@ -188,9 +186,8 @@ class Quantifier:
                 f"survey_weights=, which is how --weight-column reads them, they are worth "
                 f"{effective:,.0f}."
             )
-        errors = allowing_for(fitted.model.drift(rows, [(np.arange(1), sample)]), errors)
-        lower, upper = errors.intervals(shares[None], size, level)
-        return shares, lower[0], upper[0]
+        lower, upper = fitted.interval(rows, sample, shares, level)
+        return shares, lower, upper
 
     def predict_labels(self, X: Any) -> np.ndarray:
         """Classify each document, if the method classifies.
@@ -223,7 +220,7 @@ class Quantifier:
         rows = fitted.encode(documents)
         if fitted.is_unlike(fitted.binned(documents, rows)[sample.weights[0] > 0]):
             warn(f"The sample {UNLIKE}.")
-        if fitted.model.is_guess and self._recipe.method.family != "guess":
+        if fitted.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)
         if fitted.is_unchecked:
             warn(UNCHECKED)

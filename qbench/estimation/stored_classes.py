@@ -3,13 +3,15 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
+import qbench.estimation
 import qbench.methods
 from qbench.base.storable import STORABLE
 
 
 def stored_class(tag: str) -> type:
     """The class under `tag`, whose module this process may not have imported yet."""
-    for module in walk_packages(qbench.methods.__path__, "qbench.methods."):
-        if tag not in STORABLE:
-            import_module(module.name)
+    for package in (qbench.methods, qbench.estimation):
+        for module in walk_packages(package.__path__, f"{package.__name__}."):
+            if tag not in STORABLE:
+                import_module(module.name)
     return STORABLE[tag]

@@ -51,6 +51,7 @@ class Spec(Checked):
     plugin: tuple[str, ...] = ()
     text_column: str | None = None
     label_column: str | None = None
+    label_separator: str | None = None
     image_column: str | None = None
     group_column: str | None = None
     features: tuple[str, ...] = ()
@@ -81,11 +82,14 @@ class Spec(Checked):
             self.score_columns,
             self.prediction_column,
             self.image_column,
+            self.label_separator,
         )
 
     def source(self, dataset: str) -> dict[str, object]:
         """What a suite needs, beyond a result's own columns, to run it again."""
-        named = [name for name in type(self).model_fields if "_column" in name]
+        named = [name for name in type(self).model_fields if "_column" in name] + [
+            "label_separator"
+        ]
         others = {"plugin", "day_first", "ordered", "features", "ignore", "encoding", "replace"}
         return {"dataset": dataset} | self.model_dump(
             include={*named, *others}, exclude_defaults=True

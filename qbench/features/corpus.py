@@ -18,6 +18,7 @@ import regex
 from qbench.base.disk import cache_folder, replacing
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError
+from qbench.features.sharing import shared
 
 _VERSION = 1  # part of the cache key: raise it when `words_of` changes
 _CACHED_FROM_CHARACTERS = 1_000_000
@@ -88,6 +89,7 @@ def cached_tokens() -> Iterator[None]:
         _caching.reset(token)
 
 
+@shared
 def tokenise(texts: np.ndarray) -> Corpus:
     if not _caching.get() or sum(map(len, texts)) < _CACHED_FROM_CHARACTERS:
         return _tokenise(texts)

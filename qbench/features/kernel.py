@@ -6,6 +6,7 @@ import numpy as np
 
 from qbench.base.documents import Documents
 from qbench.base.storable import storable
+from qbench.features.sharing import shared
 from qbench.features.vectors import Features
 
 _LANDMARKS = 800
@@ -28,6 +29,7 @@ class Landmarks:
         fitted = Nystroem(gamma=1, n_components=count, random_state=0).fit(vectors)
         return cls(features, fitted.components_, fitted.normalization_.T.astype(np.float32))
 
+    @shared
     def transform(self, documents: Documents) -> Documents:
         cosines = self.features.transform(documents) @ self.landmarks.T
         return np.exp(2 * cosines - 2) @ self.whitening

@@ -9,6 +9,7 @@ from qbench.base.documents import Documents
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
 from qbench.features.corpus import Corpus, tokenise
+from qbench.features.sharing import shared
 
 
 @storable("count-weights")
@@ -62,6 +63,7 @@ class Tfidf:
         weights = CountWeights.fit(counts)
         return cls(vocabulary, terms, pairs, weights), weights.transform(counts)
 
+    @shared
     def transform(self, texts: np.ndarray) -> sparse.csr_matrix:
         counts = _counts(tokenise(texts), self.vocabulary, self.terms, self.pairs)
         return self.weights.transform(counts)

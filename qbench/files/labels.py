@@ -127,7 +127,7 @@ def _factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:
         codes, spellings = pd.factorize(values.ravel(), use_na_sentinel=False)
     except TypeError:
         raise InputError(
-            "A label is a list or an object, but a row has one class. Name it."
+            "A label is a list or an object. For several labels a row, give --label-separator '|'."
         ) from None
     # A model file holds text and numbers, so a date is its text.
     return codes, [str(s) if isinstance(s, date) and pd.notna(s) else s for s in spellings]
@@ -141,7 +141,11 @@ def _check_one_class_a_row(spellings: list[Any]) -> None:
     spelled = Counter(lists.values())
     for key, parts in sorted(lists.items()):
         if len(parts) > 1 and (parts <= keys or spelled[parts] > 1):
-            raise InputError(f"The label {key!r} lists several classes, but a row has one class.")
+            mark = next(mark for mark in "|;," if mark in key)
+            raise InputError(
+                f"The label {key!r} lists several classes. To estimate each label's share, give "
+                f"--label-separator '{mark}'."
+            )
 
 
 def _numbered(

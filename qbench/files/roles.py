@@ -35,9 +35,12 @@ class Asked(NamedTuple):
     scores: tuple[str, ...] = ()
     prediction: str | None = None
     image: str | None = None
+    separator: str | None = None  # between a row's labels
 
     @property
     def brings_classifier(self) -> bool:
+        if self.separator is not None and (self.scores or self.prediction or self.order):
+            raise InputError("--label-separator goes with neither an order nor your own scores.")
         if sum(map(bool, (self.scores, self.prediction, self.features or self.text))) > 1:
             raise InputError(
                 "Give only one of --score-columns, --prediction-column, and columns to learn from."

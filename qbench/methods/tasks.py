@@ -22,7 +22,8 @@ OnEpoch = Callable[[int, int, float], None]  # epochs done, epochs in all, valid
 class WorkCache:
     """Work that methods with the same training data and seed do only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, label_free: "WorkCache | None" = None) -> None:
+        self.label_free = label_free or self  # for work that other labels of these rows share
         self._done: dict[Hashable, tuple[object, float, list[tuple[str, str]]]] = {}
         self.seconds_spared = 0.0  # so that each method is still charged its full cost
 
@@ -54,14 +55,17 @@ class Training:
     checkpoint: Path | None = None
 
     def vectors(self, encoder: Encoder | None = None) -> tuple[Features, Documents]:
-        encoder = encoder or self.encoder
+        encoder, cache = encoder or self.encoder, self.cache.label_free
         if is_mixed(self.documents):
-            return self.cache.once(encoder, lambda: fit_mixed(self.documents, encoder.vectors))
-        return self.cache.once(encoder, lambda: encoder.vectors(self.documents))
+            return cache.once(encoder, lambda: fit_mixed(self.documents, encoder.vectors))
+        return cache.once(encoder, lambda: encoder.vectors(self.documents))
 
     def seen_through(self, view: Features) -> Self:
         """With other documents, and so with other work to share."""
-        cache = self.cache.once((type(view), getattr(view, "identity", "")), WorkCache)
+        key = type(view), getattr(view, "identity", "")
+        cache = label_free = self.cache.label_free.once(key, WorkCache)
+        if self.cache.label_free is not self.cache:
+            cache = self.cache.once(key, lambda: WorkCache(label_free))
         return replace(self, documents=view.transform(self.documents), cache=cache)
 
 

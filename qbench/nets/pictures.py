@@ -17,6 +17,7 @@ from qbench.base.storable import storable
 from qbench.features.embeddings import cached_embeddings, key_of
 from qbench.features.hub import digest, locate
 from qbench.features.pretrained import require
+from qbench.features.sharing import shared
 from qbench.files.images import Picture, opened, report_unread
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ class ImageEncoder:
     def fitted_to(self, pictures: np.ndarray) -> "ImageEncoder":
         return replace(self, average=np.nanmean(self.transform(pictures), axis=0))
 
+    @shared
     def transform(self, pictures: np.ndarray) -> np.ndarray:
         """(images, features). Only a batch of images is in memory at a time."""
         if _described(self.model)[0] != self.identity:

@@ -27,6 +27,7 @@ from qbench.features.pretrained import (
     tokenizer_of,
     unpadded,
 )
+from qbench.features.sharing import shared
 from qbench.features.subwords import Published
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class SentenceEncoder:
         parts = (self.digest, tokenizer, self.pooling + self.prefix)
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:20]
 
+    @shared
     def transform(self, texts: np.ndarray) -> np.ndarray:
         """Each text's pooled token states, at unit length: (texts, dimensions)."""
         loaded = _load(self.model, self.weights)

@@ -1,0 +1,89 @@
+"""Several labels a row: a two-class fit for each label, all on the same features."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from qbench.base.documents import Documents
+from qbench.base.notices import listed, listening, note, tell
+from qbench.base.storable import storable
+from qbench.estimation.fitted import Fitted
+from qbench.estimation.recipe import Recipe
+from qbench.features.sharing import sharing
+from qbench.files.label_sets import NO_LABEL, label_names, marked, two_classes
+from qbench.methods.contracts import Rows, Shares
+from qbench.methods.tasks import WorkCache
+from qbench.sampling.samples import Batch, Samples
+
+
+@storable("several-labels")
+@dataclass(frozen=True)
+class SeveralLabels(Fitted):
+    """Its classes are the labels, and a row of it is those of the labels' fits side by side."""
+
+    by_label: list[Fitted] = field(default_factory=list)  # the inherited model is the first one's
+    separator: str = "|"
+
+    def apart(self, side_by_side: np.ndarray) -> list[tuple[Fitted, np.ndarray]]:
+        return list(zip(self.by_label, np.hsplit(side_by_side, len(self.classes)), strict=True))
+
+    def encode(self, documents: Documents) -> Rows:
+        with sharing():
+            first = super().encode(documents)
+            return np.hstack([first, *(each.encode(documents) for each in self.by_label[1:])])
+
+    def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
+        with sharing():
+            return np.hstack([each.binned(documents, part) for each, part in self.apart(rows)])
+
+    def is_unlike(self, binned: np.ndarray) -> bool:
+        return any(each.is_unlike(part) for each, part in self.apart(binned))
+
+    @property
+    def is_guess(self) -> bool:
+        return all(each.is_guess for each in self.by_label)
+
+    def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
+        batches = list(batches)
+        return np.column_stack([each.shares(at, batches)[:, 1] for each, at in self.apart(rows)])
+
+    def interval(self, rows: Rows, sample: Samples, shares: Shares, level: float) -> np.ndarray:
+        bounds = [
+            each.interval(part, sample, np.array([1 - share, share]), level)[:, 1]
+            for (each, part), share in zip(self.apart(rows), shares, strict=True)
+        ]
+        return np.column_stack(bounds)
+
+    def labels(self, rows: Rows) -> np.ndarray:
+        has = np.column_stack([e.labels(part) == e.classes[1] for e, part in self.apart(rows)])
+        return np.array([self.separator.join(self.class_array[row]) or NO_LABEL for row in has])
+
+
+@contextmanager
+def naming_labels(names: list[str]) -> Iterator[Callable[[str], AbstractContextManager[None]]]:
+    """Say each thing once, at the end, with the labels that it is about unless it is about all."""
+    about: dict[tuple[str, str], list[str]] = {}
+    yield lambda name: listening(lambda *said: about.setdefault(said, []).append(name))
+    for (level, message), repeated in about.items():
+        labels = dict.fromkeys(repeated)
+        tell(level, message if len(labels) == len(names) else f"{listed(labels)}: {message}")
+
+
+def fit_several(
+    recipe: Recipe,
+    documents: Documents,
+    cells: Iterable[object],
+    groups: np.ndarray | None,
+    separator: str,
+) -> SeveralLabels:
+    names, features, by_label = label_names(cells, separator), WorkCache(), []
+    with sharing(), naming_labels(names) as speaking_of:
+        for name, labels in zip(names, marked(cells, names, separator).T, strict=True):
+            task = replace(recipe.task(documents, labels, groups, False), cache=WorkCache(features))
+            with speaking_of(name):
+                by_label.append(recipe.fit_task(task, list(two_classes(name)), labels))
+    note("Each label is estimated on its own, so the shares need not sum to 1.")
+    first = {each.name: getattr(by_label[0], each.name) for each in fields(Fitted)}
+    return SeveralLabels(**first | {"classes": names}, by_label=by_label, separator=separator)
