@@ -8,7 +8,6 @@ import pandas as pd
 
 from qbench.base.notices import note
 from qbench.estimation.checked import Checked
-from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import Encoded
 from qbench.estimation.hashing import hashed
 from qbench.estimation.identities import Identities
@@ -57,7 +56,9 @@ def designed(
         strata, sizes, done = design([np.arange(len(is_done))])
     group = encoded.group if is_by_group else 0 * encoded.group
     parts = sizes / np.bincount(group)[[group[rows[0]] for rows in strata]]
-    variances = parts**2 * _label_variances(identities.fitted, encoded, strata)
+    variances, model = parts**2, identities.fitted.model
+    if model.gives_posteriors:
+        variances *= label_variances(model.without_sketch(encoded.rows), strata)
     return Design(strata, allocated(total, variances, sizes, done), is_done, is_by_group)
 
 
@@ -115,9 +116,7 @@ def _old_and_new(rows: np.ndarray, is_old: np.ndarray, identities: Identities) -
     return parts if all(map(len, parts)) and all(each is not None for each in found) else [rows]
 
 
-def _label_variances(fitted: Fitted, encoded: Encoded, strata: list[np.ndarray]) -> np.ndarray:
+def label_variances(scores: np.ndarray, strata: list[np.ndarray]) -> np.ndarray:
     """Half what the model leaves open in each, and half the mean, since it may be sure in vain."""
-    if not fitted.model.gives_posteriors:
-        return np.ones(len(strata))
-    doubt = 1 - np.square(fitted.model.without_sketch(encoded.rows)).sum(axis=1, dtype=float)
+    doubt = 1 - np.square(scores).sum(axis=1, dtype=float)
     return (np.array([doubt[rows].mean() for rows in strata]) + doubt.mean()).clip(1e-9) / 2

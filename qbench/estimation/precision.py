@@ -21,8 +21,8 @@ def expected_precision(fitted: Fitted, encoded: Encoded, labelled: np.ndarray) -
     middle = np.argsort(worth)[len(worth) // 2]
     widest = np.ptp(wilson(np.array(0.5), worth[middle], 0.95)) / 2
     said = (
-        f"With {counts[unsure[middle]]:,} labels of {sizes[unsure[middle]]:,}, a group's 95% "
-        f"interval on its own is at most ±{widest:.3f}."
+        f"With {counts[unsure[middle]]:,} of {sizes[unsure[middle]]:,} rows labelled, a group's "
+        f"95% interval on its own is at most ±{widest:.3f}."
     )
     if not fitted.model.gives_posteriors:
         return said

@@ -53,11 +53,17 @@ def test_intervals_hold_under_a_biased_model(counts):
     assert ((lower <= labels.mean()) & (labels.mean() <= upper)).mean() >= 0.9
 
 
+@pytest.fixture(scope="module")
+def model():
+    train = toy.grouped(1, 400, drift=0)
+    return qbench.quantifier("pacc", "linear").fit(train[["x", "noise"]], train["label"])
+
+
 @pytest.fixture
-def truth(cli):
+def truth(cli, model):
     """The labels of new.csv, whose sites have drifted from the training data."""
-    train, new = toy.grouped(1, 400, drift=0), toy.grouped(3, [300, 300, 1200], seed=1, drift=0)
-    qbench.quantifier("pacc", "linear").fit(train[["x", "noise"]], train["label"]).save("m")
+    model.save("m")
+    new = toy.grouped(3, [300, 300, 1200], seed=1, drift=0)
     new = new.assign(x=new["x"] + 1, **{"=note": "=1+1", "code": "007"})
     new.drop(columns="label").to_csv("new.csv", index=False)
     return new
