@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from qbench.api.arguments import (
     Data,
@@ -181,7 +182,8 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
             "validate on real groups, such as months or topics."
         )
     if asked.separator is not None:
-        fit = partial(fit_several, cells=read.labels, groups=read.groups, separator=asked.separator)
+        cells = pd.Series(read.labels)
+        fit = partial(fit_several, cells=cells, groups=read.groups, separator=asked.separator)
         return _on_columns(recipe, read, fit)
     labels = read.labels if read.table is None else typed(read.labels, read.table)
     return _on_columns(

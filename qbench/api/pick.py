@@ -8,7 +8,7 @@ import pandas as pd
 from qbench.api.arguments import Data, File, path_of, several, sources_of
 from qbench.api.predict import opened
 from qbench.base.disk import save
-from qbench.base.notices import InputError, listed, warn
+from qbench.base.notices import InputError, warn
 from qbench.estimation.checked import looks_trained_on, read_checked
 from qbench.estimation.groups import encode_files
 from qbench.estimation.identities import Identities
@@ -85,7 +85,7 @@ def pick(
         content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
         save(output, content)
     picks.attrs["notes"] = [
-        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {listed(fitted.classes, 20)}.",
+        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
         expected_precision(fitted, encoded, np.r_[np.flatnonzero(design.is_done), picks[ROW] - 1]),
     ]
     return picks

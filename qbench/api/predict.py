@@ -24,8 +24,10 @@ from qbench.estimation.checked import read_checked
 from qbench.estimation.estimates import Estimates
 from qbench.estimation.fitted import Fitted, read_fitted
 from qbench.estimation.groups import NewData, document_labels, encode_files
+from qbench.estimation.label_estimates import LabelEstimates
 from qbench.estimation.measures import Measures
 from qbench.estimation.quantifier import Quantifier
+from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.groups import Grouping
 from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
 from qbench.files.roles import Asked
@@ -35,7 +37,7 @@ from qbench.files.tables import Source
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.reporting.page import Page
-from qbench.uncertainty.choosing import check_level, errors_of
+from qbench.uncertainty.choosing import check_level
 
 Merges = Mapping[str, Names] | str | Sequence[str] | None
 
@@ -92,7 +94,7 @@ def predict(
     Returns:
         A row for each group and class: `group`, `class`, `prevalence`, `lower`, `upper`, `n` and
         `warnings`. An audit adds `source` and `checked`, weights `effective_n`, and ordered classes
-        `mean` with its bounds. `emq-drift` adds `drift` and `correction`.
+        `mean` with its bounds. `auto` and `emq-drift` add `drift` and `correction`.
         `attrs["notes"]` says what the intervals leave out.
     """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
@@ -204,10 +206,8 @@ def _estimates(
     audits = sources_of(audit, "audit")
     checked = read_checked(audits, fitted, data) if audits else None
     encoded = encode_files(fitted, data, keeps_ids)
-    estimates = Estimates(fitted, encoded, None, level, checked, separate, merges)
-    if with_intervals and estimates.needs_errors:
-        estimates.errors = errors_of(fitted.model, fitted.seed)
-    return estimates
+    kind = LabelEstimates if isinstance(fitted, SeveralLabels) else Estimates
+    return kind(fitted, encoded, level, checked, separate, merges, with_intervals)
 
 
 def _merges(given: Merges) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """From a name or a path to a data set."""
 
 import fnmatch
+from functools import partial
 from pathlib import Path
 
 from qbench.base.notices import unknown
@@ -30,14 +31,8 @@ def check_dataset_name(name: str) -> None:
 
 
 def dataset_of(frame: Frame, asked: Asked) -> Dataset:
-    return Dataset.of(
-        frame.name,
-        Named(*read_labelled([frame], asked)[:3]),
-        None,
-        None,
-        asked.order,
-        asked.separator,
-    )
+    train = Named(*read_labelled([frame], asked)[:3])
+    return Dataset.of(frame.name, train, order=asked.order, separator=asked.separator)
 
 
 def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
@@ -53,13 +48,8 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
     title = (
         whole.stem if path.is_file() else (whole.parent if whole.name == "public" else whole).name
     )
+    named = partial(Dataset.of, title, order=asked.order, separator=asked.separator)
     if (test_path := split_file(path, "test")) is None:
-        return with_samples(
-            Dataset.of(title, Named(*train[:3]), None, None, asked.order, asked.separator),
-            path,
-            train,
-        )
+        return with_samples(named(Named(*train[:3])), path, train)
     test = read_labelled([test_path], asked._replace(needs_groups=False), like=train)
-    return Dataset.of(
-        title, Named(*train[:3]), Named(*test[:3]), None, asked.order, asked.separator
-    )
+    return named(Named(*train[:3]), Named(*test[:3]))

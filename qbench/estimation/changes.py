@@ -36,7 +36,7 @@ def changes_table(estimates: Estimates) -> pd.DataFrame:
     half = half_width(contrasts @ estimates.margins * units).ravel()
     changed = np.abs(change) > half + 1e-9
     # With two classes, one's rise is the other's fall.
-    told = changed[:: len(classes)] if len(estimates.fitted.classes) == 2 else changed
+    told = changed[:: len(classes)] if estimates.fitted.is_binary else changed
     note(f"{told.sum():,} of {len(told):,} changes are beyond their noise.")
     _offer_time_order(estimates.encoded.parts)
     return pd.DataFrame(

@@ -33,7 +33,7 @@ from qbench.files.labels import label_key
 from qbench.files.sources import readable
 from qbench.files.tables import Frame, Source, column_key
 from qbench.files.unlabelled import unlabelled_chunks
-from qbench.files.values import BLANKS, as_numbers, as_strings
+from qbench.files.values import as_numbers, as_strings
 
 _CHARACTERS_COMPARED = 200
 
@@ -127,13 +127,9 @@ def _round(
     refuse(~_are_alike(table, originals, set(map(column_key, evidence))), absent)
     counts = picked.str.extract(r"(?i)([1-9]\d*) of ([1-9]\d*)")
     refuse(counts[0].isna(), f"{PICKED!r} does not give its chance. Keep only rows from `pick`.")
-    keys, classes = answers.map(label_key), list(map(label_key, fitted.classes))
-    labels = pd.Index(classes).get_indexer(keys.where(keys.isin(classes), keys.str.lstrip("'")))
-    strangers = (labels < 0) & ~keys.isin(BLANKS).to_numpy()
+    labels, strangers = fitted.numbered(answers)
     stranger = answers.iloc[strangers.argmax()]
-    refuse(
-        strangers, f"the label {stranger!r} is none of the classes {listed(fitted.classes, 20)}."
-    )
+    refuse(strangers, f"the label {stranger!r} is none of the classes {fitted.answers}.")
     picks = {
         "place": places,
         "row": numbers.astype(int) - 1,

@@ -11,7 +11,7 @@ import pandas as pd
 from qbench.base.notices import InputError, listed, warn
 from qbench.estimation.checked import Checked
 from qbench.estimation.evidence import ByModel, Evidence, Separate, half_width
-from qbench.estimation.fitted import GUESS, UNLIKE, Fitted
+from qbench.estimation.fitted import GUESS, UNCHECKED, UNLIKE, Fitted
 from qbench.estimation.groups import Encoded
 from qbench.estimation.measures import Measures
 from qbench.estimation.pooling import FEWEST_GROUPS, patterns_of, pooled
@@ -19,6 +19,7 @@ from qbench.estimation.prediction_powered import Tally, tallied
 from qbench.methods.contracts import Drift, Validation
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import effective_sizes, of_groups
+from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.contracts import Errors
 from qbench.uncertainty.drift import allowing_for
 
@@ -39,11 +40,16 @@ class _Source(NamedTuple):
 class Estimates:
     fitted: Fitted
     encoded: Encoded
-    errors: Errors | None
     level: float
     checked: Checked | None = None
     separate: bool = False
     merges: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    with_intervals: bool = True
+
+    @cached_property
+    def errors(self) -> Errors | None:
+        is_wanted = self.with_intervals and self.needs_errors
+        return errors_of(self.fitted.model, self.fitted.seed) if is_wanted else None
 
     @cached_property
     def measures(self) -> Measures:
@@ -165,8 +171,8 @@ class Estimates:
 
     @property
     def _scores(self) -> np.ndarray:
-        if self.fitted.model.gives_posteriors:
-            return self.fitted.model.without_sketch(self.encoded.rows)
+        if (scores := self.fitted.posteriors(self.encoded.rows)) is not None:
+            return scores
         return np.broadcast_to(0.0, (len(self.encoded.group), len(self.fitted.classes)))
 
     @cached_property
@@ -292,8 +298,12 @@ class Estimates:
         is_guess = (self._parts[:, 1] > 0) & self.fitted.model.is_guess
         if is_guess.any():
             warn(f"{GUESS} For real estimates, label rows from `qbench pick` and give --audit.")
+        is_unchecked = (self._parts[:, 1] > 0) & self.fitted.is_unchecked & (not self.is_pooled)
+        if is_unchecked.any():
+            warn(UNCHECKED)
         flags = {
             "a guess": is_guess,
+            "unchecked": is_unchecked,
             "unlike the training data": is_unlike,
             "partly audited": is_partial,
             "unfinished audit": self._is_unfinished,

@@ -1,11 +1,13 @@
 """What can be told of a fitted model, as plain values."""
 
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
 
 from qbench.estimation.fitted import GUESS, Fitted
 from qbench.estimation.influence import telling_columns, telling_words
+from qbench.estimation.several_labels import SeveralLabels
 from qbench.methods.settings import Settings
 from qbench.uncertainty.choosing import errors_of
 
@@ -40,6 +42,8 @@ class Facts(TypedDict):
 
 
 def facts_of(fitted: Fitted, saved_by: str) -> Facts:
+    if isinstance(fitted, SeveralLabels):
+        return _of_labels(fitted, saved_by)
     trained, held = fitted.trained, fitted.model.validation
     confusion, errors = _confusion(fitted), errors_of(fitted.model, fitted.seed)
     expected = [errors.expectation()] if errors else []
@@ -69,6 +73,26 @@ def facts_of(fitted: Fitted, saved_by: str) -> Facts:
         "influence": telling_columns(fitted),
         "versions": {"qbench": saved_by} | (trained.versions if trained else {}),
     }
+
+
+def _of_labels(fitted: SeveralLabels, saved_by: str) -> Facts:
+    each = {
+        name: facts_of(replace(one, columns=fitted.columns), saved_by)
+        for name, one in zip(fitted.classes, fitted.by_label, strict=True)
+    }
+    whole = each[fitted.classes[0]].copy()
+    if whole["training"] and fitted.trained:
+        whole["training"]["files"] = fitted.trained.files
+    whole["chosen"] = " ".join(f"{name}: {facts['chosen']}" for name, facts in each.items())
+    whole["classes"] = {name: facts["classes"][name] for name, facts in each.items()}
+    whole["words"] = {name: f["words"][name] for name, f in each.items() if name in f["words"]}
+    whole["influence"] = {
+        column: max(facts["influence"].get(column, 0) for facts in each.values())
+        for column in whole["influence"]
+    }
+    expected = (f"{name}: {facts['held_out']['expected']}" for name, facts in each.items())
+    whole["held_out"].update({"accuracy": None, "expected": " ".join(expected)})
+    return whole
 
 
 def _confusion(fitted: Fitted) -> np.ndarray:

@@ -17,6 +17,8 @@ from qbench.estimation.model_file import read_model
 from qbench.estimation.trained import Trained
 from qbench.features.pixels import Pixels
 from qbench.files.columns import Columns
+from qbench.files.labels import label_key
+from qbench.files.values import BLANKS
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
@@ -54,6 +56,24 @@ class Fitted:
     @property
     def is_unchecked(self) -> bool:
         return bool(self.descriptions) and self.model.validation is None
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def answers(self) -> str:
+        """What a person may write as a row's label."""
+        return listed(self.classes, 20)
+
+    def numbered(self, answers: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Each answer's number, or -1; and whether it is neither blank nor understood."""
+        keys, classes = answers.map(label_key), list(map(label_key, self.classes))
+        labels = pd.Index(classes).get_indexer(keys.where(keys.isin(classes), keys.str.lstrip("'")))
+        return labels, (labels < 0) & ~keys.isin(BLANKS).to_numpy()
+
+    def posteriors(self, rows: Rows) -> Rows | None:
+        return self.model.without_sketch(rows) if self.model.gives_posteriors else None
 
     @property
     def class_array(self) -> np.ndarray:

@@ -190,12 +190,10 @@ def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
             "file": np.repeat(np.array(names, dtype=object), sizes),
             "row": np.concatenate([np.arange(1, size + 1) for size in sizes]),
             "label": fitted.labels(encoded.rows),
-            "probability": fitted.model.without_sketch(encoded.rows)
-            .max(axis=1)
-            .astype(float)
-            .round(4),
         }
     )
+    if (scores := fitted.posteriors(encoded.rows)) is not None:
+        table["probability"] = scores.max(axis=1).astype(float).round(4)
     if encoded.ids is not None:
         table["id" if encoded.ids.name in table else encoded.ids.name] = encoded.ids
     return table

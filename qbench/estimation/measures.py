@@ -8,6 +8,7 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.estimation.fitted import Fitted
+from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.labels import label_key
 
 MEAN = "(mean)"
@@ -22,6 +23,8 @@ class Measures(NamedTuple):
     def of(cls, fitted: Fitted, merges: Mapping[str, Sequence[str]]) -> "Measures":
         names, values = [str(name) for name in fitted.classes], _class_values(fitted)
         columns = [np.eye(len(names))]
+        if merges and isinstance(fitted, SeveralLabels):
+            raise InputError("--merge adds shares up, and a row may have several of these labels.")
         for name, members in merges.items():
             if label_key(name) in map(label_key, [*names, MEAN]):
                 raise InputError(f"--merge {name}: that is a class's name. Choose another.")

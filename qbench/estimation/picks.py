@@ -56,9 +56,9 @@ def designed(
         strata, sizes, done = design([np.arange(len(is_done))])
     group = encoded.group if is_by_group else 0 * encoded.group
     parts = sizes / np.bincount(group)[[group[rows[0]] for rows in strata]]
-    variances, model = parts**2, identities.fitted.model
-    if model.gives_posteriors:
-        variances *= label_variances(model.without_sketch(encoded.rows), strata)
+    variances = parts**2
+    if (scores := identities.fitted.posteriors(encoded.rows)) is not None:
+        variances *= label_variances(scores, strata)
     return Design(strata, allocated(total, variances, sizes, done), is_done, is_by_group)
 
 

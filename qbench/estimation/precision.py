@@ -24,7 +24,7 @@ def expected_precision(fitted: Fitted, encoded: Encoded, labelled: np.ndarray) -
         f"With {counts[unsure[middle]]:,} of {sizes[unsure[middle]]:,} rows labelled, a group's "
         f"95% interval on its own is at most ±{widest:.3f}."
     )
-    if not fitted.model.gives_posteriors:
+    if fitted.posteriors(encoded.rows) is None:
         return said
     groups = np.flatnonzero(counts)
     groups = groups[:: -(-len(groups) // _MOST_GROUPS)]

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from qbench.base.documents import Documents
 from qbench.base.notices import listed, listening, note, tell
@@ -12,10 +13,13 @@ from qbench.base.storable import storable
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.recipe import Recipe
 from qbench.features.sharing import sharing
-from qbench.files.label_sets import NO_LABEL, label_names, marked, two_classes
+from qbench.files.label_sets import NO_LABEL, label_names, labels_in, marked, two_classes
+from qbench.files.labels import label_key
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.tasks import WorkCache
 from qbench.sampling.samples import Batch, Samples
+
+APART = "Each label is estimated on its own, so the shares need not sum to 1."
 
 
 @storable("several-labels")
@@ -28,6 +32,25 @@ class SeveralLabels(Fitted):
 
     def apart(self, side_by_side: np.ndarray) -> list[tuple[Fitted, np.ndarray]]:
         return list(zip(self.by_label, np.hsplit(side_by_side, len(self.classes)), strict=True))
+
+    @property
+    def is_binary(self) -> bool:
+        return False
+
+    @property
+    def answers(self) -> str:
+        return f"{super().answers} (with {self.separator!r} between several, or {NO_LABEL!r})"
+
+    def numbered(self, answers: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """A number has a bit for each label."""
+        keys = set(map(label_key, self.classes))
+        given = [set(map(label_key, labels_in(cell, self.separator))) for cell in answers]
+        numbers = marked(answers, self.classes, self.separator) @ 2 ** np.arange(len(keys))
+        is_blank = (answers.map(label_key) == "").to_numpy()
+        return np.where(is_blank, -1, numbers), np.array([not each <= keys for each in given])
+
+    def posteriors(self, rows: Rows) -> None:
+        return None
 
     def encode(self, documents: Documents) -> Rows:
         with sharing():
@@ -84,6 +107,6 @@ def fit_several(
             task = replace(recipe.task(documents, labels, groups, False), cache=WorkCache(features))
             with speaking_of(name):
                 by_label.append(recipe.fit_task(task, list(two_classes(name)), labels))
-    note("Each label is estimated on its own, so the shares need not sum to 1.")
-    first = {each.name: getattr(by_label[0], each.name) for each in fields(Fitted)}
-    return SeveralLabels(**first | {"classes": names}, by_label=by_label, separator=separator)
+    note(APART)
+    first = vars(replace(by_label[0], classes=names))
+    return SeveralLabels(**first, by_label=by_label, separator=separator)

@@ -50,12 +50,14 @@ def make_plan(specs: list[Spec], frames: Mapping[str, Frame] = {}) -> Plan:
     load = cache(load_dataset)
     for spec in specs:
         for name in _datasets(spec):
-            dataset = (
+            whole = (
                 dataset_of(frames[name], spec.asked) if name in frames else load(name, spec.asked)
             )
-            for hidden, noise in product(_hidden(spec, dataset, plan.skipped), spec.label_noise):
-                whole = Split(dataset, spec.seed, None, None, None, None, noise, hidden)
-                plan.cells += _cells(spec, whole, spec.source(name), plan.skipped)
+            for dataset in whole.by_label():
+                shifts = product(_hidden(spec, dataset, plan.skipped), spec.label_noise)
+                for hidden, noise in shifts:
+                    split = Split(dataset, spec.seed, None, None, None, None, noise, hidden)
+                    plan.cells += _cells(spec, split, spec.source(name), plan.skipped)
     plan.skipped = list(dict.fromkeys(plan.skipped))
     if not plan.cells:
         raise InputError("\n".join(plan.skipped))

@@ -87,9 +87,7 @@ class Spec(Checked):
 
     def source(self, dataset: str) -> dict[str, object]:
         """What a suite needs, beyond a result's own columns, to run it again."""
-        named = [name for name in type(self).model_fields if "_column" in name] + [
-            "label_separator"
-        ]
+        named = [name for name in type(self).model_fields if re.search("_column|_separator", name)]
         others = {"plugin", "day_first", "ordered", "features", "ignore", "encoding", "replace"}
         return {"dataset": dataset} | self.model_dump(
             include={*named, *others}, exclude_defaults=True

@@ -28,6 +28,7 @@ from qbench.reporting.page_parts import (
 
 _WARNINGS = {
     "a guess": "The model did no better than guessing on held-out rows, so these are a guess",
+    "unchecked": "These come from the classes' descriptions, and no label has checked them",
     "unlike the training data": "These look unlike all that the model learned from, so its "
     "estimate of them cannot be trusted",
     "partly audited": "These have rows that no checked row stands for, such as rows added later",
@@ -127,8 +128,8 @@ class Page:
             return
         with muted():
             changes = changes_table(self.estimates)
-        if len(classes := self.estimates.fitted.classes) == 2:  # one's rise is the other's fall
-            changes = changes[changes["class"] != str(classes[0])]
+        if (fitted := self.estimates.fitted).is_binary:  # one's rise is the other's fall
+            changes = changes[changes["class"] != str(fitted.classes[0])]
         if is_timed := encoded.period is not None:
             yield tag("h2", "Changes that are real")
         else:

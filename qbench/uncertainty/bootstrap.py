@@ -162,7 +162,7 @@ class Bootstrap(Uncertainty):
     name, about = "bootstrap", "Simulated samples, from resamples of the held-out rows"
 
     def errors(self, model: Pipeline, seed: int) -> SimulatedErrors | None:
-        return model.validation and SimulatedErrors(model, model.validation, seed)
+        return SimulatedErrors(model, model.validation, seed) if model.validation else None
 
 
 def _leaving_one_out(model: Pipeline) -> Pipeline:

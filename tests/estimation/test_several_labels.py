@@ -72,7 +72,7 @@ def test_groups_get_intervals_audits_and_changes(model, tmp_path):
     moved = pd.read_csv(files["changes"])[3:]
     assert moved["changed"].all() and np.sign(moved["change"]).tolist() == [1, 1, -1]
     assert "ants|bees" in set(pd.read_csv(files["labels"])["label"])
-    with pytest.raises(qbench.InputError, match="'ants.dogs'"):
+    with pytest.raises(qbench.InputError, match=r"'ants\|dogs'"):
         qbench.predict(model, new, by="week", audit=audit.assign(label="ants|dogs"))
     with pytest.raises(qbench.InputError, match="--merge"):
         qbench.predict(model, new, merge="insects=ants,bees")
