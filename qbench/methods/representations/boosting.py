@@ -1,6 +1,7 @@
 """Gradient boosting (Friedman 2001), fitted by scikit-learn and kept as plain arrays."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,7 +46,7 @@ class Boosted:
 
     @classmethod
     def of(cls, features: Features, fitted: "HistGradientBoostingClassifier") -> "Boosted":
-        """scikit-learn has no public export, so this alone reads its private attributes.
+        """scikit-learn has no public export, so this reads its private attributes.
 
         The declared range of scikit-learn holds only versions that this was tested on.
         """
@@ -67,9 +68,10 @@ class Boosted:
         return self.of_vectors(self.trees.features.transform(documents))
 
     def of_vectors(self, vectors: Documents) -> np.ndarray:
-        leaves = self.trees.leaf_values(vectors)
-        sums = [rows.reshape(len(rows), -1, len(self.start)).sum(axis=1) for rows in leaves]
-        scores = self.weight * (np.concatenate(sums) + self.start)
+        sums = np.zeros((len(self.start), vectors.shape[0]))
+        for total, values in zip(cycle(sums), self.trees.leaf_values(vectors)):
+            total += values[:, 0]
+        scores = self.weight * (sums.T + self.start)
         return scores * [-0.5, 0.5] if len(self.start) == 1 else scores
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of
+from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.base.threads import cores
 from qbench.features.numbers import Unscaled
@@ -20,8 +23,7 @@ from qbench.sampling.draws import generator
 
 if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree
-
-_ROWS_AT_ONCE = 1000
+    from sklearn.tree._tree import Tree
 
 
 @storable("forest")
@@ -58,24 +60,45 @@ class Forest:
         )
 
     def encode(self, documents: Documents) -> Rows:
-        vectors = self.features.transform(documents)
-        return np.concatenate([leaves.mean(axis=1) for leaves in self.leaf_values(vectors)])
+        votes = self.leaf_values(self.features.transform(documents))
+        total = next(votes).astype(float)
+        for vote in votes:
+            total += vote
+        return (total / len(self.roots)).astype(np.float32)
 
     def leaf_values(self, vectors: Documents) -> Iterator[np.ndarray]:
-        """(rows, trees, values), for some rows at a time."""
-        for first in range(0, vectors.shape[0], _ROWS_AT_ONCE):
-            yield self._descend(vectors[first : first + _ROWS_AT_ONCE])
+        """(rows, values), tree by tree."""
+        if self._widest_column >= vectors.shape[1]:
+            raise InputError("The trees were grown on more columns than these rows have.")
+        vectors = vectors.astype(np.float32, copy=False)
+        vectors = sparse.csr_matrix(vectors) if is_sparse(vectors) else vectors
+        for root, tree in zip(self.roots, self._compiled, strict=True):
+            yield self.posteriors[root:].take(tree.apply(vectors), axis=0)
 
-    def _descend(self, vectors: Documents) -> np.ndarray:
-        count, children = vectors.shape[0], self.children.ravel()
-        nodes, row = np.tile(self.roots, count), np.repeat(np.arange(count), len(self.roots))
-        moving = np.flatnonzero(children[2 * nodes] >= 0)
-        while len(moving):
-            at = nodes[moving]
-            values = np.asarray(vectors[row[moving], self.columns[at]]).ravel()
-            nodes[moving] = at = children[2 * at + (values > self.thresholds[at])]
-            moving = moving[children[2 * at] >= 0]
-        return self.posteriors[nodes].reshape(count, len(self.roots), -1)
+    @cached_property
+    def _widest_column(self) -> int:
+        return int(self.columns[self.children[:, 0] >= 0].max(initial=-1))
+
+    @cached_property
+    def _compiled(self) -> list["Tree"]:
+        """scikit-learn's trees, as it would unpickle them. Its code checks no bounds."""
+        from sklearn.tree._tree import NODE_DTYPE, Tree
+
+        trees = []
+        for root, end in pairwise([*self.roots, len(self.children)]):
+            children, columns = self.children[root:end] - root, self.columns[root:end]
+            is_split, size = self.children[root:end, 0] >= 0, len(children)
+            leads_on = (np.arange(size)[:, None] < children) & (children < size)
+            if not (size and leads_on[is_split].all() and (columns[is_split] >= 0).all()):
+                raise InputError("The model's trees are damaged. Fit it again.")
+            nodes = np.zeros(size, NODE_DTYPE)
+            nodes["left_child"], nodes["right_child"] = np.where(is_split, children.T, -1)
+            nodes["feature"], nodes["threshold"] = columns, self.thresholds[root:end]
+            nodes["missing_go_to_left"] = 1
+            trees.append(Tree(self._widest_column + 1, np.ones(1, np.intp), 1))
+            state = {"nodes": nodes, "values": np.zeros((size, 1, 1))}
+            trees[-1].__setstate__(state | {"node_count": size, "max_depth": size})
+        return trees
 
 
 def tree_inputs(task: Training) -> tuple[Features, Documents]:
