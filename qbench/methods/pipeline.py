@@ -8,7 +8,6 @@ import numpy as np
 
 from qbench.base.documents import Documents
 from qbench.base.notices import note, warn
-from qbench.base.runtime import keep_compiled_code
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.vectors import Features
@@ -85,7 +84,8 @@ class Pipeline:
         return Drift(seen[:, 0], seen[:, 1], seen[:, 2], seen[:, 3:])
 
     def without_sketch(self, rows: Rows) -> Rows:
-        return rows[:, : rows.shape[1] - (self.validation.sketch_width if self.validation else 0)]
+        width = self.validation.sketch_width if self.validation else 0
+        return rows[:, :-width] if width else rows
 
     @property
     def is_guess(self) -> bool:
@@ -115,6 +115,8 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
 
 @one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
+    from qbench.base.runtime import keep_compiled_code  # which imports JAX
+
     keep_compiled_code()
     seen, learner = replace(task, encoder=parts.encoder), parts.learner
     if view := view_of(parts, task.documents):
