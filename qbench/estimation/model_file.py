@@ -16,7 +16,7 @@ from qbench.estimation.format1 import MIGRATIONS
 from qbench.estimation.stored_classes import stored_class
 from qbench.methods.registry import AGGREGATIONS
 
-FORMAT, FORMAT_VERSION = "qbench-model", 2
+FORMAT, FORMAT_VERSION = "qbench-model", 3
 
 # Arrays and parts are numbered by identity, so that what two parts share is written and read once.
 _Written = dict[int, tuple[int, object]]
