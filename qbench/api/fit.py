@@ -177,7 +177,7 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
         recipe = replace(recipe, development=given_samples(task_folder(path), "dev", read, classes))
     if read.groups is None:
         note(
-            "With no groups, validation assumes that only the shares shift. "
+            "With no groups, validation sees no drift within a class. "
             f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )

@@ -165,7 +165,7 @@ class Quantifier:
         """Estimate the class prevalences, with an interval for each.
 
         The interval is a bootstrap's. After a fit with groups it is conformal, from the errors on
-        held-out groups; only then, or with `emq-drift`, does it allow for drift.
+        held-out groups. With `auto` and `emq-drift` it also grows with the drift that X shows.
 
         Args:
             X: n documents, as for `predict`.

@@ -30,7 +30,7 @@ def test_two_commands_give_shares_by_month(cli):
     fit = cli("fit labelled.csv --model m --set pretrained=no")
     assert "Expect a share to be off by" in fit.out and "text: 'text'" in fit.err
     shares = predicted(cli, "--by date:month --plot shares.png")
-    assert list(shares) == ["group", "class", "prevalence", "lower", "upper", "n", "warnings"]
+    assert " ".join(shares) == "group class prevalence lower upper n warnings drift correction"
     assert shares["group"].tolist() == ["2024-01"] * 2 + ["2024-02"] * 2
     true = [0.8, 0.2, 0.25, 0.75]
     assert ((shares["lower"] <= true) & (shares["upper"] >= true)).all()
