@@ -62,8 +62,8 @@ def test_ids_and_estimates_are_unchanged(grid, cli):
     found = measured(grid)
     for name, expected in json.loads(GOLDEN.read_text())[grid].items():
         assert found[name]["id"] == expected.pop("id"), name
-        # The hybrid loss has kinks, at which processors that round differently part ways.
-        tolerance = 0.03 if name.startswith("ha ") else 3e-4
+        # Processors that round differently part ways at the hybrid loss's kinks and at bins' edges.
+        tolerance = {"ha": 0.03, "hdy": 2e-3}.get(name.split()[0], 3e-4)
         for column, values in expected.items():
             np.testing.assert_allclose(found[name][column], values, atol=tolerance, err_msg=name)
 

@@ -50,13 +50,14 @@ def test_groups_share_their_evidence_and_are_told_of_it(models):
 
 
 def test_the_sketch_stays_out_of_labels_and_audits_on_a_mixed_table(tmp_path):
-    table = toy.mixed([150, 150])
+    known, table = toy.mixed([150, 150]), toy.mixed([150, 150], 1)
     new, found = table.drop(columns="label"), []
     for method in ("emq-bcts", "emq-drift"):
-        model = qbench.quantifier(method, "tfidf", c=1).fit(new, table["label"])
+        model = qbench.fit(known, method=method, encoder="tfidf", set={"c": 1})
         picks = qbench.pick(model, new, count=30)
         picks["label"] = table["label"].to_numpy()[picks["file_row"] - 1]
         shares = qbench.predict(model, new, audit=picks, labels=tmp_path / "labels.csv")
+        assert set(shares["source"]) == {"audit"}
         found.append((shares.to_csv(), (tmp_path / "labels.csv").read_text(), picks.attrs))
     assert found[0] == found[1]
 
@@ -67,3 +68,29 @@ def test_a_networks_held_out_rows_get_their_own_sketches():
     model = qbench.quantifier("emq-drift", "mlp", **settings).fit(vectors, labels)._fitted.model
     gaps = np.abs(model.validation.rows[:, None] - model.encode(vectors)).max(axis=2)
     assert model.validation.sketch_width == 5 and gaps.min(axis=1).max() < 1e-4
+
+
+def test_auto_corrects_a_shift_and_not_a_drift_unless_a_hedge_is_set():
+    shifted, drifted = (
+        pd.DataFrame(rows).add_prefix("x")
+        for rows in (
+            toy.numbers([200, 1800], 1, GAP)[0],
+            toy.numbers([300, 700], 1, GAP)[0] + DRIFT,
+        )
+    )
+    auto, hedged = (
+        qbench.quantifier(trees=5, c=1, **hedge).fit(TRAIN[0][:900], TRAIN[1][:900])
+        for hedge in ({}, {"hedge": 2})
+    )
+    calm, moved = (qbench.predict(auto, new).iloc[1] for new in (shifted, drifted))
+    assert calm["prevalence"] == pytest.approx(0.9, abs=0.06) and calm["correction"] > 0.9
+    assert calm["prevalence"] == pytest.approx(hedged.predict(shifted)[1])
+    assert moved["correction"] < 0.3 and moved["prevalence"] < hedged.predict(drifted)[1] - 0.05
+
+
+def test_the_more_groups_auto_learned_from_the_less_drift_counts():
+    def trust(count):
+        model = qbench.fit(toy.grouped(count, 30, drift=0), set={"trees": 5, "c": 1})
+        return model._fitted.model.tempering.held_trust
+
+    assert 4 / 14 <= trust(4) < 0.5 and 30 / 40 <= trust(30) < 0.9

@@ -26,7 +26,8 @@ def fitted(table, method="emq-tempered"):
 def scored(quantifier, table):
     """(true shares, estimates, sizes) of the table's groups."""
     model, group = quantifier._fitted.model, pd.factorize(table["group"])[0]
-    estimated = model.aggregate_all(model.encode(table[FEATURES].to_numpy()), of_groups(group))
+    rows, batches = model.encode(table[FEATURES].to_numpy()), list(of_groups(group))
+    estimated = model.pooled(rows, batches).aggregate_all(rows, batches)
     return (
         pd.crosstab(group, table["label"], normalize="index").to_numpy(),
         estimated,
@@ -53,13 +54,15 @@ def test_groups_that_drift_choose_a_weaker_correction_than_groups_that_do_not():
     assert calm > 0.85 and drifting < 0.6
 
 
-def test_auto_beats_a_full_correction_and_the_guess_on_new_groups():
-    train, test = toy.grouped(60), toy.grouped(200, seed=1)
+# At 0.6 the scores say next to nothing: even PCC is only 2% ahead of the guess.
+@pytest.mark.parametrize(("drift", "over_guess"), [(0.3, 0.8), (0.6, 1.01)])
+def test_auto_beats_a_full_correction_and_keeps_up_with_the_guess_on_new_groups(drift, over_guess):
+    train, test = toy.grouped(60, drift=drift), toy.grouped(200, seed=1, drift=drift)
     auto, full, none = (
         metrics.mae(*scored(fitted(train, m), test)[:2]).mean() for m in ("auto", "emq", "pcc")
     )
     assert auto < 0.8 * full and auto < 1.1 * none
-    assert auto < metrics.mae(scored(fitted(train), test)[0], [0.5, 0.5]).mean()
+    assert auto < over_guess * metrics.mae(scored(fitted(train), test)[0], [0.5, 0.5]).mean()
 
 
 def test_intervals_cover_new_groups_of_any_size_and_narrow_as_they_grow():
