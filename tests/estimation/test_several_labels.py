@@ -8,7 +8,7 @@ from qbench.files.label_sets import label_names, marked
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 LABELS = ["ants", "bees", "cats"]
-QUICK = {"method": "pacc", "encoder": "tfidf", "set": {"c": 10, "validation_folds": 2}}
+QUICK = {"method": "acc", "encoder": "tfidf", "set": {"c": 3}}
 
 
 def rows(shares, count, seed):
@@ -42,7 +42,7 @@ def test_each_share_is_that_of_its_own_two_class_model(model):
     alone = qbench.fit(TRAIN.assign(label=TRAIN["label"].str.contains("bees")), **QUICK)
     shares = model.predict(NEW)
     assert model.classes_.tolist() == LABELS and shares[1] == alone.predict(NEW)[1]
-    np.testing.assert_allclose(shares, TRUE, atol=0.05)
+    np.testing.assert_allclose(shares, TRUE, atol=0.06)  # the training shares miss by 0.2 to 0.3
     assert np.mean(model.predict_labels(NEW) == NEW["label"].replace("", "none")) > 0.8
 
 

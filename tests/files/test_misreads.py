@@ -38,7 +38,7 @@ def test_a_merge_of_groups_is_said():
     "labels", [[["a"], ["a", "b"]], [{"n": 1}, {"n": 2}], ["a, b", "b,a"], ["a", "b", "a|b"]]
 )
 def test_a_row_has_one_class(labels):
-    with pytest.raises(InputError, match="one class"):
+    with pytest.raises(InputError, match="--label-separator"):
         number_labels(pd.Series(labels))
 
 

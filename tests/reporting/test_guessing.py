@@ -82,4 +82,6 @@ def test_a_report_has_one_set_of_mean_ranks(cli):
         assert table[column].to_dict() == pytest.approx(expected, nan_ok=True)
     lines = cli("report --metric mae --format markdown").out.splitlines()
     assert [line.split()[-2] for line in lines if line.startswith("| prior")][:2] == ["3.0"] * 2
-    assert "mean rank &  & 3.0 & 1.5 & 1.5 & 1.5" in cli("report --format latex-table").out
+    stacked = cli("report --format latex-table").out.splitlines()
+    ranks = [cell for line in stacked if line.startswith("mean rank") for cell in line.split()]
+    assert [cell for cell in ranks if "." in cell] == ["3.0", "1.5", "1.5", "1.5"]

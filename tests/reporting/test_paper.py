@@ -51,7 +51,8 @@ def test_one_report_gives_the_table_the_figures_and_the_suite(cli, ran, monkeypa
     assert table[2].startswith(r"data set & P\_ACC\& & ACC & prior")
     assert any(r"& \shortstack[r]{nb (linear,\\own\\classifier," in line for line in table)
     cells = table[4].split(" & ")
-    assert r"\textbf" in table[4] and r"\S" in table[4] and r"\S" not in cells[3]
+    row = "".join(line for line in table if line.startswith("one &"))  # over the stacked parts
+    assert r"\textbf" in row and r"\S" in table[4] and r"\S" not in cells[3]
     assert set(kinds) == {"svg"} and "<svg" in Path("p/critical-difference-paper.svg").read_text()
     drawn = {path.stem for path in Path("p").glob("*.svg")}
     assert {
