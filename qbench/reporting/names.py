@@ -1,6 +1,7 @@
 """Short, distinct names for methods and problems, and the order they are shown in."""
 
 import json
+import re
 from collections import Counter
 from operator import itemgetter
 from typing import Any
@@ -37,7 +38,8 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
         return f"{row['method']} ({', '.join(filter(None, details))})".removesuffix(" ()")
 
     def everything(row: dict[str, Any]) -> dict[str, Any]:
-        return json.loads(row["settings"]) | {k: row[k] for k in ("version", "tuplet_size")}
+        version = re.sub(r"(\+[0-9a-f]{6})[0-9a-f]+", r"\1", row["version"])  # a digest's start
+        return json.loads(row["settings"]) | {"version": version, "tuplet_size": row["tuplet_size"]}
 
     names = {row[key]: name(row, {}) for row in rows}
     for clash in [text for text, count in Counter(names.values()).items() if count > 1]:
