@@ -1,6 +1,14 @@
 """A plugin that gives each baseline `auto`'s classifier: `pcc-stack` is `pcc` on that stack."""
 
-from benchmarks.baseline_choice import ON_ANY_CLASSIFIER, on_stack
+from dataclasses import replace
+
 from qbench.methods.registry import METHODS
 
-METHODS.update({method.name: method for method in map(on_stack, ON_ANY_CLASSIFIER)})
+for baseline in ("cc", "pcc", "pacc", "emq-bcts", "kdey"):
+    METHODS[f"{baseline}-stack"] = replace(
+        METHODS["auto"],
+        name=f"{baseline}-stack",
+        family="plugin",
+        about=f"{baseline} on auto's stack",
+        aggregation=METHODS[baseline].aggregation,
+    )
