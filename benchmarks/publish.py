@@ -59,7 +59,8 @@ def publish(name: str, keep: bool) -> None:
                 raise SystemExit(f"{failure.cell.title}: {failure.cause}")
     files = defaultdict(list)
     for cell in plan.cells:
-        packed = RESULTS / name / f"{cell.split.dataset.name}-{cell.split.seed}.parquet"
+        whole = cell.split.dataset.name.partition(": ")[0]  # of a set with several labels a row
+        packed = RESULTS / name / f"{whole}-{cell.split.seed}.parquet"
         is_new = cell.path(WORK).exists()
         files[packed].append(read_results([cell.path(WORK)]) if is_new else kept[place_of(cell)])
     for packed, tables in files.items():
