@@ -8,28 +8,16 @@ meets the `paper` protocol on the fifth.
 from dataclasses import replace
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.decomposition import TruncatedSVD
-from sklearn.preprocessing import normalize
 
 import qbench
 from benchmarks.figures.common import GROUPED_SETS, TEXT_SETS
 from benchmarks.measuring import record
 from qbench.data.loading import load_dataset
 from qbench.methods.aggregators.selection import shrinkage
-from qbench.methods.encoders import Terms
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.sampling.splits import fold_of_run, numbered
 
 ROWS_A_CLASS = (1, 2, 5, 10, 20)
-CLUSTERS = 30
-
-
-def clusters(texts: np.ndarray) -> np.ndarray:
-    reduced = TruncatedSVD(50, random_state=0).fit_transform(
-        Terms(max_terms=20_000).vectors(texts)[1]
-    )
-    return KMeans(CLUSTERS, random_state=0).fit_predict(normalize(reduced))
 
 
 def measure(name: str) -> list[dict[str, object]]:
@@ -43,21 +31,15 @@ def measure(name: str) -> list[dict[str, object]]:
         is_held &= np.bincount(numbers)[numbers] >= 10
     known, held = whole.take(np.flatnonzero(~is_held)), whole.take(np.flatnonzero(is_held))
     size = protocol.sample_size(dataset, [held.labels], None, None)
-    plain, clustered = (
-        qbench.quantifier(hedge=0).fit(*known[:2], groups=own)._fitted.model
-        for own in (None, clusters(known.documents))
-    )
-    models = {"none": plain, "clusters": clustered}
+    plain = qbench.quantifier(hedge=0).fit(*known[:2])._fitted.model
+    models = {"none": plain}
     models |= {
         f"hedge={k}": replace(plain, shrinkage=shrinkage(plain.validation, k)) for k in ROWS_A_CLASS
     }
-    encoded, rows = (
-        {id(own.representation): own.encode(held.documents) for own in (plain, clustered)},
-        [],
-    )
+    encoded, rows = plain.encode(held.documents), []
     for hedge, model in models.items():
         drawn = protocol.draw(dataset, held, 0, size, 30 if size else None)
-        estimated = model.aggregate_all(encoded[id(model.representation)], drawn.batches)
+        estimated = model.aggregate_all(encoded, drawn.batches)
         rows.append(
             {
                 "dataset": name,
