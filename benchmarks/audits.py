@@ -22,15 +22,14 @@ from qbench.estimation.recipe import Recipe
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.sampling.draws import generator
-from qbench.uncertainty.choosing import errors_of
 
 PICKS, COUNTS = 200, (20, 50, 200)
 SIZE, PAIRS = 500, 400
-Group = tuple[np.ndarray, np.ndarray]  # posteriors and labels
+Group = tuple[np.ndarray, np.ndarray]  # posteriors or encoded rows, and labels
 
 
 def fitted_on(name: str) -> tuple[Fitted, np.ndarray, np.ndarray, np.ndarray | None]:
-    """`auto`, and the test set's posteriors, labels and groups."""
+    """`auto`, and the test set's encoded rows, labels and groups."""
     train, test = (dataset := load_dataset(name)).train, dataset.test
     fitted = qbench.quantifier().fit(train.documents, train.labels, groups=train.groups)._fitted
     return fitted, fitted.encode(test.documents), test.labels, test.groups
@@ -38,6 +37,10 @@ def fitted_on(name: str) -> tuple[Fitted, np.ndarray, np.ndarray, np.ndarray | N
 
 def split(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Group]:
     return [(rows[groups == own], labels[groups == own]) for own in np.unique(groups)]
+
+
+def scored(fitted: Fitted, groups: list[Group]) -> list[Group]:
+    return [(fitted.model.without_sketch(rows), labels) for rows, labels in groups]
 
 
 def drawn(labels: np.ndarray, share: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -100,7 +103,7 @@ def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str
         np.repeat(np.arange(len(sizes)), sizes),
     )
     encoded = Encoded(rows, rows[:, :0], group, pd.DataFrame(), [], None, None)
-    found, (a, b, c) = Estimates(fitted, encoded, errors_of(fitted.model, 0), 0.95), pairs.T
+    found, (a, b, c) = Estimates(fitted, encoded, 0.95), pairs.T
     half = half_width(found.margins[:, a, c] - found.margins[:, b, c])
     lower, upper = found.bounds
     return {
@@ -134,11 +137,12 @@ def real_changes(name: str, fitted: Fitted, groups: list[Group]) -> Iterator[dic
 
 if __name__ == "__main__":
     imdb, *pool, _ = fitted_on("imdb")
-    checked = [*audits("imdb to yelp", on_yelp(imdb)), *audits("GPT-4 labels", list(gpt4_sites()))]
+    checked = list(audits("imdb to yelp", scored(imdb, on_yelp(imdb))))
+    checked += audits("GPT-4 labels", list(gpt4_sites()))
     changed = list(simulated_changes(imdb, *pool))
     for real in ("airline-tweets", "semeval2016-d"):
         model, *test_set = fitted_on(real)
-        checked += audits(real, split(*test_set))
+        checked += audits(real, scored(model, split(*test_set)))
         changed += real_changes(real, model, split(*test_set))
     record("audits", checked)
     record("changes", changed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, split
+from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, scored, split
 from benchmarks.measuring import record
 from qbench.estimation.prediction_powered import tallied
 from qbench.sampling.draws import generator
@@ -40,5 +40,7 @@ def uneven_audits(name: str, groups: list[Group]) -> Iterator[dict]:
 
 if __name__ == "__main__":
     named = {"GPT-4 labels": list(gpt4_sites())}
-    named |= {name: split(*fitted_on(name)[1:]) for name in ("airline-tweets", "semeval2016-d")}
+    for name in ("airline-tweets", "semeval2016-d"):
+        model, *test_set = fitted_on(name)
+        named[name] = scored(model, split(*test_set))
     record("uneven_audits", [row for each in named.items() for row in uneven_audits(*each)])

@@ -1,0 +1,62 @@
+"""What the frozen encoders cost: python -m benchmarks.encoder_cost texts|images
+
+`texts` times one English model in Flax and in ONNX Runtime. `images` fits and predicts on ten
+thousand image files, none of them cached.
+"""
+
+import io
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from benchmarks.measuring import command, in_new_process, interleaved, record
+from qbench.data.downloads import local_copy
+from qbench.data.loading import load_dataset
+from qbench.features.hub import DEFAULT_MODEL
+from qbench.features.pretrained import POOLINGS
+from qbench.nets.sentences import ONNX, SAFETENSORS, _embed, _load
+
+TEXTS, LABELLED, NEW = 500, 200, 10_000
+
+
+def texts() -> list[dict]:
+    tweets = list(load_dataset("airline-tweets").train.documents[:TEXTS])
+    models = {
+        "onnx": _load(DEFAULT_MODEL, ONNX),
+        "flax": _load("sentence-transformers/all-MiniLM-L6-v2", SAFETENSORS),
+    }
+    calls = {name: partial(_embed, each, POOLINGS["mean"], tweets) for name, each in models.items()}
+    difference = float(np.abs(calls["onnx"]() - calls["flax"]()).max())
+    return [interleaved(calls, 3) | {"texts": TEXTS, "largest_difference": difference}]
+
+
+def write_images(folder: Path) -> None:
+    """Each cell in four turns, so that no two files are alike."""
+    cells = pd.read_parquet(local_copy("real/malaria-slides/test.parquet")).sample(
+        frac=1, random_state=0
+    )
+    for number in range(LABELLED + NEW):
+        turns, row = divmod(number, len(cells))
+        place = folder / (f"labelled/{cells['label'].iloc[row]}" if number < LABELLED else "new")
+        place.mkdir(parents=True, exist_ok=True)
+        image = Image.open(io.BytesIO(cells["image"].iloc[row])).convert("RGB")
+        image.rotate(90 * turns).resize((640, 480)).save(place / f"{number}.jpg")
+
+
+def images() -> list[dict]:
+    with tempfile.TemporaryDirectory() as scratch:
+        in_new_process(write_images, folder := Path(scratch))
+        os.environ["QBENCH_CACHE"] = str(folder / "cache")
+        command("fit", folder / "labelled", "--model", folder / "model")
+        seconds, peak = command("predict", folder / "model", folder / "new")
+    return [{"images": NEW, "seconds": seconds, "peak_gb": peak}]
+
+
+if __name__ == "__main__":
+    record(f"{sys.argv[1]}_cost", {"texts": texts, "images": images}[sys.argv[1]](), "onnxruntime")
