@@ -1,10 +1,12 @@
+import json
 import re
 from pathlib import Path
 
-import pytest
+import pandas as pd
+from scipy.stats import gmean
 
 from benchmarks import figures
-from benchmarks.figures.common import cells_of, measured, published
+from benchmarks.figures.common import published
 
 ROOT = Path(__file__).parents[1]
 
@@ -14,32 +16,41 @@ def test_every_generated_table_is_current():
     assert not stale, "Run: nox -s docs"
 
 
-@pytest.mark.parametrize(
-    ("column", "dataset", "metric", "scale"),
-    [
-        (2, "semeval2016-d", "kld", 1),
-        (3, "semeval2016-e", "nmd", 4),
-        (4, "airline-tweets", "mae", 1),
-    ],
-)
-def test_the_headline_shows_the_strongest_baseline_at_its_best(column, dataset, metric, scale):
-    cells = cells_of(published("real-shift"), protocol="groups", dataset=dataset)
-    tried = measured("baseline_choice")[0].query("dataset == @dataset")
-    errors = {}
-    for best in tried.sort_values(metric, kind="stable").drop_duplicates("method").itertuples():
-        is_variant = (cells["method"] == best.method) & (cells["encoder"] == best.inputs)
-        if best.inputs == "stack":
-            is_variant = cells["method"] == f"{best.method}-stack"
-        is_variant &= cells["changed"].str.contains("use_groups") == (best.folds == "rows")
-        errors[best.method] = scale * cells.loc[is_variant, metric].mean()
-    others = {"auto", "emq-tempered", "prior", "uniform"}
-    assert set(cells["method"].str.removesuffix("-stack")) - others == set(errors)
-    headline = (ROOT / "README.md").read_text("utf-8").partition("real_shift_headline")[2]
-    rows = (line.split("|") for line in headline.partition("<!-- end")[0].splitlines())
-    shown = {row[1].strip(): row[column].strip() for row in rows if len(row) > column}
-    assert min(errors, key=errors.get) in shown
-    for method in shown.keys() & errors.keys():
-        assert shown[method].startswith(f"{errors[method]:.3f}")
+def test_the_headline_shows_every_baseline_at_its_best():
+    cells = published("real-suite").cells
+    guess = cells.query("method == 'prior'").set_index("dataset")["mae"]
+    forms = [cells["method"], cells["params"].map(lambda p: str(json.loads(p)["run"]["changed"]))]
+    means = (cells["mae"] / cells["dataset"].map(guess)).groupby(forms).agg(gmean)
+    best = means.groupby(lambda form: form[0].removesuffix("-stack")).min()
+    readme = (ROOT / "README.md").read_text("utf-8")
+    for method, ratio in best.drop(
+        ["auto", "emq-drift", "emq-tempered", "prior", "uniform"]
+    ).items():
+        assert f"| {method} | {ratio:.2f} |" in readme
+
+
+def follow(page, cli):
+    for kind, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+        if kind == "sh":
+            for line in code.splitlines():
+                cli(line.removeprefix("qbench ").replace("--seeds 3", "--seeds 1"))
+        elif code.startswith("# "):
+            Path(code.split()[1]).write_text(code)
+        else:
+            exec(code, {})
+
+
+def test_the_analysts_tutorial_finds_the_monthly_shares(cli):
+    follow("docs/first-estimate.md", cli)
+    answers, found = pd.read_csv("answers.csv"), pd.read_csv("shares.csv")[1::2]
+    true = (answers["label"] == "malignant").groupby(answers["date"].str[:7]).mean().to_numpy()
+    assert set(found["source"]) == {"audit"} and abs(found["prevalence"] - true).max() < 0.07
+    assert "2024-06" in Path("shares.html").read_text("utf-8")
+
+
+def test_the_researchers_tutorial_ends_with_a_table(cli, own_registry):
+    follow("docs/first-comparison.md", cli)
+    assert "halfway" in Path("table.tex").read_text() and any(Path("plots").iterdir())
 
 
 def test_links_lead_to_files_and_headings():

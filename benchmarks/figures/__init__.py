@@ -3,7 +3,17 @@
 import re
 from pathlib import Path
 
-from benchmarks.figures import bags, checking, claims, errors, real_shift, speed, tables
+from benchmarks.figures import (
+    bags,
+    checking,
+    claims,
+    errors,
+    inputs,
+    real_shift,
+    speed,
+    studies,
+    tables,
+)
 from benchmarks.figures.common import NotMeasuredError, published
 from benchmarks.measuring import RESULTS
 from qbench.reporting.curves import curves_along
@@ -16,7 +26,7 @@ from qbench.reporting.summary import summarise
 ROOT = RESULTS.parent
 TABLES = {
     table.__name__: table
-    for module in (bags, checking, claims, errors, real_shift, speed, tables)
+    for module in (bags, checking, claims, errors, inputs, real_shift, speed, studies, tables)
     for table in module.TABLES
 }
 PLOTS = {"figure6": "train_size", "figure7": "tuplet_size", "bag-size": "bag_size"}
@@ -42,7 +52,10 @@ def plots() -> dict[Path, bytes]:
     uci = published("uci-multiclass")
     names = {variant: name.split()[0] for variant, name in variant_names(uci.cells).items()}
     ranks = critical_difference_plot(ranking(summarise(uci, "mae"), "mae"), names)
-    return {ROOT / "docs/plots/uci-ranks.png": ranks} | {
-        ROOT / f"docs/plots/{suite}.png": curve_plot(curves_along(published(suite), axis, "mae"))
+    drawn = {
+        suite: curve_plot(curves_along(published(suite), axis, "mae"))
         for suite, axis in PLOTS.items()
     }
+    drawn |= {"uci-ranks": ranks, "shifts": studies.shifts_plot()}
+    drawn |= {"complaints": real_shift.complaints_plot()}
+    return {ROOT / f"docs/plots/{name}.png": image for name, image in drawn.items()}

@@ -1,4 +1,4 @@
-"""The tables of docs/label-proportions.md."""
+"""Learning from label proportions."""
 
 import pandas as pd
 

@@ -1,6 +1,74 @@
-"""The tables of docs/checking.md."""
+"""Audits and changes."""
+
+import numpy as np
+import pandas as pd
 
 from benchmarks.figures.common import measured, table
+
+_DESIGNS = {
+    "5": "5 labels a group",
+    "10": "10 labels a group",
+    "20": "20 labels a group",
+    "total": "--total, 10 a group on average",
+    "few": "10 in each of only four groups",
+    "unchecked": "the groups with none, if half have 10",
+    "stranger": "one group unlike the rest, with 10",
+}
+
+
+def _pooled() -> pd.DataFrame:
+    found = measured("pooled_audits")[0]
+    return found.assign(
+        over_model=found["pooled"] / found["model"],
+        over_separate=found["pooled"] / found["separate"],
+        narrowing=found["width"] / found["separate_width"],
+    )
+
+
+def pooled_audits() -> str:
+    def geometric(ratios: pd.Series) -> str:
+        return "" if ratios.isna().all() else f"{np.exp(np.log(ratios).mean()):.2f}"
+
+    lines = [
+        [
+            _DESIGNS[design],
+            f"{geometric(sets['over_model'])} ({sets['over_model'].max():.2f})",
+            geometric(sets["over_separate"]),
+            f"{sets['coverage'].mean():.1%} ({sets['coverage'].min():.1%})",
+            geometric(sets["narrowing"]),
+        ]
+        for design, sets in _pooled().groupby("design", sort=False)
+    ]
+    header = ["design", "error over the model's (worst set)", "error over --separate"]
+    return table([*header, "coverage (worst set)", "width over --separate"], lines)
+
+
+def pooled_by_set() -> str:
+    lines = [
+        [
+            *(r.data, r.groups, r.classes),
+            *(f"{value:.3f}" for value in (r.model, r.separate, r.pooled)),
+            *(f"{r.coverage:.1%}", f"{r.width:.3f}", f"{r.separate_width:.3f}"),
+        ]
+        for r in _pooled().query("design == '10'").itertuples()
+    ]
+    header = ["data", "groups", "classes", "model's error", "--separate", "pooled"]
+    return table([*header, "coverage", "width", "width of --separate"], lines)
+
+
+def pooled_derived() -> str:
+    sets = _pooled().query("design == '10'")
+    names = {
+        "rare": "a class under 5% of all rows",
+        "total": "the share of all groups together",
+        "changes": "the change from one group to the next",
+        "ranks": "a group's rank",
+    }
+    lines = [
+        [name, sets[key].count(), f"{sets[key].mean():.1%}", f"{sets[key].min():.1%}"]
+        for key, name in names.items()
+    ]
+    return table(["interval of", "sets", "coverage", "worst set"], lines)
 
 
 def audits() -> str:
@@ -34,4 +102,4 @@ def changes() -> str:
     )
 
 
-TABLES = [audits, uneven_audits, changes]
+TABLES = [pooled_audits, pooled_by_set, pooled_derived, audits, uneven_audits, changes]

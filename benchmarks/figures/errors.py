@@ -66,10 +66,18 @@ def other_encoders() -> str:
 
 
 def transformer_on_agnews() -> str:
-    cells = published("transformer").cells.query("encoder != ''")
+    cells = published("transformer").cells.query("encoder != '' and dataset == 'agnews'")
     errors = cells.pivot(index="encoder", columns="method", values="mae")
     rows = [[name, *map(figure, own)] for name, own in errors.iterrows()]
     return table([f"MAE on {cells['train_size'].iloc[0]:,} rows", *errors.columns], rows)
+
+
+def transformer_on_topics() -> str:
+    cells = published("transformer").cells.query("encoder != '' and dataset == 'semeval2016-d'")
+    errors = cells.pivot(index="encoder", columns="method", values="mae")
+    return table(
+        ["MAE on semeval2016-d's topics", *errors.columns], errors.map(figure).itertuples()
+    )
 
 
 def same_posteriors() -> str:
@@ -120,6 +128,7 @@ TABLES = [
     figure5,
     other_encoders,
     transformer_on_agnews,
+    transformer_on_topics,
     same_posteriors,
     auto_versus_quapy,
     intervals,

@@ -1,130 +1,104 @@
-"""The tables of docs/real-shift.md."""
+"""The tables of the real suite, and the README's picture."""
+
+import json
 
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from scipy.stats import gmean
 
-from benchmarks.figures.common import (
-    GROUPED_SETS,
-    TEXT_SETS,
-    cells_of,
-    measured,
-    over_seeds,
-    published,
-    table,
-)
-from qbench.methods.registry import METHODS
-from qbench.reporting.guessing import against_guess
-from qbench.reporting.summary import summarise
-from qbench.reporting.table import NOT_RUN
+from benchmarks.figures.common import GROUPED_SETS, TEXT_SETS, measured, published, table
+from qbench.reporting.plots import drawing, grid, legend
 
-# Each set's customary measure. The earth mover's distance over five classes is 4 × NMD.
-_MEASURES = {
-    "semeval2016-d": ("KLD", "kld", 1),
-    "semeval2016-e": ("4 × NMD", "nmd", 4),
-    "airline-tweets": ("MAE", "mae", 1),
-}
-_HEADER = [
-    "error on real groups",
-    *(f"{name}, {measure[0]}" for name, measure in _MEASURES.items()),
-]
-_HIDDEN = '{"use_groups": false}'
-_FINE_TUNED = '{"transformer": "yes", "validation_folds": 3}'
+_FORM = ["name", "classifier", "folds"]
+_OURS = ("auto", "emq-drift", "emq-tempered")
+_HIDDEN, _GIVEN = "runs of rows", "groups"
 
 
-def _cells(name: str, method: str, encoder: str = "", changed: str = "{}") -> pd.DataFrame:
-    wanted = {"dataset": name, "method": method, "encoder": encoder, "changed": changed}
-    return cells_of(published("real-shift"), protocol="groups", **wanted)
-
-
-def _row(title: str, *variant: str) -> list[str]:
-    return [title, *(_error(name, _cells(name, *variant)) for name in _MEASURES)]
-
-
-def _choices(name: str) -> pd.DataFrame:
-    """By baseline: the inputs and folds with the least error on held-out training groups."""
-    tried = measured("baseline_choice")[0]
-    tried = tried[tried["dataset"] == name]
-    return tried.loc[tried.groupby("method", sort=False)[_MEASURES[name][1]].idxmin()].set_index(
-        "method"
+def _cells() -> pd.DataFrame:
+    """A method's form is its classifier, and what its folds are made of."""
+    cells = published("real-suite").cells.query("method != 'uniform'")
+    changed = cells["params"].map(lambda params: json.loads(params)["run"]["changed"])
+    folds = changed.map(lambda names: _HIDDEN if "use_groups" in names else _GIVEN)
+    encoders = {"": "stack", "tfidf": "logistic", "linear": "logistic"}
+    guess = cells.query("method == 'prior'").set_index("dataset")["mae"]
+    return cells.assign(
+        name=cells["method"].str.removesuffix("-stack"),
+        classifier=cells["encoder"].map(encoders).fillna("network"),
+        folds=folds.mask(changed.map(lambda names: "folds_by" in names), "shuffled rows"),
+        ratio=cells["mae"] / cells["dataset"].map(guess),
     )
 
 
-def _chosen_cells(name: str) -> dict[str, pd.DataFrame]:
-    """Each baseline's test results with that choice."""
-    cells = {}
-    for method, inputs, folds in _choices(name)[["inputs", "folds"]].itertuples():
-        variant = (f"{method}-stack", "") if inputs == "stack" else (method, inputs)
-        cells[method] = _cells(name, *variant, _HIDDEN if folds == "rows" else "{}")
-    return cells
-
-
-def _error(name: str, cells: pd.DataFrame) -> str:
-    _, metric, scale = _MEASURES[name]
-    return over_seeds(cells, metric, digits=3, scale=scale).replace(NOT_RUN, "")
+def _forms() -> pd.DataFrame:
+    cells = _cells().query("method != 'prior'")
+    cells["rank"] = cells.groupby("dataset")["mae"].rank()
+    return (
+        cells.groupby(_FORM)
+        .agg(
+            over_guess=("ratio", gmean),
+            worst=("ratio", "max"),
+            guess_wins=("ratio", lambda ratios: (ratios > 1).sum()),
+            mean_rank=("rank", "mean"),
+            coverage=("coverage", "mean"),
+        )
+        .sort_values("over_guess")
+        .reset_index()
+    )
 
 
 def real_shift_headline() -> str:
-    """The best-known baselines, and any other that is the strongest on a set."""
-    chosen = {name: _chosen_cells(name) for name in _MEASURES}
-    strongest = [
-        min(cells, key=lambda method: cells[method][_MEASURES[name][1]].mean())
-        for name, cells in chosen.items()
+    """`auto` both ways, and each baseline in the form that did best."""
+    forms = _forms()
+    shown = forms[
+        (forms["name"] == "auto") | ~(forms["name"].isin(_OURS) | forms.duplicated("name"))
     ]
-    rows = [
-        [method, *(_error(name, cells[method]) for name, cells in chosen.items())]
-        for method in dict.fromkeys(["cc", "pacc", "emq-bcts", "kdey", "pcc", *strongest])
-    ]
-    return table(_HEADER, [_row("the training shares", "prior"), *rows, _row("auto", "auto")])
-
-
-def baselines_at_their_best() -> str:
-    columns = {}
-    for name in _MEASURES:
-        cells = _chosen_cells(name)
-        columns[name] = {
-            method: f"{_error(name, cells[method])} ({inputs}, {folds})"
-            for method, inputs, folds in _choices(name)[["inputs", "folds"]].itertuples()
-        }
-    return table(_HEADER, pd.DataFrame(columns).fillna("").itertuples())
-
-
-def real_shift() -> str:
-    rows = [
-        _row("prior", "prior"),
-        _row("auto", "auto"),
-        _row("auto, with the transformer on three folds", "auto", "", _FINE_TUNED),
-        _row("auto, with groups hidden", "auto", "", _HIDDEN),
-        _row("pcc (stack)", "pcc-stack"),
-        _row("pcc (stack), with groups hidden", "pcc-stack", "", _HIDDEN),
-    ]
-    encoders = ("transformer", "pretrained", "tfidf", "bag")
-    rows += [_row(f"{m} ({e})", m, e) for e in encoders for m in METHODS]
-    return table(
-        _HEADER,
-        [row for row in rows if any(row[1:])],
-        "± is the standard deviation over three seeds; bag and transformer ran with one.",
-    )
-
-
-def real_shift_intervals() -> str:
-    rows = [
+    ways = {_GIVEN: ", with groups in training", _HIDDEN: ", without"}
+    lines = [
         [
-            name,
-            *(
-                over_seeds(_cells(name, "auto", "", changed), value, **style)
-                for changed in ("{}", _HIDDEN)
-                for value, style in (
-                    ("coverage", {"digits": 1, "scale": 100}),
-                    ("width", {"digits": 3}),
-                )
-            ),
+            r.name + (ways[r.folds] if r.name == "auto" else ""),
+            *(f"{r.over_guess:.2f}", f"{r.worst:.2f}", r.guess_wins),
+            "" if pd.isna(r.coverage) else f"{r.coverage:.0%}",
         ]
-        for name in GROUPED_SETS
+        for r in shown.itertuples()
     ]
-    return table(
-        ["auto's 95% intervals", "coverage, %", "width", "coverage with groups hidden, %", "width"],
-        rows,
-    )
+    header = ["geometric mean", "worst set", "sets where guessing wins", "95% intervals cover"]
+    return table(["MAE over the guess's", *header], lines)
+
+
+def real_suite() -> str:
+    lines = [
+        [*r[1:4], f"{r.over_guess:.3f}", f"{r.worst:.2f}", r.guess_wins, f"{r.mean_rank:.1f}"]
+        for r in _forms().itertuples()
+    ]
+    header = ["classifier", "folds", "mean", "worst set", "guess wins", "mean rank"]
+    return table(["MAE over the guess's", *header], lines)
+
+
+def real_suite_by_set() -> str:
+    errors = _cells().pivot_table("mae", "dataset", _FORM)
+    wanted = {
+        "prior": ("prior", "stack", _GIVEN),
+        "emq-bcts": ("emq-bcts", "stack", _HIDDEN),
+        "pcc": ("pcc", "stack", _HIDDEN),
+        "pcc, shuffled folds": ("pcc", "stack", "shuffled rows"),
+        "auto": ("auto", "stack", _HIDDEN),
+        "auto, groups given": ("auto", "stack", _GIVEN),
+    }
+    shown = errors[list(wanted.values())].map("{:.3f}".format)
+    return table(["MAE", *wanted], shown.itertuples())
+
+
+def real_suite_intervals() -> str:
+    cells, columns = _cells().query("method == 'auto'").set_index("dataset").sort_index(), []
+    for folds in (_HIDDEN, _GIVEN):
+        sets = cells[cells["folds"] == folds]
+        coverage, widths = sets["coverage"], sets["width"] / sets["mae"]
+        columns.append([*map("{:.0%}".format, [*coverage, coverage.mean()])])
+        columns.append([*map("{:.1f}".format, [*widths, widths.median()])])
+    header = ["coverage, groups hidden", "width / MAE", "coverage, groups given", "width / MAE"]
+    names = [*cells.index.unique(), "mean coverage, median width"]
+    return table(["auto", *header], zip(names, *columns, strict=True))
 
 
 def hedges() -> str:
@@ -137,48 +111,29 @@ def hedges() -> str:
     return table(["change in MAE from hedge=0", *GROUPED_SETS, "four text sets under paper"], rows)
 
 
-def real_suite() -> str:
-    results = published("real-suite")
-    rows = against_guess(results.cells, summarise(results, "mae"), "mae")
-    assert rows is not None
-    changed = results.cells.groupby("variant")[["method", "changed"]].first()
-    lines = [
-        [
-            r.method + ", groups given" * (r.changed == "{}" and r.method != "prior"),
-            *(f"{r.mean_over_guess:.2f}", f"{r.worst_over_guess:.2f}"),
-            *(r.worst_set if r.method != "prior" else "", r.guess_wins, f"{r.rank_over_sets:.1f}"),
-        ]
-        for r in rows.join(changed, on="variant")
-        .drop_duplicates("contender")
-        .sort_values("mean_over_guess")
-        .itertuples()
-    ]
-    header = ["MAE over the guess's", "mean", "worst", "worst set", "guess wins", "mean rank"]
-    return table(header, lines)
+@drawing
+def complaints_plot() -> Figure:
+    results, cells = published("real-suite"), _cells().query("method == 'auto'")
+    cells = cells[(cells["dataset"] == "airline-tweets") & (cells["folds"] == _HIDDEN)]
+    days = results.table.take(results.only(cells).samples["row"].to_numpy()).to_pandas()
+    negative = list(days["classes"][0]).index("negative")
+    for column in ("true", "estimated", "lower", "upper"):
+        days[column] = days[column].str[negative]
+    days[["airline", "day"]] = days["group"].str.extract(r"(.*?)\W*\d{4}-\d\d-(\d\d)")
+    airlines = days.sort_values("day").astype({"day": int}).groupby("airline")
+    airlines = airlines.filter(lambda rows: len(rows) > 2).groupby("airline")
+    figure, axes = grid(airlines.ngroups, (1.35, 1.7), across=airlines.ngroups)
+    for ax, (airline, rows) in zip(axes, airlines, strict=True):
+        band = ax.fill_between(rows["day"], rows["lower"], rows["upper"], alpha=0.2, linewidth=0)
+        (line,) = ax.plot(rows["day"], rows["estimated"])
+        (dots,) = ax.plot(rows["day"], rows["true"], "ko", markersize=3)
+        ax.set(title=airline, ylim=(0, 1), xticks=days["day"].astype(int).unique())
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.tick_params(labelleft=ax is axes[0])
+    axes[0].set_ylabel("negative tweets")
+    axes[len(axes) // 2].set_xlabel("day in February 2015")
+    legend(figure, {"estimate": line, "95% interval": band, "true share": dots})
+    return figure
 
 
-def real_suite_by_set() -> str:
-    cells = published("real-suite").cells
-    hidden = cells[(cells["changed"] == _HIDDEN) | (cells["method"] == "prior")]
-    methods = ["prior", "pcc", "emq-bcts", "emq-drift"]
-    errors = hidden.pivot_table("mae", "dataset", "method")[methods]
-    lines = [
-        [
-            r.dataset,
-            *errors.loc[r.dataset].map("{:.3f}".format),
-            *(f"{r.coverage:.0%}", f"{r.width / r.mae:.1f}"),
-        ]
-        for r in hidden.query("method == 'emq-drift'").sort_values("dataset").itertuples()
-    ]
-    return table(["MAE, groups hidden", *methods, "its intervals cover", "width / MAE"], lines)
-
-
-TABLES = [
-    real_suite,
-    real_suite_by_set,
-    real_shift_headline,
-    baselines_at_their_best,
-    real_shift,
-    real_shift_intervals,
-    hedges,
-]
+TABLES = [real_shift_headline, real_suite, real_suite_by_set, real_suite_intervals, hedges]

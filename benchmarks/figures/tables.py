@@ -47,12 +47,6 @@ def adult() -> str:
     return table(["adult under upp, one seed", "MAE"], ((k, f"{v:.4f}") for k, v in rows.items()))
 
 
-def grouped_tables() -> str:
-    errors = _errors(cells_of(published("tables"), protocol="groups"))
-    rows = [[own, *errors[own].map("{:.4f}".format)] for own in ("prior", "pcc", "emq", "auto")]
-    return table(["MAE on real groups, one seed", *errors.index], rows)
-
-
 def uci() -> str:
     errors = _errors(published("uci-multiclass").cells).rename(lambda name: name[4:])
     theirs = pd.DataFrame(_PUBLISHED, index=["published EMQ", "best published"]).T
@@ -77,4 +71,4 @@ def tuning() -> str:
     return table(header, lines, said, where)
 
 
-TABLES = [adult, grouped_tables, uci, tuning]
+TABLES = [adult, uci, tuning]

@@ -1,7 +1,6 @@
 """Tempered EM whose strength comes from the new rows' own drift.
 
-The more of it there is, the less a correction can be trusted. docs/real-shift.md has the formulas,
-and how their constants were chosen.
+The more of it there is, the less a correction can be trusted. docs/real-shift.md has the formulas.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,0 +1,59 @@
+"""Class names, other languages, several labels a row, and images."""
+
+import pandas as pd
+
+from benchmarks.figures.common import measured, published, table
+from qbench.reporting.table import figure
+
+
+def class_names() -> str:
+    lines = [
+        [
+            *(r.data, f"{r.accuracy:.0%}", *map("{:.3f}".format, (r.guess, r.mae, r.afresh))),
+            *(f"{r.coverage:.1%}", f"{r.width:.3f}", f"{r.width_alone:.3f}"),
+        ]
+        for r in measured("class_names")[0].itertuples()
+    ]
+    header = ["data", "accuracy", "equal shares' MAE", "MAE", "MAE, fitted on the sample"]
+    return table([*header, "coverage", "width", "width from labels alone"], lines)
+
+
+def languages() -> str:
+    cells, lines = published("inputs").cells.query("train_request == '300'"), []
+    forms = cells["method"].mask(cells["changed"].str.contains("pretrained"), "tfidf")
+    for name, errors in (
+        cells.groupby(["dataset", forms])["mae"].agg(["mean", "std"]).groupby("dataset")
+    ):
+        errors = errors.loc[name]
+        shown = [figure(*errors.loc[form], digits=3) for form in ("prior", "tfidf", "auto")]
+        lines.append([name, *shown, f"{errors['mean']['auto'] / errors['mean']['tfidf']:.2f}"])
+    return table(["MAE", "prior", "auto on TF-IDF alone", "auto", "ratio"], lines)
+
+
+def labels_and_images() -> str:
+    cells = published("inputs").cells.query("train_request == ''")
+    sets = cells.groupby([cells["dataset"].str.partition(": ")[0], "method"])
+    errors, coverage = (sets[column].mean().unstack() for column in ("mae", "coverage"))
+    shown: pd.DataFrame = errors[["prior", "pcc-stack", "auto"]].map("{:.3f}".format)
+    shown["auto over prior"] = (errors["auto"] / errors["prior"]).map("{:.2f}".format)
+    shown["its 95% intervals cover"] = coverage["auto"].map("{:.0%}".format)
+    return table(["MAE", *shown], shown.itertuples())
+
+
+def texts_cost() -> str:
+    rows, where = measured("texts_cost")
+    r = rows.iloc[0]
+    return (
+        f"On {r['texts']:.0f} tweets, all-MiniLM-L6-v2 takes {r['flax'] / r['onnx']:.2f} times "
+        f"as long in Flax as in ONNX Runtime, and their embeddings differ by at most "
+        f"{r['largest_difference']:.0e}. {where}\n"
+    )
+
+
+def images_cost() -> str:
+    rows, where = measured("images_cost")
+    images, seconds, peak = rows.iloc[0][["images", "seconds", "peak_gb"]]
+    return f"{images:,.0f} images take {seconds / 60:.1f} minutes and {peak:.2f} GB. {where}\n"
+
+
+TABLES = [class_names, languages, labels_and_images, texts_cost, images_cost]
