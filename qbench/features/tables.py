@@ -51,11 +51,16 @@ class TableVectors:
         blocks = [is_gap[:, self.with_gaps]]
         if self.scaled is not None:
             blocks.insert(0, self.scaled.transform(np.where(is_gap, self.medians, numbers)))
+        start, sizes = sum(block.shape[1] for block in blocks), list(map(len, self.categories))
+        # If no category repeats, one column of zeros is left.
+        vectors = np.zeros((len(numbers), max(1, start + sum(sizes))), np.float32)
+        vectors[:, :start] = np.hstack(blocks)
         for known, values in zip(self.categories, documents["categories"].T, strict=True):
-            blocks.append(pd.Index(known).get_indexer(values)[:, None] == np.arange(len(known)))
-        if not any(block.size for block in blocks):  # no category repeats
-            return np.zeros((len(numbers), 1), np.float32)
-        return np.hstack(blocks, dtype=np.float32)
+            places = pd.Index(known, object).get_indexer(pd.Index(values, object))
+            rows = np.flatnonzero(places >= 0)
+            vectors[rows, start + places[rows]] = 1
+            start += len(known)
+        return vectors
 
 
 @storable("text-and-table")

@@ -21,8 +21,9 @@ _NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|[\ud800-\udfff]")
 
 
 def as_strings(column: pd.Series) -> pd.Series:
-    cells = map(str, column.astype(object).where(column.notna(), ""))
-    texts = [c if c.isascii() and "\x1b" not in c else _NOT_TEXT.sub("", c) for c in cells]
+    texts = list(map(str, column.astype(object).where(column.notna(), "").to_numpy()))
+    if not all(map(str.isascii, texts)) or "\x1b" in "".join(texts):
+        texts = [_NOT_TEXT.sub("", text) for text in texts]
     return pd.Series(texts, column.index, object, column.name)
 
 

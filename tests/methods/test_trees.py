@@ -47,7 +47,8 @@ def forest():
 
 
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csc_matrix])
-def test_a_stored_forest_votes_as_scikit_learn_does(forest, layout):
+def test_a_stored_forest_votes_as_scikit_learn_does(forest, layout, monkeypatch):
+    monkeypatch.setattr("qbench.methods.representations.forest._ROWS_A_BLOCK", 7)
     new = toy.numbers([50, 50, 50], 1, gap=1)[0].clip(0)
     votes = Forest.of(Unscaled(), forest).encode(layout(new))
     np.testing.assert_allclose(votes, forest.predict_proba(new), atol=1e-6)

@@ -1,7 +1,6 @@
 """Gradient boosting (Friedman 2001), fitted by scikit-learn and kept as plain arrays."""
 
 from dataclasses import dataclass
-from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,9 +67,7 @@ class Boosted:
         return self.of_vectors(self.trees.features.transform(documents))
 
     def of_vectors(self, vectors: Documents) -> np.ndarray:
-        sums = np.zeros((len(self.start), vectors.shape[0]))
-        for total, values in zip(cycle(sums), self.trees.leaf_values(vectors)):
-            total += values[:, 0]
+        sums = self.trees.leaf_sums(vectors, len(self.start))[..., 0]
         scores = self.weight * (sums.T + self.start)
         return scores * [-0.5, 0.5] if len(self.start) == 1 else scores
 

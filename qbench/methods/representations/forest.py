@@ -1,9 +1,10 @@
 """Random forests as plain arrays, which outlive scikit-learn's versions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, cycle, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,8 @@ from qbench.sampling.draws import generator
 if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree
     from sklearn.tree._tree import Tree
+
+_ROWS_A_BLOCK = 4096  # so that they stay in the processor's cache while every tree reads them
 
 
 @storable("forest")
@@ -60,20 +63,26 @@ class Forest:
         )
 
     def encode(self, documents: Documents) -> Rows:
-        votes = self.leaf_values(self.features.transform(documents))
-        total = next(votes).astype(float)
-        for vote in votes:
-            total += vote
-        return (total / len(self.roots)).astype(np.float32)
+        (votes,) = self.leaf_sums(self.features.transform(documents))
+        return (votes / len(self.roots)).astype(np.float32)
 
-    def leaf_values(self, vectors: Documents) -> Iterator[np.ndarray]:
-        """(rows, values), tree by tree."""
+    def leaf_sums(self, vectors: Documents, totals: int = 1) -> np.ndarray:
+        """(totals, rows, values). The trees add to the totals in turn."""
         if self._widest_column >= vectors.shape[1]:
             raise InputError("The trees were grown on more columns than these rows have.")
         vectors = vectors.astype(np.float32, copy=False)
         vectors = sparse.csr_matrix(vectors) if is_sparse(vectors) else vectors
-        for root, tree in zip(self.roots, self._compiled, strict=True):
-            yield self.posteriors[root:].take(tree.apply(vectors), axis=0)
+        sums = np.zeros((totals, vectors.shape[0], self.posteriors.shape[1]))
+        trees = list(zip(self.roots, self._compiled, strict=True))
+
+        def add(first: int) -> None:
+            block = vectors[(rows := np.s_[first : first + _ROWS_A_BLOCK])]
+            for total, (root, tree) in zip(cycle(sums[:, rows]), trees):
+                total += self.posteriors[root:].take(tree.apply(block), axis=0)
+
+        with ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(add, range(0, vectors.shape[0], _ROWS_A_BLOCK)))
+        return sums
 
     @cached_property
     def _widest_column(self) -> int:
