@@ -13,6 +13,7 @@ WIDTH = 48
 # Directions fit the rows that they were found on better than new rows, which would look like
 # drift. So they are found on a part of the rows only.
 _ONE_ROW_IN, _MOST_ROWS = 4, 5000
+_LARGEST = 5  # standard scores; in a longer tail, a few rows would move a mean as drift does
 
 
 @storable("sketch")
@@ -28,7 +29,7 @@ class Sketch:
         if (rows := vectors.shape[0]) and vectors.shape[1] <= WIDTH:
             return cls(features, None)
         some = vectors[rng.permutation(rows)[: min(_MOST_ROWS, -(-rows // _ONE_ROW_IN))]]
-        directions = randomized_svd(some, WIDTH, n_iter=3, random_state=0)[2]
+        directions = randomized_svd(_bounded(some), WIDTH, n_iter=3, random_state=0)[2]
         return cls(features, directions.T.astype(np.float32))
 
     def transform(self, documents: Documents) -> np.ndarray:
@@ -36,6 +37,11 @@ class Sketch:
             return self.of_vectors(self.features.transform(documents))
 
     def of_vectors(self, vectors: Documents) -> np.ndarray:
+        vectors = _bounded(vectors)
         if self.directions is not None:
             return np.asarray(vectors @ self.directions, np.float32)
         return np.asarray(vectors.toarray() if is_sparse(vectors) else vectors, np.float32)
+
+
+def _bounded(vectors: Documents) -> Documents:
+    return vectors if is_sparse(vectors) else vectors.clip(-_LARGEST, _LARGEST)

@@ -37,6 +37,13 @@ def test_drift_is_the_distance_from_the_classes_line_over_the_root_of_the_dimens
     assert drift.size[0] == pytest.approx(step * np.sqrt(3 / 5), abs=0.035)
 
 
+def test_a_few_wild_values_are_no_drift(models):
+    rows = toy.numbers([200, 1800], 1, GAP)[0]
+    rows[::100, 4] = 1000
+    table = qbench.predict(models[2], pd.DataFrame(rows).add_prefix("x"))
+    assert table["drift"][0] < 0.1
+
+
 def test_groups_share_their_evidence_and_are_told_of_it(models):
     calm = pd.DataFrame(toy.numbers([100, 300], 1, GAP)[0]).add_prefix("x")
     alone, beside = (qbench.predict(models[2], new) for new in (calm, [calm, calm + DRIFT]))
