@@ -120,7 +120,7 @@ def _described(model: str) -> tuple[str, Preparation]:
             f"{model} is not a plain ResNet in timm's layout, such as timm/resnet50.a1_in1k. Name "
             "one that is with --set image_model=."
         ) from None
-    described = f"{digest(locate(model, 'model.safetensors'))} {tuple(preparation)}"
+    described = f"{digest(locate(model, 'model.safetensors'))} {tuple(preparation)} with maxima"
     return hashlib.sha256(described.encode()).hexdigest()[:20], preparation
 
 

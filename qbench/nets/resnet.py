@@ -40,8 +40,11 @@ def published_weights(tensors: Mapping[str, np.ndarray]) -> Weights:
 
 @precise_jit
 def pooled_features(weights: Weights, pixels: Array) -> Array:
-    """Normalised (images, height, width, 3) -> the mean of the last maps, (images, features)."""
-    stem, stages = weights
+    """Normalised (images, height, width, 3) -> (images, features).
+
+    They are the last stage's means, and each earlier stage's maxima, which keep a small detail.
+    """
+    (stem, stages), maxima = weights, []
     maps = jax.nn.relu(_convolved(pixels, stem, 2))
     border = ((0, 0), (1, 1), (1, 1), (0, 0))
     maps = jax.lax.reduce_window(maps, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), border)
@@ -55,7 +58,8 @@ def pooled_features(weights: Weights, pixels: Array) -> Array:
             maps = jax.nn.relu(
                 residual + (_convolved(maps, shortcut, stride) if shortcut else maps)
             )
-    return maps.mean(axis=(1, 2))
+        maxima.append(maps.max(axis=(1, 2)))
+    return jnp.hstack([maps.mean(axis=(1, 2)), *maxima[:-1]])
 
 
 def _convolved(maps: Array, convolution: Convolution, stride: int) -> Array:

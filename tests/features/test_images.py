@@ -44,9 +44,10 @@ def as_folders(table, folder):
 def test_the_features_are_timms(tmp_path, resnet, kind):
     folder = resnet if kind == "basic" else tiny_resnet.write(tmp_path, kind)
     found = ImageEncoder.named(folder).transform(np.array(IMAGES, object))
-    np.testing.assert_allclose(
-        found, json.loads(tiny_resnet.REFERENCE.read_text())[kind], atol=1e-3
-    )
+    expected = np.array(json.loads(tiny_resnet.REFERENCE.read_text())[kind])
+    means, maxima = np.hsplit(found, [expected.shape[1]])
+    np.testing.assert_allclose(means, expected, atol=1e-3)
+    assert maxima.shape[1] == sum(tiny_resnet.CHANNELS[:-1]) * (1 if kind == "basic" else 4)
 
 
 def test_an_image_is_embedded_once_as_bytes_or_as_a_file(tmp_path, resnet, monkeypatch):
