@@ -130,7 +130,7 @@ class Cnn(Encoder):
 
 
 class Mlp(Encoder):
-    name, about = "mlp", "Two dense layers"
+    name, about, version = "mlp", "Two dense layers", 2
     kinds, feeds, typical_seconds = ("numbers", "images"), ("network",), 10
 
 

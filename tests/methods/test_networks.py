@@ -67,3 +67,10 @@ def test_the_head_of_dqn_doc_undoes_a_weak_classifiers_confusion_as_pacc_does():
     np.testing.assert_allclose(
         head.aggregate(sample, Samples.of(np.arange(1000)))[0], exact, atol=0.02
     )
+
+
+def test_many_classes_do_not_saturate_dqn_on_numbers():
+    labels = np.arange(2000) % 20
+    vectors = np.eye(20)[labels] + np.random.default_rng(0).normal(0, 0.2, (2000, 20))
+    model = qbench.quantifier("dqn-u-nn", epochs=1, hidden_size=8).fit(vectors, labels)
+    assert model._fitted.model.representation.architecture.gain == 5

@@ -18,7 +18,7 @@ from qbench.features.subwords import Published
 from qbench.features.tokens import FIRST_WORD, Tokens
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Rows
-from qbench.methods.encoders import Pretrained, Transformer, Words
+from qbench.methods.encoders import Mlp, Pretrained, Transformer, Words
 from qbench.methods.networks.settings import TrainsNetwork
 from qbench.methods.tasks import Training
 from qbench.nets import network
@@ -30,6 +30,8 @@ from qbench.nets.transformer import published_weights
 
 _MAX_DENSE_VALUES = 500_000_000
 _FEWEST_EPOCHS = 3
+
+_LARGEST_MLP_GAIN = 5  # with more, its features saturate the head, and DQN learns nothing
 
 
 @storable("network")
@@ -73,6 +75,8 @@ class Untrained:
         chosen = {f.name: given[f.name] for f in fields(Architecture) if f.name in given}
         if "kernel" in chosen:
             chosen["kernel"] = _usable_kernel(chosen["kernel"], learner.hidden_size)
+        if isinstance(task.encoder, Mlp) and chosen.get("gain") == 0:
+            chosen["gain"] = min(task.n_classes / 2, _LARGEST_MLP_GAIN)
         if isinstance(task.encoder, Transformer):
             sizes = Published(task.encoder.base_model).sizes
             chosen |= {

@@ -62,7 +62,7 @@ class Checks(NamedTuple):
         if is_constant(self.true, estimates(fitted)):
             warn(
                 "DQN collapsed: it gives nearly the same shares for every validation sample. Try "
-                "more steps, another learning_rate or smaller tuplets."
+                "more steps, another learning_rate or gain, or smaller tuplets."
             )
         return fitted
 
