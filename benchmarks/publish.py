@@ -31,6 +31,7 @@ def place(row: dict[str, Any]) -> str:
     params = json.loads(row["params"])
     run = params["run"] | {"version": None}
     run["changed"] = {name: params[name] for name in run["changed"] if name != "folds_by"}
+    run["folds_by"] = params.get("folds_by", "rows")  # before it was a setting, rows were shuffled
     named = ("method", "encoder", "preset", "dataset", "protocol", "seed", "fold", "bag_size")
     size = 0 if row["protocol"] == "groups" else row["sample_size"]
     return json.dumps([run, size, *(row[name] for name in named)], sort_keys=True)
