@@ -107,19 +107,24 @@ def auto_versus_quapy() -> str:
 
 
 def intervals() -> str:
-    cells = published("auto").cells.query("protocol == 'upp' and method == 'auto'")
+    cells = published("auto").cells.query("method == 'auto' and coverage.notna()")
+    keys = ["protocol", "sample_size", "dataset", "train_size"]
     lines = [
         [
-            *(marked(name), f"{rows:,}", f"{size:,}", own["seed"].nunique()),
+            *(marked(name), protocol, f"{rows:,}", f"{size:,}"),
             over_seeds(own, "coverage", digits=1, scale=100),
             *(over_seeds(own, "width"), over_seeds(own)),
             f"{own['width'].mean() / own['mae'].mean():.1f}",
         ]
-        for (size, name, rows), own in cells.groupby(["sample_size", "dataset", "train_size"])
+        for (protocol, size, name, rows), own in cells.groupby(keys)
     ]
-    return table(
-        ["data", "labels", "sample", "seeds", "coverage, %", "width", "MAE", "width / MAE"], lines
+    uci = published("uci-multiclass").cells.query("method == 'auto'")["coverage"]
+    note = (
+        f"On the {len(uci)} multi-class UCI sets they cover {uci.mean():.1%} on average, and "
+        f"{uci.min():.0%} at worst."
     )
+    header = ["data", "protocol", "labels", "sample", "coverage, %", "width", "MAE", "width / MAE"]
+    return table(header, lines, note)
 
 
 TABLES = [

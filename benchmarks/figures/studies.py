@@ -46,7 +46,7 @@ def shifts_plot() -> Figure:
             "color": "w" if image.norm(lag) > 0.6 else "k",
         }
         ax.text(column, row, f"{ratio:.2f}", ha="center", va="center", **style)
-    names = [name.replace(", ", ",\n").replace(" real", "\nreal") for name in ratios]
+    names = [name.replace(", and ", " and\n").replace(" real", "\nreal") for name in ratios]
     ax.set_xticks(range(len(names)), names)
     ax.set_yticks(range(len(ratios)), ratios.index)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -61,7 +61,7 @@ def shifts_plot() -> Figure:
 
 def coverage() -> str:
     cells = _with_kinds("coverage")
-    cells["row"] = cells["uncertainty"].replace("", "the usual") + ", " + cells["method"]
+    cells["row"] = cells["uncertainty"].replace("", "its own") + ", " + cells["method"]
     means = cells.groupby(["row", "kind"], observed=True)[
         ["coverage", "width", "interval_score"]
     ].mean()
