@@ -7,7 +7,7 @@ import nox
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.default_venv_backend = "none"  # they run in the environment that has '.[test]'
 
-TINY_RUNS = ("--method dqn-z-nn --set steps=10", "--method cc --encoder linear --set c=1")
+TINY_RUNS = ("--method dqn-z-nn --set steps=10", "--method auto --set c=1 --train-size 200")
 
 
 @nox.session
@@ -40,7 +40,7 @@ def lowest(session: nox.Session) -> None:
 
 @nox.session
 def newest(session: nox.Session) -> None:
-    """Install the wheel with no constraints on the newest Python at hand, and train a tiny DQN."""
+    """Install the wheel with no constraints on the newest Python at hand, and run a tiny DQN and auto."""
     listed = session.run(
         *("uv", "python", "list", "--only-installed", "--output-format=json", "cpython>=3.11"),
         silent=True,

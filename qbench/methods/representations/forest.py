@@ -91,20 +91,22 @@ class Forest:
     @cached_property
     def _compiled(self) -> list["Tree"]:
         """scikit-learn's trees, as it would unpickle them. Its code checks no bounds."""
-        from sklearn.tree._tree import NODE_DTYPE, Tree
+        from sklearn.tree import DecisionTreeRegressor
 
-        trees = []
+        # A stump has a split and a leaf with whatever fields this version wants.
+        stump = DecisionTreeRegressor().fit(np.eye(2, self._widest_column + 2), [0, 1])
+        (kind, arguments, example), trees = stump.tree_.__reduce__(), []
         for root, end in pairwise([*self.roots, len(self.children)]):
             children, columns = self.children[root:end] - root, self.columns[root:end]
             is_split, size = self.children[root:end, 0] >= 0, len(children)
             leads_on = (np.arange(size)[:, None] < children) & (children < size)
             if not (size and leads_on[is_split].all() and (columns[is_split] >= 0).all()):
                 raise InputError("The model's trees are damaged. Fit it again.")
-            nodes = np.zeros(size, NODE_DTYPE)
+            nodes = example["nodes"][np.where(is_split, 0, 1)]
             nodes["left_child"], nodes["right_child"] = np.where(is_split, children.T, -1)
             nodes["feature"], nodes["threshold"] = columns, self.thresholds[root:end]
             nodes["missing_go_to_left"] = 1
-            trees.append(Tree(self._widest_column + 1, np.ones(1, np.intp), 1))
+            trees.append(kind(*arguments))
             state = {"nodes": nodes, "values": np.zeros((size, 1, 1))}
             trees[-1].__setstate__(state | {"node_count": size, "max_depth": size})
         return trees
