@@ -40,7 +40,7 @@ def lowest(session: nox.Session) -> None:
 
 @nox.session
 def newest(session: nox.Session) -> None:
-    """Install the wheel with no constraints on the newest Python at hand, and run a tiny DQN and auto."""
+    """Install the wheel with no constraints on the newest Python at hand, and make two runs."""
     listed = session.run(
         *("uv", "python", "list", "--only-installed", "--output-format=json", "cpython>=3.11"),
         silent=True,

@@ -42,8 +42,8 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     test = labelled_table(tables[1], f"{name}, test", asked, train) if tables[1:] else None
     is_published = tuple(map(len, tables)) == entry.rows
     note = None if is_published else "stand-in: its row count is not the published one"
-    splits = Named(*train[:3]), test and Named(*test[:3])
-    return Dataset.of(name, *splits, note, entry.order, asked.separator or entry.separator)
+    named = Named(*train[:3]), test and Named(*test[:3])
+    return Dataset.of(name, *named, note, entry.order, asked.separator or entry.separator)
 
 
 def adult(path: Path) -> pd.DataFrame:
