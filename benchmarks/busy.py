@@ -1,24 +1,21 @@
-"""Time the README's first command alone and beside other work: python -m benchmarks.busy"""
+"""Time a small comparison alone and beside other work: python -m benchmarks.busy"""
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
 
-from benchmarks.measuring import RESULTS, command, interleaved, record
+from benchmarks.measuring import command, interleaved, record
 from qbench.base.threads import cores
 
-ROUNDS = 2
+COMMAND, ROUNDS = "run --method cc,pacc,auto,dqn-z-nn --dataset digits", 2
 
 
 def first_command() -> None:
     """As a new user meets it: with no results and no compiled code."""
-    readme = (RESULTS.parent / "README.md").read_text("utf-8")
-    line = re.findall(r"^qbench (run .*)", readme, re.M)[0]
     with tempfile.TemporaryDirectory() as folder:
         os.environ["QBENCH_CACHE"] = f"{folder}/cache"
-        command(*line.split(), "--out", f"{folder}/results")
+        command(*COMMAND.split(), "--out", f"{folder}/results")
 
 
 def beside_busy_processes() -> None:
