@@ -7,8 +7,7 @@ Under prior shift alone, some mixture of the classes' histograms matches the sam
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import chi2
-from sklearn.cluster import KMeans
+from scipy.special import chdtri
 from sklearn.metrics import pairwise_distances_argmin
 
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
@@ -111,7 +110,7 @@ class Profile:
         distances = np.square(np.sqrt(mixture) - np.sqrt(observed)).sum(axis=1)
         # Four times the squared distance is asymptotically chi-squared; sparse bins can double it.
         noise = 1 / len(binned) + np.square(shares) @ (1 / self.rows_seen)
-        by_chance = chi2.isf(0.01, self.by_class.any(axis=0).sum(axis=1)) * noise / 2
+        by_chance = chdtri(self.by_class.any(axis=0).sum(axis=1), 0.01) * noise / 2
         return bool((distances > self.tolerated + by_chance).any())
 
 
@@ -131,4 +130,6 @@ def _familiarity(reference: list[str] | Features, documents: Documents) -> np.nd
 def _clusters(held: Validation, seed: int) -> np.ndarray:
     distinct = np.unique(held.rows[:: max(1, len(held.rows) // _MOST_ROWS)].round(3), axis=0)
     count = min(2 * (held.labels.max() + 1) + 4, _MOST_CLUSTERS, max(1, len(distinct) // 10))
+    from sklearn.cluster import KMeans
+
     return KMeans(count, random_state=seed).fit(distinct).cluster_centers_

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from qbench.base.documents import Documents, flattened, is_mixed, is_sparse, kind_of, text_of
 from qbench.base.storable import storable
@@ -49,7 +49,7 @@ class Trained:
     def has_more_than_by_chance(self, marks: np.ndarray) -> bool:
         """Different rows can be alike, as short texts and rows of a few categories often are."""
         known = self.has(marks := np.unique(marks)).sum()
-        return bool(binom.sf(known - 1, len(marks), self.coincidence) < _BY_CHANCE)
+        return bool(bdtrc(known - 1, len(marks), self.coincidence) < _BY_CHANCE)
 
 
 def fingerprints(documents: Documents) -> np.ndarray:
