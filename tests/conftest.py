@@ -20,6 +20,11 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests first, so that no worker is left with one while the others idle."""
+    items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_docs.py"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """No test sees the user's data or cache. Parallel workers share their compiled code."""

@@ -21,11 +21,12 @@ SHORT = "--set hidden_size=8 --set epochs=2"
 WORDS = f"--encoder bag --set embedding_size=8 {SHORT}"
 FORESTS = "--set trees=10 --set round_trees=5 --set rounds=2"
 CLASSIFIED = "cc,pcc,acc,pacc,ha,emq,emq-bcts,kdey,hdy,dmy"
+DQNS = "dqn-z-*,dqn-[ru]-avg"  # each pooling, and each kind of tuplet
 GRIDS = {
     "tfidf": f"--dataset texts --method {CLASSIFIED} --encoder tfidf --intervals",
     "linear": f"--dataset numbers --method {CLASSIFIED} --encoder linear --protocol upp",
     "networks": f"--dataset texts --method pacc,ha,emq,dllp {WORDS} --set batch_size=16",
-    "dqn": f"--dataset texts --method dqn-[rzu]-* {WORDS} --set tuplet_size=4 --set batch_size=16",
+    "dqn": f"--dataset texts --method {DQNS} {WORDS} --set tuplet_size=4 --set batch_size=16",
     "dqn-doc": f"--dataset texts --method dqn-doc {WORDS} --set tuplet_size=4 --set head_steps=64",
     "bags": f"--dataset texts --method llp-rf*,meanmap,invcal,psvm,dllp --bag-size 4 {FORESTS}",
     "others": "--dataset texts --method uniform,prior,readme,forest --set trees=10 --set subsets=5",

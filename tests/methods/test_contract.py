@@ -1,5 +1,7 @@
 """What every registered method promises."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from tests.fresh import predicted_in_a_new_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 GUESSES = ("uniform", "prior")
-# DQN's tuplets and poolings are independent, so each is taken once. The golden test has all pairs.
+# DQN's tuplets and poolings are independent, so each is taken once.
 DQNS = ["r-nn", "z-con", "z-avg", "u-med", "z-max", "u-hist", "u-gauss", "doc"]
 NAMES = [name for name in METHODS if not name.startswith("dqn") or name[4:] in DQNS]
 
@@ -38,12 +40,21 @@ class Case:
         return self.unfitted().fit_bags(self.texts, bags, shares, intervals=intervals)
 
 
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in NAMES],
-)
+def each_of(names):
+    return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+
+
+@pytest.fixture(scope="module", params=each_of(NAMES))
 def case(request):
-    return Case(request.param)
+    return fitted_case(request.param)
+
+
+fitted_case = cache(Case)
+# A pooling sees neither the classes' names nor the intervals, and each takes long to compile.
+but_for_poolings = pytest.mark.parametrize(
+    "name",
+    each_of(name for name in NAMES if not name.endswith(("con", "med", "z-max", "hist", "gauss"))),
+)
 
 
 def assert_on_the_simplex(shares, classes):
@@ -61,7 +72,9 @@ def test_it_beats_the_uniform_guess_under_shift(case):
         assert metrics.mae(true, shares) < guessing / 2
 
 
-def test_estimates_follow_renamed_classes(case):
+@but_for_poolings
+def test_estimates_follow_renamed_classes(name):
+    case = fitted_case(name)
     renamed = case.fit(np.where(case.labels == "ants", "zebras", case.labels))
     assert renamed.classes_.tolist() == [*case.fitted.classes_[1:], "zebras"]
     expected = np.roll(case.fitted.predict(case.sample), -1)
@@ -107,7 +120,9 @@ def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
     np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
-def test_it_gives_intervals(case):
+@but_for_poolings
+def test_it_gives_intervals(name):
+    case = fitted_case(name)
     shares, lower, upper = case.fitted.predict_interval(case.sample[:32])
     assert (lower <= shares).all() and (shares <= upper).all() and (lower < upper).all()
 
