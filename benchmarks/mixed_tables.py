@@ -1,17 +1,14 @@
-"""Mixed tables: python -m benchmarks.mixed_tables errors|cost
+"""A mixed table: python -m benchmarks.mixed_tables
 
-`errors` scores adult's numbers alone, and QuaPy on one-hot columns, as the `tables` suite does.
-`cost` times `predict` at ten times the rows and the columns.
+It scores adult's numbers alone, and QuaPy on one-hot columns, as the `tables` suite does.
 """
 
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import command, in_new_process, record
+from benchmarks.measuring import record
 
 
 def errors() -> list[dict]:
@@ -55,21 +52,5 @@ def write_adult(path: Path, rows: int, copies: int) -> None:
     pd.concat([adult["label"], *parts], axis=1).to_csv(path, index=False)
 
 
-def cost() -> list[dict]:
-    measured = []
-    with tempfile.TemporaryDirectory() as folder:
-        file, model = Path(folder) / "rows.csv", Path(folder) / "model"
-        for copies, sizes in {1: (100_000, 1_000_000), 10: (100_000,)}.items():
-            in_new_process(write_adult, file, 5000, copies)
-            command("fit", file, "--model", model)
-            for rows in sizes:
-                in_new_process(write_adult, file, rows, copies)
-                seconds, peak = command("predict", model, file)
-                measured.append(
-                    {"rows": rows, "columns": 14 * copies, "seconds": seconds, "peak_gb": peak}
-                )
-    return measured
-
-
 if __name__ == "__main__":
-    record(f"mixed_{sys.argv[1]}", {"errors": errors, "cost": cost}[sys.argv[1]](), "quapy")
+    record("mixed_errors", errors(), "quapy")

@@ -60,6 +60,23 @@ def aggregation() -> str:
     return table(header, lines, *filter(None, rows["remark"]), where)
 
 
+def against_release() -> str:
+    rows, where = measured("against_release")
+    is_million = rows["data"] == "a million rows"
+    suite, million = (rows[mask].groupby("side") for mask in (~is_million, is_million))
+    seconds = {
+        "fit on the 13 real sets": suite["fit"].sum(),
+        "predict on them": suite["predict"].sum(),
+        "predict on a million mixed rows": million["predict"].sum(),
+    }
+    lines = [
+        [what, f"{s['release']:.0f}", f"{s['now']:.0f}", f"{s['release'] / s['now']:.2f}"]
+        for what, s in seconds.items()
+    ]
+    memory = f"The million rows take {million['peak_gb'].max()['now']:.2f} GB."
+    return table(["seconds", "commit 7106a2b", "now", "times as fast"], lines, memory, where)
+
+
 def scaling() -> str:
     rows, where = measured("scaling")
     growth = rows["epoch_seconds"] / rows.groupby("dataset")["epoch_seconds"].transform("first")
@@ -118,6 +135,7 @@ TABLES = [
     gpu_step,
     transformer_step,
     aggregation,
+    against_release,
     scaling,
     commands,
     sweep,
