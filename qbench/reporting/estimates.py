@@ -28,16 +28,17 @@ def _table(estimates: pd.DataFrame, grouped_by: str, notes: list[str]) -> Table:
         for name in ("n", "effective_n", "checked")
         if name in estimates
     }
-    counts |= {
-        name: estimates[name].map("{:.2f}".format, na_action="ignore").fillna("")
-        for name in ("drift", "correction")
-        if name in estimates
-    }
     columns = {name.replace("_", " "): n.where(is_first, "") for name, n in counts.items()} | {
         "from": estimates["source"].where(is_first, "") if "source" in estimates else [],
         "class": estimates["class"],
         "share": [figure(share, digits=3) for share in estimates["prevalence"]],
         "interval": ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
+    }
+    # Last, so that a narrow terminal cuts these off, and not the shares from their classes.
+    columns |= {
+        name: estimates[name].where(is_first).map(lambda value: figure(value, digits=2))
+        for name in ("drift", "correction")
+        if name in estimates
     }
     filled = [Column("", name, list(texts)) for name, texts in columns.items() if any(texts)]
     return Table("", grouped_by, list(estimates["group"].where(is_first, "")), filled, notes)
