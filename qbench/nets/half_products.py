@@ -1,41 +1,47 @@
-"""A dense layer's product in bfloat16 with float32 sums, twice as fast where the chip has it."""
+"""Matrix products in bfloat16 with float32 sums, twice as fast where the chip has it.
+
+On a CPU, XLA widens a bfloat16 array to float32 before it slices, joins or transposes it. So the
+numbers travel packed, as their 16 bits, and are bfloat16 in the product alone.
+"""
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
+
+
+def packed(values: Array) -> Array:
+    return lax.bitcast_convert_type(values.astype(jnp.bfloat16), jnp.uint16)
+
+
+def unpacked(bits: Array) -> Array:
+    return lax.bitcast_convert_type(bits, jnp.bfloat16).astype(jnp.float32)
+
+
+def packed_product(left: Array, right: Array) -> Array:
+    halves = (lax.bitcast_convert_type(bits, jnp.bfloat16) for bits in (left, right))
+    return jnp.matmul(*halves, preferred_element_type=jnp.float32)
+
+
+def transposed(matrix: Array) -> Array:
+    """A copy, since a CPU multiplies a transposed left factor at half the speed."""
+    return with_layout_constraint(matrix.T, Layout((0, 1)))
 
 
 @jax.custom_vjp
 def half_product(rows: Array, kernel: Array) -> Array:
-    return _product(rows, kernel)
+    """rows @ kernel, and its gradients, with each factor rounded to bfloat16."""
+    return _forward(rows, kernel)[0]
 
 
 def _forward(rows: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    return _product(rows, kernel), (rows, kernel)
+    factors = packed(rows), packed(kernel)
+    return packed_product(*factors), factors
 
 
-def _backward(given: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    rows, kernel = given
-    if rows.shape[1] <= slope.shape[1]:  # copy the narrower of the two
-        of_kernel = _product(_transposed(rows), slope)
-    else:
-        of_kernel = _row_major(_product(_transposed(slope), rows)).T
-    return _product(slope, _transposed(kernel)), of_kernel
-
-
-def _product(left: Array, right: Array) -> Array:
-    halves = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
-    return jnp.dot(*halves, preferred_element_type=jnp.float32)
-
-
-def _transposed(matrix: Array) -> Array:
-    return _row_major(matrix.astype(jnp.bfloat16).T)
-
-
-def _row_major(matrix: Array) -> Array:
-    """Keeps XLA from folding a transpose into a product: on a CPU, that is slow or unsupported."""
-    return with_layout_constraint(matrix, Layout((0, 1)))
+def _backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    (rows, kernel), slope = factors, packed(slope)
+    return packed_product(slope, transposed(kernel)), packed_product(transposed(rows), slope)
 
 
 half_product.defvjp(_forward, _backward)

@@ -1,17 +1,20 @@
 """The portable LSTM: embedding look-up, recurrence and summary in one loop along lanes.
 
 Reverse-mode differentiation cannot pass through a loop whose bound is data, so the backward pass
-is written out. Gates are in Keras's order: input, forget, candidate, output.
+is written out. Training multiplies and keeps its tape in bfloat16; states and sums are float32.
+Gates are in Keras's order: input, forget, candidate, output.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from qbench.nets.lanes import into_lanes
+from qbench.nets.half_products import packed, packed_product, transposed, unpacked
+from qbench.nets.lanes import Lanes, into_lanes
 
 
 class Weights(NamedTuple):
@@ -25,6 +28,27 @@ class Sequences(NamedTuple):
     lengths: Array  # (documents,)
     emphasis: Array  # (documents, width): each state's weight in the result; 0 on padding
     mask: Array  # (documents, embedding + hidden): dropout of input and state, one a sequence
+
+
+class _Taped(NamedTuple):
+    """What the backward pass needs of a step, packed: (lanes, features), or with time first."""
+
+    inputs: Array  # the embedding and the previous state, after dropout
+    gates: Array
+    previous_cell: Array
+
+
+class _Saved(NamedTuple):
+    weights: Weights
+    masks: list[Array]  # of the embedding, and of the state
+    lanes: Lanes
+    tokens: Array  # these two are (time, lanes)
+    emphasis: Array
+    tape: _Taped
+
+
+_Forwards = tuple[Array, Array, Array, _Taped]  # state, cell, summary and the tape
+_Backwards = tuple[Array, Array, Weights, list[Array]]  # three gradients, and gates and cell
 
 
 def activate(activation: str, values: Array) -> Array:
@@ -73,7 +97,7 @@ def encode(
     lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
     tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
 
-    def step(time: Array, carry: Any) -> Any:
+    def step(time: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         state, cell = (_carried(lanes.position[time], values) for values in carry[:2])
         scores = weights.table[tokens[time]] + state @ weights.kernel
         state, cell = _advance(activation, _gates(activation, scores), cell)
@@ -100,60 +124,72 @@ def lstm(activation: str, most_lanes: int | None, weights: Weights, sequences: S
 
 def _forward(
     activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
-) -> tuple[Array, Any]:
+) -> tuple[Array, _Saved]:
     lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
     tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
-    hidden = len(weights.bias) // 4
+    masks = jnp.split(sequences.mask, [weights.table.shape[1]], axis=1)
+    hidden, kernel = len(weights.bias) // 4, packed(weights.kernel)
 
-    def step(time: Array, carry: Any) -> Any:
-        state, cell = (_carried(lanes.position[time], values) for values in carry[:2])
-        inputs = jnp.concatenate([weights.table[tokens[time]], state], axis=1)
-        inputs *= sequences.mask[lanes.document[time]]
-        gates = _gates(activation, inputs @ weights.kernel + weights.bias)
-        gates = lax.optimization_barrier(gates)  # or each reader would compute them again
-        state, cell = _advance(activation, gates, cell)
-        summary = carry[2].at[lanes.document[time]].add(emphasis[time][:, None] * state)
-        tape = tuple(
-            lax.dynamic_update_index_in_dim(past, now, time, 0)
-            for past, now in zip(carry[3], (inputs, gates, cell), strict=True)
-        )
+    def step(time: Array, carry: _Forwards) -> _Forwards:
+        document = lanes.document[time]
+        state, previous = (_carried(lanes.position[time], values) for values in carry[:2])
+        kept = weights.table[tokens[time]] * masks[0][document], state * masks[1][document]
+        inputs = jnp.concatenate([packed(part) for part in kept], axis=1)
+        gates = _gates(activation, packed_product(inputs, kernel) + weights.bias)
+        state, cell = _advance(activation, gates, previous)
+        summary = carry[2].at[document].add(emphasis[time][:, None] * state)
+        write = partial(lax.dynamic_update_index_in_dim, index=time, axis=0)
+        tape = jax.tree.map(write, carry[3], _Taped(inputs, packed(gates), packed(previous)))
         return state, cell, summary, tape
 
     zeros, summary = (jnp.zeros((n, hidden)) for n in (tokens.shape[1], len(sequences.tokens)))
-    widths = (len(weights.kernel), 4 * hidden, hidden)
-    blank = tuple(lax.empty((*tokens.shape, width), jnp.float32) for width in widths)
+    widths = (len(kernel), 4 * hidden, hidden)
+    blank = _Taped(*(lax.empty((*tokens.shape, width), kernel.dtype) for width in widths))
     *_, summary, tape = lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary, blank))
-    return summary, (weights, sequences.mask, lanes, tokens, emphasis, tape)
+    return summary, _Saved(weights, masks, lanes, tokens, emphasis, tape)
 
 
-def _backward(activation: str, most_lanes: int | None, saved: Any, d_summary: Array) -> Any:
-    weights, mask, lanes, tokens, emphasis, (all_inputs, all_gates, all_cells) = saved
-    embedding, transposed = weights.table.shape[1], weights.kernel.T
+def _backward(
+    activation: str, most_lanes: int | None, saved: _Saved, d_summary: Array
+) -> tuple[Weights, None]:
+    weights, masks, lanes, tokens, emphasis, tape = saved
+    kernel = transposed(packed(weights.kernel))
 
-    def step(done: Array, carry: Any) -> Any:
-        d_state, d_cell, d_weights = carry
+    def read(time: Array | int) -> list[Array]:
+        """Called a step ahead: XLA does not vectorise arithmetic on a slice of the tape."""
+        return [tape.gates[time], tape.previous_cell[time]]
+
+    def step(done: Array, carry: _Backwards) -> _Backwards:
+        d_state, d_cell, d_weights, now = carry
         time = lanes.bound - 1 - done
         document, position = lanes.document[time], lanes.position[time]
         d_state += emphasis[time][:, None] * d_summary[document]
-        cells = _carried(position, all_cells[time - 1]), all_cells[time]
-        gates = jnp.split(all_gates[time], 4, axis=-1)
-        d_gates, d_cell = gate_gradients(activation, gates, *cells, d_state, d_cell)
-        d_scores = jnp.concatenate(d_gates, axis=1)
-        d_inputs = d_scores @ transposed * mask[document]
+        gates, previous = map(unpacked, now)
+        cells = previous, _advance(activation, gates, previous)[1]
+        each_gate = jnp.split(gates, 4, axis=1)
+        d_gates, d_cell = gate_gradients(activation, each_gate, *cells, d_state, d_cell)
+        d_scores = jnp.concatenate([packed(part) for part in d_gates], axis=1)
+        d_word, d_state = jnp.split(packed_product(d_scores, kernel), [masks[0].shape[1]], axis=1)
         d_weights = Weights(
-            d_weights.table.at[tokens[time]].add(d_inputs[:, :embedding]),
-            d_weights.kernel + all_inputs[time].T @ d_scores,
-            d_weights.bias + d_scores.sum(axis=0),
+            d_weights.table.at[tokens[time]].add(d_word * masks[0][document]),
+            d_weights.kernel + packed_product(transposed(tape.inputs[time]), d_scores),
+            d_weights.bias + unpacked(d_scores).sum(axis=0),
         )
-        return _carried(position, d_inputs[:, embedding:]), _carried(position, d_cell), d_weights
+        d_state *= masks[1][document]
+        return _carried(position, d_state), _carried(position, d_cell), d_weights, read(time - 1)
 
-    zeros = jnp.zeros(all_cells.shape[1:])
-    start = (zeros, zeros, jax.tree.map(jnp.zeros_like, weights))
+    zeros = jnp.zeros(tape.previous_cell.shape[1:])
+    start = (zeros, zeros, jax.tree.map(jnp.zeros_like, weights), read(lanes.bound - 1))
     return lax.fori_loop(0, lanes.bound, step, start)[2], None
 
 
 def gate_gradients(
-    activation: str, gates: Any, previous: Array, cell: Array, d_state: Array, d_cell: Array
+    activation: str,
+    gates: Sequence[Array],
+    previous: Array,
+    cell: Array,
+    d_state: Array,
+    d_cell: Array,
 ) -> tuple[list[Array], Array]:
     """One step backwards: the gradients of the four gates' scores, and of the previous cell."""
     enter, forget, candidate, output = gates

@@ -67,7 +67,10 @@ def output_and_gradients(function, weights, sequences, direction):
 
 
 @pytest.mark.parametrize(("activation", "lanes"), [("tanh", 4), ("tanh", None), ("relu", 8)])
-def test_output_and_gradients_match_flax(case, activation, lanes):
+def test_without_rounding_output_and_gradients_match_flax(case, activation, lanes, monkeypatch):
+    monkeypatch.setattr(lstm, "packed", jnp.asarray)
+    monkeypatch.setattr(lstm, "unpacked", jnp.asarray)
+    monkeypatch.setattr(lstm, "packed_product", jnp.matmul)
     ours = output_and_gradients(lambda *a: lstm.lstm(activation, lanes, *a), *case)
     theirs = output_and_gradients(lambda *a: flax_lstm(activation, *a), *case)
     for found, expected in zip(ours, theirs, strict=True):
@@ -88,11 +91,16 @@ def test_encoding_matches_flax_and_ignores_padding(case, lanes):
 
 def assert_near_float32(function, activation, case):
     rounded = output_and_gradients(function, *case)
-    exact = output_and_gradients(partial(lstm.lstm, activation, None), *case)
+    exact = output_and_gradients(partial(flax_lstm, activation), *case)
     # Rounding can flip a ReLU that is near zero, which changes a gradient outright.
     tolerance = 0.01 if activation == "tanh" else 0.07
     for found, expected in zip(rounded, exact, strict=True):
         assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_scan_along_lanes_is_right_to_bfloat16_accuracy(case, activation):
+    assert_near_float32(partial(lstm.lstm, activation, 4), activation, case)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -101,7 +109,7 @@ def test_the_hoisted_scan_is_right_to_bfloat16_accuracy(case, activation):
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
-def test_only_training_on_an_accelerator_multiplies_in_bfloat16(platform, monkeypatch):
+def test_only_training_multiplies_in_bfloat16(platform, monkeypatch):
     monkeypatch.setattr(encoders, "platform", lambda: platform)
 
     def features(key):
@@ -109,7 +117,7 @@ def test_only_training_on_an_accelerator_multiplies_in_bfloat16(platform, monkey
         return encoder(jnp.ones((4, 3), int), key)
 
     training, encoding = (str(jax.make_jaxpr(features)(key)) for key in (jax.random.key(0), None))
-    assert ("bf16" in training) == (platform != "cpu") and "bf16" not in encoding
+    assert "bf16" in training and "bf16" not in encoding
 
 
 def test_relu_does_not_overflow_on_padding():
