@@ -16,6 +16,8 @@ from jax import Array, lax
 from qbench.nets.half_products import packed, packed_product, transposed, unpacked
 from qbench.nets.lanes import Lanes, into_lanes
 
+_VECTOR_WIDTH = 16
+
 
 class Weights(NamedTuple):
     table: Array  # (vocabulary, embedding)
@@ -33,7 +35,7 @@ class Sequences(NamedTuple):
 class _Taped(NamedTuple):
     """What the backward pass needs of a step, packed: (lanes, features), or with time first."""
 
-    inputs: Array  # the embedding and the previous state, after dropout
+    inputs: Array  # the embedding and the previous state, after dropout; and ones
     gates: Array
     previous_cell: Array
 
@@ -48,7 +50,7 @@ class _Saved(NamedTuple):
 
 
 _Forwards = tuple[Array, Array, Array, _Taped]  # state, cell, summary and the tape
-_Backwards = tuple[Array, Array, Weights, list[Array]]  # three gradients, and gates and cell
+_Backwards = tuple[Array, Array, Array, Array, list[Array]]  # four gradients, and a step's tape
 
 
 def activate(activation: str, values: Array) -> Array:
@@ -122,20 +124,27 @@ def lstm(activation: str, most_lanes: int | None, weights: Weights, sequences: S
     return _forward(activation, most_lanes, weights, sequences)[0]
 
 
+def _with_bias(weights: Weights) -> Array:
+    """The kernel, and rows for inputs that are always 1: the bias, and zeros to a round size."""
+    rows = jnp.vstack([weights.kernel, weights.bias])
+    return jnp.pad(rows, ((0, -len(rows) % _VECTOR_WIDTH), (0, 0)))
+
+
 def _forward(
     activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
 ) -> tuple[Array, _Saved]:
     lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
     tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
     masks = jnp.split(sequences.mask, [weights.table.shape[1]], axis=1)
-    hidden, kernel = len(weights.bias) // 4, packed(weights.kernel)
+    hidden, kernel = len(weights.bias) // 4, packed(_with_bias(weights))
+    ones = jnp.ones((tokens.shape[1], len(kernel) - len(weights.kernel)))
 
     def step(time: Array, carry: _Forwards) -> _Forwards:
         document = lanes.document[time]
         state, previous = (_carried(lanes.position[time], values) for values in carry[:2])
         kept = weights.table[tokens[time]] * masks[0][document], state * masks[1][document]
-        inputs = jnp.concatenate([packed(part) for part in kept], axis=1)
-        gates = _gates(activation, packed_product(inputs, kernel) + weights.bias)
+        inputs = jnp.concatenate([packed(part) for part in (*kept, ones)], axis=1)
+        gates = _gates(activation, packed_product(inputs, kernel))
         state, cell = _advance(activation, gates, previous)
         summary = carry[2].at[document].add(emphasis[time][:, None] * state)
         write = partial(lax.dynamic_update_index_in_dim, index=time, axis=0)
@@ -153,14 +162,14 @@ def _backward(
     activation: str, most_lanes: int | None, saved: _Saved, d_summary: Array
 ) -> tuple[Weights, None]:
     weights, masks, lanes, tokens, emphasis, tape = saved
-    kernel = transposed(packed(weights.kernel))
+    kernel, ends = transposed(packed(_with_bias(weights))), [masks[0].shape[1], len(weights.kernel)]
 
     def read(time: Array | int) -> list[Array]:
         """Called a step ahead: XLA does not vectorise arithmetic on a slice of the tape."""
         return [tape.gates[time], tape.previous_cell[time]]
 
     def step(done: Array, carry: _Backwards) -> _Backwards:
-        d_state, d_cell, d_weights, now = carry
+        d_state, d_cell, d_table, d_kernel, now = carry
         time = lanes.bound - 1 - done
         document, position = lanes.document[time], lanes.position[time]
         d_state += emphasis[time][:, None] * d_summary[document]
@@ -169,18 +178,16 @@ def _backward(
         each_gate = jnp.split(gates, 4, axis=1)
         d_gates, d_cell = gate_gradients(activation, each_gate, *cells, d_state, d_cell)
         d_scores = jnp.concatenate([packed(part) for part in d_gates], axis=1)
-        d_word, d_state = jnp.split(packed_product(d_scores, kernel), [masks[0].shape[1]], axis=1)
-        d_weights = Weights(
-            d_weights.table.at[tokens[time]].add(d_word * masks[0][document]),
-            d_weights.kernel + packed_product(transposed(tape.inputs[time]), d_scores),
-            d_weights.bias + unpacked(d_scores).sum(axis=0),
-        )
-        d_state *= masks[1][document]
-        return _carried(position, d_state), _carried(position, d_cell), d_weights, read(time - 1)
+        d_word, d_state, _ = jnp.split(packed_product(d_scores, kernel), ends, axis=1)
+        d_table = d_table.at[tokens[time]].add(d_word * masks[0][document])
+        d_kernel += packed_product(transposed(tape.inputs[time]), d_scores)
+        d_state, d_cell = (_carried(position, d) for d in (d_state * masks[1][document], d_cell))
+        return d_state, d_cell, d_table, d_kernel, read(time - 1)
 
-    zeros = jnp.zeros(tape.previous_cell.shape[1:])
-    start = (zeros, zeros, jax.tree.map(jnp.zeros_like, weights), read(lanes.bound - 1))
-    return lax.fori_loop(0, lanes.bound, step, start)[2], None
+    shapes = (*[tape.previous_cell.shape[1:]] * 2, weights.table.shape, kernel.shape[::-1])
+    start = (*map(jnp.zeros, shapes), read(lanes.bound - 1))
+    *_, d_table, d_kernel, _ = lax.fori_loop(0, lanes.bound, step, start)
+    return Weights(d_table, d_kernel[: ends[1]], d_kernel[ends[1]]), None
 
 
 def gate_gradients(
