@@ -4,10 +4,15 @@ On a CPU, XLA widens a bfloat16 array to float32 before it slices, joins or tran
 numbers travel packed, as their 16 bits, and are bfloat16 in the product alone.
 """
 
+import math
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
+
+_ROWS_A_TILE = 32
 
 
 def packed(values: Array) -> Array:
@@ -24,8 +29,13 @@ def packed_product(left: Array, right: Array) -> Array:
 
 
 def transposed(matrix: Array) -> Array:
-    """A copy, since a CPU multiplies a transposed left factor at half the speed."""
-    return with_layout_constraint(matrix.T, Layout((0, 1)))
+    """A copy, since a CPU multiplies a transposed left factor at half the speed.
+
+    It goes by tiles of rows, as a whole column would not stay in the processor's cache.
+    """
+    row_major = partial(with_layout_constraint, layouts=Layout((0, 1, 2)))
+    tiles = matrix.reshape(-1, math.gcd(len(matrix), _ROWS_A_TILE), matrix.shape[1])
+    return row_major(row_major(tiles.swapaxes(1, 2)).swapaxes(0, 1)).reshape(matrix.shape[::-1])
 
 
 @jax.custom_vjp
@@ -41,7 +51,11 @@ def _forward(rows: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     (rows, kernel), slope = factors, packed(slope)
-    return packed_product(slope, transposed(kernel)), packed_product(transposed(rows), slope)
+    if rows.shape[1] <= slope.shape[1]:  # copy the narrower of the two
+        of_kernel = packed_product(transposed(rows), slope)
+    else:
+        of_kernel = transposed(packed_product(transposed(slope), rows))
+    return packed_product(slope, transposed(kernel)), of_kernel
 
 
 half_product.defvjp(_forward, _backward)
