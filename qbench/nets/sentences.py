@@ -85,9 +85,13 @@ class SentenceEncoder:
         return rows[np.argsort(order)]
 
 
-class _Loaded(NamedTuple):
-    states: Callable[[list[list[int]]], list[np.ndarray]]  # of each text's tokens
+class _Runner(NamedTuple):
     tokenizer: Tokenizer
+    states: Callable[[list[list[int]]], list[np.ndarray]]  # of each text's tokens
+
+
+class _Loaded(NamedTuple):
+    runner: Callable[[], _Runner]  # slow to start, and not needed if all embeddings are cached
     digest: str
     tokenizer_digest: str
 
@@ -105,25 +109,30 @@ def _weights_of(model: str) -> str:
 @cache
 def _load(model: str, weights: str) -> _Loaded:
     require()
-    import onnxruntime
-
     path, vocabulary = (locate(model, name) for name in (weights, "tokenizer.json"))
     limit = MAX_TOKENS if weights == ONNX else min(MAX_TOKENS, Published(model).sizes.positions)
-    try:
-        tokenizer = tokenizer_of(unpadded(vocabulary, limit))
-        states = partial(_flax_states, model)
-        if weights == ONNX:
-            cpu = ["CPUExecutionProvider"]
-            states = partial(_onnx_states, onnxruntime.InferenceSession(path, onnx_options(), cpu))
-    except Exception as error:  # neither library's errors share a narrower class
-        raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None
-    return _Loaded(states, tokenizer, digest(path), digest(vocabulary))
+
+    @cache
+    def runner() -> _Runner:
+        try:
+            tokenizer = tokenizer_of(unpadded(vocabulary, limit))
+            if weights != ONNX:
+                return _Runner(tokenizer, partial(_flax_states, model))
+            from onnxruntime import InferenceSession
+
+            session = InferenceSession(path, onnx_options(), ["CPUExecutionProvider"])
+            return _Runner(tokenizer, partial(_onnx_states, session))
+        except Exception as error:  # neither library's errors share a narrower class
+            raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None
+
+    return _Loaded(runner, digest(path), digest(vocabulary))
 
 
 def _embed(
     loaded: _Loaded, pool: Callable[[np.ndarray], np.ndarray], texts: list[str]
 ) -> np.ndarray:
-    states = loaded.states([loaded.tokenizer.encode(text).ids for text in texts])
+    tokenizer, states_of = loaded.runner()
+    states = states_of([tokenizer.encode(text).ids for text in texts])
     pooled = [pool(each[None])[0] if each.ndim == 2 else each for each in states]
     return np.stack([vector / np.linalg.norm(vector) for vector in pooled])
 

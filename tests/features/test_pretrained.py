@@ -52,7 +52,8 @@ def test_an_embedding_is_the_unit_mean_of_its_own_tokens_and_is_cached(folder, m
     expected = np.stack([TABLE[1:3].mean(axis=0), TABLE[3]])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     np.testing.assert_allclose(encoder.transform(texts), expected, atol=1e-6)
-    monkeypatch.setattr(sentences, "_embed", lambda *_: 1 / 0)
+    sentences._load.cache_clear()
+    monkeypatch.setattr("onnxruntime.InferenceSession", None)  # it is not even started
     np.testing.assert_allclose(encoder.transform(texts[::-1]), expected[::-1], atol=1e-6)
 
 
