@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
-import clevercsv
-
 from qbench.base.notices import InputError, warn
 
 MAX_CELL_CHARACTERS = 10_000_000
@@ -18,6 +16,8 @@ _SNIFFED_CHARACTERS = 30_000
 
 def separator_of(file: IO[str], lone_headers: frozenset[str]) -> str:
     """A first line that is just one of `lone_headers` marks a file of one column."""
+    import clevercsv  # slow, and no other format needs it
+
     lines = file.readlines(_SNIFFED_CHARACTERS) or [""]
     file.seek(0)
     is_lone = [line.strip(' "\r\n').casefold() in lone_headers for line in lines[:10]]

@@ -178,8 +178,8 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
     # Files joined end to end repeat their header.
     data = enumerate((row for row in chain(start[at + 1 + more :], filled) if row != header), 1)
     even = (row if len(row) == width else fitted(number, row) for number, row in data)
-    while batch := list(islice(even, _chunk_rows(width))):
-        chunk = pd.DataFrame(np.array(batch, dtype=object), columns=columns, dtype=object)
+    while len(cells := np.fromiter(chain.from_iterable(islice(even, _chunk_rows(width))), object)):
+        chunk = pd.DataFrame(cells.reshape(-1, width), columns=columns, dtype=object)
         chunk.attrs["is_text"] = True
         yield chunk
 

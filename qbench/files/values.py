@@ -21,8 +21,10 @@ _NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|[\ud800-\udfff]")
 
 
 def as_strings(column: pd.Series) -> pd.Series:
-    texts = list(map(str, column.astype(object).where(column.notna(), "").to_numpy()))
-    if not all(map(str.isascii, texts)) or "\x1b" in "".join(texts):
+    texts = column.astype(object).to_numpy()
+    if pd.api.types.infer_dtype(texts, skipna=False) != "string":
+        texts = list(map(str, np.where(column.notna(), texts, "")))
+    if not (joined := "".join(texts)).isascii() or "\x1b" in joined:
         texts = [_NOT_TEXT.sub("", text) for text in texts]
     return pd.Series(texts, column.index, object, column.name)
 
