@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls and prints; heavy imports wait until it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from functools import partial
@@ -51,6 +53,7 @@ def _common(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0; 2 for bad usage or input; 1 when a cell, a training or a write failed."""
+    atexit.register(gc.freeze)  # or the exit would spend half a second collecting garbage
     said: set[str] = set()
 
     def say(level: str, message: str) -> None:
