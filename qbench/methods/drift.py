@@ -112,7 +112,6 @@ def _features(rows: Rows, n_classes: int) -> np.ndarray:
 
 
 def _hashed(rows: Rows, n_classes: int) -> np.ndarray:
-    import pandas as pd
-
-    table = pd.DataFrame(_features(rows, n_classes))
-    return pd.util.hash_pandas_object(table, index=False).to_numpy()
+    """A random linear form of the features' bits, modulo 2⁶⁴."""
+    bits = _features(rows, n_classes).astype(np.float32, copy=False).view(np.uint32)
+    return bits @ np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
