@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
@@ -7,9 +8,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import qbench
 from qbench.base import threads
+from qbench.base.notices import note, overhearing
 from qbench.experiment.executors import Processes
 from qbench.features.numbers import Unscaled
 from qbench.methods.representations.boosting import Boosted
+from qbench.solvers import mixtures
 from tests import toy
 
 
@@ -73,3 +76,20 @@ def test_a_worker_sees_only_its_share():
     finally:
         executor.close()
     assert seen == max(1, threads.cores() // 2)
+
+
+def test_work_in_threads_keeps_its_order_and_its_listener(monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 3)
+    with overhearing() as heard:
+        assert threads.on_all_cores(lambda n: note(str(n)) or -n, range(5)) == [0, -1, -2, -3, -4]
+    assert sorted(message for _, message in heard) == list("01234")
+
+
+def test_the_number_of_cores_changes_no_estimate(monkeypatch):
+    (vectors, labels), found = toy.numbers([60, 50, 40], gap=1), []
+    monkeypatch.setattr(mixtures, "_VALUES_AT_ONCE", 1000)
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "cpu_count", lambda count=count: count)
+        model = qbench.quantifier("emq", encoder="linear").fit(vectors, labels)
+        found.append(model.predict_interval(vectors[:100]))
+    np.testing.assert_array_equal(*found)

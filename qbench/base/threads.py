@@ -3,22 +3,26 @@
 BLAS and OpenMP threads spin while they wait for each other, so beside other work a fit can take
 hundreds of times as long. Their sums also depend on how many there are. Fits give them one.
 
-ONNX Runtime and forests get a process's share of the cores. XLA takes every core that the process
+ONNX Runtime, forests, folds and EM get a process's share of the cores. XLA takes every core that it
 may run on, also under `--jobs`: its idle threads sleep, and with fewer its sums would change.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from loky import cpu_count
 from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
     from onnxruntime import SessionOptions
+
+T = TypeVar("T")
 
 _LOADED_BY = {"blas": "scipy.linalg", "openmp": "sklearn.ensemble"}
 
@@ -35,6 +39,15 @@ def worker_environment(workers: int) -> dict[str, str]:
         "LOKY_MAX_CPU_COUNT": share,
         "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", share),
     }
+
+
+def on_all_cores(function: Callable[..., T], *arguments: Sequence[object]) -> list[T]:
+    """`map` in threads, for work that frees the interpreter's lock."""
+    if len(arguments[0]) < 2:
+        return list(map(function, *arguments))
+    outside = copy_context()
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(lambda *each: outside.copy().run(function, *each), *arguments))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from qbench.base.notices import warn
+from qbench.base.threads import on_all_cores
 from qbench.methods.contracts import Learner, Rows, Validation
 from qbench.methods.held_groups import FEWEST_GROUPS
 from qbench.methods.settings import setting
@@ -26,14 +27,18 @@ def folds_of(fold_of_item: np.ndarray) -> list[Fold]:
 
 
 def cross_fit(
-    folds: list[Fold], fit: Callable[[np.ndarray, np.ndarray], tuple[M, np.ndarray]]
+    folds: list[Fold],
+    fit: Callable[[np.ndarray, np.ndarray], tuple[M, np.ndarray]],
+    side_by_side: bool = False,
 ) -> tuple[list[M], np.ndarray]:
     """Each fold's model, and each held item's prediction from the model that did not see it.
 
     `fit(known, held)` gives a model of the known items and its predictions for the held ones. The
-    result is in the order of the items, which may be rows, groups or bags.
+    result is in the order of the items, which may be rows, groups or bags. With `side_by_side`,
+    the folds are fitted in threads.
     """
-    models, predictions = zip(*(fit(known, held) for known, held in folds), strict=True)
+    each = (on_all_cores if side_by_side else map)(fit, *zip(*folds, strict=True))
+    models, predictions = zip(*each, strict=True)
     order = np.argsort(np.concatenate([held for _, held in folds]))
     return list(models), np.concatenate(predictions, dtype=float)[order]
 

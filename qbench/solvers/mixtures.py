@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qbench.base.threads import on_all_cores
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 
 MAX_STEPS = 200
 _ROWS_IN_SINGLE_PRECISION = 2048
-_VALUES_AT_ONCE = 2**18  # a block that stays in the processor's cache
+_VALUES_AT_ONCE = 2**21  # in smaller blocks, threads mostly wait for the interpreter
 _TOLERANCE, _ROUNDING, _LEAST_SHARE = 3e-5, 3e-7, 1e-12
 _RIDGE = 1e-6  # leaves the shares where they are in directions that the rows say nothing of
 
@@ -22,19 +24,19 @@ def mixture_shares(
         prior: π, which is also where the search starts.
         strength: λ from 0 to 1, for all samples or for each. At 1 this is maximum likelihood.
     """
-    from qbench.solvers.batching import checked
-
     count, size = samples.indices.shape
     strengths, totals = np.broadcast_to(strength, count)[:, None], samples.totals[:, None]
-    block, solved = max(1, _VALUES_AT_ONCE // (size * len(prior))), []
+    block = max(1, _VALUES_AT_ONCE // (size * len(prior)))
     precision = np.float32 if size <= _ROWS_IN_SINGLE_PRECISION else np.float64
-    for first in range(0, count, block):
+
+    def of_block(first: int) -> tuple[np.ndarray, np.ndarray]:
         some = np.s_[first : first + block]
-        by_class = (
-            densities.take(samples.indices[some], axis=0).swapaxes(1, 2).astype(precision, "C")
-        )
+        gathered = densities.take(samples.indices[some], axis=0)
+        by_class = gathered.swapaxes(1, 2).astype(precision, "C")
         weights = (samples.weights[some] / totals[some]).astype(precision)
-        solved.append(_solved(by_class, weights, prior.astype(float), strengths[some]))
+        return _solved(by_class, weights, prior.astype(float), strengths[some])
+
+    solved = on_all_cores(of_block, range(0, count, block))
     return checked("EM", *map(np.concatenate, zip(*solved, strict=True)))
 
 

@@ -81,4 +81,4 @@ def cross_fitted(
         fitted = Boosted.fit(features, vectors[known], task.labels[known], task.seed)
         return None, fitted.of_vectors(vectors[held])
 
-    return cross_fit(folds, logits)[1]
+    return cross_fit(folds, logits, side_by_side=True)[1]

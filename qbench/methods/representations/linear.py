@@ -1,7 +1,8 @@
 """Linear classifiers: logistic regression with out-of-fold posteriors, and fits to other losses."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -121,27 +122,37 @@ def cross_fitted(
     labels: np.ndarray, vectors: Documents, folds: list[Fold], fitter: Fitter
 ) -> tuple[list[LinearWeights], np.ndarray]:
     """Each fold's weights, and every row's logits from the weights that did not see it."""
-    return cross_fit(
-        folds,
-        lambda known, held: (w := fitter(vectors[known], labels[known]), w.logits(vectors[held])),
-    )
+
+    def fit(known: np.ndarray, held: np.ndarray) -> tuple[LinearWeights, np.ndarray]:
+        weights = fitter(vectors[known], labels[known])
+        return weights, weights.logits(vectors[held])
+
+    with _quiet_solvers():  # around the threads too, as they restore each other's filters
+        return cross_fit(folds, fit, side_by_side=True)
+
+
+@contextmanager
+def _quiet_solvers() -> Iterator[None]:
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        # Single precision stalls the last line search, well after the fit has stopped changing.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "(?i).*line search")
+        warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs version 1.10
+        yield
 
 
 def logistic(
     vectors: Documents, labels: np.ndarray, c: float, is_balanced: bool = False
 ) -> LinearWeights:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     if sparse.issparse(vectors) and len(labels) >= _ROWS_FOR_SAG:
         model = LogisticRegression(C=c, solver="sag", tol=1e-2, random_state=0)
     else:
         model = LogisticRegression(C=c, solver="newton-cg", tol=1e-5)
-    with warnings.catch_warnings():
-        # Single precision stalls the last line search, well after the fit has stopped changing.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "(?i).*line search")
-        warnings.filterwarnings("ignore", "'C' was deprecated")  # its successor needs version 1.10
+    with _quiet_solvers():
         model.set_params(class_weight="balanced" if is_balanced else None).fit(vectors, labels)
     return LinearWeights.of_scores(model.coef_, model.intercept_)
 
