@@ -9,6 +9,9 @@ from qbench.methods.aggregators import selection
 from qbench.methods.aggregators.counting import Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
 from qbench.methods.contracts import Validation
+from qbench.methods.encoders import Numbers
+from qbench.methods.representations.stack import Stacking
+from qbench.methods.tasks import Task
 from tests import toy
 
 
@@ -31,3 +34,19 @@ def test_it_uses_the_aggregator_that_did_best_in_its_trials(monkeypatch):
         fitted = qbench.quantifier(trees=20).fit(*toy.numbers([500, 500], gap=1))
     assert any("chose pacc." in message for message in said)
     assert metrics.mae([0.9, 0.1], fitted.predict(toy.numbers([1800, 200], 1, 1)[0])) < 0.07
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_twins", "stays"), [(3100, False, False), (3100, True, True), (500, False, True)]
+)
+def test_a_forest_is_dropped_only_where_enough_rows_show_that_it_adds_nothing(
+    rows, has_twins, stays
+):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(rows, 3))
+    labels = (2 * vectors[:, 0] + rng.logistic(size=rows) > 0).astype(int)
+    if has_twins:  # deep trees remember a row's label, and a line cannot
+        twice = rng.permutation(rows) // 2
+        vectors, labels = vectors[twice], labels[twice]
+    task = Task(documents=vectors, labels=labels, n_classes=2, seed=0, encoder=Numbers())
+    assert ("forest" in Stacking(trees=20).fit(task).explanation) == stays

@@ -35,7 +35,7 @@ class SupervisedForest(forest.GrowsTrees):
         validation = Validation.of(posteriors, task.labels)
         if task.groups is not None:  # a row that is out of bag has its group in the bag
             folding = CrossValidating()
-            posteriors = forest.cross_fitted(task, folding.folds(task), self.trees)[1]
+            posteriors = forest.FoldForests(task, folding.folds(task), self.trees).cross_fitted()[1]
             validation = folding.out_of_fold(task, posteriors)
         return Learned(forest.Forest.of(features, fitted), validation)
 

@@ -57,7 +57,7 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
             logits.append(boosting.cross_fitted(task, features, vectors, folds))
             bayes = _gaussian_bayes(squared, labels)[:]
             boosted = Boosted.fit(features, vectors, labels, task.seed)
-        trees, votes = forest.cross_fitted(task, folds, self.trees)
+        trees, votes = forest.FoldForests(task, folds, self.trees).cross_fitted()
         weights = [fitter(vectors, labels)[:] for fitter in fitters]
         final = Committee(features, weights, bayes, boosted, trees)
         return Learned(final, self.out_of_fold(task, _side_by_side(logits, votes)))

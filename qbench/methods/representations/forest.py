@@ -1,11 +1,10 @@
 """Random forests as plain arrays, which outlive scikit-learn's versions."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, cycle, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +12,7 @@ from scipy import sparse
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
-from qbench.base.threads import cores
+from qbench.base.threads import cores, on_all_cores
 from qbench.features.numbers import Unscaled
 from qbench.features.vectors import Features
 from qbench.methods.contracts import Learner, Rows
@@ -80,8 +79,7 @@ class Forest:
             for total, (root, tree) in zip(cycle(sums[:, rows]), trees):
                 total += self.posteriors[root:].take(tree.apply(block), axis=0)
 
-        with ThreadPoolExecutor(cores()) as pool:
-            list(pool.map(add, range(0, vectors.shape[0], _ROWS_A_BLOCK)))
+        on_all_cores(add, range(0, vectors.shape[0], _ROWS_A_BLOCK))
         return sums
 
     @cached_property
@@ -128,18 +126,34 @@ class GrowsTrees(Learner):
     trees: int = setting(100, "Trees in the final forest", 1)
 
 
-def cross_fitted(task: Task, folds: list[Fold], count: int) -> tuple[Forest, np.ndarray]:
-    """Trees of all folds as one forest, and each row's votes from trees that did not see it."""
-    from sklearn.ensemble import RandomForestClassifier
+class _Grown(NamedTuple):
+    kept: list["BaseDecisionTree"]  # for the final forest
+    votes: Rows  # on the fold's held rows
 
-    features, vectors = tree_inputs(task)
-    seeds = (generator(task.seed, "trees", number).integers(2**31) for number in range(len(folds)))
 
-    def grown(known: np.ndarray, held: np.ndarray) -> tuple[list["BaseDecisionTree"], Rows]:
-        fitted = RandomForestClassifier(count, random_state=next(seeds), n_jobs=cores())
-        fitted.fit(by_column(vectors[known]), task.labels[known])
-        kept = fitted.estimators_[: -(-count // len(folds))]
-        return kept, Forest.of(Unscaled(), fitted).encode(vectors[held])
+class FoldForests:
+    """A forest of `count` trees for each fold, grown when it is first needed."""
 
-    trees, posteriors = cross_fit(folds, grown)
-    return Forest.of(features, chain(*trees)), posteriors
+    def __init__(self, task: Task, folds: list[Fold], count: int) -> None:
+        self._task, self._folds, self._count = task, folds, count
+        self._features, self._vectors = tree_inputs(task)
+
+    @cached_property
+    def first(self) -> _Grown:
+        return self._grown(0)
+
+    def cross_fitted(self) -> tuple[Forest, np.ndarray]:
+        """Trees of all folds as one forest, and each row's votes from trees that never saw it."""
+        each = chain([self.first], map(self._grown, range(1, len(self._folds))))
+        trees, votes = cross_fit(self._folds, lambda known, held: next(each))
+        return Forest.of(self._features, chain(*trees)), votes
+
+    def _grown(self, number: int) -> _Grown:
+        from sklearn.ensemble import RandomForestClassifier
+
+        task, (known, held) = self._task, self._folds[number]
+        seed = generator(task.seed, "trees", number).integers(2**31)
+        fitted = RandomForestClassifier(self._count, random_state=seed, n_jobs=cores())
+        fitted.fit(by_column(self._vectors[known]), task.labels[known])
+        kept = fitted.estimators_[: -(-self._count // len(self._folds))]
+        return _Grown(kept, Forest.of(Unscaled(), fitted).encode(self._vectors[held]))

@@ -29,6 +29,7 @@ from qbench.solvers.calibration import calibrated, fit_calibration
 
 _VOTE_FLOOR = 0.02
 _FEWEST_ROWS_TO_BOOST, _MOST_COLUMNS_TO_BOOST = 1000, 1000
+_FEWEST_ROWS_TO_JUDGE, _LEAST_GAIN = 600, 0.005  # of a forest, as a part of the log loss
 
 
 @storable("votes")
@@ -76,7 +77,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         transformer: whether a member is a fine-tuned `base_model`.
     """
 
-    name, version = "stack", 2
+    name, version = "stack", 3
 
     def fit(self, task: Task) -> Learned:
         is_text, beside = kind_of(task.documents) == "text", []
@@ -129,21 +130,27 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         ]
 
     def _number_members(self, task: Task) -> list[_Member]:
-        trees, posteriors = forest.cross_fitted(task, self.folds(task), self.trees)
-        votes = _Member("forest", Votes(trees, 1), np.log(posteriors + _VOTE_FLOOR))
-        members = [self._member("linear", task, task.encoder), votes]
-        ordinal = self._ordinal_members(task, {"linear": task.encoder})
-        return members + self._boosted_members(task, members) + ordinal
+        """The trees race on the first fold, and only those that earn a place get the others."""
+        folds, plain = self.folds(task), self._member("linear", task, task.encoder)
+        forests, held = forest.FoldForests(task, folds, self.trees), folds[0][1]
+        votes = np.log(forests.first.votes + _VOTE_FLOOR)
+        others = self._boosted_members(task, [plain.logits[held], votes])
+        others += self._ordinal_members(task, {"linear": task.encoder})
+        rivals = [member.logits[held] for member in (plain, *others)]
+        if len(held) >= _FEWEST_ROWS_TO_JUDGE and not _adds_to(rivals, votes, task.labels[held]):
+            return [plain, *others]
+        trees, votes = forests.cross_fitted()
+        return [plain, _Member("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)), *others]
 
-    def _boosted_members(self, task: Task, rivals: list[_Member]) -> list[_Member]:
-        """One, if on the first fold it has a lower log loss than each rival."""
+    def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Member]:
+        """One, if on the first fold it has a lower log loss than each of the rivals' logits."""
         (features, vectors), labels = forest.tree_inputs(task), task.labels
         rows, width = vectors.shape
         if is_sparse(vectors) or rows < _FEWEST_ROWS_TO_BOOST or width > _MOST_COLUMNS_TO_BOOST:
             return []
         first, *others = self.folds(task)
         trial, held = boosting.cross_fitted(task, features, vectors, [first]), first[1]
-        rival_loss = min(linear.log_loss(rival.logits[held], labels[held]) for rival in rivals)
+        rival_loss = min(linear.log_loss(rival, labels[held]) for rival in rivals)
         if linear.log_loss(trial, labels[held]) >= rival_loss:
             return []
         logits = np.empty((rows, task.n_classes))
@@ -161,6 +168,15 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
         return _Member(name, Linear(features, coefficients, intercepts), logits)
+
+
+def _adds_to(rivals: list[np.ndarray], logits: np.ndarray, labels: np.ndarray) -> bool:
+    def stacked_loss(members: list[np.ndarray]) -> float:
+        stacked = np.stack(members, axis=1, dtype=float)
+        weights, bias = fit_calibration(stacked, labels, np.ones(len(labels)))
+        return linear.log_loss(stacked.swapaxes(1, 2) @ weights + bias, labels)
+
+    return stacked_loss([*rivals, logits]) < (1 - _LEAST_GAIN) * stacked_loss(rivals)
 
 
 def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:
