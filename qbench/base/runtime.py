@@ -33,6 +33,7 @@ def precise_jit(
 
     @wraps(function)
     def precise(*arguments: object) -> object:
+        keep_compiled_code()
         with jax.default_matmul_precision("highest"):
             return function(*arguments)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
-from sklearn.metrics import pairwise_distances_argmin
 
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
+from qbench.base.notices import muted
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.corpus import tokenise
@@ -20,9 +20,9 @@ from qbench.features.vectors import Features
 from qbench.methods.aggregators.matching import class_histograms
 from qbench.methods.contracts import Rows, Validation
 from qbench.sampling.bags import shares_of_bags
+from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row, numbered
-from qbench.solvers.batching import over_items
-from qbench.solvers.matching import nearest_mixture
+from qbench.solvers.mixtures import mixture_shares
 
 _FAMILIAR_WORDS, _FAMILIARITY_BINS = 3000, 5
 _MOST_ROWS, _MOST_CLUSTERS = 10_000, 40
@@ -72,7 +72,7 @@ class Profile:
         channels, centres = [(np.searchsorted(edges, scores), labels[new])], None
         if held is not None and held.rows.dtype.kind == "f" and held.rows.shape[1]:
             centres = _clusters(held, seed)
-            channels.append((pairwise_distances_argmin(held.rows, centres), held.labels))
+            channels.append((_nearest(held.rows, centres), held.labels))
         bins = max(_FAMILIARITY_BINS, 0 if centres is None else len(centres))
         by_class = [
             class_histograms(binned[:, None], bins, classes) for binned, classes in channels
@@ -99,19 +99,33 @@ class Profile:
         """(documents, channels)."""
         channels = [np.searchsorted(self.edges, _familiarity(self.reference, documents))]
         if self.centres is not None:
-            channels.append(pairwise_distances_argmin(rows, self.centres))
+            channels.append(_nearest(rows, self.centres))
         return np.stack(channels, axis=1).astype(np.uint8)
 
     def is_unlike(self, binned: np.ndarray) -> bool:
         counts = [np.bincount(channel, minlength=self.by_class.shape[2]) for channel in binned.T]
         observed = np.stack(counts) / len(binned)
-        shares = over_items(nearest_mixture, self.by_class, observed[None])[0][0]
+        shares = self._likeliest_shares(observed)
         mixture = np.tensordot(shares, self.by_class, 1)
         distances = np.square(np.sqrt(mixture) - np.sqrt(observed)).sum(axis=1)
         # Four times the squared distance is asymptotically chi-squared; sparse bins can double it.
         noise = 1 / len(binned) + np.square(shares) @ (1 / self.rows_seen)
         by_chance = chdtri(self.by_class.any(axis=0).sum(axis=1), 0.01) * noise / 2
         return bool((distances > self.tolerated + by_chance).any())
+
+    def _likeliest_shares(self, observed: np.ndarray) -> np.ndarray:
+        """Of the mixture that best explains those bins which some class has."""
+        densities = self.by_class.reshape(len(self.by_class), -1).T
+        known = np.flatnonzero(densities.any(axis=1))
+        sample = Samples.of(known, observed.ravel()[known] + 1e-9)
+        with muted():
+            uniform = np.full(len(self.by_class), 1 / len(self.by_class))
+            return mixture_shares(densities, uniform, sample)[0]
+
+
+def _nearest(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    centres = centres.astype(float)
+    return (rows @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
 
 
 def _familiarity(reference: list[str] | Features, documents: Documents) -> np.ndarray:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
 from qbench.base.notices import InputError, listed, muted, warn
-from qbench.base.runtime import keep_compiled_code
 from qbench.base.storable import storable
 from qbench.estimation.drift import Profile
 from qbench.estimation.model_file import read_model
@@ -162,7 +161,6 @@ def as_profiled(documents: Documents, model: Pipeline) -> Documents:
 
 
 def read_fitted(path: Path) -> Fitted:
-    keep_compiled_code()
     fitted = read_model(path)
     if not isinstance(fitted, Fitted):
         raise InputError(f"{path} is not a qbench model.")

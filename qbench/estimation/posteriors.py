@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.base.notices import InputError, listed, warn
-from qbench.base.runtime import keep_compiled_code
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.frames import new_documents
 from qbench.estimation.quantifier import Quantifier
@@ -57,7 +56,6 @@ class PosteriorQuantifier(Quantifier):
         aggregation = recipe.method.aggregation.picking(recipe.chosen)
         if prior is None and isinstance(aggregation, OnPosteriors) and aggregation.uses_prior:
             _warn_if_prior_differs(validation)
-        keep_compiled_code()
         model = calibrated(Learned(GivenPosteriors(), validation), aggregation, True, recipe.seed)
         settings, shape = aggregation.model_dump(), (len(classes),)
         self._state = Fitted(

@@ -26,13 +26,13 @@ class CountWeights:
         return cls(TfidfTransformer().fit(sparse.csr_matrix(counts)).idf_.astype(np.float32))
 
     def transform(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        from sklearn.preprocessing import normalize
-
         weighted = sparse.csr_matrix(counts, dtype=np.float32, copy=True)
         weighted.eliminate_zeros()
         weighted.data = np.log(np.maximum(weighted.data, 1)) + np.minimum(weighted.data, 1)
         weighted.data *= self.idf[weighted.indices]
-        return normalize(weighted, copy=False)
+        rows = np.repeat(np.arange(weighted.shape[0], dtype=np.int32), np.diff(weighted.indptr))
+        weighted.data /= np.sqrt(np.bincount(rows, np.square(weighted.data)))[rows]
+        return weighted
 
 
 @storable("tfidf")

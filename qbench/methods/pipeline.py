@@ -115,9 +115,6 @@ def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
 
 @one_thread("blas")
 def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
-    from qbench.base.runtime import keep_compiled_code  # which imports JAX
-
-    keep_compiled_code()
     seen, learner = replace(task, encoder=parts.encoder), parts.learner
     if view := view_of(parts, task.documents):
         seen = seen.seen_through(view)

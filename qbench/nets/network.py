@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from qbench.base.runtime import precise_jit
+from qbench.base.runtime import keep_compiled_code, precise_jit
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
@@ -108,6 +108,7 @@ def _encode_batch(architecture: Architecture, weights: Weights, inputs: Array) -
 
 def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
     """One row a document: its features under a tuplet head, otherwise its posterior."""
+    keep_compiled_code()
     weights = jax.device_put(weights)
     if architecture.encoder != "transformer":
         size = min(_ENCODED_AT_ONCE, max(256, 1 << (len(inputs) - 1).bit_length()))

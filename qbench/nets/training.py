@@ -14,6 +14,7 @@ import numpy as np
 
 from qbench.base.disk import replacing
 from qbench.base.notices import TrainingError, note, warn
+from qbench.base.runtime import keep_compiled_code
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
 from qbench.nets.network import Weights, needed_widths
@@ -62,6 +63,7 @@ def train(
     pretrained: Weights | None = None,
 ) -> Trained:
     """Train, and return the weights of the round with the least validation error."""
+    keep_compiled_code()
     steps_an_epoch = len(batches_of_epoch(0).indices)
     joined = min(schedule.epochs, math.ceil(_STEPS_A_ROUND / steps_an_epoch))
     rounds = math.ceil(schedule.epochs / joined)

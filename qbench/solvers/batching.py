@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from qbench.base.notices import warn
 from qbench.base.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
@@ -31,21 +30,6 @@ def over_items(function: Callable[..., Any], state: Any, items: np.ndarray) -> A
     """Stack `function(state, item)` over the first axis of `items`."""
     single = items.astype(np.float32, copy=False)
     return _in_chunks(function, state, lambda chunk: (single[chunk],), len(items), items[0].size)
-
-
-def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarray:
-    """The shares in double precision, with a warning for any solve that stopped early."""
-    if failed := int((~converged).sum()):
-        warn(
-            f"The {solver} solver did not converge on {failed:,} of {converged.size:,} samples; "
-            "their estimates are its last iterate."
-        )
-    return normalised(shares)
-
-
-def normalised(shares: np.ndarray) -> np.ndarray:
-    exact = np.maximum(shares.astype(np.float64), 0)
-    return exact / exact.sum(axis=-1, keepdims=True)
 
 
 def _in_chunks(

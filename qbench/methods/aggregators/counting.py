@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.representations.forest import Forest
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked, normalised
 from qbench.solvers.means import histograms, sample_means
 
 
@@ -18,16 +19,16 @@ class Count:
     confusion: np.ndarray | None  # column j is the mean prediction of class j; None: no adjustment
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares
-
         if self.hard:
             counts = histograms(rows.argmax(axis=1)[:, None], rows.shape[1], samples)[:, 0]
         else:
             counts = sample_means(rows, samples)
         if self.confusion is None:
-            return batching.normalised(counts)
+            return normalised(counts)
+        from qbench.solvers import batching, least_squares  # which import JAX
+
         solved = batching.over_items(least_squares.unmix, self.confusion, counts)
-        return batching.checked("least-squares", *solved)
+        return checked("least-squares", *solved)
 
 
 class Cc(OnPosteriors):

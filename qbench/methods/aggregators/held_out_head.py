@@ -13,6 +13,7 @@ from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import normalised
 
 # Small tuplets are noisy, and would teach the head to pull its estimates towards equal shares.
 _TUPLETS, _TUPLET_SIZE, _TUPLETS_A_BATCH = 8192, 500, 128
@@ -30,7 +31,6 @@ class HeadOnMeans:
 
     def of_means(self, means: np.ndarray) -> Shares:
         from qbench.nets.network import tuplet_shares
-        from qbench.solvers.batching import normalised
 
         padded = np.pad(means, ((0, -len(means) % _CHECKED_TUPLETS), (0, 0)))
         singly = np.arange(len(padded)).reshape(-1, _CHECKED_TUPLETS, 1)

@@ -11,6 +11,7 @@ from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 
 _ROWS_A_BLOCK, _SAMPLES_AT_ONCE = 256, 1024
 
@@ -36,7 +37,7 @@ class DensitiesAtPoints:
         return found
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import checked, over_items
+        from qbench.solvers.batching import over_items
         from qbench.solvers.hellinger import nearest_density
 
         solved = []

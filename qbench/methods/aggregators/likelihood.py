@@ -13,6 +13,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
 from qbench.solvers.mixtures import mixture_shares
 
@@ -102,7 +103,7 @@ class Penalised:
     rows_a_class: float  # k
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import checked, over_samples
+        from qbench.solvers.batching import over_samples
         from qbench.solvers.likelihood import penalised_weights
 
         state = tuple(np.float32(value) for value in (self.prior, self.penalty, self.rows_a_class))

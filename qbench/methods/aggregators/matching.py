@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked, normalised
 from qbench.solvers.means import histograms
 
 _HDY_BINS = np.arange(10, 111, 10)
@@ -23,7 +24,7 @@ class Histograms:
 
         observed = histograms(_dmy_bins(rows, bins := self.by_class.shape[2]), bins, samples)
         solved = batching.over_items(matching.nearest_mixture, self.by_class, observed)
-        return batching.checked("Hellinger", *solved)
+        return checked("Hellinger", *solved)
 
 
 @storable("hdy")
@@ -40,8 +41,8 @@ class HistogramsOfEachSize:
             for c in range(len(_HDY_BINS))
         ]
         shares, converged = map(np.stack, zip(*solved, strict=True))
-        median = np.median(batching.normalised(shares), axis=0)
-        return batching.checked("Hellinger", median, converged.min(axis=0))
+        median = np.median(normalised(shares), axis=0)
+        return checked("Hellinger", median, converged.min(axis=0))
 
 
 @storable("dys")

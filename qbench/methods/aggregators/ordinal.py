@@ -13,6 +13,7 @@ from qbench.methods.aggregators.likelihood import Penalised
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 from qbench.solvers.means import sample_means
 
 
@@ -27,7 +28,7 @@ class SmoothCount:
         means = sample_means(rows, samples)
         observed = np.pad(means, ((0, 0), (0, len(self.system) - means.shape[1])))
         solved = batching.over_items(least_squares.unmix, self.system, observed)
-        return batching.checked("least-squares", *solved)
+        return checked("least-squares", *solved)
 
 
 class _Smoothing(OnPosteriors):

@@ -8,6 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 from qbench.solvers.means import sample_means
 
 
@@ -43,7 +44,7 @@ class EnergyDistances:
         means = sample_means(distances, samples)
         targets = (self.between.mean(axis=0) - means) @ centring
         solved = batching.over_items(least_squares.minimise_quadratic, gram, targets)
-        return batching.checked("least-squares", *solved)
+        return checked("least-squares", *solved)
 
 
 @storable("kdey-cs")
@@ -59,7 +60,7 @@ class KernelOverlaps:
         means = sample_means(overlaps, samples)
         scaled = means / means.max(axis=1, keepdims=True)
         solved = batching.over_items(matching.largest_overlap, self.between, scaled)
-        return batching.checked("Cauchy-Schwarz", *solved)
+        return checked("Cauchy-Schwarz", *solved)
 
     def leave_one_out(self) -> "KernelOverlaps":
         return replace(self, kernels=self.kernels.leave_one_out())

@@ -11,6 +11,7 @@ from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
 from qbench.methods.method import Method
 from qbench.methods.representations.word_patterns import WordPatternLearner, WordPatterns
 from qbench.sampling.samples import Samples
+from qbench.solvers.answers import checked
 
 _VALUES_AT_ONCE = 2**23
 
@@ -28,7 +29,7 @@ class PatternTables:
         return np.concatenate([self._aggregate(rows, chunk) for chunk in chunks])
 
     def _aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import checked, over_items
+        from qbench.solvers.batching import over_items
         from qbench.solvers.least_squares import solve_normal_equations
 
         weights = samples.weights / samples.totals[:, None]

@@ -14,6 +14,7 @@ from qbench.methods.settings import setting
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_row
+from qbench.solvers.answers import normalised
 
 _MOST_ROWS_READ, _VALIDATION_SAMPLES, _SAMPLES_AT_ONCE = 100, 128, 1024
 
@@ -48,7 +49,7 @@ class SortedRowsNetwork:
         import jax
 
         from qbench.nets.quanet import shares
-        from qbench.solvers.batching import normalised, over_items
+        from qbench.solvers.batching import over_items
 
         return normalised(over_items(shares, jax.device_put(self.weights), inputs))
 
