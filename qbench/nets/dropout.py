@@ -5,11 +5,8 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.ad_checkpoint import checkpoint_name
 
 from qbench.features.tokens import PADDING, UNKNOWN
-
-DRAWS = "dropout draws"  # their name for `jax.checkpoint`
 
 
 def dropout_mask(key: Array | None, rate: float, shape: tuple[int, ...]) -> Array:
@@ -34,5 +31,4 @@ def _random_bytes(key: Array, shape: tuple[int, ...]) -> Array:
     """Four decisions from each random word: on a CPU, random bits cost more than a dense layer."""
     size = math.prod(shape)
     words = jax.random.bits(key, (-(-size // 4),), jnp.uint32)
-    draws = jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[:size].reshape(shape)
-    return checkpoint_name(draws, DRAWS)
+    return jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[:size].reshape(shape)

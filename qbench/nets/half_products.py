@@ -4,15 +4,10 @@ On a CPU, XLA widens a bfloat16 array to float32 before it slices, joins or tran
 numbers travel packed, as their 16 bits, and are bfloat16 in the product alone.
 """
 
-import math
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
-
-_ROWS_A_TILE = 32
 
 
 def packed(values: Array) -> Array:
@@ -29,13 +24,12 @@ def packed_product(left: Array, right: Array) -> Array:
 
 
 def transposed(matrix: Array) -> Array:
-    """A copy, since a CPU multiplies a transposed left factor at half the speed.
+    return _row_major(matrix.T)
 
-    It goes by tiles of rows, as a whole column would not stay in the processor's cache.
-    """
-    row_major = partial(with_layout_constraint, layouts=Layout((0, 1, 2)))
-    tiles = matrix.reshape(-1, math.gcd(len(matrix), _ROWS_A_TILE), matrix.shape[1])
-    return row_major(row_major(tiles.swapaxes(1, 2)).swapaxes(0, 1)).reshape(matrix.shape[::-1])
+
+def _row_major(matrix: Array) -> Array:
+    """Keeps XLA from folding a transpose into a product: on a CPU, that is slow or unsupported."""
+    return with_layout_constraint(matrix, Layout((0, 1)))
 
 
 @jax.custom_vjp
@@ -54,7 +48,7 @@ def _backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]
     if rows.shape[1] <= slope.shape[1]:  # copy the narrower of the two
         of_kernel = packed_product(transposed(rows), slope)
     else:
-        of_kernel = transposed(packed_product(transposed(slope), rows))
+        of_kernel = _row_major(packed_product(transposed(slope), rows)).T
     return packed_product(slope, transposed(kernel)), of_kernel
 
 

@@ -10,15 +10,11 @@ from jax import Array
 
 from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
-from qbench.nets.dropout import DRAWS, dropout_mask
+from qbench.nets.dropout import dropout_mask
 from qbench.nets.half_products import half_product
 
-# Up to this, a layer's matrix products and random draws are kept for the gradient. All else is
-# computed again.
+# Up to this, a layer's matrix products are kept for the gradient. All else is computed again.
 _MOST_TOKENS_KEPT = 4096
-_COSTLY = jax.checkpoint_policies.save_from_both_policies(
-    jax.checkpoint_policies.dots_saveable, jax.checkpoint_policies.save_only_these_names(DRAWS)
-)
 _PUBLISHED_NAMES = {
     "query": "attention.self.query",
     "key": "attention.self.key",
@@ -89,7 +85,7 @@ class TransformerEncoder(nnx.Module):
             layer_key = None if key is None else jax.random.fold_in(key, layer[1])
             return nnx.merge(definition, layer[0])(states, present, layer_key), None
 
-        kept = _COSTLY if tokens.size <= _MOST_TOKENS_KEPT else None
+        kept = jax.checkpoint_policies.dots_saveable if tokens.size <= _MOST_TOKENS_KEPT else None
         states, _ = jax.lax.scan(
             jax.checkpoint(through, prevent_cse=False, policy=kept),
             self.norm(embedded).reshape(tokens.size, -1),
