@@ -43,7 +43,7 @@ def worker_environment(workers: int) -> dict[str, str]:
 
 def on_all_cores(function: Callable[..., T], *arguments: Sequence[object]) -> list[T]:
     """`map` in threads, for work that frees the interpreter's lock."""
-    if len(arguments[0]) < 2:
+    if len(arguments[0]) < 2 or cores() == 1:
         return list(map(function, *arguments))
     outside = copy_context()
     with ThreadPoolExecutor(cores()) as pool:
