@@ -73,7 +73,7 @@ def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int
     return {form for form in taken if taken[form] > 3 * min(taken.values())}
 
 
-def measure(name: str, limit: float) -> list[dict[str, Any]]:
+def prepared(name: str) -> tuple[Untrained, Batches]:
     dataset, count = load_dataset(name), STEPS[name]
     encoder, learner, *_ = METHODS["dqn-z-nn"].parts("lstm", {})
     documents, labels = dataset.train.documents, dataset.train.labels
@@ -81,8 +81,12 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
         documents=documents, labels=labels, n_classes=len(dataset.classes), encoder=encoder, seed=0
     )
     rows = np.arange(len(task.labels))
-    untrained = Untrained.of(learner, task, rows)
     batches = Batches(*(part[:count] for part in learner.batches(task, rows, 0)))
+    return Untrained.of(learner, task, rows), batches
+
+
+def measure(name: str, limit: float) -> list[dict[str, Any]]:
+    (untrained, batches), count = prepared(name), STEPS[name]
     tokens, shape = untrained.inputs[batches.indices.reshape(count, -1)], untrained.architecture
     ours = {
         kernel: own_calls(
@@ -105,6 +109,9 @@ def measure(name: str, limit: float) -> list[dict[str, Any]]:
         hopeless = hopeless_forms(shape, tokens, batches.shares, part)
         close = {key: call for key, call in calls.items() if key not in hopeless}
         first = {key: seconds(call) for key, call in close.items()}
+        if not ON_GPU:  # where a first call has no warm-up to speak of
+            least = min(first[key] for key in close.keys() - ours.keys())
+            close = {k: call for k, call in close.items() if k in ours or first[k] < 3 * least}
         taken = interleaved(close, ROUNDS[name])
         best = min(close.keys() - ours.keys(), key=taken.__getitem__)
         measured += [

@@ -18,7 +18,7 @@ from qbench.methods.encoders import Transformer
 from qbench.methods.networks.training import Untrained
 from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
-from qbench.nets.batches import in_batches, of_like_length
+from qbench.nets.batches import Batches, in_batches, of_like_length
 from qbench.nets.step import initial_state, train_steps
 from qbench.nets.training import each_at_its_width
 
@@ -50,13 +50,16 @@ def peer(attention: str, in_bfloat16: bool, inputs: np.ndarray, batches: tuple):
     return steps
 
 
-if __name__ == "__main__":
+def prepared() -> tuple[Untrained, Batches]:
     train, rng = load_dataset("semeval2016-d").train, np.random.default_rng(0)
     task = Training(documents=train.documents, n_classes=2, seed=0, encoder=Transformer())
     learner = NetworkClassifier.picking(NetworkClassifier.tuned_defaults("transformer"))
     untrained = Untrained.of(learner, task, rows := rng.permutation(len(train.labels)))
     rows = of_like_length(rows, (untrained.inputs > 0).sum(axis=1), SIZE, rng)[: STEPS * SIZE]
-    batches = in_batches(rows[:, None], np.eye(2)[train.labels[rows]], SIZE)
+    return untrained, in_batches(rows[:, None], np.eye(2)[train.labels[rows]], SIZE)
+
+
+def own_steps(untrained: Untrained, batches: Batches):
     step = partial(train_steps, untrained.architecture, untrained.objective("cross-entropy"))
     states = [initial_state(untrained.architecture, 0, untrained.pretrained())]
 
@@ -64,7 +67,12 @@ if __name__ == "__main__":
         given = untrained.inputs, batches, np.full(STEPS, RATE, np.float32), jax.random.key(0)
         states.append(each_at_its_width(step, states.pop(), *given)[0])
 
-    calls = {"qbench": ours}
+    return ours
+
+
+if __name__ == "__main__":
+    untrained, batches = prepared()
+    calls = {"qbench": own_steps(untrained, batches)}
     calls |= {
         f"PyTorch, {own} attention, {kind}": peer(own, kind != "float32", untrained.inputs, batches)
         for own in ("sdpa", "eager")

@@ -67,6 +67,7 @@ def against_release() -> str:
     seconds = {
         "fit on the 13 real sets": suite["fit"].sum(),
         "predict on them": suite["predict"].sum(),
+        "both": suite["fit"].sum() + suite["predict"].sum(),
         "predict on a million mixed rows": million["predict"].sum(),
     }
     lines = [
@@ -75,6 +76,15 @@ def against_release() -> str:
     ]
     memory = f"The million rows take {million['peak_gb'].max()['now']:.2f} GB."
     return table(["seconds", "commit 7106a2b", "now", "times as fast"], lines, memory, where)
+
+
+def profiles() -> str:
+    rows, where = measured("profiles")
+    lines = [
+        [what, ", ".join(f"{r.part} {r.share:.0%}" for r in parts.itertuples() if r.share >= 0.01)]
+        for what, parts in rows.groupby("what", sort=False)
+    ]
+    return table(["work", "shares of its time"], lines, where)
 
 
 def scaling() -> str:
@@ -136,6 +146,7 @@ TABLES = [
     transformer_step,
     aggregation,
     against_release,
+    profiles,
     scaling,
     commands,
     sweep,
