@@ -87,7 +87,8 @@ def zipf_against_random() -> str:
     lines = []
     for name, encoder in _networks():
         zipf, random = ({p: _on(name, encoder, f"dqn-{s}-{p}") for p in _POOLINGS} for s in "zr")
-        wins = [zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in _POOLINGS if len(zipf[p])]
+        both = [p for p in _POOLINGS if len(zipf[p]) and len(random[p])]
+        wins = [zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in both]
         ratio = _ratio(published("figure5"), zipf["nn"], random["nn"])
         lines.append([f"{marked(name)}, {encoder}", *ratio, f"{sum(wins)} of {len(wins)}"])
     return table(["dqn-z-nn over dqn-r-nn", *_RATIO, "poolings where Zipf wins"], lines)
@@ -95,8 +96,10 @@ def zipf_against_random() -> str:
 
 def poolings() -> str:
     lines = []
-    for name, encoder in NETWORK.items():
+    for name, encoder in _networks():
         cells = {pooling: _on(name, encoder, f"dqn-z-{pooling}") for pooling in _POOLINGS}
+        if not all(map(len, cells.values())):
+            continue
         order = sorted(cells, key=lambda pooling: cells[pooling]["mae"].mean())
         for own in ("nn", "max"):
             ratio = _ratio(published("figure5"), cells[own], cells["avg"])
