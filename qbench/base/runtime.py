@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -56,6 +57,12 @@ def _device() -> Any:
 
 def platform() -> str:
     return str(_device().platform)
+
+
+def multiplies_bfloat16() -> bool:
+    """Whether the device is known to have instructions for it."""
+    flags = Path("/proc/cpuinfo")
+    return platform() != "cpu" or (flags.exists() and "avx512_bf16" in flags.read_text())
 
 
 def device_name() -> str:

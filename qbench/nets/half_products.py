@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
+from qbench.base.runtime import multiplies_bfloat16
+
 
 def packed(values: Array) -> Array:
     return lax.bitcast_convert_type(values.astype(jnp.bfloat16), jnp.uint16)
@@ -19,6 +21,8 @@ def unpacked(bits: Array) -> Array:
 
 
 def packed_product(left: Array, right: Array) -> Array:
+    if not multiplies_bfloat16():  # the same products, faster than XLA emulates them
+        return unpacked(left) @ unpacked(right)
     halves = (lax.bitcast_convert_type(bits, jnp.bfloat16) for bits in (left, right))
     return jnp.matmul(*halves, preferred_element_type=jnp.float32)
 
