@@ -98,8 +98,6 @@ def poolings() -> str:
     lines = []
     for name, encoder in _networks():
         cells = {pooling: _on(name, encoder, f"dqn-z-{pooling}") for pooling in _POOLINGS}
-        if not all(map(len, cells.values())):
-            continue
         order = sorted(cells, key=lambda pooling: cells[pooling]["mae"].mean())
         for own in ("nn", "max"):
             ratio = _ratio(published("figure5"), cells[own], cells["avg"])
