@@ -40,6 +40,7 @@ from qbench.files.described import checked_descriptions, read_described
 from qbench.files.giveaways import warn_of_share_copies
 from qbench.files.groups import Grouping
 from qbench.files.labels import label_key, number_labels, order_of, typed
+from qbench.files.name_lists import rejoined
 from qbench.files.outputs import check_writable
 from qbench.files.reading import Read, read_bagged, read_labelled
 from qbench.files.roles import Asked
@@ -198,7 +199,8 @@ def _on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given:
         name, _, description = str(item).partition("=")
         pairs.append((name.strip(), description))
     described = checked_descriptions([(name, str(text or "")) for name, text in pairs])
-    if asked.order and [*map(label_key, asked.order)] != [*map(label_key, described)]:
+    order = rejoined(asked.order, described, label_key)
+    if order and [*map(label_key, order)] != [*map(label_key, described)]:
         raise InputError("--ordered must name the classes of --class, in the same order.")
     read = read_described(sources, asked, list(described))
     labels, ordered = np.asarray(read.labels), bool(asked.order)

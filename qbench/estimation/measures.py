@@ -10,6 +10,7 @@ from qbench.base.notices import InputError, listed, unknown
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.labels import label_key
+from qbench.files.name_lists import rejoined
 
 MEAN = "(mean)"
 
@@ -40,14 +41,10 @@ class Measures(NamedTuple):
 
 
 def _marked(name: str, members: Sequence[str], classes: list[str]) -> np.ndarray:
-    keys, wanted, pieces = list(map(label_key, classes)), [], list(members)
-    while pieces:
-        # A class's name may hold commas, so the longest run of pieces that names one is taken.
-        runs = [label_key(",".join(pieces[: end + 1])) for end in range(len(pieces))]
-        if not (ends := [end for end, run in enumerate(runs) if run in keys]):
-            raise unknown("class", pieces[0].strip(), classes, f"Correct --merge {name}.")
-        wanted.append(runs[ends[-1]])
-        del pieces[: ends[-1] + 1]
+    keys, members = list(map(label_key, classes)), rejoined(members, classes, label_key)
+    if strangers := [member for member in members if label_key(member) not in keys]:
+        raise unknown("class", strangers[0].strip(), classes, f"Correct --merge {name}.")
+    wanted = list(map(label_key, members))
     if not 0 < len(set(wanted)) < len(keys):
         raise InputError(f"--merge {name} must name some of {listed(classes, 20)}, but not all.")
     return 1.0 * np.isin(keys, wanted)

@@ -81,6 +81,7 @@ def _is_filled(cells: pd.Series) -> np.ndarray:
 
 
 def _label_of(table: pd.DataFrame, asked: Asked) -> str:
+    asked = asked.matched_to(table)
     group = column_key(asked.grouping.column) if asked.grouping else None
     with suppress(InputError):
         return label_column(table[[name for name in table if column_key(name) != group]], asked)
@@ -99,7 +100,7 @@ def _with_label(picks: pd.DataFrame, source: Source, name: str | None) -> pd.Dat
 
 
 def _aligned(rows: pd.DataFrame, source: Source, like: pd.DataFrame, asked: Asked) -> pd.DataFrame:
-    keyed = rows.rename(columns=column_key)
+    asked, keyed = asked.matched_to(like), rows.rename(columns=column_key)
     if missing := [name for name in like if column_key(name) not in keyed]:
         with muted():
             read = assign_roles(like, asked, {_label_of(like, asked): "label"})

@@ -14,6 +14,7 @@ from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
 from qbench.features import pretrained
 from qbench.files.labels import check_class_sizes, label_key
+from qbench.files.name_lists import rejoined
 from qbench.files.tables import Frame
 from qbench.methods import registry
 from qbench.methods.method import GIVEN, Parts
@@ -83,9 +84,10 @@ def _hidden(spec: Spec, dataset: Dataset, skipped: list[str]) -> list[str | None
         return []
     spelled = {label_key(name): [name] for name in dataset.classes}
     spelled.setdefault("*", list(dataset.classes))
-    for name in (name for name in spec.hide_class if label_key(name) not in spelled):
-        skipped.append(f"{dataset.name}: {unknown('class', str(name), dataset.classes)}")
-    return [found for name in spec.hide_class for found in spelled.get(label_key(name), [])]
+    names = dict.fromkeys(rejoined(spec.hide_class, dataset.classes, label_key))
+    for name in (name for name in names if label_key(name) not in spelled):
+        skipped.append(f"{dataset.name}: {unknown('class', name, dataset.classes)}")
+    return [found for name in names for found in spelled.get(label_key(name), [])]
 
 
 def _cells(spec: Spec, whole: Split, source: dict, skipped: list[str]) -> list[Cell]:

@@ -19,6 +19,8 @@ from qbench.uncertainty.choosing import UNCERTAINTIES
 
 BAG_KINDS = ("random", "skewed", "clustered", "groups")
 _MAX_SEED = 2**31 - 2
+# Their pieces are matched to the data's names later, and two names may share a piece.
+_REJOINED = ("ordered", "hide_class", "features", "ignore", "score_columns")
 
 
 class Spec(Checked):
@@ -108,7 +110,7 @@ class Spec(Checked):
             is_path = name in ("dataset", "plugin") and Path(item).exists()
             items += [item] if is_path else filter(None, map(str.strip, item.split(",")))
         values = map(_rows_or_share, items) if name == "train_size" else items
-        return tuple(values if name == "ordered" else dict.fromkeys(values)) or default
+        return tuple(values if name in _REJOINED else dict.fromkeys(values)) or default
 
     @field_validator("tune_for")
     @classmethod

@@ -35,6 +35,7 @@ def checked_descriptions(pairs: Sequence[tuple[object, str]]) -> dict[object, st
 def read_described(paths: Sequence[Source], asked: Asked, classes: Sequence[object]) -> Read:
     """The texts alone, with their class numbers as labels: -1 where there is none."""
     table, keys = read_table(readable(paths), asked), list(map(label_key, classes))
+    asked = asked.matched_to(table)
     if (label := _label_column(table, asked, keys)) is None:
         table = table.assign(**{(label := "(none)"): ""})
     with muted():

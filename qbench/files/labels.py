@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
+from qbench.files.name_lists import rejoined
 
 MAX_CLASSES = 500
 # A class must still have rows to fit on and to calibrate with after some are held out.
@@ -109,7 +110,7 @@ def check_class_sizes(labels: np.ndarray, classes: Sequence[Any]) -> None:
 
 
 def _as_ordered(keys: list[str], order: Sequence[Any]) -> list[str]:
-    wanted = list(map(label_key, order))
+    wanted = list(map(label_key, rejoined(order, keys, label_key)))
     if len(set(wanted)) < len(wanted):
         raise InputError(f"--ordered names a class twice: {listed(order, 20)}.")
     if missing := [key for key in keys if key not in wanted]:

@@ -84,7 +84,7 @@ def read_table(paths: Sequence[Source], asked: Asked) -> pd.DataFrame:
 
 
 def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | None) -> Read:
-    groups, taken = None, {}
+    asked, groups, taken = asked.matched_to(table), None, {}
     if asked.grouping and (grouped_by := _group_column(table, asked, asked.grouping.column)):
         groups = asked.grouping.of_rows(table[grouped_by])
         taken[grouped_by] = f"group ({len(set(groups)):,} of them)"
@@ -107,7 +107,7 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
 def read_bagged(paths: Sequence[Source], asked: Asked, bag: str) -> Read:
     """Documents, with their bags' names in the place of labels."""
     table = read_table(readable(paths), asked._replace(label=bag))
-    bagged_by = find(table, bag, "--bag-column")
+    asked, bagged_by = asked.matched_to(table), find(table, bag, "--bag-column")
     return _with_roles(
         table, _title(paths), asked, {bagged_by: "bag"}, as_strings(table[bagged_by])
     )

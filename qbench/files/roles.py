@@ -11,6 +11,7 @@ from qbench.files.dates import looks_like_dates
 from qbench.files.groups import Grouping
 from qbench.files.images import holds_images
 from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
+from qbench.files.name_lists import rejoined
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
 from qbench.files.values import BLANKS, as_strings, is_blank, share_of_numbers, without_unit
@@ -52,6 +53,14 @@ class Asked(NamedTuple):
         group = self.grouping.column if self.grouping else None
         single = self.text, self.image, self.label, self.prediction, group
         return list(filter(None, [*single, *self.features, *self.ignore, *self.scores]))
+
+    def matched_to(self, table: pd.DataFrame) -> "Asked":
+        """With the names of columns that hold commas made whole."""
+        features, ignore, scores = (
+            tuple(dict.fromkeys(rejoined(pieces, table, column_key)))
+            for pieces in (self.features, self.ignore, self.scores)
+        )
+        return self._replace(features=features, ignore=ignore, scores=scores)
 
 
 def label_column(table: pd.DataFrame, asked: Asked) -> str:
