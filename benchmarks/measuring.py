@@ -65,11 +65,18 @@ def tfidf_posteriors(dataset: Any) -> tuple[Any, Any]:
     return (model.validation.rows, model.validation.labels), model.encode(dataset.test.documents)
 
 
+def lacking() -> str:
+    """Models of CPU that differ in this may share one name."""
+    from qbench.base.runtime import multiplies_bfloat16  # JAX would add to a child's memory
+
+    return "" if multiplies_bfloat16() else " without bfloat16"
+
+
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{os.cpu_count()} cores of {names[0] if names else platform.processor()}"
+    return f"{os.cpu_count()} cores of {names[0] if names else platform.processor()}{lacking()}"
 
 
 def record(name: str, rows: list[dict[str, Any]], *packages: str) -> None:
