@@ -87,8 +87,7 @@ def zipf_against_random() -> str:
     lines = []
     for name, encoder in _networks():
         zipf, random = ({p: _on(name, encoder, f"dqn-{s}-{p}") for p in _POOLINGS} for s in "zr")
-        both = [p for p in _POOLINGS if len(zipf[p]) and len(random[p])]
-        wins = [zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in both]
+        wins = [zipf[p]["mae"].mean() < random[p]["mae"].mean() for p in _POOLINGS]
         ratio = _ratio(published("figure5"), zipf["nn"], random["nn"])
         lines.append([f"{marked(name)}, {encoder}", *ratio, f"{sum(wins)} of {len(wins)}"])
     return table(["dqn-z-nn over dqn-r-nn", *_RATIO, "poolings where Zipf wins"], lines)
