@@ -11,8 +11,11 @@ _ROWS_A_PIECE = 2**16
 def sample_means(rows: np.ndarray, samples: Samples) -> np.ndarray:
     """(pool, d) -> (samples, d), summed in double precision."""
     total = np.zeros((len(samples.indices), rows.shape[1]))
-    for first in range(0, samples.indices.shape[1], _ROWS_A_PIECE):
-        indices, weights = samples.part(np.s_[:, first : first + _ROWS_A_PIECE])
+    # A large pool's rows are copied, so there all samples together get one piece's worth.
+    sharing = len(total) if len(rows) > _ROWS_A_PIECE else 1
+    width = max(1, _ROWS_A_PIECE // max(1, sharing))
+    for first in range(0, samples.indices.shape[1], width):
+        indices, weights = samples.part(np.s_[:, first : first + width])
         starts, places, pool = np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), rows
         if indices.size < len(rows):  # so that a large pool is never copied whole
             places, pool = np.arange(indices.size, dtype=np.int32), rows[places]
