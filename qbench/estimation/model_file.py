@@ -2,6 +2,9 @@
 
 import json
 import zipfile
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qbench import __version__
-from qbench.base.disk import DAMAGE, replacing
+from qbench.base.disk import DAMAGE, is_stream, replacing
 from qbench.base.notices import InputError
 from qbench.base.storable import STORABLE
 from qbench.estimation.format1 import MIGRATIONS
@@ -17,17 +20,27 @@ from qbench.estimation.stored_classes import stored_class
 from qbench.methods.registry import AGGREGATIONS
 
 FORMAT, FORMAT_VERSION = "qbench-model", 3
+_ZIP_HEADER_BYTES = 30  # before the first member's name
 
 # Arrays and parts are numbered by identity, so that what two parts share is written and read once.
 _Written = dict[int, tuple[int, object]]
 
 
-def write_model(content: Any, path: Path) -> None:
+def write_model(content: object, path: Path, made_from: Sequence[object] = ()) -> None:
+    """Write a model, which holds words and category names of its training data.
+
+    Args:
+        content: what `read_model` will return.
+        path: a new file, or an older model.
+        made_from: the training files. The model is no more readable than they are, and it is
+            private if none are known.
+    """
+    check_replaceable(path)
     written: _Written = {}
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "qbench_version": __version__}
     manifest = json.dumps(header | {"content": _packed(content, written)})
     with (
-        replacing(path) as partial,
+        replacing(path, made_from or [content]) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
     ):
         file.writestr("manifest.json", manifest)
@@ -39,11 +52,22 @@ def write_model(content: Any, path: Path) -> None:
 
 def check_replaceable(path: Path) -> None:
     """A slip in --model must not overwrite someone's data."""
-    if not path.is_file() or not path.stat().st_size:
+    if is_stream(path) or not path.exists():
         return
+    if path.is_dir() or (path.stat().st_size and not _starts_as_a_model(path)):
+        raise InputError(f"{path} exists and is not a qbench model. Choose another path.")
+
+
+def _starts_as_a_model(path: Path) -> bool:
+    """Only the start is read, so that a model that was cut short can be replaced too."""
     with path.open("rb") as file:
-        if b"manifest.json" not in file.read(64):
-            raise InputError(f"{path} exists and is not a qbench model. Choose another path.")
+        start = file.read(4096)
+    header, _, packed = start.partition(b"manifest.json")
+    if not header.startswith(b"PK") or len(header) != _ZIP_HEADER_BYTES:
+        return False
+    with suppress(zlib.error):
+        packed = zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, 100)
+    return f'"format": "{FORMAT}"'.encode() in packed[:100]
 
 
 def read_model(path: Path) -> Any:
