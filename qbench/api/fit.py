@@ -143,6 +143,7 @@ def fit(
     method = method or (_for_bags(settings) if bag_column else "auto")
     grid = parsed_settings(plain(tune), "--tune")
     recipe = Recipe.of(method, encoder, seed, preset, settings, grid)
+    inputs = [*sources, *sources_of(shares, "shares")]
     sources, picks = for_training(sources, asked)
     with bars() as shown:
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
@@ -154,7 +155,7 @@ def fit(
             fitted = _on_labels(recipe, sources, asked)
     fitted = with_origin(fitted, sources, picks)
     if model:
-        write_model(fitted, Path(model))
+        write_model(fitted, Path(model), made_from=inputs)
         note(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     return quantifier_of(fitted)
 
