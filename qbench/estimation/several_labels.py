@@ -13,8 +13,8 @@ from qbench.base.storable import storable
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.recipe import Recipe
 from qbench.features.sharing import sharing
-from qbench.files.label_sets import NO_LABEL, label_names, labels_in, marked, two_classes
-from qbench.files.labels import label_key
+from qbench.files.label_cells import NOT_LABELLED, label_key, labels_in, no_label_marks
+from qbench.files.label_sets import NO_LABEL, label_names, marked, two_classes
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.tasks import WorkCache
 from qbench.sampling.samples import Batch, Samples
@@ -42,12 +42,22 @@ class SeveralLabels(Fitted):
         return f"{super().answers} (with {self.separator!r} between several, or {NO_LABEL!r})"
 
     def numbered(self, answers: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """A number has a bit for each label."""
+        """A number has a bit for each label.
+
+        An answer such as '-' or '[]' could mean "none" or "not checked". It is understood only
+        where other answers say `NO_LABEL`.
+        """
         keys = set(map(label_key, self.classes))
         given = [set(map(label_key, labels_in(cell, self.separator))) for cell in answers]
         numbers = marked(answers, self.classes, self.separator) @ 2 ** np.arange(len(keys))
-        is_blank = (answers.map(label_key) == "").to_numpy()
-        return np.where(is_blank, -1, numbers), np.array([not each <= keys for each in given])
+        if any(NO_LABEL in each for each in given):
+            marks = no_label_marks((), keys)
+            is_unchecked = np.array([each <= marks for each in given])
+        else:
+            marks = (NOT_LABELLED - keys) | {""}
+            is_unchecked = np.array([bool(each) and each <= marks for each in given])
+        is_understood = np.array([bool(each) and each <= keys | {NO_LABEL} for each in given])
+        return np.where(is_unchecked, -1, numbers), ~(is_unchecked | is_understood)
 
     def posteriors(self, rows: Rows) -> None:
         return None

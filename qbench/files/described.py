@@ -1,13 +1,14 @@
 """Texts whose classes the user names, and of which few or none may be labelled."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, muted
 from qbench.files.columns import find
-from qbench.files.labels import MAX_CLASSES, label_key
+from qbench.files.labels import MAX_CLASSES, label_key, one_label_a_row
 from qbench.files.reading import Read, labelled_table, read_table
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.sources import readable
@@ -43,7 +44,7 @@ def read_described(paths: Sequence[Source], asked: Asked, classes: Sequence[obje
     if not columns.texts:
         raise InputError("--class needs texts, but no column looks like one. Use --text-column.")
     asked = asked._replace(label=label, text=columns.text, features=tuple(columns.texts))
-    read = labelled_table(table, paths[0].name, asked, None)
+    read = labelled_table(table, paths[0].name, asked._replace(order=tuple(keys)), None)
     written = as_strings(pd.Series(read.labels)).map(label_key)
     if strangers := sorted(set(written) - {"", *keys}):
         raise InputError(
@@ -60,9 +61,11 @@ def _label_column(table: pd.DataFrame, asked: Asked, keys: list[str]) -> str | N
     free = [name for name in table if column_key(name) not in map(column_key, asked.names)]
     found = [name for name in free if column_key(name) == "label"]
     for name in () if found else free:
-        written = as_strings(table[name].dropna()).str.slice(0, 200).str.strip()
-        if written[written != ""].head(200).map(label_key).isin(keys).mean() > 0.5:
-            found.append(name)
+        cells = as_strings(table[name].dropna()).str.slice(0, 200).str.strip()
+        with suppress(InputError):  # its lists or objects are not labels
+            written = one_label_a_row(cells[cells != ""], keys).dropna()
+            if written.head(200).map(label_key).isin(keys).mean() > 0.5:
+                found.append(name)
     if found[1:]:
         raise InputError(f"The labels could be in {listed(found)}. Name one with --label-column.")
     return found[0] if found else None

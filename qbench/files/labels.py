@@ -1,9 +1,8 @@
 """Labels as people write them, to class numbers."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
@@ -11,24 +10,59 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
+from qbench.files.label_cells import is_whole_number, label_key, labels_in, no_label_marks
 from qbench.files.name_lists import rejoined
 
 MAX_CLASSES = 500
 # A class must still have rows to fit on and to calibrate with after some are held out.
 FEWEST_ROWS, FEW_ROWS = 3, 10
 
-_WHOLE_NUMBER = re.compile(r"[+-]?\d+([.,](?!000$)0+)?")  # but 1,000 may be a thousand
+
+def one_label_a_row(cells: pd.Series, classes: Iterable[object] = ()) -> pd.Series:
+    """Each row's label, out of any list or object around it. It is missing where there is none.
+
+    Args:
+        cells: a column of labels as written.
+        classes: those that are known, which are read as they stand, whatever they look like.
+    """
+    known = set(map(label_key, classes))
+    codes, distinct = distinct_cells(cells)
+    labels = [_only_label(cell, known) for cell in distinct]
+    keys = list(map(label_key, labels))
+    marks = no_label_marks(keys, known)
+    is_missing = np.array([key in marks for key in keys], bool)
+    pairs = zip(labels, distinct, is_missing, strict=True)
+    if any(label is not cell for label, cell, missing in pairs if not missing):
+        unpacked = np.fromiter(labels, object, len(labels))
+        cells = pd.Series(unpacked[codes], cells.index, object, cells.name)
+    return cells.mask(is_missing[codes]) if is_missing.any() else cells
 
 
-def label_key(label: Any) -> str:
-    """What two spellings of a label share. Empty for a missing label; 'NA' is not missing."""
-    if not isinstance(label, str) and pd.isna(label):
-        return ""
-    text = unicodedata.normalize("NFC", str(label)).strip().casefold()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    if whole and (whole[1] or text[0] == "+"):  # 1.0 and +1 are 1, but 01 may be a code of its own
-        return str(int(text[: whole.start(1)] if whole[1] else text))
-    return text
+def distinct_cells(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's number among the different cells, and those cells."""
+    values = cells.to_numpy(object)
+    try:
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    except TypeError:  # lists and objects have no hash
+        codes = pd.factorize(np.array(list(map(repr, values)), object))[0]
+        distinct = values[np.unique(codes, return_index=True)[1]]
+    return codes, list(distinct)
+
+
+def _only_label(cell: object, known: set[str]) -> object:
+    if isinstance(cell, str) and label_key(cell) in known:
+        return cell
+    labels = labels_in(cell)
+    if len(labels) > 1:
+        raise _several_classes(str(cell), "|")
+    return labels[0] if labels else None
+
+
+def _several_classes(label: str, separator: str) -> InputError:
+    return InputError(
+        f"The label {label[:80]!r} lists several classes. To estimate each label's share, give "
+        f"--label-separator '{separator}'."
+    )
 
 
 def typed(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
@@ -57,7 +91,7 @@ def number_labels(
     labels: Any, order: Sequence[Any] = ()
 ) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """(classes in order, the class number of each labelled row, which rows have a label)."""
-    codes, spellings = _factorised(labels)
+    codes, spellings = _factorised(labels, order)
     _check_one_class_a_row(spellings)
     counts = np.bincount(codes, minlength=len(spellings))
     variants: dict[str, Counter[Any]] = {}
@@ -72,7 +106,9 @@ def number_labels(
         )
     if len(variants) < 2:
         raise InputError(
-            f"Two or more classes are needed, but the labels hold {listed(variants) or 'none'}."
+            f"Two or more classes are needed, but the labels hold {listed(variants) or 'none'}. "
+            "Blanks and marks such as '-', '?' and 'n/a' mean no label: if they are a class, give "
+            "it a name."
         )
     keys = _as_ordered(list(variants), order) if order else in_order(list(variants))
     classes = [_commonest(variants[key]) for key in keys]
@@ -83,7 +119,7 @@ def number_labels(
 
 def number_test_labels(labels: Any, classes: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """(the class number of each labelled row, which rows have a label)."""
-    codes, spellings = _factorised(labels)
+    codes, spellings = _factorised(labels, classes)
     known = {"", *map(label_key, classes)}
     if strangers := [spelling for spelling in spellings if label_key(spelling) not in known]:
         raise InputError(
@@ -120,33 +156,30 @@ def _as_ordered(keys: list[str], order: Sequence[Any]) -> list[str]:
     return [key for key in wanted if key in keys]
 
 
-def _factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:
-    values = np.asarray(labels if hasattr(labels, "shape") else list(labels), dtype=object)
+def _factorised(labels: Any, classes: Iterable[object]) -> tuple[np.ndarray, list[Any]]:
+    if hasattr(labels, "shape"):
+        values = np.asarray(labels, dtype=object)
+    else:
+        values = np.fromiter(labels, object)
     if values.ndim == 0 or values.size != len(values):
         raise InputError(f"Labels must be one value a row, but their shape is {values.shape}.")
-    try:
-        codes, spellings = pd.factorize(values.ravel(), use_na_sentinel=False)
-    except TypeError:
-        raise InputError(
-            "A label is a list or an object. For several labels a row, give --label-separator '|'."
-        ) from None
+    cells = pd.Series(values.ravel(), dtype=object)
+    codes, spellings = distinct_cells(one_label_a_row(cells, classes))
     # A model file holds text and numbers, so a date is its text.
     return codes, [str(s) if isinstance(s, date) and pd.notna(s) else s for s in spellings]
 
 
 def _check_one_class_a_row(spellings: list[Any]) -> None:
     """A name may hold a comma. It is a list if its parts are labels too, or come reordered."""
-    keys = set(map(label_key, spellings))
-    names = (key for key in keys if not re.search(r"\d,\d", key))
-    lists = {key: frozenset(map(str.strip, re.split("[,;|]", key))) for key in names}
+    written = set(map(label_key, spellings))
+    keys = {key.strip("[]{}") for key in written} - {""}
+    # A comma between digits is a decimal mark, except in a list.
+    names = (key.strip("[]{}") for key in written if not re.search(r"^[^\[]*\d,\d", key))
+    lists = {key: frozenset(map(str.strip, re.split("[,;|#]", key))) for key in names}
     spelled = Counter(lists.values())
     for key, parts in sorted(lists.items()):
         if len(parts) > 1 and (parts <= keys or spelled[parts] > 1):
-            mark = next(mark for mark in "|;," if mark in key)
-            raise InputError(
-                f"The label {key!r} lists several classes. To estimate each label's share, give "
-                f"--label-separator '{mark}'."
-            )
+            raise _several_classes(key, next(mark for mark in "|;,#" if mark in key))
 
 
 def _numbered(
@@ -157,16 +190,20 @@ def _numbered(
     kept = numbers >= 0
     if not kept.any():
         raise InputError("No row has a label. Name the label column with --label-column.")
-    if not kept.all():
-        warn(f"{int((~kept).sum()):,} of {len(kept):,} rows have no label and are left out.")
+    warn_of_unlabelled(kept)
     return numbers[kept], kept
+
+
+def warn_of_unlabelled(is_labelled: np.ndarray) -> None:
+    if count := np.count_nonzero(~is_labelled):
+        warn(f"{count:,} of {len(is_labelled):,} rows have no label and are left out.")
 
 
 def _commonest(spellings: Counter[Any]) -> Any:
     name = spellings.most_common(1)[0][0]
     if not isinstance(name, str):
         return name
-    return label_key(name) if _WHOLE_NUMBER.fullmatch(name.strip()) else name.strip()
+    return label_key(name) if is_whole_number(name) else name.strip()
 
 
 def in_order(keys: list[str]) -> list[str]:

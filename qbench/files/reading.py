@@ -14,12 +14,14 @@ from qbench.files import folders
 from qbench.files.columns import Columns, find
 from qbench.files.giveaways import warn_of_label_copies
 from qbench.files.groups import possible_grouping
-from qbench.files.labels import in_order, label_key
+from qbench.files.label_doubts import check_doubtful_classes, check_empty_label_sets
+from qbench.files.label_sets import NO_LABEL, are_labelled, label_sets
+from qbench.files.labels import in_order, label_key, one_label_a_row, warn_of_unlabelled
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
 from qbench.files.sources import is_table, lequa_training, readable, split_file, task_folder
 from qbench.files.tables import Source, column_key, table_chunks
-from qbench.files.values import SHEET_ERRORS, as_strings
+from qbench.files.values import as_strings
 
 MAX_TRAINING_BYTES = 8 * 2**30
 
@@ -94,14 +96,61 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
             label=next(n for n, role in columns.roles.items() if role == "label")
         )
     labelled_by = label_column(table.drop(columns=list(taken)), asked)
-    labels = table[labelled_by].mask(as_strings(table[labelled_by]).str.lower().isin(SHEET_ERRORS))
+    if verdict := _verdict_column(table):
+        taken[verdict] = "unused"
+    labels, kept = _labels_of(table, labelled_by, asked, like)
+    if not kept.all():
+        table = table[kept]
+        groups = None if groups is None else groups[kept]
     if columns:
         note(f"{title}: {len(table):,} rows.")
-        return Read(columns.documents(table, title), labels, groups, columns)
-    read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, labels)
+        read = Read(columns.documents(table, title), labels, groups, columns)
+    else:
+        read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, labels)
+    if asked.separator is None:
+        check_doubtful_classes(read.documents, labels, asked.order)
+    else:
+        check_empty_label_sets(read.documents, labels, asked.separator)
+    if columns:
+        return read
     if read.columns and not asked.brings_classifier:
         warn_of_label_copies(read.columns, read.documents, as_strings(read.labels).to_numpy())
     return read._replace(groups=groups)
+
+
+def _labels_of(
+    table: pd.DataFrame, name: str, asked: Asked, like: Read | None
+) -> tuple[pd.Series, np.ndarray]:
+    """The labels of the rows to keep, and which rows those are.
+
+    With one label a row, all are kept, and a row without a label has a missing value. With several,
+    a missing value may mean "none of them", so the rows that nobody has labelled are dropped.
+    """
+    cells = table[name]
+    is_accepted = np.ones(len(table), bool)
+    if verdict := _verdict_column(table):
+        refusals = ["ignore"] if verdict == name else ["ignore", "reject"]
+        is_accepted = ~table[verdict].isin(refusals).to_numpy()
+    trained_on = pd.Series(like.labels if like else [], dtype=object)
+    if asked.separator is None:
+        classes = [*asked.order, *trained_on.unique()]
+        labels = one_label_a_row(cells if is_accepted.all() else cells.where(is_accepted), classes)
+        return labels, np.ones(len(table), bool)
+    earlier = label_sets(trained_on, asked.separator)
+    writes_none = any(NO_LABEL in map(label_key, labels) for labels in earlier)
+    kept = is_accepted & are_labelled(cells, asked.separator, writes_none)
+    if not kept.any():
+        raise InputError("No row has a label. Name the label column with --label-column.")
+    warn_of_unlabelled(kept)
+    return cells[kept], kept
+
+
+def _verdict_column(table: pd.DataFrame) -> str | None:
+    """Prodigy exports rejected and skipped rows too, and says which they are in `answer`."""
+    if "answer" not in table or not {"_task_hash", "accept"} & set(table):
+        return None
+    is_verdict = as_strings(table["answer"]).isin(["accept", "reject", "ignore"])
+    return "answer" if is_verdict.all() else None
 
 
 def read_bagged(paths: Sequence[Source], asked: Asked, bag: str) -> Read:

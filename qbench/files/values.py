@@ -9,6 +9,9 @@ from qbench.base.notices import InputError
 
 SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#error!")
 BLANKS = ("", "na", "nan", "nat", "n/a", "null", "none", "?", "-", *SHEET_ERRORS)
+# With the marks of SAS and Stata, MySQL, pandas and JSON. In a column of categories those are
+# categories of their own, which is how stored models know them.
+MISSING = (*BLANKS, ".", "\\n", "<na>", "(null)", "n.a.", "--", "–", "—", "[]", "{}")
 _BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 _NUMBER = r"[+\-−]?(\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?%?"
@@ -30,7 +33,7 @@ def as_strings(column: pd.Series) -> pd.Series:
 
 
 def is_blank(column: pd.Series) -> pd.Series:
-    return as_strings(column).str.strip().str.casefold().isin(BLANKS)
+    return as_strings(column).str.strip().str.casefold().isin(MISSING)
 
 
 def share_of_numbers(column: pd.Series) -> float:
