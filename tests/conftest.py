@@ -14,6 +14,7 @@ if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it does n
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = os.path.join(os.devnull, "hub")  # noqa: PTH118  # no downloaded model
 gc.set_threshold(100_000)  # tracing makes many objects
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -35,6 +36,34 @@ def isolated(tmp_path_factory):
         for name in ("QBENCH_DATA", "COLUMNS", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_encoders_left_out():
+    """Tests have no hub, so `auto` runs as with pretrained=no unless an encoder is named.
+
+    This does not reach other processes, which need `--set pretrained=no`.
+    """
+    from qbench.base.documents import kind_of
+    from qbench.features import hub
+    from qbench.methods.representations.embedding import MayEmbed
+
+    embeds = MayEmbed.embeds
+
+    def embeds_unless_default(self, documents):
+        model = self.model_for(documents) if kind_of(documents) == "text" else self.image_model
+        is_default = model in (hub.DEFAULT_MODEL, hub.MULTILINGUAL_MODEL, hub.DEFAULT_IMAGE_MODEL)
+        return not (is_default and self.pretrained == "if-affordable") and embeds(self, documents)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(MayEmbed, "embeds", embeds_unless_default)
+        yield lambda own_patch: own_patch.setattr(MayEmbed, "embeds", embeds)
+
+
+@pytest.fixture
+def default_encoders(default_encoders_left_out, monkeypatch):
+    """`auto` asks the hub for its encoders, as it does for a user."""
+    default_encoders_left_out(monkeypatch)
 
 
 @pytest.fixture

@@ -136,10 +136,8 @@ def test_other_weights_make_a_new_cell(cli, folder, tmp_path, method):
     assert "1 to run" in cli(f"{run} --dry-run").out
 
 
-def test_auto_without_its_encoder_is_another_cell(cli, tmp_path):
+def test_an_encoder_folder_without_its_files_stops_auto(cli, tmp_path):
     toy.dataset_folder(tmp_path / "toy")
     (tmp_path / "encoder").mkdir()
-    run = "run --dataset toy --set model=encoder --method auto"
-    assert "goes on without" in cli(run).err
-    write_encoder(tmp_path / "encoder")
-    assert "1 to run" in cli(f"{run} --dry-run").out
+    said = cli("run --dataset toy --set model=encoder --method auto", status=2).err
+    assert "encoder has no" in said and "--set pretrained=no" in said

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from qbench.base.documents import Documents, are_image_files, kind_of, text_of
-from qbench.base.notices import InputError, note, warn
+from qbench.base.notices import InputError, note
 from qbench.features import pretrained
+from qbench.features.hub import DEFAULT_IMAGE_MODEL, DEFAULT_MODEL
 from qbench.methods.encoders import NamedModel, Pretrained
 from qbench.methods.settings import setting
 
@@ -23,13 +24,30 @@ class MayEmbed(NamedModel):
         return self.frozen.outside_version(documents) if self.embeds(documents) else ""
 
     def embeds(self, documents: Documents) -> bool:
+        """Whether the encoder is used. One that is wanted but cannot be had stops the fit."""
+        if not self._wants_encoder(documents):
+            return False
+        try:
+            self.frozen.outside_version(documents)
+        except InputError as error:
+            raise InputError(
+                f"{error} To fit without a pretrained encoder, add --set pretrained=no."
+            ) from None
+        return True
+
+    def _wants_encoder(self, documents: Documents) -> bool:
         is_text = kind_of(documents) == "text"
         if not is_text and not are_image_files(documents):
             return False
         if self.pretrained != "if-affordable":
             return self.pretrained == "yes"
         if not pretrained.installed():
-            note("auto can do better with few labels if the 'pretrained' extra is installed.")
+            if self._names_an_encoder:
+                return True  # so that the missing extra is refused
+            note(
+                "The 'pretrained' extra is not installed, so this model is fitted without a "
+                "pretrained encoder. With few labels, one often gives better estimates."
+            )
             return False
         texts = text_of(documents) if is_text else ()
         words = sum(min(_words_in(text), pretrained.MAX_TOKENS) for text in texts)
@@ -39,12 +57,12 @@ class MayEmbed(NamedModel):
                 "embed. --set pretrained=yes includes it."
             )
             return False
-        try:
-            self.frozen.outside_version(documents)
-        except InputError as error:
-            warn(f"auto goes on without the pretrained encoder. {error}")
-            return False
         return True
+
+    @property
+    def _names_an_encoder(self) -> bool:
+        is_default = self.model == DEFAULT_MODEL and self.image_model == DEFAULT_IMAGE_MODEL
+        return not is_default or self.multilingual == "yes"
 
 
 def _words_in(text: str) -> int:
