@@ -1,5 +1,6 @@
 """`qbench.pick`"""
 
+import codecs
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,16 +8,15 @@ import pandas as pd
 
 from qbench.api.arguments import Data, File, path_of, several, sources_of
 from qbench.api.predict import opened
-from qbench.base.disk import save
 from qbench.base.notices import InputError, warn
-from qbench.estimation.checked import looks_trained_on, read_checked
+from qbench.estimation.checked import looks_trained_on, read_audit
 from qbench.estimation.groups import encode_files
 from qbench.estimation.identities import Identities
 from qbench.estimation.pick_files import LABEL, ROW
 from qbench.estimation.picks import designed, picks_table
 from qbench.estimation.precision import expected_precision
 from qbench.estimation.quantifier import Quantifier
-from qbench.files.outputs import check_unlabelled_picks, check_writable, format_for
+from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
 from qbench.reporting.formats import spreadsheet_safe, workbook
 
@@ -50,7 +50,8 @@ def pick(
         audit: earlier picks, labelled, or a list of them. Their rows are not picked again, and
             rows that were added since get picks of their own. `count` includes them.
         seed: of the random choice.
-        output: a CSV or xlsx file for the picks.
+        output: a CSV or xlsx file for the picks. It is no more readable than `file`, and replaces
+            only what qbench wrote and nobody edited.
 
     Returns:
         The picked rows, with an empty column `label`, and `file_row` (the row's position, from 1),
@@ -63,11 +64,13 @@ def pick(
     if not (wanted >= 1 and seed >= 0 and wanted == int(wanted) and seed == int(seed)):
         raise InputError("count and total must be whole numbers from 1, and seed one from 0.")
     kind = format_for(output := path_of(output), {".csv": "csv", ".xlsx": "xlsx"})
-    check_writable(output, model, file, *several(audit))
+    # Excel takes a CSV file for UTF-8 only if it starts with the mark.
+    opening = b"PK" if kind == "xlsx" else codecs.BOM_UTF8
+    check_output(output, [model, file, *several(audit)], opening)
     reading = text_column, image_column, day_first, encoding
     fitted, data = opened(model, sources_of(file), by, *reading, id_column)
     audits = sources_of(audit, "audit")
-    earlier = read_checked(audits, fitted, data, counts_training=True) if audits else None
+    earlier = read_audit(audits, fitted, data, counts_training=True).checked if audits else None
     encoded, identities = encode_files(fitted, data), Identities(fitted, data, data.id_column)
     design = designed(identities, encoded, earlier, count and int(count), total and int(total))
     if not design.counts.any():
@@ -78,14 +81,12 @@ def pick(
             "The model was trained on some of these rows, so those will not count as an "
             "audit. Give earlier picks with --audit, or leave training rows out of the file."
         )
-    if output:
-        check_unlabelled_picks(output, picks)
-        cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
-        # Excel takes a CSV file for UTF-8 only if it starts with the mark.
-        content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
-        save(output, content)
     picks.attrs["notes"] = [
         f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
         expected_precision(fitted, encoded, np.r_[np.flatnonzero(design.is_done), picks[ROW] - 1]),
     ]
+    if output:
+        cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
+        content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
+        write_outputs({output: content}, made_from=data.paths)
     return picks

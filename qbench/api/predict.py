@@ -17,19 +17,19 @@ from qbench.api.arguments import (
     several,
     sources_of,
 )
-from qbench.base.disk import save
 from qbench.base.notices import InputError, QbenchWarning, listed
-from qbench.estimation.changes import changes_table
-from qbench.estimation.checked import read_checked
+from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
+from qbench.estimation.checked import read_audit
 from qbench.estimation.estimates import Estimates
 from qbench.estimation.fitted import Fitted, read_fitted
-from qbench.estimation.groups import NewData, document_labels, encode_files
+from qbench.estimation.groups import NewData, encode_files
 from qbench.estimation.label_estimates import LabelEstimates
 from qbench.estimation.measures import Measures
 from qbench.estimation.quantifier import Quantifier
+from qbench.estimation.row_labels import RowFacts, labels_table
 from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.groups import Grouping
-from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
+from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
 from qbench.files.roles import Asked
 from qbench.files.shares import sample_files
 from qbench.files.sources import readable
@@ -40,6 +40,11 @@ from qbench.reporting.page import Page
 from qbench.uncertainty.choosing import check_level
 
 Merges = Mapping[str, Names] | str | Sequence[str] | None
+
+# How the outputs begin, by format.
+_OPENINGS = {"csv": b"group,", "json": b"[\n {\n", "html": b"<!doctype html>", "lequa": b"id,0,"}
+_OPENING_OF_LABELS = b"file,row,label"
+_OPENING_OF_PLOTS = b"\x89PNG"
 
 
 def predict(
@@ -85,11 +90,15 @@ def predict(
         format: of `output`; by default its suffix decides.
         output: a file for the estimates. One named `.html` is a page to send on.
         plot: a PNG file for a picture of them.
-        labels: a CSV file for each row's predicted label.
+        labels: a CSV file for each row's label, with its id or file name. The label is the model's,
+            unless the row has one in `audit` or in the data's own label column.
         changes: a CSV or JSON file for the table of `qbench.changes`.
         text_column, image_column: the column of texts or images, if not named as in training.
         day_first: how to read 01/02/2024.
         encoding: of text files, if it is not found.
+
+    An output replaces only what qbench wrote and nobody edited, and is no more readable than the
+    input files.
 
     Returns:
         A row for each group and class: `group`, `class`, `prevalence`, `lower`, `upper`, `n` and
@@ -98,10 +107,13 @@ def predict(
         `attrs["notes"]` says what the intervals leave out.
     """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
-    outputs = output, plot, labels, changes = tuple(map(path_of, (output, plot, labels, changes)))
-    kind, sources = format or format_for(output, OUTPUT_FORMATS), sources_of(files)
-    changes_kind, _ = format_for(changes, DATA_FORMATS), format_for(labels, {".csv": "csv"})
-    check_distinct(*outputs)
+    output, plot, labels, changes = map(path_of, (output, plot, labels, changes))
+    kind = format or format_for(output, OUTPUT_FORMATS)
+    changes_kind = format_for(changes, DATA_FORMATS)
+    format_for(labels, {".csv": "csv"})
+    check_distinct(output, plot, labels, changes)
+    sources = sources_of(files)
+    inputs = [*sources, *sources_of(audit, "audit")]
     if kind == "lequa":
         is_folder = len(sources) == 1 and isinstance(sources[0], Path) and sources[0].is_dir()
         if by or merge or not is_folder:
@@ -112,26 +124,37 @@ def predict(
         sources = [*sample_files(Path(str(sources[0])))]
     if plot and plot.suffix.lower() != ".png":
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
-    for path in outputs:
-        check_writable(path, model, *sources, *several(audit))
-        check_unlabelled(path)
+    for path, opening in (
+        (output, _OPENINGS.get(kind, b"")),
+        (changes, _OPENINGS.get(changes_kind, _OPENINGS["csv"])),
+        (labels, _OPENING_OF_LABELS),
+        (plot, _OPENING_OF_PLOTS),
+    ):
+        check_output(path, [model, *inputs], opening)
+    if changes:
+        _check_several_groups(sources, by)
     reading = text_column, image_column, day_first, encoding
     fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
-    asked = audit, separate, merge, level
-    estimates = _estimates(fitted, data, *asked, kind != "lequa", keeps_ids=bool(labels))
-    table, encoded = estimates.table(), estimates.encoded
+    facts = RowFacts(fitted, data) if labels else None
+    estimates = _estimates(fitted, data, audit, separate, merge, level, kind != "lequa", facts)
+    encoded = estimates.encoded
+    table = estimates.table()
     table.attrs = {"notes": estimates.caveats(), "grouped_by": " / ".join(encoded.parts)}
-    if labels:
-        save(labels, spreadsheet_safe(document_labels(fitted, encoded)).encode())
+
+    # Any output may be refused, so all are made before the first is written.
+    contents = {}
+    if labels and facts:
+        contents[labels] = spreadsheet_safe(labels_table(encoded, facts)).encode()
     if output:
         content = Page(estimates, table).html() if kind == "html" else rendered(table, kind)
-        save(output, str(content).encode())
+        contents[output] = str(content).encode()
     if changes:
-        save(changes, as_data(changes_table(estimates), changes_kind).encode())
+        contents[changes] = as_data(changes_table(estimates), changes_kind).encode()
     if plot:
         from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
 
-        save(plot, shares_plot(table, encoded.parts, data.period))
+        contents[plot] = shares_plot(table, encoded.parts, data.period)
+    write_outputs(contents, made_from=inputs)
     if strict and len(warned := table["group"][table["warnings"] != ""].unique()):
         raise QbenchWarning(f"Group {listed(warned)} has a warning.")
     return table
@@ -166,9 +189,15 @@ def changes(
         `upper`, and `changed`, which is true where the interval leaves out 0.
     """
     sources = sources_of(files)
+    _check_several_groups(sources, by)
     reading = text_column, image_column, day_first, encoding
     fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
     return changes_table(_estimates(fitted, data, audit, separate, merge, level))
+
+
+def _check_several_groups(sources: list[Source], by: str | Sequence[str] | None) -> None:
+    if len(sources) == 1 and not several(plain(by)):
+        raise InputError(NOTHING_TO_COMPARE)
 
 
 def opened(
@@ -199,13 +228,17 @@ def _estimates(
     merge: Merges,
     level: float,
     with_intervals: bool = True,
-    keeps_ids: bool = False,
+    facts: RowFacts | None = None,
 ) -> Estimates:
     check_level(level)
     Measures.of(fitted, merges := _merges(merge))  # a slip in a name is refused before the work
     audits = sources_of(audit, "audit")
-    checked = read_checked(audits, fitted, data) if audits else None
-    encoded = encode_files(fitted, data, keeps_ids)
+    checked = None
+    if audits:
+        checked, labels_by_row = read_audit(audits, fitted, data)
+        if facts:
+            facts.audit_labels = labels_by_row
+    encoded = encode_files(fitted, data, facts.add if facts else None)
     kind = LabelEstimates if isinstance(fitted, SeveralLabels) else Estimates
     return kind(fitted, encoded, level, checked, separate, merges, with_intervals)
 

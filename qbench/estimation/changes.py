@@ -14,6 +14,7 @@ from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 
 MAX_COMPARED_GROUPS = 1000
+NOTHING_TO_COMPARE = "--changes needs two groups or periods to compare. Make them with --by."
 _MONTH = rf"(?i)0?[1-9]|1[0-2]|({'|'.join(calendar.month_abbr[1:])})[a-z]*"
 
 
@@ -23,7 +24,7 @@ def changes_table(estimates: Estimates) -> pd.DataFrame:
     if len(names) > MAX_COMPARED_GROUPS:
         raise InputError(f"--changes compares up to {MAX_COMPARED_GROUPS:,} groups. Use fewer.")
     if not (compared := list(comparisons(estimates.encoded))):
-        raise InputError("--changes needs two groups or periods to compare. Make them with --by.")
+        raise InputError(NOTHING_TO_COMPARE)
     groups, against, others = zip(*compared, strict=True)
     contrasts = np.eye(len(names))[list(groups)] - others
     classes, columns, values = estimates.measures

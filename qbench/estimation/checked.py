@@ -44,9 +44,14 @@ class Checked(NamedTuple):
     chances: Chances
 
 
-def read_checked(
+class Audit(NamedTuple):
+    checked: Checked  # the labelled picks that count towards the estimates
+    labels_by_row: pd.Series  # of all labelled picks, also those that the model was trained on
+
+
+def read_audit(
     sources: list[Source], fitted: Fitted, data: NewData, counts_training: bool = False
-) -> Checked:
+) -> Audit:
     """Each source is a round of picking, and a row may stand in several."""
     identities = cache(partial(Identities, fitted, data))
     rounds = [_round(source, fitted, data, identities) for source in readable(sources)]
@@ -63,6 +68,7 @@ def read_checked(
         paths = " and ".join(map(str, sources))
         raise InputError(f"No row of {paths} has a label yet. Fill in its column {LABEL!r}.")
     is_first = picks["is_labelled"] & ~picks["row"].duplicated()
+    labels_by_row = labels[is_first].set_axis(picks["row"][is_first])
     is_known = None
     if fitted.trained and not counts_training:
         is_spent = picks["is_trained"].groupby(picks["row"]).transform("any")
@@ -78,7 +84,8 @@ def read_checked(
             )
         is_first &= ~is_spent
     chances = chances_of(picks.assign(counts=is_first), cells, fitted, data, identities, is_known)
-    return Checked(picks["row"][is_first].to_numpy(), labels[is_first].to_numpy(), chances)
+    checked = Checked(picks["row"][is_first].to_numpy(), labels[is_first].to_numpy(), chances)
+    return Audit(checked, labels_by_row)
 
 
 def _round(

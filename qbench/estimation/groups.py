@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, warn
 from qbench.estimation.fitted import Fitted
 from qbench.features.blanks import counted_together
@@ -13,7 +14,7 @@ from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.groups import Grouping
 from qbench.files.labels import order_of
-from qbench.files.roles import Asked, id_column
+from qbench.files.roles import Asked
 from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
@@ -95,7 +96,6 @@ class Encoded:
     parts: pd.DataFrame  # each group's name under each of `by`
     files: list[tuple[str, int]]  # each file's name and number of documents
     weights: np.ndarray | None
-    ids: pd.Series | None
     period: int | None = None  # which of the parts runs in time
 
     @property
@@ -141,13 +141,17 @@ class _Values:
         return names, numbers[codes]
 
 
-def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Encoded:
+def encode_files(
+    fitted: Fitted,
+    data: NewData,
+    on_chunk: Callable[[Documents, Rows, pd.DataFrame | None], None] | None = None,
+) -> Encoded:
+    """`on_chunk` is shown each chunk: its documents, their encoding, and their table if any."""
     rows: list[Rows] = []
-    binned, sizes, weights, ids = [], [], [], []
+    binned, sizes, weights = [], [], []
     values = list(map(_Values, data.by))
-    used = data.beside + (fitted.columns.names if fitted.columns else [])
     for path in data.paths:
-        first, identifier = len(rows), None
+        first = len(rows)
         name = path.name if len({p.name for p in data.paths}) == len(data.paths) else str(path)
         shape = fitted.document_shape
         with counted_together():
@@ -156,47 +160,22 @@ def encode_files(fitted: Fitted, data: NewData, keeps_ids: bool = False) -> Enco
             ):
                 rows.append(fitted.encode(documents))
                 binned.append(fitted.binned(documents, rows[-1]))
+                if on_chunk:
+                    on_chunk(documents, rows[-1], table)
                 if table is None:
                     continue
                 for each in values:
                     each.add(table)
                 if data.weight:
                     weights.append(_weights(table, data.weight, path))
-                if keeps_ids and table.index[0] == 1:
-                    identifier = id_column(table, used)
-                    if data.id_column:
-                        identifier = find(table, data.id_column, "--id-column")
-                if identifier:
-                    start = sum(map(len, rows[:-1]))
-                    ids.append(
-                        as_strings(table[identifier]).set_axis(range(start, start + len(table)))
-                    )
         sizes.append((name, sum(map(len, rows[first:]))))
     parts, group = _groups(values) if data.by else _files_as_groups(sizes)
-    named = pd.concat(ids).rename(ids[0].name) if ids else None
     weighed = np.concatenate(weights) if weights else None
     whole = _joined(rows), np.concatenate(binned)
-    encoded = Encoded(*whole, group, parts, sizes, weighed, named, data.period)
+    encoded = Encoded(*whole, group, parts, sizes, weighed, data.period)
     if not encoded.totals.all():
         raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
     return encoded
-
-
-def document_labels(fitted: Fitted, encoded: Encoded) -> pd.DataFrame:
-    """Rows are numbered from 1 in each file, not counting its header and empty rows."""
-    names, sizes = zip(*encoded.files, strict=True)
-    table = pd.DataFrame(
-        {
-            "file": np.repeat(np.array(names, dtype=object), sizes),
-            "row": np.concatenate([np.arange(1, size + 1) for size in sizes]),
-            "label": fitted.labels(encoded.rows),
-        }
-    )
-    if (scores := fitted.posteriors(encoded.rows)) is not None:
-        table["probability"] = scores.max(axis=1).astype(float).round(4)
-    if encoded.ids is not None:
-        table["id" if encoded.ids.name in table else encoded.ids.name] = encoded.ids
-    return table
 
 
 def _groups(values: list[_Values]) -> tuple[pd.DataFrame, np.ndarray]:

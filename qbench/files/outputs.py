@@ -1,21 +1,23 @@
-"""Where results may be written. All is checked before the work is done."""
+"""Where results may be written: they replace only what qbench wrote and nobody edited.
 
+The cache holds an empty file for each output ever written, named by its content's SHA-256. So an
+output is known again after it was moved, and no longer once a single byte of it has changed.
+"""
+
+import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from qbench.base.notices import InputError, listed, muted
-from qbench.files.tables import LABEL_NAMES, column_key, table_chunks
-from qbench.files.values import as_strings
+from qbench.base.disk import cache_folder, is_stream, save
+from qbench.base.notices import InputError, listed
 
 _FORMAT_SUFFIXES = (
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xls", ".xlsx", ".ods"),
     *(".pdf", ".png", ".svg", ".jpg", ".html", ".htm", ".xml"),
     *(".docx", ".md", ".tex", ".gz", ".zip"),
 )
-# Tables that qbench writes have a column `class` or `label`, beside one of these.
-_MARKS_OF_RESULTS = ({"prevalence", "group"}, {"change", "against"}, {"row", "probability"})
 
 
 def format_for(output: Path | None, by_suffix: dict[str, str]) -> str:
@@ -40,7 +42,7 @@ def check_writable(path: Path | None, *inputs: object, is_folder: bool = False) 
         raise InputError(
             f"{path} is not a {'folder' if is_folder else 'file'}. Choose another path."
         )
-    if path.exists() and not (path.is_file() or path.is_dir()):  # a device or a pipe
+    if is_stream(path):
         return
     files = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
     if path.exists() and any(file.exists() and path.samefile(file) for file in files):
@@ -51,35 +53,73 @@ def check_writable(path: Path | None, *inputs: object, is_folder: bool = False) 
         raise InputError(f"Cannot write to {path}. Choose another path.")
 
 
-def check_unlabelled(path: Path | None) -> None:
-    """Results replace other results, and never picks or a labelled table."""
-    filled = _filled_columns(path) if path else set()
-    is_result = any(marks <= filled for marks in _MARKS_OF_RESULTS)
-    if "file row" in filled or not (is_result or filled.isdisjoint(LABEL_NAMES)):
-        raise _may_hold_labels(path)
+def check_output(path: Path | None, inputs: Sequence[object], opening: bytes = b"") -> None:
+    """Refuse, before the work, a path that `write_outputs` is sure to refuse after it.
+
+    Args:
+        path: of one output, if it is wanted.
+        inputs: the files and folders that are read. Whatever is no path is ignored.
+        opening: how the output will begin. An unknown file that begins so may be this very output,
+            written elsewhere or before the cache was emptied, which only the content can show.
+    """
+    if path is None:
+        return
+    check_writable(path, *inputs)
+    for folder in (Path(source) for source in inputs if isinstance(source, str | os.PathLike)):
+        if folder.is_dir() and _would_be_read(path, folder):
+            raise InputError(
+                f"{path} is inside the input folder {folder}, where it would be read as data. "
+                "Choose a path outside it."
+            )
+    if _is_foreign(path):
+        with path.open("rb") as file:
+            if file.read(len(opening)) != opening:
+                raise _not_ours(path)
 
 
-def check_unlabelled_picks(path: Path, columns: Iterable[str]) -> None:
-    """Only picks that nobody has worked on, in any column, may be replaced by others."""
-    if path.is_file() and path.stat().st_size:
-        filled = _filled_columns(path)
-        if "file row" not in filled or filled - (
-            {*map(_key, columns), "picked by", "picked from"} - {"label"}
-        ):
-            raise _may_hold_labels(path)
+def write_outputs(contents: Mapping[Path, bytes], made_from: Iterable[object] = ()) -> None:
+    """Write all of the files, or none if one would replace what qbench did not write.
+
+    Args:
+        contents: by path.
+        made_from: the inputs. The outputs are no more readable than they are.
+    """
+    for path, content in contents.items():
+        check_writable(path)
+        if _is_foreign(path) and _digest_of(path) != hashlib.sha256(content).hexdigest():
+            raise _not_ours(path)
+    sources = list(made_from)
+    for path, content in contents.items():
+        with suppress(OSError):  # with a full cache, the file is only harder to replace
+            (cache_folder("outputs") / hashlib.sha256(content).hexdigest()).touch()
+        save(path, content, sources)
 
 
-def _filled_columns(path: Path) -> set[str]:
-    filled: set[str] = set()
-    with suppress(InputError), muted():
-        for table in table_chunks(path, ["file_row"]) if path.is_file() else ():
-            filled |= {_key(name) for name in table if as_strings(table[name]).str.strip().any()}
-    return filled
+def _would_be_read(path: Path, folder: Path) -> bool:
+    path = path.resolve()
+    folder = folder.resolve()
+    if is_stream(path) or not path.is_relative_to(folder):
+        return False
+    return not any(part.startswith(".") for part in path.relative_to(folder).parts)
 
 
-def _key(name: str) -> str:
-    return column_key(name).lstrip("'")
+def _is_foreign(path: Path) -> bool:
+    """Whether writing there would destroy content that qbench has no record of."""
+    if is_stream(path) or not path.exists() or not path.stat().st_size:
+        return False
+    return not (cache_folder("outputs") / _digest_of(path)).exists()
 
 
-def _may_hold_labels(path: Path | None) -> InputError:
-    return InputError(f"{path} exists, and may hold your labels. Choose another path.")
+def _digest_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except PermissionError:
+        raise _not_ours(path) from None
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} exists, and may hold your labels or data: qbench has no record of writing it, or "
+        "it was edited since. Choose another path, or delete the file first."
+    )

@@ -12,7 +12,6 @@ from scipy.stats import binomtest
 import qbench
 from qbench.estimation.checked import _are_alike
 from qbench.estimation.prediction_powered import tallied
-from qbench.files.outputs import check_unlabelled
 from tests import toy
 
 
@@ -241,6 +240,3 @@ def test_no_output_replaces_labels(cli, truth):
         for flag in ("predict --output", "predict --labels", "pick --count 5 --output"):
             assert "may hold your labels" in cli(flag, path, "m", "new.csv", status=2).err
         assert path.read_bytes() == before
-    cli("predict m new.csv --by group --output a.csv --labels b.csv --changes c.json")
-    for result in ("a.csv", "b.csv", "c.json"):
-        check_unlabelled(Path(result))
