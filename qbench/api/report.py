@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from qbench.api.arguments import Data, File, check_choice, path_of, plain, several, sources_of
-from qbench.base.disk import save
 from qbench.base.notices import InputError
-from qbench.files.outputs import check_distinct, check_unlabelled, check_writable, format_for
+from qbench.files.outputs import check_distinct, check_writable, format_for, write_outputs
 from qbench.files.tables import Frame
 from qbench.reporting.document import FORMATS, Report
 from qbench.reporting.measures import MEASURES, measures_named
@@ -81,7 +80,6 @@ def prepared(
                 )
     files = [file for folder in folders for file in result_files(folder)]
     check_writable(output, *files)
-    check_unlabelled(output)
     check_writable(plots, is_folder=True)
     given = (as_results(source.table) for source in sources if isinstance(source, Frame))
     by_folder = groupby(files, lambda file: file.parent)
@@ -97,11 +95,13 @@ def prepared(
             f"No result has {MEASURES[tested].title}, which {MEASURES[tested].missing}."
         )
     document = Report(found, metrics, against == "paper")
+    contents = {}
     if output:
-        save(output, str(document.rendered(kind, 80)).encode())
+        contents[output] = str(document.rendered(kind, 80)).encode()
     if plots:
-        for name, content in document.picture_files(plot_format).items():
-            save(plots / name, content)
+        pictures = document.picture_files(plot_format)
+        contents |= {plots / name: content for name, content in pictures.items()}
+    write_outputs(contents)
     return document
 
 
