@@ -131,7 +131,17 @@ def _round(
     originals = originals.loc[numbers]
     columns = fitted.columns and fitted.columns.with_text(data.asked.text)
     evidence = (columns.texts[:1] or columns.names) if columns else [data.asked.text]
-    refuse(~_are_alike(table, originals, set(map(column_key, evidence))), absent)
+    agreement = _agreement(table, originals, set(map(column_key, evidence)))
+    if (is_edited := agreement.mean(axis=1) <= 0.5).any():
+        cells = agreement.iloc[is_edited.argmax()]
+        number = numbers.iloc[is_edited.argmax()]
+        refuse(is_edited, _difference(list(cells.index[~cells]), int(number), data, column))
+    is_doubtful = agreement.empty and not column
+    if is_doubtful:
+        warn(
+            f"{path} has none of the data's columns, so nothing shows that these are its rows. "
+            "Keep a column such as the text, or pick with --id-column."
+        )
     counts = picked.str.extract(r"(?i)([1-9]\d*) of ([1-9]\d*)")
     refuse(counts[0].isna(), f"{PICKED!r} does not give its chance. Keep only rows from `pick`.")
     labels, strangers = fitted.numbered(answers)
@@ -146,6 +156,7 @@ def _round(
         "by": by.str.lstrip("'"),
         "ids": summed,
         "checksum": marks[2],
+        "is_doubtful": is_doubtful,
         "is_trained": _were_given_to_fit(fitted, table),
     }
     return pd.DataFrame(picks), originals
@@ -171,15 +182,30 @@ def _were_given_to_fit(fitted: Fitted, picks: pd.DataFrame) -> np.ndarray:
     return np.isin(pick_hashes(picks), [] if given is None else given)
 
 
-def _are_alike(picks: pd.DataFrame, rows: pd.DataFrame, evidence: set[str]) -> np.ndarray:
-    """Most of the cells that the model reads agree, or else most of the others."""
+def _agreement(picks: pd.DataFrame, rows: pd.DataFrame, evidence: set[str]) -> pd.DataFrame:
+    """Return which cells agree, of the columns that the model reads or else of the others."""
     shared = [name for name in picks if name in rows and name not in BOOKKEEPING]
     # Spreadsheets respell dates in too many ways to compare.
     shared = [name for name in shared if not looks_like_dates(rows[name])]
-    if not (compared := [name for name in shared if name in evidence] or shared):
-        warn("The picks have none of the data's columns, so nothing shows that they are its rows.")
-        return np.ones(len(picks), bool)
-    return np.mean([_agree(picks[[name]], rows[[name]]) for name in compared], axis=0) > 0.5
+    compared = [name for name in shared if name in evidence] or shared
+    agree = {name: _agree(picks[[name]], rows[[name]]) for name in compared}
+    return pd.DataFrame(agree, range(len(picks)), dtype=bool)
+
+
+def _difference(columns: list[str], number: int, data: NewData, id_column: str) -> str:
+    """Return why a pick is not taken for the data row of this number, and what to do."""
+    differs = f"{listed(columns)} {'differ' if columns[1:] else 'differs'}"
+    if id_column:
+        return (
+            f"its {id_column!r} is in {data.paths[0]}, at data row {number:,}, but {differs} "
+            "there. If a cell was edited, make it the same in both files. Otherwise give the file "
+            "that the row was picked from."
+        )
+    return (
+        f"this row is not in {data.paths[0]} as it stands: {differs} from data row {number:,}. If "
+        "a cell was edited, make it the same in both files. Otherwise give the file that the row "
+        "was picked from, unsorted, or name a column of ids with --id-column."
+    )
 
 
 def _agree(saved: pd.DataFrame, original: pd.DataFrame) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 `picks` has a line for each pick of each `file`: its `row` in the data, that it was one of `count`
 from `size` rows, the groupings that it was picked `by`, whether it `is_labelled`, and whether it
-`counts` as a checked row. Some have the `checksum` of those rows' `ids`.
+`counts` as a checked row. Some have the `checksum` of those rows' `ids`. A pick `is_doubtful` if
+something leaves open that it is a random row of its group.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from qbench.base.notices import InputError, muted, warn
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.groups import NewData
 from qbench.estimation.identities import Identities
+from qbench.estimation.nonresponse import partitions_of, split_where_unlabelled
 from qbench.estimation.pick_files import BETWEEN_GROUPINGS
 from qbench.files.dates import PERIODS, looks_like_dates
 from qbench.files.groups import Grouping
@@ -27,7 +29,8 @@ _FEW_ADDED = 0.05  # of a group's rows: leaving them unknown biases a share by l
 
 class Chances(NamedTuple):
     stands_for: np.ndarray  # by labelled pick: the rows of its stratum, over those labelled
-    is_unfinished: np.ndarray  # by labelled pick: whether its group has blank or deleted picks
+    # By labelled pick: whether its group has blank or deleted picks, or ones that are doubtful.
+    is_unfinished: np.ndarray
     had_chance: np.ndarray  # by row of the data: whether its stratum has a labelled pick
 
 
@@ -51,19 +54,33 @@ def chances_of(
             return _from_the_picks_alone(picks, len(grouped(())))
         picks.loc[run.index, "group"] = group[run["row"]]
         n_rows = len(group)
-        frames += _frames(picks.loc[run.index], group, identities(ids or None))
+        met, doubtful = _frames(picks.loc[run.index], group, identities(ids or None))
+        frames += met
+        picks.loc[doubtful, "is_doubtful"] = True
     stratum = np.zeros(n_rows, int)
     for rows in frames:
         stratum[rows] = stratum.max() + 1 + np.unique(stratum[rows], return_inverse=True)[1]
     if is_left_out is not None:
         stratum[is_left_out] = 0
-    of_labels = stratum[picks["row"][picks["counts"]]]
-    rows, labelled = np.bincount(stratum), np.bincount(of_labels, minlength=stratum.max() + 1)
-    return Chances(rows[of_labels] / labelled[of_labels], _unfinished(picks), labelled[stratum] > 0)
+    counted = picks[picks["counts"]]
+    is_short = _is_short(picks)
+    is_unfinished = np.isin(stratum, stratum[picks["row"][is_short]])
+    if len(answered := counted["row"][is_unfinished[counted["row"]]].to_numpy()):
+        blank = picks["row"][~picks["is_labelled"]].unique()
+        partitions = partitions_of(fitted, data, cells)
+        stratum = split_where_unlabelled(stratum, answered, blank, partitions)
+    of_labels = stratum[counted["row"]]
+    rows = np.bincount(stratum)
+    labelled = np.bincount(of_labels, minlength=len(rows))
+    is_flagged = (is_short | picks["is_doubtful"])[picks["counts"]].to_numpy()
+    return Chances(rows[of_labels] / labelled[of_labels], is_flagged, labelled[stratum] > 0)
 
 
-def _frames(run: pd.DataFrame, group: np.ndarray, identities: Identities) -> list[np.ndarray]:
-    """The rows that each round met in each group."""
+def _frames(
+    run: pd.DataFrame, group: np.ndarray, identities: Identities
+) -> tuple[list[np.ndarray], list[int]]:
+    """Return the rows that each round met in each group, and the picks where that is a guess."""
+    doubtful: list[int] = []
     members, frames = pd.Series(group).groupby(group).indices, []
     changed: list[str] = []
     lost: list[str] = []
@@ -75,6 +92,7 @@ def _frames(run: pd.DataFrame, group: np.ndarray, identities: Identities) -> lis
             is_near = len(among) <= size * (1 + _FEW_ADDED)
             (changed if is_near else lost).append(picks["place"].iloc[0])
             rows = among if is_near else picked
+            doubtful += list(picks.index) if is_near else []
         frames.append(rows)
     for places, fate in (
         (changed, "stand for their group as it is now, which is biased if other rows came in"),
@@ -85,7 +103,7 @@ def _frames(run: pd.DataFrame, group: np.ndarray, identities: Identities) -> lis
                 f"Rows of {len(places):,} groups changed after picking, and no order of the file, "
                 f"the ids or a date shows which. Their picks, such as {places[0]}, {fate}."
             )
-    return frames
+    return frames, doubtful
 
 
 def _groups_of_checksums(
@@ -138,19 +156,29 @@ def _groups_picked_from(
 
 def _from_the_picks_alone(picks: pd.DataFrame, n_rows: int) -> Chances:
     """Groups of one size cannot be told apart, which matters only if the audit is not whole."""
-    stands_for, kept = picks["size"] / picks["count"], picks["counts"]
-    if doubtful := not np.isclose(stands_for[kept].sum(), n_rows):
+    stands_for = picks["size"] / picks["count"]
+    counts = picks["counts"]
+    accounted = stands_for[~picks["row"].duplicated()].sum()
+    may_lack_a_group = accounted - stands_for[counts].sum() > picks["size"].min() - 0.5
+    if may_lack_a_group or abs(accounted - n_rows) > _FEW_ADDED * n_rows:
+        raise InputError(
+            f"The labelled picks stand for {stands_for[counts].sum():,.0f} rows, the data has "
+            f"{n_rows:,}, and nothing shows which rows they were picked from. Give the --by that "
+            "`pick` was given, and the file as it was then; or pick again."
+        )
+    is_whole = np.isclose(stands_for[counts].sum(), n_rows)
+    if not is_whole:
         warn(
-            f"The labelled picks stand for {stands_for[kept].sum():,.0f} rows, and the data has "
+            f"The labelled picks stand for {stands_for[counts].sum():,.0f} rows, and the data has "
             f"{n_rows:,}, so the estimates may be biased. Give the --by that `pick` was given."
         )
     stands_for /= picks.groupby(["count", "size"])["counts"].transform("mean")
-    return Chances(
-        stands_for[kept].to_numpy(), np.full(kept.sum(), doubtful), np.ones(n_rows, bool)
-    )
+    is_flagged = picks["is_doubtful"][counts].to_numpy() | ~is_whole
+    return Chances(stands_for[counts].to_numpy(), is_flagged, np.ones(n_rows, bool))
 
 
-def _unfinished(picks: pd.DataFrame) -> np.ndarray:
+def _is_short(picks: pd.DataFrame) -> pd.Series:
+    """Return whether each pick's round has blank or deleted picks in its group, and say so."""
     rounds = picks.groupby(["file", "by", "group", "size", "checksum"])
     gone = int((rounds["count"].max() - rounds.size()).clip(0).sum())
     blank = int((~picks["is_labelled"]).sum())
@@ -160,8 +188,7 @@ def _unfinished(picks: pd.DataFrame) -> np.ndarray:
                 f"{count:,} of {len(picks) + gone:,} picked rows {fate}. Leaving them out biases "
                 "the estimates, unless they are missing by chance."
             )
-    is_short = rounds["is_labelled"].transform("sum") < rounds["count"].transform("max")
-    return is_short[picks["counts"]].to_numpy()
+    return rounds["is_labelled"].transform("sum") < rounds["count"].transform("max")
 
 
 def _ranks(group: np.ndarray) -> np.ndarray:

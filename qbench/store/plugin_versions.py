@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from filelock import FileLock
 
 from qbench.base.disk import save
-from qbench.base.notices import listed, warn
+from qbench.base.notices import InputError, listed, warn
 
 _RECORD = "_plugins.json"
 
@@ -48,5 +48,7 @@ def _recorded(folder: Path) -> dict[str, str]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError):
-        warn(f"{path} is damaged, so results of a plugin's older source may be shown.")
-        return {}
+        raise InputError(
+            f"{path} is damaged, so results of a plugin's older source cannot be told from the "
+            "current ones. Delete it, and repeat the `qbench run` of each plugin."
+        ) from None

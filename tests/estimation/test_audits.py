@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 from scipy.stats import binomtest
 
 import qbench
-from qbench.estimation.checked import _are_alike
+from qbench.estimation.checked import _agreement
 from qbench.estimation.prediction_powered import tallied
 from tests import toy
 
@@ -181,8 +181,10 @@ def test_picks_whose_groups_cannot_be_found_count_by_their_chances(cli, truth):
     picks = labelled_picks(cli, truth, "--by group --by half")
     unnamed = picks.drop(columns="picked_by")
     pd.testing.assert_frame_equal(estimates(cli, unnamed, ""), estimates(cli, picks, ""))
-    estimates(cli, unnamed[50:], "")
-    assert "Give the --by" in cli("predict m new.csv --audit checked.csv").err
+    assert estimates(cli, unnamed[5:], "")["warnings"].item() == "unfinished audit"
+    # A whole group is blank or gone, and the others cannot stand for it.
+    for lacking in (unnamed[100:], unnamed.assign(label=unnamed["label"][100:])):
+        assert "Give the --by" in estimates(cli, lacking, "", status=2)
 
 
 def test_rows_added_after_picking_get_the_models_estimate_unless_it_is_shown_wrong(cli, truth):
@@ -220,8 +222,8 @@ def test_rows_added_after_picking_get_the_models_estimate_unless_it_is_shown_wro
 def test_a_row_is_known_after_saving_and_told_from_another(column, original, resaved, foreign):
     picks = pd.DataFrame({"id": "1", column: [resaved]})
     rows = picks.assign(**{column: original})
-    assert _are_alike(picks, rows, {column}).item()
-    assert not _are_alike(picks.assign(**{column: foreign}), rows, {column}).item()
+    assert _agreement(picks, rows, {column})[column].item()
+    assert not _agreement(picks.assign(**{column: foreign}), rows, {column})[column].item()
 
 
 def test_picks_without_their_chances_are_refused(cli, truth):

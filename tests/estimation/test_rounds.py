@@ -133,6 +133,73 @@ def test_picks_whose_rows_cannot_be_told_from_added_ones_stand_only_for_themselv
     assert "only for themselves" in str(said[0].message) and "360 rows" in str(said[-1].message)
 
 
+@pytest.fixture(scope="module")
+def year():
+    """Only February is mostly bees."""
+    months = [month(n, (10, 180, 10) if n == 2 else (180, 10, 10)) for n in range(1, 13)]
+    return pd.concat(months, ignore_index=True)
+
+
+@pytest.mark.parametrize("picked_by", ["date:month", "date:quarter", None])
+@pytest.mark.parametrize(
+    ("id_column", "is_deleted", "separate"),
+    [(None, False, True), ("ticket", True, True), ("ticket", False, False), (None, True, False)],
+)
+def test_other_months_do_not_stand_for_one_without_labels(
+    model, year, picked_by, id_column, is_deleted, separate
+):
+    picks = picked(model, year, by=picked_by, total=240, id_column=id_column)
+    is_february = picks["date"] == "2024-02-15"
+    blank = picks.assign(label=picks["label"].mask(is_february))
+    audit = picks[~is_february] if is_deleted else blank
+    emq = qbench.fit(toy.table([60] * 3, seed=20, clarity=0.4), **QUICK | {"method": "emq"})
+    found = qbench.predict(emq, unlabelled(year), by="date:quarter", audit=audit, separate=separate)
+    bees = found[found["class"] == "bees"]
+    assert bees["source"].tolist() == ["both", "audit", "audit", "audit"]
+    assert bees["warnings"].iloc[0] == "partly audited"
+    assert bees["prevalence"].iloc[0] == pytest.approx(1 / 3, abs=0.08)
+
+
+def test_a_thinly_labelled_shop_keeps_its_weight_and_chance_blanks_change_nothing(model):
+    truth = unlabelled(month(1, (400, 200, 200)))
+    picks = qbench.pick(model, truth, count=200)
+    picks["label"] = np.where(picks["shop"] == "shop 0", "bees", "ants")
+    is_skipped = (picks["shop"] == "shop 0") & (picks.groupby("shop").cumcount() >= 5)
+    found = qbench.predict(model, truth, audit=picks.assign(label=picks["label"].mask(is_skipped)))
+    assert found["prevalence"].tolist() == pytest.approx([0.75, 0.25, 0], abs=0.03)
+    by_chance = picks.assign(label=picks["label"][:120])
+    pd.testing.assert_frame_equal(
+        qbench.predict(model, truth, audit=by_chance).drop(columns="warnings"),
+        qbench.predict(model, truth, audit=picks[:120].assign(picked="120 of 800")).drop(
+            columns="warnings"
+        ),
+    )
+
+
+@pytest.mark.parametrize("id_column", ["ticket", None])
+def test_an_edited_pick_is_refused_by_the_column_that_differs(model, id_column):
+    truth = month(1)
+    picks = picked(model, truth, count=5, id_column=id_column)
+    picks.loc[3, "text"] = "a name was taken out here"
+    with pytest.raises(InputError, match=r"data row 4 .*'text' differs.*same in both") as refusal:
+        qbench.predict(model, truth, audit=picks)
+    assert ("its 'ticket' is in DataFrame" in str(refusal.value)) == bool(id_column)
+
+
+def test_picks_that_may_not_stand_for_their_group_flag_it(model):
+    truth = month(1).drop(columns="date")
+    picks = picked(model, truth, count=12)
+    gone = truth.index[(truth["shop"] == "shop 0") & ~truth["ticket"].isin(picks["ticket"])][:3]
+    found = qbench.predict(model, truth.drop(gone), by="shop", audit=picks)
+    assert set(found["group"][found["warnings"] != ""]) == {"shop 0"}
+    # With none of the data's columns, only the hashes of ids show which rows these are.
+    for id_column in ("ticket", None):
+        bare = picked(model, truth, count=12, id_column=id_column)
+        bare = bare.drop(columns=["text", "ticket", "shop"])
+        found = qbench.predict(model, truth, by="shop", audit=bare)
+        assert set(found["warnings"] != "") == {id_column is None}
+
+
 def test_a_row_in_two_rounds_counts_once_and_must_have_one_label(model):
     truth = month(1)
     few, more = (picked(model, truth, count=count) for count in (4, 8))
