@@ -1,7 +1,7 @@
 """JAX's device and its cache of compiled code. Importing this module imports JAX."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,23 @@ def keep_compiled_code() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
+@contextmanager
+def default_numerics() -> Iterator[None]:
+    """JAX's default types and broadcasting, whatever the user has set for code of their own.
+
+    As a decorator it goes outside `jax.jit`, which decides the arguments' types on the way in.
+    """
+    with (
+        jax.enable_x64(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
 def precise_jit(
     function: Callable[..., object], static: tuple[int, ...] = ()
-) -> jax.stages.Wrapped:
+) -> Callable[..., jax.Array]:
     """`jax.jit` with full float32 products. By default a GPU keeps 11 bits of each factor, a TPU 8.
 
     Whatever turns rows into shares is compiled with this. Networks train at the default.
@@ -38,7 +52,7 @@ def precise_jit(
         with jax.default_matmul_precision("highest"):
             return function(*arguments)
 
-    return jax.jit(precise, static_argnums=static)
+    return default_numerics()(jax.jit(precise, static_argnums=static))
 
 
 def using_device(platform: str | None) -> AbstractContextManager[Any]:
@@ -52,7 +66,8 @@ def using_device(platform: str | None) -> AbstractContextManager[Any]:
 
 
 def _device() -> Any:
-    return jax.config.jax_default_device or jax.devices()[0]  # type: ignore[attr-defined]
+    chosen = jax.config.values["jax_default_device"]  # a device, the name of a platform, or None
+    return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]
 
 
 def platform() -> str:

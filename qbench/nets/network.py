@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from qbench.base.runtime import keep_compiled_code, precise_jit
+from qbench.base.runtime import default_numerics, keep_compiled_code, precise_jit
 from qbench.nets.architecture import Architecture
 from qbench.nets.encoders import ENCODER_MODULES
 from qbench.nets.poolings import POOLINGS
@@ -106,6 +106,7 @@ def _encode_batch(architecture: Architecture, weights: Weights, inputs: Array) -
     return features if architecture.pooling else nnx.softmax(network.head(features, False))
 
 
+@default_numerics()
 def encode(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
     """One row a document: its features under a tuplet head, otherwise its posterior."""
     keep_compiled_code()

@@ -9,6 +9,8 @@ import numpy as np
 import optax
 from jax import Array
 
+from qbench.base.runtime import default_numerics
+
 Weights = dict[str, np.ndarray]
 
 _DROPOUT, _BATCH, _STEPS_A_ROUND, _PATIENCE = 0.5, 16, 50, 10
@@ -56,6 +58,7 @@ def _last_state(matrix: Array, rows: Array) -> Array:
     return jax.lax.scan(step, (jnp.zeros(state), jnp.zeros(state)), projected)[0][0]
 
 
+@default_numerics()
 def trained(
     weights: Weights,
     examples: Callable[[int], tuple[np.ndarray, np.ndarray]],

@@ -10,6 +10,7 @@ import optax
 from flax import nnx
 from jax import Array, lax
 
+from qbench.base.runtime import default_numerics
 from qbench.features.tokens import PADDING
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
@@ -38,6 +39,7 @@ class State(NamedTuple):
     steps: Array
 
 
+@default_numerics()
 def initial_state(
     architecture: Architecture, seed: int, pretrained: Weights | None = None
 ) -> State:
@@ -53,6 +55,7 @@ def _blank_moments(parameters: Weights) -> tuple[Weights, Weights, Array]:
     return zeros, zeros, jnp.zeros((), jnp.int32)
 
 
+@default_numerics()
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def train_steps(
     architecture: Architecture,

@@ -8,7 +8,9 @@ from qbench.sampling.samples import Samples
 from qbench.solvers.answers import checked
 
 MAX_STEPS = 200
-_ROWS_IN_SINGLE_PRECISION = 2048
+# Longer sums lose digits. For rows of five floats, OpenBLAS's AVX-512 kernel also computes on
+# memory that it never wrote, and NumPy then reports an invalid value.
+_SIZES_IN_SINGLE_PRECISION = range(9, 2049)
 _VALUES_AT_ONCE = 2**21  # in smaller blocks, threads mostly wait for the interpreter
 _TOLERANCE, _ROUNDING, _LEAST_SHARE = 3e-5, 3e-7, 1e-12
 _RIDGE = 1e-6  # leaves the shares where they are in directions that the rows say nothing of
@@ -27,7 +29,7 @@ def mixture_shares(
     count, size = samples.indices.shape
     strengths, totals = np.broadcast_to(strength, count)[:, None], samples.totals[:, None]
     block = max(1, _VALUES_AT_ONCE // (size * len(prior)))
-    precision = np.float32 if size <= _ROWS_IN_SINGLE_PRECISION else np.float64
+    precision = np.float32 if size in _SIZES_IN_SINGLE_PRECISION else np.float64
 
     def of_block(first: int) -> tuple[np.ndarray, np.ndarray]:
         some = np.s_[first : first + block]

@@ -35,7 +35,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 
 def test_no_epoch_after_the_first_compiles():
     sizes = []
-    train(range(6), lambda *_: sizes.append(train_steps._cache_size()))
+    train(range(6), lambda *_: sizes.append(train_steps.__wrapped__._cache_size()))
     assert len(set(sizes)) == 1
 
 

@@ -21,7 +21,7 @@ STATE = jax.eval_shape(lambda: initial_state(HEAD, 0))
 
 
 def are_products_precise(compiled, *arguments):
-    lines = compiled.lower(*arguments).as_text().splitlines()
+    lines = compiled.__wrapped__.lower(*arguments).as_text().splitlines()
     return {"[HIGHEST, HIGHEST]" in line for line in lines if "dot_general" in line}
 
 

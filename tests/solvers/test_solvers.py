@@ -107,3 +107,11 @@ def test_em_converges_on_many_equal_rows():
     memberships = shares[:, None] * table[kinds]
     fixed = (memberships / memberships.sum(axis=2, keepdims=True)).mean(axis=1)
     np.testing.assert_allclose(shares, fixed, atol=3e-5)
+
+
+def test_a_sample_of_five_rows_is_solved_in_double_precision():
+    """OpenBLAS's single-precision kernel for that size reads memory that it never wrote."""
+    posteriors = np.random.default_rng(0).dirichlet([1, 1, 1], 5)
+    prior = np.array([0.2, 0.3, 0.5])
+    found = mixtures.mixture_shares(posteriors / prior, prior, Samples.of(np.arange(5)), strength=0)
+    np.testing.assert_allclose(found[0], posteriors.mean(axis=0), atol=1e-12, rtol=0)
