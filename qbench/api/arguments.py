@@ -3,16 +3,24 @@
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, unknown
 from qbench.files.tables import Frame, Source
 
+
+class ArrowTable(Protocol):
+    """Such as a polars DataFrame, or an Arrow Table or RecordBatch."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
 File = str | PathLike[str]
-Data: TypeAlias = File | pd.DataFrame
+Data: TypeAlias = File | pd.DataFrame | ArrowTable
 Names = str | Iterable[object] | None  # a list, or one string with commas
 
 
@@ -49,7 +57,7 @@ def path_of(given: File | None) -> Path | None:
 
 def sources_of(given: Data | Sequence[Data] | None, name: str = "DataFrame") -> list[Source]:
     """DataFrames are called `name` in results and messages, and numbered if they are several."""
-    items = several(given)
+    items = list(map(as_pandas, several(given)))
     if strangers := [item for item in items if not isinstance(item, str | PathLike | pd.DataFrame)]:
         raise InputError(f"Give a path or a DataFrame, not a {type(strangers[0]).__name__}.")
     names = [f"{name} {number + 1}" for number in range(len(items))] if items[1:] else [name]

@@ -18,13 +18,16 @@ _EMPTY = "There are no documents: a sample needs at least one row."
 
 
 def as_documents(values: Any) -> Documents:
-    """Check and convert lists, arrays, pandas objects and sparse matrices."""
+    """Check and convert lists, arrays, pandas, polars and Arrow objects, and sparse matrices."""
     import pandas as pd  # slow, and `qbench list` needs only the types here
+
+    from qbench.base.arrow import as_pandas
 
     if isinstance(values, str | bytes):
         raise InputError("Expected many documents but got one string. Put it in a list.")
     if is_sparse(values):
         return _finite(sparse.csr_matrix(values, dtype=np.float64))
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame | pd.Series):
         values = values.to_numpy()
     elif not isinstance(values, np.ndarray):

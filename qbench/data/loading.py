@@ -12,7 +12,7 @@ from qbench.data.lequa import with_samples
 from qbench.data.published import load_published
 from qbench.files.reading import read_labelled
 from qbench.files.roles import Asked
-from qbench.files.sources import split_file, task_folder
+from qbench.files.sources import check_training_size, split_file, task_folder
 from qbench.files.tables import Frame
 
 
@@ -44,7 +44,9 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
     if not Path(name).exists():
         return uci.load_uci(name, asked.order)
     path = task_folder(Path(name))
-    whole, train = path.resolve(), read_labelled([path], asked)
+    check_training_size([path])
+    whole = path.resolve()
+    train = read_labelled([path], asked)
     title = (
         whole.stem if path.is_file() else (whole.parent if whole.name == "public" else whole).name
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, listed, warn
 from qbench.files.labels import label_key
 from qbench.files.shares import check_shares
@@ -13,10 +14,11 @@ from qbench.files.shares import check_shares
 
 def numbered_bags(bag_ids: Any, shares: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """(each row's bag number, each bag's shares, the classes)."""
-    table = _rescaled(_as_table(shares))
-    check_shares(table, "bag")
-    codes, names = pd.factorize(np.asarray(list(bag_ids), dtype=object), use_na_sentinel=False)
+    ids = np.asarray(list(as_pandas(bag_ids)), dtype=object)
+    codes, names = pd.factorize(ids, use_na_sentinel=False)
     keys = list(map(label_key, names))
+    table = _rescaled(_as_table(_indexed(shares, keys)))
+    check_shares(table, "bag")
     if "" in keys:
         raise InputError(f"Row {np.argmax(codes == keys.index(''))} (counting from 0) has no bag.")
     place = table.index.map(label_key).get_indexer(keys)
@@ -33,8 +35,23 @@ def numbered_bags(bag_ids: Any, shares: Any) -> tuple[np.ndarray, np.ndarray, li
             f"Class {listed(table.columns[~values.any(axis=0)])} is in no bag. Drop it."
         )
     if np.ptp(values, axis=0).max() < 1e-9:
-        warn("All bags have the same shares, so nothing tells the classes apart.")
+        raise InputError(
+            "All bags have the same shares, so nothing tells the classes apart. Add bags with "
+            "other shares."
+        )
     return bag_of_row, values / values.sum(axis=1, keepdims=True), list(table.columns)
+
+
+def _indexed(shares: Any, bags: list[str]) -> Any:
+    """A polars or Arrow table has no index, so one of its columns may name the bags."""
+    table = as_pandas(shares)
+    if table is shares or not isinstance(table, pd.DataFrame):
+        return table
+    for name, column in table.items():
+        is_text = not pd.api.types.is_numeric_dtype(column)
+        if is_text or (column.dtype.kind in "iu" and set(bags) <= set(map(label_key, column))):
+            return table.set_index(name)
+    return table
 
 
 def _rescaled(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from qbench.base.arrow import as_pandas
 from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import listed, warn
 from qbench.estimation.fitted import Fitted
@@ -15,6 +16,7 @@ _SOURCE = "The DataFrame"
 
 
 def training_documents(given: object) -> tuple[Documents, Columns | None]:
+    given = as_pandas(given)
     if not isinstance(given, pd.DataFrame) or given.empty or given.columns.has_duplicates:
         return as_documents(given), None
     is_matrix = isinstance(given.columns, pd.RangeIndex) and given.notna().all(axis=None)
@@ -55,6 +57,7 @@ def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
 
 def new_documents(given: object, fitted: Fitted) -> tuple[Fitted, Documents]:
     """With the fit that serves them, which is to fewer columns if they lack some."""
+    given = as_pandas(given)
     table = _as_table(given, fitted.columns)
     fitted = fitted.serving(table)
     if table is None or fitted.columns is None:

@@ -20,10 +20,12 @@ _YEAR_FIRST = re.compile(
     r"|((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)?(?:\.0)?$"
 )
 _MONTH_AND_YEAR = re.compile(r"(\d\d?(?=[-/])|\d\d)[-/.]((?:19|20)\d\d)$")
+_QUARTER = re.compile(r"(?i)((?:19|20)\d\d)[- ]?Q([1-4])$")
+_WEEK = re.compile(r"(\d{4}-\d\d-\d\d)/(\d{4}-\d\d-\d\d)$")  # as pandas writes one
 _SERIAL_DAYS = re.compile(r"[2-5]\d{4}(?=$|[.,]\d+$)")  # a spreadsheet's, from 1954 to 2064
 _UNIX_SECONDS = re.compile(r"1\d{9}(?=(\d{3})*(\.\d+)?$)")  # or their thousandths, 2001 to 2033
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)(?:$|[ ,T])")
-_YEAR_AT_EITHER_END = re.compile(r"\d\d.(0\d|1[0-2]).([0-2]\d|3[01])\D?")
+_YEAR_AT_EITHER_END = re.compile(r"\d\d\D(0?[1-9]|1[0-2])\D(0[1-9]|[12]\d|3[01])\D?")
 _WEEKDAY = re.compile(rf"(?i)^({'|'.join(calendar.day_abbr)})[a-z]*\.?,?\s*")
 _MONTH_IN_WORDS = re.compile(rf"(?i)(?=.*\d\d).*?(?<![a-z])({'|'.join(calendar.month_abbr[1:])})")
 _SHORT_MONTH = re.compile(r"(?i)([a-z]{3})[a-z]{0,6}(?:-| ?')(\d\d)$")
@@ -36,8 +38,17 @@ def looks_like_dates(column: pd.Series) -> bool:
     return 2 * sum(len(value) < 40 and _is_date(value) for value in filled) > len(filled)
 
 
-def periods_of(values: list[str], period: str, day_first: bool | None) -> list[str]:
-    """The period of each date, as written: time zones are not converted."""
+def periods_of(
+    values: list[str], period: str, day_first: bool | None, rounds_down: bool = False
+) -> list[str]:
+    """Name the period of each date, as written: time zones are not converted.
+
+    Args:
+        values: the dates.
+        period: one of `PERIODS`.
+        day_first: how to read 01/02/2024. With None, the dates must show it.
+        rounds_down: whether a month or a year stands for its first day, where a day is needed.
+    """
     values = list(map(_bare, values))
     if day_first is None:
         day_first = _is_day_first([match for v in values if (match := _YEAR_LAST.match(v))])
@@ -49,6 +60,16 @@ def periods_of(values: list[str], period: str, day_first: bool | None) -> list[s
     def name(value: str) -> str:
         if value.casefold() in BLANKS:
             return MISSING_GROUP
+        if quarter := _QUARTER.match(value):
+            if period not in ("quarter", "year"):
+                raise InputError(f"{value!r} does not tell its {period}. Group by a longer period.")
+            return quarter[1] if period == "year" else f"{quarter[1]}-Q{quarter[2]}"
+        if week := _WEEK.match(value):
+            if name(week[1]) != name(week[2]):
+                raise InputError(
+                    f"{value!r} lies in more than one {period}. Group by the column as it is."
+                )
+            return name(week[1])
         try:
             parts = _parts(value, day_first)
             day = date(*(*parts, 1, 1)[:3])
@@ -56,7 +77,7 @@ def periods_of(values: list[str], period: str, day_first: bool | None) -> list[s
             raise InputError(
                 f"Cannot read {value[:40]!r} as a date. Write it like 2024-03-31."
             ) from None
-        if len(parts) < needed:
+        if len(parts) < needed and not rounds_down:
             raise InputError(f"{value!r} does not tell its {period}. Group by a longer period.")
         return day.strftime(PERIODS[period] or f"%Y-Q{(day.month + 2) // 3}")
 

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
-from qbench.base.notices import InputError, warn
+from qbench.base.notices import InputError
 
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS, _NO_SEPARATOR = ",;\t|", "\x1f"
 _SNIFFED_CHARACTERS = 30_000
+# CleverCSV's patterns take time in the square of a cell's length, and only its ends tell anything.
+_LONG_STRETCH = re.compile(r"""([^,;\t|"\r\n]{20})[^,;\t|"\r\n]+([^,;\t|"\r\n]{20})""")
 
 
 def separator_of(file: IO[str], lone_headers: frozenset[str]) -> str:
@@ -24,7 +26,9 @@ def separator_of(file: IO[str], lone_headers: frozenset[str]) -> str:
     if lines[0].lower().startswith("sep=") and len(lines[0].strip("\r\n")) == 5:
         return lines[0][4]
     sample = "".join(lines)[: 4 * _SNIFFED_CHARACTERS].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    dialect = clevercsv.Detector().detect(
+        _LONG_STRETCH.sub(r"\1\2", sample), delimiters=_SEPARATORS
+    )
     if is_lone[0] or not (dialect and dialect.delimiter):
         return _NO_SEPARATOR
 
@@ -55,11 +59,19 @@ def delimited_rows(file: IO[str], separator: str, source: str) -> Iterator[list[
     try:
         for row in reader:
             if reader.line_num > line + 3 and _swallows_rows(row, separator):
-                warn(f"{source}, line {line + 1}: a quote joins several rows into one cell.")
+                raise InputError(
+                    f"{source}, line {line + 1}: a quote joins several rows into one cell. Remove "
+                    "it; or, if those lines are one text, save the table as xlsx or Parquet."
+                )
             if line or not separator.join(row).lower().startswith("sep="):
                 yield row
             line = reader.line_num
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{source}, line {line + 1}: a cell is over the limit of {MAX_CELL_CHARACTERS:,} "
+                "characters. Shorten it, or close its opening quote."
+            ) from None
         raise InputError(
             f'{source}, line {line + 1}: {error}. A quote inside a quoted cell is written "", '
             "and every opening quote needs its closing one."

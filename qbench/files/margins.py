@@ -1,6 +1,8 @@
-"""Rows of a table that are no data: more of the header, and totals."""
+"""Rows of a table that are no data: titles, the header, and totals."""
 
 import re
+import unicodedata
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -9,9 +11,36 @@ import pandas as pd
 from qbench.base.notices import InputError, warn
 from qbench.files.values import BLANKS, as_numbers
 
+ROWS_TO_FIND_THE_HEADER = 200
+MOST_TITLE_ROWS = 20
+
 _SURVEY_HEADER = re.compile(r'\{"ImportId":|Open-Ended Response$')  # Qualtrics, SurveyMonkey
 _TOTAL = re.compile(r"(?i)(.* |sub)?(total[es]?|sum(me)?|gesamt|итого|合[计計]|総計|합계):?\s*")
 _MOST_ROWS_MORE, _FEWEST_ROWS_BELOW = 2, 10
+
+
+def column_key(name: object) -> str:
+    """What spellings of one header share."""
+    words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
+    return " ".join(words)
+
+
+def header_row(rows: list[list[str]], names: frozenset[str]) -> int:
+    """The first row that fills the columns in use, unless a later one has a known column name."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    uses = Counter(column for columns in filled for column in columns)
+    in_use = {column for column, count in uses.items() if 2 * count > len(rows)}
+    # pandas leaves the header of its index, the first column, empty.
+    needed = in_use - {0} if len(in_use) > 1 else in_use
+    full = [i for i, columns in enumerate(filled[:MOST_TITLE_ROWS]) if columns >= needed] or [0]
+    cells = Counter(column_key(cell) for row in rows for cell in row if len(cell) < 100)
+
+    def names_a_column(row: list[str]) -> bool:
+        return any(key in names and cells[key] == 1 for key in map(column_key, row))
+
+    if names & set(map(column_key, rows[full[0]])):
+        return full[0]
+    return next((i for i in full if names_a_column(rows[i])), full[0])
 
 
 def header_rows_among(rows: list[list[str]]) -> int:

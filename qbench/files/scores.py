@@ -10,6 +10,7 @@ from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.labels import label_key
 
 _ROUNDING_A_COLUMN, _MOST_ROUNDING, _FLOAT_NOISE = 0.01, 0.05, 1e-6
+_MOST_OVERSHOOT = 0.002  # past 0 or 1; two steps of a 16-bit float at 1
 
 
 def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str | None]:
@@ -19,7 +20,10 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
     named = {key: n for key, n in zip(found, names, strict=True) if key and found.count(key) == 1}
     spare = [name for name in names if name not in named.values()]
     if spare and len(named) == len(keys):
-        warn(f"No row is labelled with the class of {listed(spare)}, so it gets no share.")
+        warn(
+            f"No row is labelled with the class of {listed(spare)}, so it gets no share, and every "
+            "new row counts as one of the others. If that class occurs, label some rows of it."
+        )
     elif len(names) != len(keys) and (len(names), len(keys)) != (1, 2):
         raise InputError(
             f"--score-columns names {len(names)} columns, but the classes are {listed(classes)}. "
@@ -54,7 +58,8 @@ def probabilities(
 
 def unrounded(scores: np.ndarray) -> np.ndarray:
     """Rows that rounding alone keeps from being probabilities are mended. The others stay."""
-    scores = np.where((scores < 0) & (scores > -_FLOAT_NOISE), 0, scores)
+    clipped = scores.clip(0, 1)
+    scores = np.where(abs(scores - clipped) < _MOST_OVERSHOOT, clipped, scores)
     sums = scores.sum(axis=-1, keepdims=True)
     limit = min(_ROUNDING_A_COLUMN * scores.shape[-1], _MOST_ROUNDING) + _FLOAT_NOISE
     is_rounded = (abs(sums - 1) > _ROUNDING_A_COLUMN - _FLOAT_NOISE) & (abs(sums - 1) < limit)

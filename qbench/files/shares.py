@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed
-from qbench.files.folders import entries
 from qbench.files.labels import label_key
+from qbench.files.listing import entries
 from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.values import as_numbers, as_strings, share_of_numbers
 

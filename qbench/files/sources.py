@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qbench.base.notices import InputError
-from qbench.files.folders import entries
+from qbench.files.listing import TABLE_SUFFIXES, entries, partitions, suffix_of
 from qbench.files.matrices import is_matrix_file
 from qbench.files.tables import Frame, Source
+
+MAX_TRAINING_BYTES = 8 * 2**30
 
 
 def readable(paths: Sequence[Source]) -> list[Source]:
@@ -26,8 +28,29 @@ def readable(paths: Sequence[Source]) -> list[Source]:
     return [_copied(path) if isinstance(path, Path) and path.is_fifo() else path for path in paths]
 
 
+def check_training_size(sources: Sequence[Source]) -> None:
+    """Refuse files that are too large to train on, from their sizes alone, before any is opened.
+
+    Of a folder, its tables count. Images are not held in memory, so they have no limit.
+    """
+    paths = [source for source in sources if isinstance(source, Path)]
+    files = [path for path in paths if path.is_file()]
+    for folder in filter(Path.is_dir, paths):
+        if inner := split_file(folder, "train"):
+            check_training_size([inner])
+            continue
+        tables = [path for path in entries(folder) if suffix_of(path) in TABLE_SUFFIXES]
+        files += partitions(folder) or tables
+    if sum(file.stat().st_size for file in files) > MAX_TRAINING_BYTES:
+        title = paths[0].name + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
+        raise InputError(f"{title} is over the 8 GiB that training reads. Use a sample.")
+
+
 def is_table(source: Source) -> bool:
-    return isinstance(source, Frame) or not (source.is_dir() or is_matrix_file(source))
+    """Tell one table, which a partitioned folder is too, from a matrix or another folder."""
+    if isinstance(source, Frame):
+        return True
+    return bool(partitions(source)) if source.is_dir() else not is_matrix_file(source)
 
 
 def task_folder(path: Path) -> Path:

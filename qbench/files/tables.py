@@ -1,24 +1,30 @@
 """Tables in CSV, TSV, JSON Lines, Parquet or xlsx, read in chunks of bounded size."""
 
 import csv
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from qbench.base.arrow import frame_of
 from qbench.base.disk import DAMAGE
-from qbench.base.notices import InputError, listed, note, warn
+from qbench.base.notices import InputError, listed, muted, note, warn
 from qbench.files.decoding import open_text
 from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
-from qbench.files.margins import header_rows_among, without_total
+from qbench.files.listing import partitions, suffix_of
+from qbench.files.margins import (
+    ROWS_TO_FIND_THE_HEADER,
+    column_key,
+    header_row,
+    header_rows_among,
+    without_total,
+)
 from qbench.files.records import json_records
 
 TEXT_NAMES = (
@@ -26,12 +32,12 @@ TEXT_NAMES = (
     *("comment", "sentence", "title", "tweet"),
 )
 LABEL_NAMES = ("label", "class", "category", "target", "y", "sentiment", "topic")
-TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx")
+UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 
 _ROWS_A_CHUNK = 32_768
 _CELLS_A_CHUNK = 1_000_000
-_ROWS_TO_FIND_THE_HEADER = 200
-_MOST_TITLE_ROWS = 20
+_MOST_BYTES_WITHOUT_ROWS = 16_384  # an empty workbook takes about 8 KB
+_PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,38 +54,41 @@ class Frame:
 Source = Path | Frame
 
 
-def column_key(name: object) -> str:
-    """What spellings of one header share."""
-    words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
-    return " ".join(words)
-
-
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+class NoRows(InputError):
+    """A table is empty, or has only its header."""
 
 
 def table_chunks(
     path: Source, expected: Iterable[str] = (), encoding: str | None = None
 ) -> Iterator[pd.DataFrame]:
-    """Chunks indexed by data row, from 1. `expected` column names help to find the header."""
+    """Yield chunks that are indexed by data row, from 1.
+
+    Args:
+        path: a file, a partitioned folder or a DataFrame.
+        expected: the names of columns that will be used. They help to find the header.
+        encoding: of a text file, if it is not to be guessed.
+    """
+    expected = list(expected)
     names = frozenset(map(column_key, (*TEXT_NAMES, *LABEL_NAMES, *expected)))
     if isinstance(path, Frame):
         chunks = _in_memory(path)
-    elif (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
+    elif path.is_dir():
+        chunks = _partitioned(path, expected, encoding)
+    elif (suffix := suffix_of(path)) in UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read. Save it as xlsx or CSV.")
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET_SUFFIXES:
         chunks = _parquet(path)
     elif suffix in (".jsonl", ".ndjson", ".json"):
         chunks = _json(path, encoding)
     elif suffix in (".xlsx", ".xlsm"):
-        chunks = _under_header(path, _sheet_rows(path, names), names)
+        chunks = _workbook(path, names, expected)
     else:
         chunks = _delimited(path, names, encoding)
     first = 1
     try:
         for chunk in chunks:
             if isinstance(path, Path):  # where the paths of its images start
-                chunk.attrs["folder"] = str(path.parent)
+                chunk.attrs["folder"] = str(path if path.is_dir() else path.parent)
             if len(chunk := without_total(chunk, first, str(path))):
                 yield chunk.set_axis(pd.RangeIndex(first, first := first + len(chunk)))
     except UnicodeError as error:
@@ -87,7 +96,29 @@ def table_chunks(
     except (*DAMAGE, csv.Error, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     if first == 1:
-        raise InputError(f"{path} has no rows of data.")
+        raise NoRows(f"{path} has no rows of data.")
+
+
+def has_no_rows(path: Path) -> bool:
+    """Tell an empty part of a folder. A damaged one is not empty: reading it will say so."""
+    size = path.stat().st_size
+    try:
+        if size and suffix_of(path) in _PARQUET_SUFFIXES:
+            return pq.read_metadata(path).num_rows == 0
+        if 0 < size <= _MOST_BYTES_WITHOUT_ROWS:
+            with muted():
+                next(table_chunks(path))
+    except (InputError, OSError, pa.ArrowException) as error:
+        return isinstance(error, NoRows)
+    return size == 0
+
+
+def check_computed(table: pd.DataFrame, used: Iterable[str]) -> None:
+    """Refuse a workbook's table if a column that is `used` has formulas with no stored value."""
+    refusals = table.attrs.get("uncomputed", {})
+    for key in map(column_key, used):
+        if key in refusals:
+            raise InputError(refusals[key])
 
 
 def _in_memory(frame: Frame) -> Iterator[pd.DataFrame]:
@@ -113,11 +144,31 @@ def _parquet(path: Path) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         _check_names(path, file.schema_arrow.names)
         for batch in file.iter_batches(_chunk_rows(len(file.schema_arrow))):
-            yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            yield frame_of(batch)
+
+
+def _partitioned(folder: Path, expected: list[str], encoding: str | None) -> Iterator[pd.DataFrame]:
+    """Yield the parts' rows, with a column for each name in folders like `month=2025-01`."""
+    parts = {file: values for file, values in partitions(folder).items() if not has_no_rows(file)}
+    spelling: dict[str, str] = {}
+    for file, values in parts.items():
+        for chunk in table_chunks(file, expected, encoding):
+            stored = set(map(column_key, chunk))
+            for name, value in values.items():
+                if column_key(name) not in stored:
+                    chunk[name] = pd.Series([value] * len(chunk), chunk.index, object)
+            spelling = spelling or {column_key(name): name for name in chunk}
+            if odd := spelling.keys() ^ set(map(column_key, chunk)):
+                raise InputError(
+                    f"{next(iter(parts))} and {file} differ in the columns {listed(sorted(odd))}. "
+                    "Give all parts the same columns."
+                )
+            yield chunk.rename(columns=lambda name, known=spelling: known[column_key(name)])
 
 
 def _json(path: Path, encoding: str | None) -> Iterator[pd.DataFrame]:
-    with open_text(path, encoding) as file:
+    # A whole JSON document may rightly stand on one line.
+    with open_text(path, encoding, has_short_lines=suffix_of(path) != ".json") as file:
         records = json_records(file, str(path))
         while batch := list(islice(records, _ROWS_A_CHUNK)):
             yield pd.DataFrame(batch, dtype=object)
@@ -132,33 +183,33 @@ def _delimited(path: Path, names: frozenset[str], encoding: str | None) -> Itera
             yield chunk
 
 
-def _sheet_rows(path: Path, names: frozenset[str]) -> Iterator[list[str]]:
-    """The first sheet with a known column name near its top, or else the first filled one."""
-    from openpyxl import load_workbook
+def _workbook(path: Path, names: frozenset[str], expected: list[str]) -> Iterator[pd.DataFrame]:
+    from qbench.files.workbooks import sheet_rows  # openpyxl is slow to import
 
-    def lacks_a_header(sheet: Any) -> bool:
-        top = chain.from_iterable(islice(sheet.values, _MOST_TITLE_ROWS))
-        return names.isdisjoint(map(column_key, top))
+    refusals = {}
 
-    with path.open("rb") as file:
-        book = load_workbook(file, read_only=True, data_only=True)
-        for sheet in book:
-            sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
-        filled = [s for s in book if s.sheet_state == "visible" and any(map(any, s.values))]
-        filled.sort(key=lacks_a_header)
-        if len(filled) > 1:
-            warn(f"{path.name} has {len(filled)} sheets; only {filled[0].title!r} is read.")
-        for row in filled[0].values if filled else ():
-            yield ["" if value is None else str(value) for value in row]
+    def on_uncomputed(column: str, cell: str) -> None:
+        cause = f"column {column!r} holds formulas with no stored value, as in cell {cell}"
+        refusal = f"{path}: {cause}. Open it in a spreadsheet program, and save it."
+        if column_key(column) in map(column_key, expected):
+            raise InputError(refusal)
+        refusals[column_key(column)] = refusal
+        warn(f"{path.name}: {cause}. Those cells are read as empty.")
+
+    for chunk in _under_header(path, sheet_rows(path, names, on_uncomputed), names):
+        chunk.attrs["uncomputed"] = refusals
+        yield chunk
 
 
-def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) -> Iterator[Any]:
+def _under_header(
+    path: Path, rows: Iterator[list[str]], names: frozenset[str]
+) -> Iterator[pd.DataFrame]:
     # A table copied from a chat ends in a code fence.
     filled = (row for row in rows if any(map(str.strip, row)) and row != ["```"])
-    start = list(islice(filled, _ROWS_TO_FIND_THE_HEADER))
+    start = list(islice(filled, ROWS_TO_FIND_THE_HEADER))
     if not start:
         return
-    at = _header_row(start, names)
+    at = header_row(start, names)
     if at:
         note(f"{path.name}: the header is in row {at + 1}; what stands above it is skipped.")
     header, width = start[at], len(start[at])
@@ -182,24 +233,6 @@ def _under_header(path: Path, rows: Iterator[list[str]], names: frozenset[str]) 
         chunk = pd.DataFrame(cells.reshape(-1, width), columns=columns, dtype=object)
         chunk.attrs["is_text"] = True
         yield chunk
-
-
-def _header_row(rows: list[list[str]], names: frozenset[str]) -> int:
-    """The first row that fills the columns in use, unless a later one has a known column name."""
-    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    uses = Counter(column for columns in filled for column in columns)
-    in_use = {column for column, count in uses.items() if 2 * count > len(rows)}
-    # pandas leaves the header of its index, the first column, empty.
-    needed = in_use - {0} if len(in_use) > 1 else in_use
-    full = [i for i, columns in enumerate(filled[:_MOST_TITLE_ROWS]) if columns >= needed] or [0]
-    cells = Counter(column_key(cell) for row in rows for cell in row if len(cell) < 100)
-
-    def names_a_column(row: list[str]) -> bool:
-        return any(key in names and cells[key] == 1 for key in map(column_key, row))
-
-    if names & set(map(column_key, rows[full[0]])):
-        return full[0]
-    return next((i for i in full if names_a_column(rows[i])), full[0])
 
 
 def _chunk_rows(width: int) -> int:

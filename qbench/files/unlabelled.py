@@ -13,7 +13,7 @@ from qbench.files.columns import Columns, find
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.sources import is_table
-from qbench.files.tables import Frame, Source, table_chunks
+from qbench.files.tables import Frame, Source, check_computed, table_chunks
 
 _ROWS_A_CHUNK = 10_000
 
@@ -39,11 +39,12 @@ def unlabelled_chunks(
             chosen = None
             for table in table_chunks(file, expected, asked.encoding):
                 chosen = chosen or _columns_for(table, columns, not shape, asked, beside)
+                check_computed(table, chosen.names)
                 yield chosen.documents(table, str(file)), table
     elif beside or isinstance(path, Frame):
         raise InputError(f"The column {beside[0]!r} needs a table, but {path} is not one.")
     elif path.is_dir():
-        files = folders.files_under(path)
+        files = folders.document_files(path)
         for first in range(0, max(1, len(files)), _ROWS_A_CHUNK):
             yield folders.read_documents(files[first : first + _ROWS_A_CHUNK], asked.encoding), None
     else:

@@ -10,8 +10,14 @@ from collections.abc import Mapping
 import pandas as pd
 from rich.text import Text
 
+from qbench.base.notices import InputError
 from qbench.reporting.rendering import Markup, in_bold, lines_of
 from qbench.reporting.table import BEST, Table, printable, width_of
+
+# The limits of the xlsx format. A cell's is in UTF-16 units.
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
+# What XML cannot hold or would change, and an underscore that would pass for an escape.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
@@ -111,12 +117,23 @@ def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
 def workbook(frame: pd.DataFrame) -> bytes:
     """An xlsx file whose texts are typed as text, so that none is a formula or loses its zeros."""
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    sheet = (book := Workbook()).active
+    if len(frame) >= _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
+        raise InputError(
+            f"{len(frame):,} rows of {frame.shape[1]:,} columns do not fit in a workbook. Write a "
+            "CSV file."
+        )
+    book = Workbook()
+    sheet = book.active
     for row in [frame.columns, *frame.itertuples(index=False)]:
-        sheet.append([ILLEGAL_CHARACTERS_RE.sub("", v) if isinstance(v, str) else v for v in row])
+        sheet.append([_cell_text(value) if isinstance(value, str) else value for value in row])
     for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
         cell.data_type, cell.number_format = "s", "@"
     book.save(content := io.BytesIO())
     return content.getvalue()
+
+
+def _cell_text(text: str) -> str:
+    """Escape a text as the xlsx format does, and cut it to the length that a cell holds."""
+    escaped = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    return escaped.encode("utf-16-le")[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")

@@ -146,9 +146,9 @@ def test_no_row_is_swallowed(tmp_path, name):
     assert new_texts(tmp_path / name) == TEXTS
 
 
-def test_a_quote_that_joins_rows_between_commas_is_said(tmp_path):
+def test_a_quote_that_joins_rows_between_commas_is_refused(tmp_path):
     (tmp_path / "own.csv").write_text('id,text\n1,"a\n2,b\n3,c\n4,d"\n5,e\n')
-    with pytest.warns(QbenchWarning, match="line 2: a quote joins"):
+    with pytest.raises(InputError, match="line 2: a quote joins"):
         new_texts(tmp_path / "own.csv")
 
 
@@ -198,7 +198,9 @@ def test_points_in_a_file_with_semicolons_may_group_thousands(tmp_path):
         read("18;1.559\n24;973")
 
 
-@pytest.mark.parametrize(("written", "shares"), [([90, 10], [0.9, 0.1]), ([0.33] * 3, [1 / 3] * 3)])
+@pytest.mark.parametrize(
+    ("written", "shares"), [([90, 10], [0.9, 0.1]), ([0.66, 0.33], [2 / 3, 1 / 3])]
+)
 def test_bag_shares_may_be_percentages_or_rounded(written, shares):
     read = numbered_bags(["a", "b"], {"a": written, "b": np.roll(written, 1) + 0.0})[1]
     np.testing.assert_allclose(read[0], shares)
@@ -213,3 +215,8 @@ def test_a_column_that_gives_the_bags_shares_is_named(cli):
     pd.crosstab(table["ward"], flag, normalize="index").to_csv("shares.csv")
     said = cli("fit bags.csv --bag-column ward --shares shares.csv --method meanmap --model m").err
     assert "'flag' alone gives the label away" in said and "'target' is named like" in said
+
+
+def test_bags_that_all_have_the_same_shares_are_refused():
+    with pytest.raises(InputError, match="All bags have the same shares"):
+        numbered_bags(["a", "b"], {"a": [0.3, 0.7], "b": [0.3, 0.7]})

@@ -51,3 +51,20 @@ def test_codes_stay_as_typed_and_sort_as_numbers():
     names, numbers = Grouping("code").numbered(["10", "7.0", "07", "7", " 7", "7.10", "7.1"])
     assert names == ["07", "7", "7.0", "7.1", "7.10", "10"]
     assert numbers.tolist() == [5, 2, 0, 1, 1, 4, 3]
+
+
+@pytest.mark.parametrize("written", ["25/3/14 9:30", "25/3/14", "25.3.14 09:30", "25-3-14T09:30"])
+def test_a_short_year_at_either_end_is_asked_about_however_the_month_is_padded(written):
+    dates = [written, written.replace("14", "28")]
+    with pytest.raises(InputError, match="year could come first or last"):
+        periods_of(dates, "month", None)
+    assert periods_of(dates, "month", day_first=True) == ["2014-03", "2028-03"]
+
+
+def test_quarters_and_weeks_as_pandas_writes_them():
+    assert periods_of(["2024Q4", "2025-Q1"], "year", None) == ["2024", "2025"]
+    assert periods_of(["2025-01-27/2025-02-02"], "week", None) == ["2025-W05"]
+    with pytest.raises(InputError, match="does not tell its month"):
+        periods_of(["2024Q4"], "month", None)
+    with pytest.raises(InputError, match="more than one month"):
+        periods_of(["2025-01-27/2025-02-02"], "month", None)

@@ -64,3 +64,15 @@ def test_a_class_with_no_labelled_row_is_said_and_left_out():
     with pytest.warns(QbenchWarning, match="No row is labelled with the class of 'p_unsure'"):
         found = read_labelled([Frame(table, "")], Asked(scores=tuple(table)[:3]))
     np.testing.assert_allclose(found.documents, [[0.25, 0.75], [0.5, 0.5]], atol=1e-5)
+
+
+def test_a_single_score_that_rounding_put_past_0_or_1():
+    def table(low, high):
+        return pd.DataFrame({"p_bad": [low, 0.2, 0.7, high] * 10, "label": [*"ggbb"] * 10})
+
+    rounded, exact = table(-0.000007, 1.000007), table(0, 1)
+    found, expected = (
+        qbench.predict(qbench.fit(rows, score_columns="p_bad", method="pcc"), rows)
+        for rows in (rounded, exact)
+    )
+    assert found.equals(expected)
