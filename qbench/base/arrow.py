@@ -84,4 +84,16 @@ def _in_plain_type(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedA
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
         with suppress(pa.ArrowInvalid):  # Hive and Impala store text so; an image is no UTF-8
             return column.cast(pa.large_string())
-    return column
+    plain = _without_views(kind)
+    return column if plain == kind else column.cast(plain)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """polars holds text and bytes as views, which Arrow does not convert inside a list."""
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind

@@ -96,8 +96,8 @@ def read_class_folders(folder: Path, encoding: str | None) -> tuple[Documents, l
     files = _documents_among(list(labels), folder)
     suffixes = set(map(suffix_of, files))
     loose = [path for path in entries(folder) if path.is_file() and suffix_of(path) in suffixes]
-    if loose := [path.name for path in loose if not _ABOUT_THE_DATA.fullmatch(path.name)]:
-        warn(f"These files are in no class's folder, so they are left out: {listed(loose)}.")
+    if names := [path.name for path in loose if not _ABOUT_THE_DATA.fullmatch(path.name)]:
+        warn(f"These files are in no class's folder, so they are left out: {listed(names)}.")
     return read_documents(files, encoding), [labels[file] for file in files]
 
 
@@ -126,7 +126,13 @@ def _without_sidecars(files: list[Path]) -> list[Path]:
     """Leave out the files that describe an image beside them, or the data as a whole."""
     images = {file for file in files if file.suffix.lower() in SUFFIXES}
     described = images | {image.with_suffix("") for image in images}
-    files = [file for file in files if file in images or file.with_suffix("") not in described]
+    files = [
+        file
+        for file in files
+        if file.with_suffix("") not in described
+        or file in images
+        or (suffix_of(file) in TABLE_SUFFIXES and not _is_json(file))  # the image is its plot
+    ]
     data = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.name)]
     # The documents may themselves be licences, or XML files.
     if len(files) - len(data) <= max(_MOST_STRAYS, len(data)):

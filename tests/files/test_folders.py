@@ -80,7 +80,7 @@ def test_what_spark_and_office_leave_does_not_count(tmp_path, model, form):
 
 def test_files_about_a_table_are_named_and_left_out(tmp_path, model):
     NEW.to_csv(tmp_path / "rows.csv", index=False)
-    fill(tmp_path, ["README.md", "notes.txt", "plot.png"])
+    fill(tmp_path, ["README.md", "notes.txt", "rows.png"])
     fill(tmp_path, ["export.json", "rows.json"], '{"exported": "today"}')
     with pytest.warns(QbenchWarning, match="not 'README.md', 'export.json', 'notes.txt'"):
         assert shares(qbench.predict(model, tmp_path)) == {tmp_path.name: (20, 0.4)}
