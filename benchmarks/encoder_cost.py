@@ -19,8 +19,7 @@ from benchmarks.measuring import command, in_new_process, interleaved, record
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
 from qbench.features.hub import DEFAULT_MODEL
-from qbench.features.pretrained import POOLINGS
-from qbench.nets.sentences import ONNX, SAFETENSORS, _embed, _load
+from qbench.nets.sentences import SAFETENSORS, SentenceEncoder
 
 TEXTS, LABELLED, NEW = 500, 200, 10_000
 
@@ -28,10 +27,10 @@ TEXTS, LABELLED, NEW = 500, 200, 10_000
 def texts() -> list[dict]:
     tweets = list(load_dataset("airline-tweets").train.documents[:TEXTS])
     models = {
-        "onnx": _load(DEFAULT_MODEL, ONNX),
-        "flax": _load("sentence-transformers/all-MiniLM-L6-v2", SAFETENSORS),
+        "onnx": SentenceEncoder.named(DEFAULT_MODEL),
+        "flax": SentenceEncoder.named("sentence-transformers/all-MiniLM-L6-v2", SAFETENSORS),
     }
-    calls = {name: partial(_embed, each, POOLINGS["mean"], tweets) for name, each in models.items()}
+    calls = {name: partial(each.embed, tweets) for name, each in models.items()}
     difference = float(np.abs(calls["onnx"]() - calls["flax"]()).max())
     return [interleaved(calls, 3) | {"texts": TEXTS, "largest_difference": difference}]
 

@@ -25,7 +25,9 @@ def png(pixels):
 
 
 _SHAPES = [(20, 20, 3), (70, 101, 3), (131, 60), (53, 53, 4)]
-IMAGES = [png(np.random.RandomState(0).randint(256, size=shape)) for shape in _SHAPES]
+_PIXELS = [np.random.RandomState(0).randint(256, size=shape) for shape in _SHAPES]
+_PIXELS[-1][..., 3] = 255  # opaque, since timm ignores transparency
+IMAGES = list(map(png, _PIXELS))
 
 
 def write(folder, kind="basic"):

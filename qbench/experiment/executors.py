@@ -16,14 +16,16 @@ from dataclasses import replace
 from multiprocessing.managers import SyncManager
 from typing import Any
 
+import numpy as np
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend import get_context
 
 from qbench import __version__
+from qbench.base.documents import are_image_files, content_of
 from qbench.base.notices import InputError, missing_device, note
 from qbench.base.threads import worker_environment
-from qbench.data.dataset import Dataset
+from qbench.data.dataset import Dataset, Labelled
 from qbench.experiment.cells import Job
 from qbench.experiment.events import Event
 
@@ -164,9 +166,21 @@ class Cluster(Executor):
             warnings.filterwarnings("ignore", "Sending large graph")
             if key not in self._datasets:
                 self._datasets[key] = self._client.submit(
-                    pickle.loads, pickle.dumps(dataset), pure=False
+                    pickle.loads, pickle.dumps(_with_image_content(dataset)), pure=False
                 )
             return self._datasets[key]
+
+
+def _with_image_content(dataset: Dataset) -> Dataset:
+    """Put each image file's bytes in the place of its path, which means nothing to a worker."""
+
+    def with_content(rows: Labelled) -> Labelled:
+        if not are_image_files(rows.documents):
+            return rows
+        return rows._replace(documents=np.array(list(map(content_of, rows.documents)), object))
+
+    test = dataset.test and with_content(dataset.test)
+    return replace(dataset, train=with_content(dataset.train), test=test)
 
 
 def _with_dataset(job: Job, dataset: Any) -> Job:

@@ -34,7 +34,7 @@ from qbench.uncertainty.contracts import Estimated
 def run_job(job: Job, emit: Callable[[Event], None]) -> None:
     """Emit one Finished or Failed for each cell."""
     split = job.cells[0].split
-    checkpoint = (job.checkpoints or cache_folder("checkpoints")) / f"{job.id}.npz"
+    checkpoint = _checkpoint_of(job)
     work = _Work(split, checkpoint, lambda *progress: emit(Epoch(job.id, *progress)))
     with (
         listening(lambda level, message: emit(Notice(level, f"{split.dataset.name}: {message}"))),
@@ -53,11 +53,20 @@ def run_job(job: Job, emit: Callable[[Event], None]) -> None:
                 cause = described(error) if job.plugins else f"{type(error).__name__}: {error}"
                 outcome = Failed(cell.id, cause, False)
             emit(outcome)
-    checkpoint.unlink(missing_ok=True)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
+
+
+def _checkpoint_of(job: Job) -> Path | None:
+    """None on a worker that cannot write its cache, where an interrupted training starts again."""
+    try:
+        return (job.checkpoints or cache_folder("checkpoints")) / f"{job.id}.npz"
+    except OSError:
+        return None
 
 
 class _Work:
-    def __init__(self, split: Split, checkpoint: Path, on_epoch: OnEpoch) -> None:
+    def __init__(self, split: Split, checkpoint: Path | None, on_epoch: OnEpoch) -> None:
         train_rows, test_rows = split.rows()
         labelled = split.dataset.train
         self.train = labelled.take(train_rows)._replace(labels=split.training_labels())

@@ -32,3 +32,7 @@ def foreign_share(texts: np.ndarray) -> float:
 
 def is_english(texts: np.ndarray) -> bool:
     return foreign_share(texts) <= _MOST_FOREIGN
+
+
+def is_mostly_foreign(texts: np.ndarray) -> bool:
+    return foreign_share(texts) > 0.5

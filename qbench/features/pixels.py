@@ -1,21 +1,30 @@
 """Image files as pixels of one shape, for the encoders that are not pretrained."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
-from qbench.files.images import opened, report_unread
+from qbench.files.images import (
+    in_eight_bits,
+    opened,
+    refuse_changed_reading,
+    report_unread,
+    scaled_arrays,
+)
 
-_GREY = ("L", "I", "F", "I;16")
+_GREY = ("L", "F")
 _COMMON_SHAPE, _LONGEST_SIDE = (64, 64, 3), 256
 
 
-@storable("pixels")
+@storable("shown-pixels")
 @dataclass(frozen=True)
 class Pixels:
     shape: tuple[int, ...]  # (height, width), and 3 if in colour
+
+    fitted_as_shown: ClassVar[bool] = True
 
     @classmethod
     def fit(cls, files: np.ndarray) -> "Pixels":
@@ -28,18 +37,44 @@ class Pixels:
         return cls(shapes.pop() if shapes else _COMMON_SHAPE)
 
     def transform(self, pictures: np.ndarray) -> np.ndarray:
+        """Return pixels from 0 to 255: (images, *shape)."""
         if pictures.ndim > 1:
-            if (given := pictures.shape[1:]) != self.shape:
+            given = pictures.shape[1:]
+            has_alpha = given[:2] == self.shape[:2] and given[2:] in ((2,), (4,))
+            if given != self.shape and not has_alpha:
                 raise InputError(
                     f"The model was fitted on images of shape {self.shape}, not {given}."
                 )
-            return pictures
-        pixels, is_read = np.zeros((len(pictures), *self.shape)), np.zeros(len(pictures), bool)
+            if self.fitted_as_shown:
+                pictures = scaled_arrays(pictures)
+            if not has_alpha:
+                return pictures
+        pixels = np.zeros((len(pictures), *self.shape))
+        is_read = np.zeros(len(pictures), bool)
+        is_changed = np.zeros(len(pictures), bool)
         for row, image in enumerate(map(opened, pictures)):
-            if image is not None:
-                mode = "RGB" if len(self.shape) == 3 else "F" if image.mode in _GREY else "L"
-                scaled = image.convert(mode).resize((self.shape[1], self.shape[0]))
-                pixels[row], is_read[row] = np.asarray(scaled), True
+            if image is None:
+                continue
+            is_read[row] = True
+            is_changed[row] = image.info["was_transparent"] or image.info["was_rescaled"]
+            if len(self.shape) == 3:
+                image = in_eight_bits(image)
+            else:
+                image = image.convert("F" if image.mode in _GREY else "L")
+            pixels[row] = np.asarray(image.resize((self.shape[1], self.shape[0])))
         report_unread(pictures, ~is_read)
+        if not self.fitted_as_shown:
+            refuse_changed_reading(pictures, is_changed)
         pixels[~is_read] = pixels.sum(axis=0) / is_read.sum()
         return pixels
+
+
+@storable("pixels")
+@dataclass(frozen=True)
+class RawPixels(Pixels):
+    """Of a stored model that was fitted on the files' raw values, without alpha or scaling.
+
+    The model does not say whether its training images had either, so it refuses those that do.
+    """
+
+    fitted_as_shown: ClassVar[bool] = False

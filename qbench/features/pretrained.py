@@ -2,23 +2,58 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from qbench.base.notices import InputError, listed, note
-from qbench.features.hub import DEFAULT_MODEL, locate
+from qbench.base.storable import storable
+from qbench.features.hub import DEFAULT_MODEL, declared, locate
 
-MAX_TOKENS = 256
+MAX_TOKENS = 256  # the default model's own limit, and that of a model that declares none
+_MOST_TOKENS = 512  # of any model, since attention's memory grows with the square of the length
 POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mean": lambda states: states.mean(axis=1),
     "max": lambda states: states.max(axis=1),
     "cls": lambda states: states[:, 0],
     "lasttoken": lambda states: states[:, -1],
 }
+# By PyTorch's names, as a Dense module's configuration has them.
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Identity": lambda values: values,
+    "Tanh": np.tanh,
+    "ReLU": lambda values: np.maximum(values, 0),
+}
+_SKIP_TWO_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
+
+
+@storable("dense-layer")
+@dataclass(frozen=True, eq=False)
+class DenseLayer:
+    """A Dense module of sentence-transformers, which follows the pooling."""
+
+    weight: np.ndarray  # (outputs, inputs)
+    bias: np.ndarray
+    activation: str
+    normalises_input: bool  # whether a Normalize module comes before it
+
+    def apply(self, vector: np.ndarray) -> np.ndarray:
+        if self.normalises_input:
+            vector = vector / np.linalg.norm(vector)
+        return _ACTIVATIONS[self.activation](self.weight @ vector + self.bias)
+
+
+class Reading(NamedTuple):
+    """What a model's sentence-transformers files say about how it embeds a text."""
+
+    pooling: str = "mean"
+    max_tokens: int = MAX_TOKENS
+    lower_case: bool = False
+    dense: tuple[DenseLayer, ...] = ()
 
 
 class _Encoded(Protocol):
@@ -52,20 +87,100 @@ def tokenizer_of(description: str) -> Tokenizer:
 
 
 @cache
-def pooling_of(model: str) -> str:
-    """As the model's own sentence-transformers configuration has it."""
-    if model == DEFAULT_MODEL:
-        return "mean"
+def reading_of(model: str, prefix: str) -> Reading:
+    """Read the model's configuration, and refuse one that qbench cannot follow."""
+    if model.partition("@")[0] == DEFAULT_MODEL:
+        return Reading()
     try:
-        declared = json.loads(locate(model, "1_Pooling/config.json").read_bytes())
-    except (InputError, ValueError):
-        note(f"{model} gives no 1_Pooling/config.json, so its token states are averaged.")
+        modules = [
+            (module["type"].rpartition(".")[2], module["path"])
+            for module in declared(model, "modules.json")
+        ]
+        _check_modules(model, modules)
+        pooling_folder = modules[1][1] if modules else "1_Pooling"
+        dense = _dense_layers(model, modules)
+        config = declared(model, "sentence_bert_config.json")
+        return Reading(
+            _pooling(model, f"{pooling_folder}/config.json", prefix, bool(dense)),
+            _max_tokens(model, config.get("max_seq_length"), bool(modules)),
+            bool(config.get("do_lower_case")),
+            dense,
+        )
+    except (AttributeError, KeyError, TypeError):
+        raise InputError(
+            f"The configuration of {model} is not in the layout of sentence-transformers. Name "
+            "another model with --set model=."
+        ) from None
+
+
+def _check_modules(model: str, modules: list[tuple[str, str]]) -> None:
+    """`modules` has each module's kind and folder. Dropout does nothing outside training."""
+    kinds = [kind for kind, _ in modules]
+    starts_as_usual = modules[:1] == [("Transformer", "")] and kinds[1:2] == ["Pooling"]
+    if modules and not (starts_as_usual and set(kinds[2:]) <= {"Dense", "Normalize", "Dropout"}):
+        raise InputError(
+            f"{model} has the modules {listed(kinds)}. qbench runs a Transformer in the model's "
+            "own folder, then Pooling, then any Dense and Normalize modules. Name another model "
+            "with --set model=."
+        )
+
+
+def _pooling(model: str, name: str, prefix: str, feeds_dense: bool) -> str:
+    config = declared(model, name)
+    if not config:
+        note(f"{model} gives no {name}, so its token states are averaged.")
         return "mean"
-    modes = [key for key, value in declared.items() if key.startswith("pooling_mode_") and value]
-    named = str(declared.get("pooling_mode", " ".join(modes).removeprefix("pooling_mode_")))
-    if " " in named or named.split("_")[0] not in POOLINGS:
+    modes = [key for key, value in config.items() if key.startswith("pooling_mode_") and value]
+    named = str(config.get("pooling_mode", " ".join(modes).removeprefix("pooling_mode_")))
+    # Dividing by the root of the length gives the mean's direction, but a Dense layer sees scale.
+    if " " in named or named.split("_")[0] not in POOLINGS or (feeds_dense and "sqrt" in named):
         raise InputError(f"{model} pools by {named}; qbench pools by one of {listed(POOLINGS)}.")
+    if prefix and not config.get("include_prompt", True):
+        raise InputError(
+            f"{model} leaves its prompt out of the pooling, which qbench cannot. Name another "
+            "model with --set model=."
+        )
     return named.split("_")[0]
+
+
+def _max_tokens(model: str, own_limit: int | None, has_modules: bool) -> int:
+    """sentence-transformers takes the tokenizer's limit where the model declares none."""
+    limits = [_MOST_TOKENS]
+    if not own_limit:
+        own_limit = declared(model, "tokenizer_config.json").get("model_max_length")
+        limits.append(_MOST_TOKENS if has_modules and own_limit else MAX_TOKENS)
+    config = declared(model, "config.json")
+    if positions := config.get("max_position_embeddings"):
+        limits.append(positions - 2 * (config.get("model_type") in _SKIP_TWO_POSITIONS))
+    return int(min(*limits, own_limit or _MOST_TOKENS))
+
+
+def _dense_layers(model: str, modules: list[tuple[str, str]]) -> tuple[DenseLayer, ...]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    layers = []
+    is_normalised = False
+    for kind, folder in modules:
+        is_normalised |= kind == "Normalize"
+        if kind != "Dense":
+            continue
+        config = declared(model, f"{folder}/config.json")
+        activation = config["activation_function"].rpartition(".")[2]
+        if activation not in _ACTIVATIONS or config.get("use_residual"):
+            raise InputError(
+                f"{folder} of {model} is not a plain layer with one of the activations "
+                f"{listed(_ACTIVATIONS)}. Name another model with --set model=."
+            )
+        try:
+            tensors = load_file(locate(model, f"{folder}/model.safetensors"))
+        except SafetensorError:
+            raise InputError(f"The weights in {folder} of {model} are damaged.") from None
+        weight = tensors["linear.weight"].astype(np.float32)
+        bias = tensors.get("linear.bias", np.zeros(len(weight))).astype(np.float32)
+        layers.append(DenseLayer(weight, bias, activation, is_normalised))
+        is_normalised = False
+    return tuple(layers)
 
 
 def unpadded(vocabulary: Path, tokens: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from qbench.base.notices import InputError, listed
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
-from qbench.features.hub import digest, locate, prefix_of
+from qbench.features.hub import commit_of, digest, locate, prefix_of
 from qbench.features.pretrained import require, tokenizer_of, unpadded
 
 _FAMILIES = {"bert": 0, "roberta": 2, "xlm-roberta": 2}  # and the row of their first position
@@ -22,6 +22,7 @@ class Subwords:
     tokenizer: str  # its whole JSON, so that a fitted model needs no download
     width: int
     prefix: str = ""
+    commit: str = ""  # of the hub model that was fine-tuned, for the record
 
     def transform(self, texts: np.ndarray) -> np.ndarray:
         """Each token's number plus 1, so that 0 pads."""
@@ -71,7 +72,7 @@ class Published:
     def subwords(self, width: int) -> Subwords:
         width = min(width, self.sizes.positions)
         tokenizer = unpadded(locate(self.name, "tokenizer.json"), width)
-        return Subwords(tokenizer, width, prefix_of(self.name))
+        return Subwords(tokenizer, width, prefix_of(self.name), commit_of(self.name))
 
     def read(self, name: str) -> np.ndarray:
         """Under any prefix, since a model with a head has one."""

@@ -1,5 +1,6 @@
 """The encoders: what a linear model or a network reads a document as."""
 
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from qbench.base.documents import Documents, kind_of, text_of
@@ -93,6 +94,8 @@ class Pretrained(NamedModel, Encoder):
         features = SentenceEncoder.named(self.model_for(documents))
         if features.model == MULTILINGUAL_MODEL:
             note(f"The sentence encoder is {MULTILINGUAL_MODEL}, which reads about 50 languages.")
+        elif features.model == DEFAULT_MODEL and self.multilingual == "if-needed":
+            features = replace(features, reads_english_only=True)
         return features, features.transform(documents)
 
     def encoder_of_images(self) -> ImageEncoder:

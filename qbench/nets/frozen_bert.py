@@ -13,7 +13,7 @@ from qbench.nets.network import Weights, assemble
 from qbench.nets.transformer import TransformerEncoder, published_weights
 
 _TOKENS_A_BATCH = 512
-_WIDTHS = np.array([8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])  # each is compiled once
+_WIDTHS = np.array([8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512])  # each compiled once
 
 
 def token_states(model: str, texts: list[list[int]]) -> list[np.ndarray]:

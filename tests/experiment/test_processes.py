@@ -4,13 +4,18 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+import qbench
+from qbench.experiment.executors import Cluster
 from tests import toy
+from tests.features.test_images import as_folders, cells
 
 pytestmark = pytest.mark.xdist_group("processes")
 
@@ -155,6 +160,32 @@ def test_a_dask_cluster_agrees_also_when_a_worker_is_killed(grid, cluster):
     grid.finish(grid.start("dask", "--cluster", address))
     assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
     assert grid.estimates("dask") == grid.estimates("plain")
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+def test_image_files_reach_workers_that_cannot_see_them(tmp_path, cluster, monkeypatch):
+    here, away = tmp_path / "images", tmp_path / "away"
+    as_folders(cells([15, 15]), here)
+    flags = {"encoder": "linear", "set": {"c": 1}, "folds": 2, "repeats": 1, "out": None}
+    local = qbench.run("pcc", str(here), **flags)
+    send = Cluster._sent
+
+    def send_and_hide(self, dataset):
+        """The files are gone before a worker gets a job."""
+        with hiding:
+            sent = send(self, dataset)
+            if here.exists():
+                here.rename(away)
+        return sent
+
+    hiding = threading.Lock()
+    monkeypatch.setattr(Cluster, "_sent", send_and_hide)
+    remote = qbench.run("pcc", str(here), cluster=cluster[0], **flags)
+    local, remote = (each.sort_values(["cell_id", "sample"]) for each in (local, remote))
+    assert away.exists() and len(remote) == len(local)
+    np.testing.assert_allclose(
+        np.stack(remote["estimated"]), np.stack(local["estimated"]), atol=1e-6
+    )
 
 
 def wait_for(process, words):

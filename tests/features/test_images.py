@@ -92,17 +92,19 @@ def test_run_takes_a_named_column_among_others(resnet):
 
 
 @pytest.mark.parametrize("encoder", ["pretrained", "linear"])
-def test_unreadable_images_are_named_and_refused_if_most(tmp_path, resnet, monkeypatch, encoder):
+def test_unreadable_images_are_refused_unless_very_few(tmp_path, resnet, monkeypatch, encoder):
     settings = {"c": 1} | ({"image_model": resnet} if encoder == "pretrained" else {})
     train = cells([10, 10])
     model = qbench.quantifier("cc", encoder, **settings).fit(train["image"], train["label"])
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     bad = [tmp_path / "gone.png", train["image"][0][:60], png(np.zeros((40, 40)))]
-    with pytest.warns(qbench.QbenchWarning, match="3 of 23 images .* 'gone.png', 'row 2', 'row 3'"):
-        labels = model.predict_labels([*bad, *train["image"]])
-    assert (labels[3:] == model.predict_labels(train["image"])).all() and len(set(labels)) == 2
-    with pytest.raises(qbench.InputError, match="3 of 4 images"):
-        model.predict([*bad, train["image"][0]])
+    with pytest.raises(qbench.InputError, match=r"3 of 23 images .*gone.png', 'row 2', 'row 3'"):
+        model.predict([*bad, *train["image"]])
+    many = list(train["image"]) * 10
+    with pytest.warns(qbench.QbenchWarning, match="1 of 201 images"):
+        np.testing.assert_allclose(model.predict([bad[0], *many]), model.predict(many), atol=0.005)
+    with pytest.raises(qbench.InputError, match="4 of 804 images"):
+        model.predict(bad[:1] * 4 + many * 4)
 
 
 @pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")

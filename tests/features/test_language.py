@@ -63,3 +63,13 @@ def test_an_english_encoder_warns_of_another_language(tmp_path, monkeypatch):
     monkeypatch.setattr(sentences, "DEFAULT_MODEL", folder := write_encoder(tmp_path / "english"))
     with pytest.warns(qbench.QbenchWarning, match="do not look English"):
         sentences.SentenceEncoder.named(folder).transform(texts(FOREIGN["German"]))
+
+
+def test_a_model_of_english_refuses_texts_in_another_language(tmp_path, monkeypatch):
+    folder = write_encoder(tmp_path / "english", words=["[UNK]", "soup", "view"])
+    monkeypatch.setattr(encoders, "DEFAULT_MODEL", folder)
+    training = [f"{text} {row}" for row, text in enumerate(texts(PROSE))], ["bad", "good"] * 20
+    model = qbench.quantifier("cc", "pretrained", model=folder, c=1).fit(*training)
+    assert model.predict(texts(PROSE)).tolist() == [0.5, 0.5]
+    with pytest.raises(qbench.InputError, match="Most of the texts do not look English"):
+        model.predict(texts(FOREIGN["German"]))

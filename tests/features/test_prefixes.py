@@ -28,7 +28,8 @@ TEXT = np.array(["the2"], object)
         (hub.DEFAULT_MODEL, ""),
     ],
 )
-def test_e5_is_known_by_its_name(model, prefix):
+def test_e5_is_known_by_its_name(model, prefix, monkeypatch):
+    monkeypatch.setattr(hub, "declared", lambda *_: {})
     assert hub.prefix_of(model) == prefix
 
 

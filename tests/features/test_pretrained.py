@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
 
 import qbench
 from qbench.features import hub
@@ -119,10 +121,97 @@ def test_a_models_own_pooling_is_followed(folder, declared, expected):
     np.testing.assert_allclose(embedded[0], unit(expected), atol=1e-6)
 
 
+def declare(folder, files):
+    for name, content in files.items():
+        Path(folder, name).parent.mkdir(exist_ok=True)
+        Path(folder, name).write_text(json.dumps(content))
+
+
+def modules(*kinds):
+    return [
+        {"type": f"sentence_transformers.models.{kind}", "path": f"{place}_{kind}" * bool(place)}
+        for place, kind in enumerate(kinds)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "limit"),
+    [
+        ({}, 256),
+        ({"sentence_bert_config.json": {"max_seq_length": 128}}, 128),
+        ({"sentence_bert_config.json": {"max_seq_length": 384}}, 384),
+        ({"sentence_bert_config.json": {"max_seq_length": 8192}}, 512),
+        ({"tokenizer_config.json": {"model_max_length": 100}}, 100),
+        ({"tokenizer_config.json": {"model_max_length": 1e30}}, 256),
+        ({"config.json": {"model_type": "mpnet", "max_position_embeddings": 66}}, 64),
+    ],
+)
+def test_a_models_own_length_limit_is_followed(folder, files, limit):
+    declare(folder, files)
+    text = np.array(["the0 " * 50 + "the1 " * 600], object)
+    encoder = sentences.SentenceEncoder.named(folder)
+    # An encoder that was stored without a limit reads 256 tokens, and shares no cached vector.
+    stored = sentences.SentenceEncoder(folder, encoder.digest)
+    for each, tokens in ((stored, 256), (encoder, limit)):
+        expected = unit(50 * TABLE[1] + (tokens - 50) * TABLE[2])
+        np.testing.assert_allclose(each.transform(text)[0], expected, atol=1e-5)
+
+
+def test_a_model_that_asks_for_lower_case_gets_it(folder):
+    declare(folder, {"sentence_bert_config.json": {"do_lower_case": True}})
+    encoder = sentences.SentenceEncoder.named(folder)
+    for each, row in ((replace(encoder, lower_case=False), 0), (encoder, 1)):
+        found = each.transform(np.array(["THE0"], object))
+        np.testing.assert_allclose(found[0], unit(TABLE[row]), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+def test_dense_modules_are_applied_and_stored(folder, tmp_path):
+    text = np.array(["the0 the1"], object)
+    sentences.SentenceEncoder.named(write_encoder(tmp_path / "plain")).transform(text)  # cached
+    rng = np.random.default_rng(1)
+    first, bias, second = (np.float32(rng.normal(size=size)) for size in [(9, 24), 9, (5, 9)])
+    listed = modules("Transformer", "Pooling", "Dense", "Normalize", "Dense", "Normalize")
+    declare(folder, {"modules.json": listed})
+    for name, activation, tensors in [
+        ("2_Dense", "activation.Tanh", {"linear.weight": first, "linear.bias": bias}),
+        ("4_Dense", "activation.Tanh", {"linear.weight": second}),
+    ]:
+        declare(folder, {f"{name}/config.json": {"activation_function": f"torch.nn.{activation}"}})
+        save_file(tensors, Path(folder, name, "model.safetensors"))
+    expected = unit(np.tanh(second @ unit(np.tanh(first @ TABLE[1:3].mean(axis=0) + bias))))
+    found = sentences.SentenceEncoder.named(folder).transform(text)
+    np.testing.assert_allclose(found[0], expected, atol=1e-5)
+    fitted = qbench.quantifier("pcc", "pretrained", model=folder, c=1).fit(*toy.texts([20, 20]))
+    fitted.save(tmp_path / "model")
+    assert (qbench.load(tmp_path / "model").predict(text) == fitted.predict(text)).all()
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"modules.json": modules("Transformer", "Pooling", "LayerNorm")}, "'LayerNorm'"),
+        ({"modules.json": modules("StaticEmbedding")}, "'StaticEmbedding'"),
+        ({"modules.json": [1]}, "not in the layout"),
+        (
+            {
+                "modules.json": modules("Transformer", "Pooling", "Dense"),
+                "2_Dense/config.json": {"activation_function": "torch.nn.Mish"},
+            },
+            "2_Dense .* not a plain layer",
+        ),
+    ],
+)
+def test_modules_that_cannot_be_run_are_refused(folder, files, said):
+    declare(folder, files)
+    with pytest.raises(qbench.InputError, match=said):
+        qbench.quantifier("pcc", "pretrained", model=folder).fit(*toy.texts([20, 20]))
+
+
 def test_the_default_model_is_asked_for_at_a_fixed_revision(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision, **__: revision)
     assert len(str(hub.locate(hub.DEFAULT_MODEL, "tokenizer.json"))) == 40
-    assert str(hub.locate("some/model@v2", "tokenizer.json")) == "v2"
+    assert str(hub.locate(f"some/model@{'c' * 40}", "tokenizer.json")) == "c" * 40
 
 
 @pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from qbench.base.documents import Documents, kind_of
-from qbench.base.notices import muted, note
+from qbench.base.notices import InputError, muted, note
 from qbench.base.storable import storable
 from qbench.features import pretrained
-from qbench.features.subwords import Published
+from qbench.features.subwords import Published, identity_of
 from qbench.methods.contracts import Representation
 from qbench.methods.encoders import Transformer
 from qbench.methods.representations.network import NetworkClassifier
@@ -44,7 +44,15 @@ class MayFineTune(Part):
 
         from qbench.base.runtime import platform
 
-        return platform() != "cpu" and pretrained.installed()
+        if platform() == "cpu" or not pretrained.installed():
+            return False
+        try:
+            identity_of(self.base_model)
+        except InputError as error:
+            raise InputError(
+                f"{error} To fit without a fine-tuned transformer, add --set transformer=no."
+            ) from None
+        return True
 
     def fine_tuned(self, task: Task, folds: list[Fold]) -> tuple[FineTuned, np.ndarray]:
         """The folds' networks, and each row's logits from the one that did not train on it."""
