@@ -101,9 +101,7 @@ class _Cache:
             self._database = None
 
     def _path(self) -> Path:
-        folder = cache_folder("embeddings")
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder / f"{self._identity}.sqlite"
+        return cache_folder("embeddings") / f"{self._identity}.sqlite"
 
     def _connect(self) -> sqlite3.Connection:
         database = sqlite3.connect(self._path(), timeout=60)

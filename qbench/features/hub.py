@@ -178,9 +178,7 @@ def _is_known_absent(repository: str, commit: str, name: str) -> bool:
 
 def _absence_marker(repository: str, commit: str, name: str) -> Path:
     """The client remembers a missing file only if the hub itself, and no mirror, reports it."""
-    folder = cache_folder("absent-from-hub")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{repository}/{commit}/{name}".replace("/", "--")
+    return cache_folder("absent-from-hub") / f"{repository}/{commit}/{name}".replace("/", "--")
 
 
 @cache

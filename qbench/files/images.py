@@ -96,7 +96,7 @@ def _as_shown(image: "Image") -> "Image":
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         if image.has_transparency_data:
             image = image.convert("RGBA")
-            was_transparent = bool(np.min(image.getchannel("A")) < 255)
+            was_transparent = bool(np.asarray(image.getchannel("A")).min() < 255)
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
         shown = image if image.mode == mode else image.convert(mode)
     shown.info = {"was_transparent": was_transparent, "was_rescaled": was_rescaled}
