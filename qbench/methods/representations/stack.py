@@ -102,6 +102,9 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         return MayEmbed.outside_version(self, documents) + tuned
 
     def _text_members(self, task: Task) -> list[_Member]:
+        # These refuse a model that cannot be fetched, so they come before any training.
+        embeds = self.embeds(task.documents)
+        fine_tunes = self.fine_tunes(task.documents)
         fitters: dict[str, linear.Fitter] = {
             "tfidf": partial(linear.logistic, c=10),
             "tfidf weighted by class contrast": _contrast_weighted,
@@ -109,7 +112,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         }
         members = [self._member(name, task, task.encoder, fit) for name, fit in fitters.items()]
         encoders = {"tfidf": task.encoder}
-        if self.embeds(task.documents):
+        if embeds:
             encoders["pretrained"] = self.frozen
             members.append(self._member("pretrained", task, encoders["pretrained"]))
             if self.groups(task) is not None:  # where its gain was found worth its time
@@ -119,7 +122,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         if task.described:
             part = Linear(*task.described)
             members.append(_Member("the classes' descriptions", part, part.logits(task.documents)))
-        if self.fine_tunes(task.documents):
+        if fine_tunes:
             members.append(_Member("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
 
