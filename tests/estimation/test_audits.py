@@ -146,7 +146,12 @@ def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     assert weighed.shares[1] == pytest.approx(0.9)
     # The ratio estimator's variance, Σ w² (y - p)² / (Σw)², against p (1 - p) / labels.
     variance = np.square(weights * (labels - 0.9)).sum() / weights.sum() ** 2
-    assert 0.09 / weighed.labels_worth[1] == pytest.approx(variance, rel=0.6)
+    # One more unit in the sums of squares of the residuals and of the labels, over Kish's number
+    # of rows for the weights w², keeps a few rows from vouching for too much.
+    rows = np.square(weights).sum() ** 2 / np.sum(weights**4)
+    mean_square = np.average(np.square(labels - 0.9), weights=np.square(weights))
+    caution = (1 + 1 / (rows * mean_square)) / (1 + 1 / (rows * 0.09))
+    assert 0.09 / weighed.labels_worth[1] == pytest.approx(variance * caution, rel=1e-5)
     assert 0.09 / weighed.labels_worth[1] > variance
 
 

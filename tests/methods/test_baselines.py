@@ -83,8 +83,9 @@ def test_penalised_methods_minimise_their_formula(method, settings, loss):
 
 
 def test_mc_sq_is_the_median_of_its_members(tmp_path):
-    sample = toy.numbers([20, 30, 150], 1, 2)[0]
-    qbench.quantifier("mc-sq", trees=10).fit(*toy.numbers([60, 50, 40], gap=2)).save(tmp_path / "m")
+    sample = toy.numbers([200, 300, 1500], 1, 2)[0]
+    training = toy.numbers([600, 500, 400], gap=2)
+    qbench.quantifier("mc-sq", trees=10).fit(*training).save(tmp_path / "m")
     fitted = qbench.load(tmp_path / "m")
     model = fitted._fitted.model
     blocks = zip(
@@ -94,7 +95,9 @@ def test_mc_sq_is_the_median_of_its_members(tmp_path):
         qbench.from_posteriors("pacc", held, model.validation.labels).predict(block)
         for held, block in blocks
     ]
-    np.testing.assert_allclose(each, [[0.1, 0.15, 0.75]] * 6, atol=0.15)
+    # Posteriors vary by about 0.27 within a class, and their class means lie 0.68 apart. With 400
+    # rows of the commonest class, PACC's standard error is 0.75 × 0.27 / 0.68 / √400 = 0.015.
+    np.testing.assert_allclose(each, [[0.1, 0.15, 0.75]] * 6, atol=3 * 0.015)
     np.testing.assert_allclose(
         fitted.predict(sample), np.median(each, 0) / np.median(each, 0).sum(), atol=1e-5
     )
