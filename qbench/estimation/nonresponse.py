@@ -2,7 +2,7 @@
 
 Labelled picks stand for their stratum only while they are a random part of it. If a labeller left
 out February, or one site, the others must not stand for its rows. So such rows become a stratum of
-their own (a weighting class: Little and Rubin 2002, chapter 3), which only its own labels serve.
+their own (a weighting class), which only its own labels serve.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 from scipy.special import binom
-from scipy.stats import hypergeom
 
 from qbench.base.notices import InputError, muted
 from qbench.estimation.fitted import Fitted
@@ -91,6 +90,8 @@ def _thin_parts(
 
     The chance is hypergeometric, times the number of ways to choose as many parts (Bonferroni).
     """
+    from scipy.stats import hypergeom  # slow to import, and only unfinished audits need it
+
     count = parts.max() + 1
     labels = np.bincount(stratum[labelled], minlength=stratum.max() + 1)
     rate = labels[stratum[pool]] / np.bincount(stratum[pool])[stratum[pool]]

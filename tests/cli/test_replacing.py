@@ -169,3 +169,9 @@ def test_labels_name_the_images_of_a_table(cli):
     assert (
         pd.read_csv("labels.csv")[["photo", "label"]].values.tolist() == rows[::-1].values.tolist()
     )
+
+
+def test_a_damaged_record_of_plugins_is_refused(cli):
+    shutil.copytree(Path(__file__).parents[1] / "formats/results-2", "results")
+    Path("results/_plugins.json").write_text("{")
+    assert "_plugins.json is damaged" in cli("report results", status=2).err
