@@ -75,7 +75,7 @@ def split_where_unlabelled(
         if not trials:
             break
         chance, parts, thin = min(trials, key=lambda trial: trial[0])
-        if chance * len(partitions) > _SIGNIFICANCE:
+        if chance * len(partitions) * len(pools) > _SIGNIFICANCE:
             break
         is_thin = is_open & np.isin(parts, thin)
         stratum = np.where(is_thin, stratum + stratum.max() + 1, stratum)
