@@ -27,7 +27,7 @@ PICKS = FORMATS / "picks-2"
 FIGURES = ["prevalence", "change", "lower", "upper", "drift", "correction", "effective_n"]
 TOLERANCE = 2e-4  # single precision and EM's stopping rule move a share by under 1e-4
 # Training rounds to bfloat16, so products that are summed in another order part ways a little.
-TOLERANCES = {"trained lstm": 3e-3, "page": 0.11, "audited page": 0.11}  # pages round to 0.1
+TOLERANCES = {"trained lstm": 1e-3, "page": 0.11, "audited page": 0.11}  # pages round to 0.1
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from qbench.base.documents import Documents, is_mixed, kind_of
+from qbench.base.documents import Documents, kind_of
 from qbench.base.notices import InputError
 from qbench.base.threads import one_thread
 from qbench.files.label_cells import label_key
@@ -58,9 +58,9 @@ def check_empty_label_sets(documents: Documents, cells: pd.Series, separator: st
     # R writes NA for a blank cell.
     is_empty = np.array([labels <= {"na"} for labels in sets])
     names = pd.Series([key for labels in sets for key in sorted(labels)]).value_counts().index
-    if NO_LABEL in names or is_empty.all():
+    if is_empty.all() or not is_empty.any():
         return
-    commonest = names.drop("na", errors="ignore")[:_MOST_LABELS]
+    commonest = names.drop(["na", NO_LABEL], errors="ignore")[:_MOST_LABELS]
     has_label = np.array([[name in labels for name in commonest] for labels in sets])
     if _stand_together(is_empty):
         reason = "many of them stand together"
@@ -123,7 +123,7 @@ def _features(documents: Documents) -> sparse.csr_matrix:
     from sklearn.feature_extraction.text import HashingVectorizer
     from sklearn.preprocessing import OneHotEncoder
 
-    parts = [documents[name] for name in documents.dtype.names] if is_mixed(documents) else []
+    parts = [documents[name] for name in documents.dtype.names or ()]  # of a mixed table
     blocks = []
     for part in parts or [documents]:
         if part.ndim == 1:

@@ -21,15 +21,21 @@ def label_sets(cells: Iterable[object], separator: str) -> list[list[str]]:
     return [sets[code] for code in codes]
 
 
-def are_labelled(cells: Iterable[object], separator: str, writes_none: bool = False) -> np.ndarray:
+def are_labelled(cells: pd.Series, separator: str, writes_none: bool = False) -> np.ndarray:
     """Which rows somebody has labelled, if only to say that they have none of the labels.
 
-    A column has one way to say that: the word `NO_LABEL`, or else an empty list, or else a blank or
+    Each file has one way to say that: the word `NO_LABEL`, or else an empty list, or else a blank or
     a mark such as '-'. Any other cell without labels is not labelled yet.
 
     Args:
+        cells: of one file or several, whose rows are each numbered from 1.
         writes_none: whether the word is known to be the way, though these cells may lack it.
     """
+    files = cells.groupby(np.cumsum(cells.index == 1))
+    return np.concatenate([_labelled_in_file(own, separator, writes_none) for _, own in files])
+
+
+def _labelled_in_file(cells: pd.Series, separator: str, writes_none: bool) -> np.ndarray:
     codes, contents, marks = _read(cells, separator)
     keys = [set(map(label_key, labels)) for labels in contents]
     has_labels = np.array([not each <= marks for each in keys], bool)

@@ -10,6 +10,7 @@ import qbench
 from qbench.files.described import read_described
 from qbench.files.roles import Asked
 from qbench.files.tables import Frame
+from tests import toy
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 NAMES = np.array(["fee", "tax"])
@@ -120,6 +121,15 @@ def test_a_class_that_is_a_mixture_of_the_others_is_asked_about(mark):
         training_shares(ONE.assign(label=labels))
 
 
+def test_doubts_are_settled_by_texts_and_categories_too():
+    table = toy.mixed([150, 150]).assign(text=toy.texts([150, 150])[0])
+    table["label"] = table["label"].mask(table.index % 3 == 0, "unknown")
+    with pytest.raises(qbench.InputError, match="100 rows labelled 'unknown'"):
+        training_shares(table)
+    own_words = table["text"].mask(table["label"] == "unknown", toy.texts([0, 0, 300])[0])
+    assert training_shares(table.assign(text=own_words))["unknown"] == pytest.approx(1 / 3)
+
+
 def test_rejected_and_skipped_rows_have_no_label():
     answers = np.where((CLASSES == 0) & (ONE.index < 80), ["reject"] * 2 * 120, "accept")
     answers[0] = "ignore"
@@ -137,6 +147,12 @@ def test_unlabelled_rows_are_no_negatives(none, unlabelled):
     found = qbench.run("prior", table, label_separator="|", protocol="groups", folds=2, out=None)
     taxes = found[found["dataset"] == "DataFrame: tax"].sort_values("group")
     assert np.stack(taxes["true"])[:, 1] == pytest.approx(HAS[1::2, 1].reshape(2, -1).mean(axis=1))
+
+
+def test_each_file_has_its_own_way_to_say_none():
+    files = [with_sets("|".join)[:340], with_sets("|".join, "none")[340:]]
+    model = qbench.fit(files, method="prior", label_separator="|")
+    assert model.predict(SEVERAL) == pytest.approx(HAS.mean(axis=0))
 
 
 def test_blanks_that_may_be_unlabelled_are_asked_about():
