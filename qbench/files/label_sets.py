@@ -24,8 +24,8 @@ def label_sets(cells: Iterable[object], separator: str) -> list[list[str]]:
 def are_labelled(cells: pd.Series, separator: str, writes_none: bool = False) -> np.ndarray:
     """Which rows somebody has labelled, if only to say that they have none of the labels.
 
-    Each file has one way to say that: the word `NO_LABEL`, or else an empty list, or else a blank or
-    a mark such as '-'. Any other cell without labels is not labelled yet.
+    Each file has one way to say that: the word `NO_LABEL`, or else an empty list, or else a blank
+    or a mark such as '-'. Any other cell without labels is not labelled yet.
 
     Args:
         cells: of one file or several, whose rows are each numbered from 1.
