@@ -68,6 +68,8 @@ def _class_label_columns(schema: pa.Schema) -> set[str]:
 def _in_plain_type(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Cast the types that pandas would hold as objects which are neither numbers nor text."""
     kind = column.type
+    if pa.types.is_string_view(kind) and column.null_count == len(column):
+        return pa.nulls(len(column))  # polars calls an empty column text, whatever it stood for
     if pa.types.is_decimal(kind):
         digits = column.cast(pa.string())  # a direct cast makes 0.3 into 0.30000000000000004
         if kind.scale > 0:

@@ -29,12 +29,17 @@ def separator_of(file: IO[str], lone_headers: frozenset[str]) -> str:
     dialect = clevercsv.Detector().detect(
         _LONG_STRETCH.sub(r"\1\2", sample), delimiters=_SEPARATORS
     )
-    if is_lone[0] or not (dialect and dialect.delimiter):
+    if is_lone[0]:
         return _NO_SEPARATOR
 
     def widths(mark: str) -> list[int]:
         return [len(row) for row in csv.reader(io.StringIO(sample, ""), delimiter=mark) if row]
 
+    if not (dialect and dialect.delimiter):
+        # A quoted cell of very many lines passes for a file of one column.
+        counts = {mark: set(widths(mark)) for mark in _SEPARATORS}
+        splitting = (mark for mark, found in counts.items() if len(found) == 1 and found != {1})
+        return next(splitting, _NO_SEPARATOR)
     separator, rows = dialect.delimiter, widths(dialect.delimiter)
     split = sum(width > 1 for width in rows)
     for mark in _SEPARATORS:  # commas in every text can outvote the mark that splits the header too

@@ -50,3 +50,9 @@ def test_the_sniffer_sees_only_the_ends_of_long_cells(tmp_path, monkeypatch):
     table.to_csv(tmp_path / "rows.csv", sep=";", index=False)
     assert next(table_chunks(tmp_path / "rows.csv")).to_dict("list") == table.to_dict("list")
     assert seen[0] < 200
+
+
+def test_a_first_cell_of_more_lines_than_are_sniffed(tmp_path):
+    table = pd.DataFrame({"site": ["north", "south"], "text": "one line\n" * 5000})
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert next(table_chunks(tmp_path / "rows.csv")).to_dict("list") == table.to_dict("list")
