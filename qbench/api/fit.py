@@ -37,13 +37,13 @@ from qbench.estimation.several_labels import fit_several
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
 from qbench.files.described import checked_descriptions, read_described
-from qbench.files.giveaways import warn_of_share_copies
 from qbench.files.groups import Grouping
 from qbench.files.labels import label_key, number_labels, order_of, typed
 from qbench.files.name_lists import rejoined
 from qbench.files.outputs import check_writable
 from qbench.files.reading import Read, read_bagged, read_labelled
 from qbench.files.roles import Asked
+from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
 from qbench.files.sources import task_folder
 from qbench.files.tables import Source
@@ -69,6 +69,7 @@ def fit(
     ignore: Names = None,
     score_columns: Names = None,
     prediction_column: str | None = None,
+    keep_copies: bool = False,
     encoding: str | None = None,
     group_column: str | None = None,
     day_first: bool | None = None,
@@ -97,6 +98,7 @@ def fit(
         ignore: columns not to learn from.
         score_columns: your own classifier's probabilities, a column a class, to be corrected.
         prediction_column: your own classifier's answers, to be corrected.
+        keep_copies: count rows that look like copies of each other as separate cases.
         encoding: of text files, if it is not found.
         group_column: real groups, as `COLUMN` or `COLUMN:PERIOD`. Validation then holds whole
             groups out, and so sees drift. Default: a column `group`, if there is one.
@@ -129,6 +131,7 @@ def fit(
         prediction=name_of(prediction_column),
         image=name_of(image_column),
         separator=label_separator,
+        keep_copies=keep_copies,
     )
     if bag_column and (group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
@@ -213,7 +216,8 @@ def _on_bags(recipe: Recipe, sources: list[Source], asked: Asked, bag: str, of: 
     read = read_bagged(sources, asked, bag)
     bags = numbered_bags(read.labels, read_shares(of, bag, asked.encoding))
     assert read.columns is not None
-    warn_of_share_copies(read.columns, read.documents, *bags[:2])
+    columns = without_share_giveaways(read.columns, read.documents, *bags[:2], asked)
+    read = read.in_columns(columns, sources[0].name)
     return _on_columns(recipe, read, lambda how, documents: how.fit_bags(documents, *bags))
 
 

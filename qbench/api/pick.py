@@ -36,11 +36,13 @@ def pick(
     image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
+    encoder_folder: File | None = None,
 ) -> pd.DataFrame:
     """Choose a simple random sample of each group to label, for `qbench.predict(audit=...)`.
 
     Args:
-        model, by, text_column, image_column, day_first, encoding: as for `qbench.predict`.
+        model, by, text_column, image_column, day_first, encoding, encoder_folder: as for
+            `qbench.predict`.
         file: one DataFrame or table of unlabelled rows.
         count: rows to pick in each group. A larger count keeps a smaller one's rows.
         total: in place of `count`, rows to pick over all groups. They go where they lower the sum
@@ -67,7 +69,7 @@ def pick(
     # Excel takes a CSV file for UTF-8 only if it starts with the mark.
     opening = b"PK" if kind == "xlsx" else codecs.BOM_UTF8
     check_output(output, [model, file, *several(audit)], opening)
-    reading = text_column, image_column, day_first, encoding
+    reading = text_column, image_column, day_first, encoding, encoder_folder
     fitted, data = opened(model, sources_of(file), by, *reading, id_column)
     audits = sources_of(audit, "audit")
     earlier = read_audit(audits, fitted, data, counts_training=True).checked if audits else None

@@ -20,6 +20,7 @@ from qbench.api.arguments import (
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
 from qbench.estimation.checked import read_audit
+from qbench.estimation.encoder_folder import with_encoder_folder
 from qbench.estimation.estimates import Estimates
 from qbench.estimation.fitted import Fitted, read_fitted
 from qbench.estimation.groups import NewData, encode_files
@@ -68,6 +69,7 @@ def predict(
     image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
+    encoder_folder: File | None = None,
 ) -> pd.DataFrame:
     """Estimate the prevalence (share) of each class in each group of unlabelled rows.
 
@@ -96,6 +98,7 @@ def predict(
         text_column, image_column: the column of texts or images, if not named as in training.
         day_first: how to read 01/02/2024.
         encoding: of text files, if it is not found.
+        encoder_folder: the files of the model's pretrained encoder, if they have moved.
 
     An output replaces only what qbench wrote and nobody edited, and is no more readable than the
     input files.
@@ -133,7 +136,7 @@ def predict(
         check_output(path, [model, *inputs], opening)
     if changes:
         _check_several_groups(sources, by)
-    reading = text_column, image_column, day_first, encoding
+    reading = text_column, image_column, day_first, encoding, encoder_folder
     fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
     facts = RowFacts(fitted, data) if labels else None
     estimates = _estimates(fitted, data, audit, separate, merge, level, kind != "lequa", facts)
@@ -175,6 +178,7 @@ def changes(
     image_column: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
+    encoder_folder: File | None = None,
 ) -> pd.DataFrame:
     """Test each period's prevalences against the one before, or each group's against the rest.
 
@@ -182,7 +186,7 @@ def changes(
 
     Args:
         model, files, by, audit, separate, merge, id_column, weight_column, level, text_column,
-            image_column, day_first, encoding: as for `qbench.predict`.
+            image_column, day_first, encoding, encoder_folder: as for `qbench.predict`.
 
     Returns:
         A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
@@ -190,7 +194,7 @@ def changes(
     """
     sources = sources_of(files)
     _check_several_groups(sources, by)
-    reading = text_column, image_column, day_first, encoding
+    reading = text_column, image_column, day_first, encoding, encoder_folder
     fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
     return changes_table(_estimates(fitted, data, audit, separate, merge, level))
 
@@ -208,6 +212,7 @@ def opened(
     image_column: str | None,
     day_first: bool | None,
     encoding: str | None,
+    encoder_folder: File | None,
     id_column: str | None,
     weight_column: str | None = None,
 ) -> tuple[Fitted, NewData]:
@@ -217,6 +222,8 @@ def opened(
     groupings = [Grouping.parse(str(name), day_first) for name in several(plain(by))]
     data = NewData(readable(sources), asked, groupings, name_of(weight_column), name_of(id_column))
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
+    if encoder_folder is not None:
+        fitted = with_encoder_folder(fitted, encoder_folder)
     return data.served_by(fitted), data
 
 

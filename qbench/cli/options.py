@@ -32,6 +32,9 @@ def option(help: str, metavar: str | None = None, *flags: str) -> Any:
 TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
 ImageColumn = Annotated[str | None, option("The column of images: bytes or paths.", "COLUMN")]
 Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
+EncoderFolder = Annotated[
+    Path | None, option("The files of the model's pretrained encoder, if they moved.", "FOLDER")
+]
 By = Annotated[
     list[str] | None,
     option(
@@ -61,6 +64,10 @@ def training_options(
     ] = None,
     prediction_column: Annotated[
         str | None, option("Correct your own classifier: its answers, of any kind.", "COLUMN")
+    ] = None,
+    keep_copies: Annotated[
+        bool | None,
+        option("Count rows that look like copies as separate cases.", None, "--keep-copies"),
     ] = None,
     encoding: Encoding = None,
     group_column: Annotated[

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 import qbench
-from qbench.cli.options import By, DayFirst, Encoding, ImageColumn, TextColumn, option
+from qbench.cli.options import (
+    By,
+    DayFirst,
+    EncoderFolder,
+    Encoding,
+    ImageColumn,
+    TextColumn,
+    option,
+)
 
 IdColumn = Annotated[
     str | None, option("The rows' ids. Picks then survive sorting and added rows.", "COLUMN")
@@ -33,6 +41,7 @@ def pick(
     image_column: ImageColumn = None,
     day_first: DayFirst = None,
     encoding: Encoding = None,
+    encoder_folder: EncoderFolder = None,
 ) -> None:
     """Choose random rows to label by hand, for `predict --audit`."""
     picks = qbench.pick(**locals())

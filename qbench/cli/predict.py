@@ -7,7 +7,15 @@ import typer
 
 import qbench
 from qbench.base.notices import note
-from qbench.cli.options import By, DayFirst, Encoding, ImageColumn, TextColumn, option
+from qbench.cli.options import (
+    By,
+    DayFirst,
+    EncoderFolder,
+    Encoding,
+    ImageColumn,
+    TextColumn,
+    option,
+)
 from qbench.cli.pick import IdColumn
 
 _WARNED = 3
@@ -52,6 +60,7 @@ def predict(
     image_column: ImageColumn = None,
     day_first: DayFirst = None,
     encoding: Encoding = None,
+    encoder_folder: EncoderFolder = None,
 ) -> None:
     """Estimate the class shares of your own files."""
     table = qbench.predict(**locals() | {"strict": False})

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.base.documents import Documents, content_hash, kind_of
-from qbench.base.notices import InputError
+from qbench.base.notices import InputError, warn
+from qbench.files.copies import copies_of_known
 from qbench.files.label_sets import label_names, marked, two_classes
 from qbench.files.labels import number_labels, number_test_labels, order_of
 
@@ -91,6 +92,18 @@ class Dataset:
             )
 
         return cls(name, tuple(names), labelled(train), labelled(test) if test else None, note)
+
+    def without_training_rows_in_test(self) -> "Dataset":
+        """Leave out the test rows that are copies of training rows."""
+        assert self.test is not None
+        is_copy = copies_of_known(self.train.documents, self.test.documents)
+        said = f"{is_copy.sum():,} of {len(is_copy):,} test rows are copies of training rows"
+        if is_copy.all():
+            raise InputError(f"{said}. Give other test rows, or --keep-copies.")
+        if not is_copy.any():
+            return self
+        warn(f"{said}, so they are left out. If they are separate cases, give --keep-copies.")
+        return replace(self, test=self.test.take(np.flatnonzero(~is_copy)))
 
     def by_label(self) -> list["Dataset"]:
         """Itself or, with several labels a row, a set of two classes for each label."""

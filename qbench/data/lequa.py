@@ -39,6 +39,7 @@ def given_samples(
         raise InputError(f"{prevalences} does not match the classes or the samples.")
     read = (unlabelled_chunks(f, train.columns, train.documents.shape[1:], Asked()) for f in files)
     samples = [np.concatenate([chunk for chunk, _ in chunks]) for chunks in read]
+    samples = [train.columns.filled(sample) if train.columns else sample for sample in samples]
     if len({len(sample) for sample in samples}) > 1:
         warn(f"The {part} samples in {folder} differ in size, so they are not used.")
         return None

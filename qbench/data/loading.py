@@ -42,7 +42,7 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
     if name.lower() in DATASETS:
         return load_published(name.lower(), asked)
     if not Path(name).exists():
-        return uci.load_uci(name, asked.order)
+        return uci.load_uci(name, asked)
     path = task_folder(Path(name))
     check_training_size([path])
     whole = path.resolve()
@@ -54,4 +54,7 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
     if (test_path := split_file(path, "test")) is None:
         return with_samples(named(Named(*train[:3])), path, train)
     test = read_labelled([test_path], asked._replace(needs_groups=False), like=train)
-    return named(Named(*train[:3]), Named(*test[:3]))
+    # A model knows the label of a row that it trained on. Real groups are tested as they came.
+    is_screened = not (asked.keep_copies or asked.brings_classifier) and test.groups is None
+    dataset = named(Named(*train[:3]), Named(*test[:3]))
+    return dataset.without_training_rows_in_test() if is_screened else dataset

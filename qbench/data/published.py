@@ -19,6 +19,7 @@ from qbench.data.published_tables import load_table
 from qbench.data.real import prepared_halves
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked
+from qbench.files.screening import original_rows
 
 _TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 _SENTIMENTS = {"0": "neg", "1": "pos", "neg": "neg", "pos": "pos"}
@@ -32,7 +33,10 @@ def load_published(name: str, asked: Asked) -> Dataset:
         return load_table(name, entry, asked)
     if asked.brings_classifier:
         raise InputError(f"{name} holds no classifier's output. Name a file that does.")
-    return {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
+    dataset = {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
+    kept = original_rows(dataset.train.documents, dataset.train.labels, asked)
+    is_whole = len(kept) == len(dataset.train.labels)
+    return dataset if is_whole else replace(dataset, train=dataset.train.take(kept))
 
 
 def _texts(name: str, entry: Entry) -> Dataset:

@@ -9,6 +9,8 @@ from qbench.base.disk import cache_folder, replacing
 from qbench.base.notices import InputError, listed, note
 from qbench.data.dataset import Dataset
 from qbench.data.downloads import Source, fetch, local_copy, read_with
+from qbench.files.roles import Asked
+from qbench.files.screening import original_rows
 
 _MULTICLASS = """
     abalone academic-success chess cmc connect-4 digits dry-bean hand_digits hcv image_seg isolet
@@ -48,12 +50,15 @@ def expanded(name: str) -> list[str]:
     return local or names
 
 
-def load_uci(name: str, order: tuple[str, ...]) -> Dataset:
+def load_uci(name: str, asked: Asked) -> Dataset:
     path = local_copy(f"{name}.parquet")
     documents, labels = read_with(_table, path) if path else _downloaded(name)
+    kept = original_rows(documents, labels, asked)  # before the split, or copies would cross it
+    documents = documents[kept]
+    labels = labels[kept]
     is_large = int(_TRAINING_SHARE * len(labels)) > _MOST_TRAINING_ROWS
     train = _MOST_TRAINING_ROWS if is_large else _TRAINING_SHARE
-    return Dataset.stratified(name, documents, labels, train, order)
+    return Dataset.stratified(name, documents, labels, train, asked.order)
 
 
 def _table(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,17 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
+from qbench.estimation.blind_spots import (
+    MISSING_VALUES,
+    NONE,
+    REPEATED,
+    UNLIKE,
+    BlindSpot,
+    BlindSpots,
+)
 from qbench.estimation.checked import Checked
-from qbench.estimation.evidence import ByModel, Evidence, Separate, half_width
-from qbench.estimation.fitted import GUESS, UNCHECKED, UNLIKE, Fitted
+from qbench.estimation.evidence import ByModel, Evidence, Separate, Widened, half_width
+from qbench.estimation.fitted import GUESS, UNCHECKED, Fitted
 from qbench.estimation.groups import Encoded
 from qbench.estimation.measures import Measures
 from qbench.estimation.pooling import FEWEST_GROUPS, patterns_of, pooled
@@ -72,7 +80,7 @@ class Estimates:
     @cached_property
     def bounds(self) -> np.ndarray:
         """Where a group has two pieces, their distances to a bound add in squares (MOVER)."""
-        each = [evidence.bounds(self.level) - evidence.shares for _, evidence, _ in self._sources]
+        each = [evidence.bounds(self.level) - evidence.shares for evidence in self._widened]
         lower, upper = np.linalg.norm(self._joined(each), axis=-2)
         return np.stack([self.shares - lower, self.shares + upper]).clip(0, 1)
 
@@ -81,8 +89,25 @@ class Estimates:
         """Joint errors (draws, groups, measures), scaled so that the root mean square of any
         weighted sum over groups is half the width of that sum's interval."""
         rng = generator(self.fitted.seed, "audit errors")
-        each = [source.evidence.margins(self.level, rng) for source in self._sources]
+        each = [evidence.margins(self.level, rng) for evidence in self._widened]
         return self._joined([drawn[: min(map(len, each))] for drawn in each]).sum(axis=-2)
+
+    @property
+    def _widened(self) -> list[Evidence]:
+        """Checked rows see what the model cannot, so only the pieces without any are widened."""
+        reach = np.array([[0, spot.reach] for spot in self._blind_spots]).ravel()
+        return [Widened(evidence, reach[pieces]) for pieces, evidence, _ in self._sources]
+
+    @cached_property
+    def _blind_spots(self) -> list[BlindSpot]:
+        """Of each group's rows that no checked row stands for."""
+        encoded, judge = self.encoded, BlindSpots(self.fitted)
+        weights = encoded.row_weights * ~self._is_audited
+        unaudited = (rows[weights[rows] > 0] for rows in encoded.members)
+        return [
+            judge.of(encoded.binned[rows], encoded.gaps[rows], weights[rows]) if len(rows) else NONE
+            for rows in unaudited
+        ]
 
     def _joined(self, by_source: list[np.ndarray]) -> np.ndarray:
         """From (..., pieces, measures) to (..., groups, 2, measures), each times its part."""
@@ -247,7 +272,7 @@ class Estimates:
         )
 
     def caveats(self) -> list[str]:
-        said = []
+        said = [self.fitted.lacking_in_words] if self.fitted.lacking else []
         also = " and the missing ones are like them" if self._is_unfinished.any() else ""
         if self.is_pooled:
             said.append(
@@ -277,15 +302,13 @@ class Estimates:
         """Each group's gravest."""
         encoded, counts = self.encoded, self._checked_counts
         unaudited = ~self._is_audited & (encoded.row_weights > 0)
-        sets = (rows[unaudited[rows]] for rows in encoded.members)
-        is_unlike = np.array(
-            [len(at) > 0 and self.fitted.is_unlike(encoded.binned[at]) for at in sets]
-        )
+        spots = np.array([spot.flag for spot in self._blind_spots])
+        causes = np.array([spot.cause for spot in self._blind_spots])
         is_partial = self._parts.min(axis=1) > 0
         enough = 0 if self.is_pooled else np.minimum(_FEW_CHECKED, np.bincount(encoded.group))
         is_few = (counts > 0) & (counts < enough)
         for which, said in (
-            (is_unlike, UNLIKE),
+            *((causes == cause, cause) for cause in dict.fromkeys(causes) if cause),
             (
                 is_partial,
                 f"has {(unaudited & is_partial[encoded.group]).sum():,} rows that no labelled pick "
@@ -304,7 +327,8 @@ class Estimates:
         flags = {
             "a guess": is_guess,
             "unchecked": is_unchecked,
-            "unlike the training data": is_unlike,
+            **{flag: spots == flag for flag in (REPEATED, UNLIKE, MISSING_VALUES)},
+            "fewer columns": (self._parts[:, 1] > 0) & bool(self.fitted.lacking),
             "partly audited": is_partial,
             "unfinished audit": self._is_unfinished,
             "few checked rows": is_few,

@@ -92,5 +92,31 @@ class Separate:
         return drawn @ self.measures.columns
 
 
+@dataclass
+class Widened:
+    """Other evidence, with intervals that reach further where the model has a blind spot."""
+
+    evidence: Evidence
+    reach: np.ndarray  # (samples,), from 0 to 1
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.evidence.shares
+
+    def bounds(self, level: float) -> np.ndarray:
+        signs = np.array([-1, 1])[:, None, None]
+        return (self.evidence.bounds(level) + signs * self.reach[:, None]).clip(0, 1)
+
+    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
+        margins = self.evidence.margins(level, rng)
+        if not self.reach.any():
+            return margins
+        # The samples may all err alike or each in its own way, so both errors are drawn in full.
+        # Then neither a total over the samples nor a change between two looks surer than it is.
+        shared = rng.normal(size=(len(margins), 1, 1))
+        own = rng.normal(size=margins.shape)
+        return margins + self.reach[:, None] * (shared + own)
+
+
 def half_width(margins: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(margins).mean(axis=0))

@@ -1,12 +1,13 @@
 """A method fitted to a user's data."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
 from qbench.base.notices import InputError, listed, muted, warn
@@ -16,6 +17,12 @@ from qbench.estimation.model_file import read_model
 from qbench.estimation.trained import Trained
 from qbench.features.pixels import Pixels
 from qbench.files.columns import Columns
+from qbench.files.gaps import (
+    check_decisive_columns_vary,
+    check_not_another_text,
+    check_not_renamed,
+    gaps_in,
+)
 from qbench.files.labels import label_key
 from qbench.files.values import BLANKS
 from qbench.methods.contracts import Rows, Shares
@@ -26,7 +33,6 @@ from qbench.sampling.samples import Batch, Samples
 from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.drift import allowing_for
 
-UNLIKE = "looks unlike any mixture of the training classes, so no estimate of it can be trusted"
 UNCHECKED = (
     "These shares come from the classes' descriptions, and no label has checked them. For "
     "intervals, label rows from `qbench pick` and give --audit."
@@ -51,6 +57,8 @@ class Fitted:
     on_fewer_columns: list["Fitted"] = field(default_factory=list)
     trained: Trained | None = None  # None for a user's own posteriors, and in older files
     descriptions: list[str] = field(default_factory=list)  # of the classes, if they were given
+    lacking: list[str] = field(default_factory=list)  # the columns for want of which it serves
+    white: float = 255.0  # the value of white in the training images, if they were arrays
 
     @property
     def is_unchecked(self) -> bool:
@@ -80,20 +88,45 @@ class Fitted:
         are_alike = len({isinstance(name, str) for name in self.classes}) == 1
         return np.array(self.classes, None if are_alike else object)
 
-    def serving(self, table: pd.DataFrame | None, text: str | None = None) -> "Fitted":
-        """Itself, or its fit to fewer columns where the new documents lack some."""
+    def serving(
+        self, table: pd.DataFrame | None, text: str | None = None, spoken_for: Sequence[str] = ()
+    ) -> "Fitted":
+        """Return itself, or its fit to fewer columns where the new documents lack some.
+
+        Args:
+            table: the first rows of the new data; None for documents that stand in no table.
+            text: what the table calls the text, if the user has said so.
+            spoken_for: columns of the table that have another role, such as the groups'.
+        """
         if self.columns is None:
             return self
         header = pd.DataFrame(columns=self.columns.texts) if table is None else table
-        if missing := self.columns.with_text(text).missing_from(header):
-            for other in self.on_fewer_columns:
-                if other.columns and not other.columns.with_text(text).missing_from(header):
-                    warn(
-                        f"The new data lacks {listed(missing)}, so the estimates come from a fit "
-                        f"to {listed(other.columns.names)} alone."
-                    )
-                    return other
+        columns = self.columns.with_text(text)
+        if not (missing := columns.missing_from(header)) or text in missing:
+            return self
+        if columns.names == columns.texts[:1]:  # any one column of texts serves such a model
+            check_not_another_text(columns, header)
+        elif not columns.image:
+            check_not_renamed(columns, header, spoken_for)
+        for other in self.on_fewer_columns:
+            if other.columns and not other.columns.with_text(text).missing_from(header):
+                other = replace(other, lacking=missing)
+                warn(other.lacking_in_words)
+                return other
         return self
+
+    @property
+    def lacking_in_words(self) -> str:
+        assert self.columns is not None
+        return (
+            f"The new data lacks {listed(self.lacking)}, so the estimates come from a weaker fit, "
+            f"to {listed(self.columns.names)} alone."
+        )
+
+    def gaps(self, documents: Documents) -> sparse.csr_array:
+        """Mark the cells of new documents that the model cannot read: (rows, columns)."""
+        check_decisive_columns_vary(documents, self.columns)
+        return gaps_in(documents, self.columns)
 
     def encode(self, documents: Documents) -> Rows:
         if self.columns and self.columns.is_mixed and not is_mixed(documents):
@@ -110,11 +143,11 @@ class Fitted:
         if self.reads_images and kind_of(documents) == "images" and self.model.view:
             return documents
         if self.reads_images and are_image_files(documents):
-            return Pixels(self.document_shape).transform(documents)
+            return Pixels(self.document_shape).transform(documents) * (self.white / 255)
         wanted = _described(self.document_shape, self.reads_images)
         if wanted != (given := _described(documents.shape[1:], are_image_files(documents))):
             raise InputError(f"The model was fitted on {wanted}, but was given {given}.")
-        return documents
+        return self.columns.filled(documents) if self.columns else documents
 
     def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
         estimated = self.model.aggregate_all(rows, batches)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from qbench.base.arrow import as_pandas
 from qbench.base.documents import Documents, as_documents
@@ -9,6 +10,7 @@ from qbench.base.notices import listed, warn
 from qbench.estimation.fitted import Fitted
 from qbench.files.columns import Columns
 from qbench.files.images import holds_images
+from qbench.files.reading import Read
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.values import share_of_numbers
 
@@ -32,6 +34,27 @@ def training_documents(given: object) -> tuple[Documents, Columns | None]:
     if unused := [f"{name} ({role})" for name, role in columns.roles.items() if name not in used]:
         warn(f"These columns are not learned from: {listed(unused)}.")
     return columns.documents(table, _SOURCE), columns
+
+
+def labelled_documents(
+    given: object, labels: ArrayLike, groups: np.ndarray | None, keep_copies: bool
+) -> Read:
+    """Return the rows to train on, without copies or columns that give the label away."""
+    documents, columns = training_documents(given)
+    labels = as_pandas(labels)
+    if not hasattr(labels, "shape"):
+        labels = np.fromiter(labels, object)
+    n_rows = documents.shape[0]
+    if np.size(labels) != n_rows or len(labels if groups is None else groups) != n_rows:
+        return Read(documents, labels, groups, columns)  # the fit says what is wrong
+    labels = labels if np.ndim(labels) == 1 else np.ravel(labels)
+    has_features = columns is not None and bool(columns.features or columns.categories)
+    table = as_pandas(given).rename(columns=str) if has_features else None
+    # A lone column was given on purpose, as if it were named with --features.
+    named = tuple(table) if table is not None and table.shape[1] == 1 else ()
+    asked = Asked(features=named, keep_copies=keep_copies)
+    read = Read(documents, labels, groups, columns, table).without_copies(asked)
+    return read.without_giveaways(asked, _SOURCE)
 
 
 def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, warn
@@ -12,6 +13,7 @@ from qbench.estimation.fitted import Fitted
 from qbench.features.blanks import counted_together
 from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
+from qbench.files.gaps import check_no_column_is_empty
 from qbench.files.groups import Grouping
 from qbench.files.labels import order_of
 from qbench.files.roles import Asked
@@ -79,11 +81,11 @@ class NewData:
             return _groups(values)[1] if by else np.zeros(count, int)
 
     def served_by(self, fitted: Fitted) -> Fitted:
-        if not fitted.on_fewer_columns:
+        if fitted.columns is None:
             return fitted
         with muted():
             start = next(self.tables(fitted), None)
-        return fitted.serving(start, self.asked.text)
+        return fitted.serving(start, self.asked.text, self.beside)
 
 
 @dataclass
@@ -92,6 +94,7 @@ class Encoded:
 
     rows: Rows
     binned: np.ndarray  # for the check of drift; no columns if the model makes none
+    gaps: sparse.csr_array  # the cells that the model cannot read
     group: np.ndarray
     parts: pd.DataFrame  # each group's name under each of `by`
     files: list[tuple[str, int]]  # each file's name and number of documents
@@ -148,7 +151,7 @@ def encode_files(
 ) -> Encoded:
     """`on_chunk` is shown each chunk: its documents, their encoding, and their table if any."""
     rows: list[Rows] = []
-    binned, sizes, weights = [], [], []
+    binned, gaps, sizes, weights = [], [], [], []
     values = list(map(_Values, data.by))
     for path in data.paths:
         first = len(rows)
@@ -159,6 +162,7 @@ def encode_files(
                 path, fitted.columns, shape, data.asked, data.beside
             ):
                 rows.append(fitted.encode(documents))
+                gaps.append(fitted.gaps(documents))
                 binned.append(fitted.binned(documents, rows[-1]))
                 if on_chunk:
                     on_chunk(documents, rows[-1], table)
@@ -171,7 +175,8 @@ def encode_files(
         sizes.append((name, sum(map(len, rows[first:]))))
     parts, group = _groups(values) if data.by else _files_as_groups(sizes)
     weighed = np.concatenate(weights) if weights else None
-    whole = _joined(rows), np.concatenate(binned)
+    whole = _joined(rows), np.concatenate(binned), sparse.vstack(gaps, "csr")
+    check_no_column_is_empty(whole[2], fitted.columns)
     encoded = Encoded(*whole, group, parts, sizes, weighed, data.period)
     if not encoded.totals.all():
         raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")

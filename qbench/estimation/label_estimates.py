@@ -20,6 +20,7 @@ class LabelEstimates(Estimates):
         for bit, ((fitted, rows), (_, binned)) in enumerate(parts):
             checked = self.checked and self.checked._replace(labels=self.checked.labels >> bit & 1)
             seen, asked = replace(encoded, rows=rows, binned=binned), (self.level, checked)
+            fitted = replace(fitted, columns=self.fitted.columns, lacking=self.fitted.lacking)
             found.append(Estimates(fitted, seen, *asked, self.separate, {}, self.with_intervals))
         return found
 

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+from qbench.estimation.encoder_folder import with_encoder_folder
 from qbench.estimation.fitted import Fitted, read_fitted
 from qbench.estimation.posteriors import PosteriorQuantifier
 from qbench.estimation.quantifier import Quantifier
@@ -11,16 +12,22 @@ from qbench.methods.registry import method_named
 from qbench.methods.representations.trivial import GivenPosteriors
 
 
-def load(path: str | PathLike[str]) -> Quantifier:
+def load(
+    path: str | PathLike[str], encoder_folder: str | PathLike[str] | None = None
+) -> Quantifier:
     """Open a model file of this or any earlier release. No code in it is run.
 
     Args:
         path: from `qbench fit` or `Quantifier.save`.
+        encoder_folder: the files of the model's pretrained encoder, if they have moved.
 
     Returns:
         A fitted `Quantifier`, which gives the answers that it gave when it was saved.
     """
-    return quantifier_of(read_fitted(Path(path)))
+    fitted = read_fitted(Path(path))
+    if encoder_folder is not None:
+        fitted = with_encoder_folder(fitted, encoder_folder)
+    return quantifier_of(fitted)
 
 
 def quantifier_of(fitted: Fitted) -> Quantifier:

@@ -19,7 +19,7 @@ from qbench.estimation.format1 import MIGRATIONS
 from qbench.estimation.stored_classes import stored_class
 from qbench.methods.registry import AGGREGATIONS
 
-FORMAT, FORMAT_VERSION = "qbench-model", 3
+FORMAT, FORMAT_VERSION = "qbench-model", 4
 _ZIP_HEADER_BYTES = 30  # before the first member's name
 
 # Arrays and parts are numbered by identity, so that what two parts share is written and read once.

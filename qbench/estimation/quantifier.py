@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.fitted import GUESS, UNCHECKED, UNLIKE, Fitted
-from qbench.estimation.frames import new_documents, training_documents
+from qbench.estimation.blind_spots import BlindSpots
+from qbench.estimation.fitted import GUESS, UNCHECKED, Fitted
+from qbench.estimation.frames import labelled_documents, new_documents, training_documents
 from qbench.estimation.model_file import write_model
 from qbench.estimation.recipe import Recipe
+from qbench.files.gaps import check_no_column_is_empty
 from qbench.files.groups import Grouping
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
@@ -23,6 +25,14 @@ from qbench.uncertainty.choosing import check_level
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+
+
+class _OneSample(NamedTuple):
+    fitted: Fitted  # the fit that served
+    sample: Samples
+    shares: np.ndarray
+    rows: np.ndarray
+    blind_reach: float  # by how much the interval must be widened
 
 
 class Quantifier:
@@ -91,7 +101,9 @@ class Quantifier:
         inputs = InputTags(one_d_array=True, sparse=True, string=True, categorical=True)
         return Tags(None, TargetTags(required=True), input_tags=inputs)
 
-    def fit(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: ArrayLike | None = None, keep_copies: bool = False
+    ) -> Self:
         """Learn from labelled documents. A label-proportion method gets random bags of 16.
 
         Args:
@@ -101,6 +113,7 @@ class Quantifier:
             y: labels (n,). Rows with none are left out. An ordered Categorical orders the classes.
             groups: each document's real group (n,), such as its topic or day. Validation then holds
                 whole groups out, and so sees drift.
+            keep_copies: count rows that look like copies of each other as separate cases.
 
         Returns:
             Itself, fitted.
@@ -108,8 +121,9 @@ class Quantifier:
         if groups is not None and np.ndim(groups) != 1:
             raise InputError("groups must be one value a document.")
         named = None if groups is None else Grouping("").of_rows(pd.Series(groups))
-        documents, columns = training_documents(X)
-        self._state = replace(self._recipe.fit(documents, y, named), columns=columns)
+        read = labelled_documents(X, y, named, keep_copies)
+        fitted = self._recipe.fit(read.documents, read.labels, read.groups)
+        self._state = replace(fitted, columns=read.columns)
         return self
 
     def fit_bags(
@@ -152,7 +166,7 @@ class Quantifier:
             Prevalences (classes,), in the order of `classes_`. They sum to 1, unless the model was
             fitted with a `label_separator`.
         """
-        return self._estimate(X, weights, survey_weights)[2]
+        return self._estimate(X, weights, survey_weights).shares
 
     def predict_interval(
         self,
@@ -166,6 +180,8 @@ class Quantifier:
 
         The interval is a bootstrap's. After a fit with groups it is conformal, from the errors on
         held-out groups. With `auto` and `emq-drift` it also grows with the drift that X shows.
+        It is wider, with a warning, if X has gaps that training lacked, and 0 to 1 if X is unlike
+        the training data.
 
         Args:
             X: n documents, as for `predict`.
@@ -178,7 +194,7 @@ class Quantifier:
             The prevalences, the lower bounds and the upper bounds, each (classes,).
         """
         check_level(level)
-        fitted, sample, shares, rows = self._estimate(X, weights, survey_weights)
+        fitted, sample, shares, rows, reach = self._estimate(X, weights, survey_weights)
         size = sample.sizes.round().astype(int)
         if size[0] > 1.5 * (effective := sample.effective_sizes[0]):
             warn(
@@ -187,7 +203,7 @@ class Quantifier:
                 f"{effective:,.0f}."
             )
         lower, upper = fitted.interval(rows, sample, shares, level)
-        return shares, lower, upper
+        return shares, (lower - reach).clip(0), (upper + reach).clip(max=1)
 
     def predict_labels(self, X: Any) -> np.ndarray:
         """Classify each document, if the method classifies.
@@ -208,23 +224,30 @@ class Quantifier:
         """Write one file, which `qbench.load` and `qbench predict` open. It holds no code.
 
         Args:
-            path: the file, which is replaced whole or not at all.
+            path: a new file or an older model, which is replaced whole or not at all. Only its
+                owner may read it, since a model holds words of its training data.
         """
         write_model(self._fitted, Path(path))
 
     def _estimate(
         self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
-    ) -> tuple[Fitted, Samples, np.ndarray, np.ndarray]:
+    ) -> _OneSample:
         fitted, documents = new_documents(X, self._fitted)
         sample = checked_samples(np.arange(documents.shape[0]), weights, survey_weights)
         rows = fitted.encode(documents)
-        if fitted.is_unlike(fitted.binned(documents, rows)[sample.weights[0] > 0]):
-            warn(f"The sample {UNLIKE}.")
+        gaps = fitted.gaps(documents)
+        check_no_column_is_empty(gaps, fitted.columns)
+        counted = np.flatnonzero(sample.weights[0])
+        binned = fitted.binned(documents, rows)
+        spot = BlindSpots(fitted).of(binned[counted], gaps[counted], sample.weights[0, counted])
+        if spot.reach:
+            warn(f"The sample {spot.cause}.")
         if fitted.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)
         if fitted.is_unchecked:
             warn(UNCHECKED)
-        return fitted, sample, fitted.shares(rows, [(np.arange(1), sample)])[0], rows
+        shares = fitted.shares(rows, [(np.arange(1), sample)])[0]
+        return _OneSample(fitted, sample, shares, rows, spot.reach)
 
 
 def quantifier(

@@ -134,7 +134,14 @@ class Recipe:
         settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
         known = (labels, task.groups) if isinstance(task, Task) else (None, task.bag_of_row)
         fields = self.method.name, encoder, settings, self.seed, classes, shape, model, profile
-        return Fitted(*fields, trained=Trained.of(task.documents, *known))
+        trained = Trained.of(task.documents, *known)
+        return Fitted(*fields, trained=trained, white=_white_in(task.documents))
+
+
+def _white_in(documents: Documents) -> float:
+    """Return the value of white in arrays of images, to which image files must be scaled."""
+    brightest = documents.max() if documents.ndim > 2 else 255
+    return 1.0 if brightest <= 1 else 255.0 if brightest <= 255 else 65535.0
 
 
 def _check_lengths(documents: Documents, values: np.ndarray, what: str) -> None:

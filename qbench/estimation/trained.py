@@ -14,6 +14,8 @@ from qbench.estimation.hashing import hashed
 
 _LIBRARIES = "numpy", "scikit-learn", "jax"
 _BY_CHANCE = 0.001
+# Among fewer different rows, as of a few categories, every one may well have twins by chance.
+_FEWEST_TO_SEE_COPIES = 100
 
 
 @storable("trained")
@@ -27,6 +29,7 @@ class Trained:
     coincidence: float  # the share of the rows that have a twin
     files: list[str] = field(default_factory=list)
     picks: np.ndarray | None = None  # the hashes of rows that came from files of picks
+    was_screened: bool = False  # whether copies were looked for; False in older files
 
     @classmethod
     def of(
@@ -40,7 +43,16 @@ class Trained:
             {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
             distinct,
             float(counts[counts > 1].sum() / documents.shape[0]),
+            was_screened=True,
         )
+
+    @property
+    def counted_copies(self) -> bool:
+        """Whether an older model was trained on a file in which every row stood several times."""
+        distinct = len(self.fingerprints)
+        if self.was_screened or self.class_rows is None or distinct < _FEWEST_TO_SEE_COPIES:
+            return False
+        return self.coincidence == 1 and self.rows % distinct == 0
 
     def has(self, marks: np.ndarray) -> np.ndarray:
         """Which of these fingerprints it has."""

@@ -63,6 +63,7 @@ class Spec(Checked):
     prediction_column: str | None = None
     day_first: bool | None = None
     ordered: tuple[str, ...] = ()
+    keep_copies: bool = False
 
     @property
     def asked(self) -> Asked:
@@ -85,12 +86,14 @@ class Spec(Checked):
             self.prediction_column,
             self.image_column,
             self.label_separator,
+            self.keep_copies,
         )
 
     def source(self, dataset: str) -> dict[str, object]:
         """What a suite needs, beyond a result's own columns, to run it again."""
         named = [name for name in type(self).model_fields if re.search("_column|_separator", name)]
         others = {"plugin", "day_first", "ordered", "features", "ignore", "encoding", "replace"}
+        others.add("keep_copies")
         return {"dataset": dataset} | self.model_dump(
             include={*named, *others}, exclude_defaults=True
         )

@@ -1,7 +1,5 @@
 """Texts as numbered words. Tokenising a large corpus is cached on disk during experiments."""
 
-import re
-import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,33 +11,17 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-import regex
 
 from qbench.base.disk import cache_folder, replacing
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError
+from qbench.base.words import words_of
 from qbench.features.sharing import shared
 
 _VERSION = 1  # part of the cache key: raise it when `words_of` changes
 _CACHED_FROM_CHARACTERS = 1_000_000
 _CACHED_CORPORA = 40
 _caching: ContextVar[bool] = ContextVar("caching", default=False)
-
-_LINE_BREAK_TAG = re.compile(r"<br\s*/?>")
-_ASCII_WORD = re.compile(r"[a-z0-9_]+(?:'[a-z0-9_]+)*")
-# Scripts written without spaces give one token a character, as emoji do.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
-_WORD = regex.compile(
-    rf"{_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+(?:'[\w--{_UNSPACED}]+)*", regex.VERSION1
-)
-
-
-def words_of(text: str) -> list[str]:
-    """Case-folded words, in any script."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("’", "'")
-    text = _LINE_BREAK_TAG.sub(" ", text.casefold())
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qbench.features.corpus import words_of
+from qbench.base.words import words_of
 
 # None of these is a common word of another widely written language.
 _MARKERS = frozenset(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.documents import Documents, mixed
-from qbench.base.notices import InputError, listed, unknown, warn
+from qbench.base.notices import InputError, listed, unknown
 from qbench.base.storable import storable
 from qbench.files.dates import periods_of
 from qbench.files.delimited import MAX_CELL_CHARACTERS
@@ -17,7 +17,10 @@ from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
 from qbench.files.values import BLANKS, as_numbers, as_strings, without_unit
 
-_MOST_VALUES_WATCHED, _MOST_UNSEEN_SHARE = 50, 0.1
+# In a column with more values than this, new ones are to be expected.
+_MOST_VALUES_WATCHED = 50
+# The text's key in `gap_shares`, which stays when a new table calls the column otherwise.
+TEXT_GAPS = "(text)"
 
 
 @storable("columns")
@@ -36,6 +39,8 @@ class Columns:
     seen: dict[str, list[str]] = field(default_factory=dict)  # of categories with few values
     units: dict[str, str] = field(default_factory=dict)  # of features written like "12 kg"
     image: str | None = None  # then no other column is read
+    gap_shares: dict[str, float] | None = None  # of the training rows; None in older models
+    decisive: list[str] = field(default_factory=list)  # measurements that alone tell the label
 
     @property
     def texts(self) -> list[str]:
@@ -60,20 +65,41 @@ class Columns:
     def plain_parts(self) -> list["Columns"]:
         """The text alone and the numbers alone, where they are less than the whole."""
         parts = (
-            Columns(self.text, [], more_text=self.more_text),
+            Columns(self.text, [], more_text=self.more_text, gap_shares=self.gap_shares),
             replace(self, text=None, more_text=[], categories=[]),
         )
         return [part for part in parts if part.names not in ([], self.names)]
 
+    def without(self, names: list[str], role: str) -> "Columns":
+        """Give some features another role. The result must be fitted to its table again."""
+        return replace(
+            self,
+            features=[name for name in self.features if name not in names],
+            categories=[name for name in self.categories if name not in names],
+            dates=[name for name in self.dates if name not in names],
+            roles=self.roles | dict.fromkeys(names, role),
+        )
+
     def fitted_to(self, table: pd.DataFrame, source: str) -> "Columns":
+        """Record what the training rows hold: their categories, medians and gaps."""
         numbers = self._numbers(table, source)
-        values = {name: sorted(set(keys)) for name, keys in self._categories(table).items()}
-        seen = {name: keys for name, keys in values.items() if len(keys) <= _MOST_VALUES_WATCHED}
-        if np.isnan(numbers).any():
-            return replace(self, has_gaps=True, seen=seen)
-        return replace(self, medians=np.median(numbers, axis=0), seen=seen)
+        categories = self._categories(table)
+        values = {name: sorted(set(keys)) for name, keys in categories.items()}
+        gap_shares = dict(zip(self.features, np.isnan(numbers).mean(axis=0).tolist(), strict=True))
+        gap_shares |= {name: float(np.mean(keys == "")) for name, keys in categories.items()}
+        if self.texts:
+            gap_shares[TEXT_GAPS] = float(np.mean(_texts(_named(table, self.texts), source) == ""))
+        has_gaps = bool(np.isnan(numbers).any())
+        return replace(
+            self,
+            has_gaps=has_gaps,
+            medians=None if has_gaps else np.median(numbers, axis=0),
+            seen={name: keys for name, keys in values.items() if len(keys) <= _MOST_VALUES_WATCHED},
+            gap_shares=gap_shares,
+        )
 
     def documents(self, table: pd.DataFrame, source: str) -> Documents:
+        """Read a table's rows. Missing numbers are NaN until they are `filled`."""
         if missing := self.missing_from(table):
             if missing == [self.text]:
                 find(table, missing[0], "--text-column")
@@ -90,25 +116,20 @@ class Columns:
         if self.scores:
             return probabilities(numbers, self.scores, table.index, source)
         if self.is_mixed:
-            categories = self._categories(table)
-            self._report_unseen(categories)
-            return mixed(numbers, list(categories.values()), texts)
+            return mixed(numbers, list(self._categories(table).values()), texts)
         if self.medians is None:  # stored without them
             return as_numbers(_named(table, self.features), source)
-        return np.where(np.isnan(numbers), self.medians, numbers)
+        return numbers
+
+    def filled(self, documents: Documents) -> Documents:
+        """Put the training medians in the gaps of plain numbers. Mixed rows keep their gaps."""
+        is_plain = isinstance(documents, np.ndarray) and documents.dtype.kind == "f"
+        if self.medians is None or not is_plain or documents.shape[1:] != self.medians.shape:
+            return documents
+        return np.where(np.isnan(documents), self.medians, documents)
 
     def _categories(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         return {name: _keys(cells) for name, cells in _named(table, self.categories).items()}
-
-    def _report_unseen(self, categories: dict[str, np.ndarray]) -> None:
-        for name in sorted(self.seen.keys() & categories.keys()):
-            values = pd.Series(categories[name])
-            if len(new := values[~values.isin(self.seen[name])]) > _MOST_UNSEEN_SHARE * len(values):
-                commonest = repr(new.mode()[0]) if new.mode()[0] else "a blank"
-                warn(
-                    f"Over {_MOST_UNSEEN_SHARE:.0%} of {name!r} holds values that training lacked, "
-                    f"such as {commonest}. If they are renamed categories, the shares are off."
-                )
 
     def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
         features = _named(table, self.features)

@@ -9,16 +9,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError, listed, note
+from qbench.base.notices import InputError, listed, muted, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
-from qbench.files.giveaways import warn_of_label_copies
 from qbench.files.groups import possible_grouping
 from qbench.files.label_doubts import check_doubtful_classes, check_empty_label_sets
 from qbench.files.label_sets import NO_LABEL, are_labelled, label_sets
 from qbench.files.labels import in_order, label_key, one_label_a_row, warn_of_unlabelled
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
+from qbench.files.screening import original_rows, without_giveaways
 from qbench.files.sources import is_table, lequa_training, readable, split_file, task_folder
 from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.values import as_strings
@@ -32,6 +32,34 @@ class Read(NamedTuple):
     groups: np.ndarray | None = None  # each row's, by name
     columns: Columns | None = None
     table: pd.DataFrame | None = None
+
+    def without_copies(self, asked: Asked) -> "Read":
+        """Leave out the labelled rows that are copies of others."""
+        kept = original_rows(self.documents, self.labels, asked, self.columns, self.table)
+        if len(kept) == self.documents.shape[0]:
+            return self
+        return Read(
+            self.documents[kept],
+            pd.Series(self.labels).iloc[kept],
+            None if self.groups is None else self.groups[kept],
+            self.columns,
+            None if self.table is None else self.table.iloc[kept],
+        )
+
+    def without_giveaways(self, asked: Asked, title: str) -> "Read":
+        """Leave out the columns that give the label away."""
+        if self.columns is None or self.table is None or asked.brings_classifier:
+            return self
+        columns = without_giveaways(self.columns, self.documents, self.labels, asked)
+        return self.in_columns(columns, title)
+
+    def in_columns(self, columns: Columns, title: str) -> "Read":
+        """Read the table's documents again if `columns` leaves some out."""
+        assert self.columns is not None and self.table is not None
+        if columns.names == self.columns.names:
+            return self._replace(columns=columns)
+        columns = columns.fitted_to(self.table, title)
+        return self._replace(documents=columns.documents(self.table, title), columns=columns)
 
     def possible_grouping(self) -> str | None:
         if self.columns is None or self.table is None:
@@ -61,12 +89,14 @@ def read_labelled(paths: Sequence[Source], asked: Asked, like: Read | None = Non
     if asked.needs_groups or asked.features or asked.ignore or asked.brings_classifier:
         raise InputError(f"Naming columns needs a table, but {paths[0]} is none.")
     if paths[0].is_dir():
-        return Read(*folders.read_class_folders(paths[0], asked.encoding))
-    _check_size(paths)
-    documents, labels = read_matrix(paths[0], like.documents.shape[-1] if like else None)
-    if labels is None:
-        raise InputError(f"{paths[0]} has no labels. Save them beside the features, as y.")
-    return Read(documents, labels)
+        read = Read(*folders.read_class_folders(paths[0], asked.encoding))
+    else:
+        _check_size(paths)
+        documents, labels = read_matrix(paths[0], like.documents.shape[-1] if like else None)
+        if labels is None:
+            raise InputError(f"{paths[0]} has no labels. Save them beside the features, as y.")
+        read = Read(documents, labels)
+    return read if like else read.without_copies(asked)
 
 
 def read_table(paths: Sequence[Source], asked: Asked) -> pd.DataFrame:
@@ -104,18 +134,22 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
         groups = None if groups is None else groups[kept]
     if columns:
         note(f"{title}: {len(table):,} rows.")
-        read = Read(columns.documents(table, title), labels, groups, columns)
+        read = Read(columns.filled(columns.documents(table, title)), labels, groups, columns)
     else:
-        read = _with_roles(table, title, asked, taken | {labelled_by: "label"}, labels)
+        taken[labelled_by] = "label"
+        whole = _with_roles(table, title, asked, taken, labels)._replace(groups=groups)
+        read = whole.without_copies(asked)
+        if read is not whole:  # copies also hide which columns are ids or prose
+            with muted():
+                again = _with_roles(read.table, title, asked, taken, read.labels)
+            read = again._replace(groups=read.groups)
+        read = read.without_giveaways(asked, title)
+        _describe(read, title)
     if asked.separator is None:
-        check_doubtful_classes(read.documents, labels, asked.order)
+        check_doubtful_classes(read.documents, read.labels, asked.order)
     else:
-        check_empty_label_sets(read.documents, labels, asked.separator)
-    if columns:
-        return read
-    if read.columns and not asked.brings_classifier:
-        warn_of_label_copies(read.columns, read.documents, as_strings(read.labels).to_numpy())
-    return read._replace(groups=groups)
+        check_empty_label_sets(read.documents, read.labels, asked.separator)
+    return read
 
 
 def _labels_of(
@@ -157,9 +191,10 @@ def read_bagged(paths: Sequence[Source], asked: Asked, bag: str) -> Read:
     """Documents, with their bags' names in the place of labels."""
     table = read_table(readable(paths), asked._replace(label=bag))
     asked, bagged_by = asked.matched_to(table), find(table, bag, "--bag-column")
-    return _with_roles(
-        table, _title(paths), asked, {bagged_by: "bag"}, as_strings(table[bagged_by])
-    )
+    title = _title(paths)
+    read = _with_roles(table, title, asked, {bagged_by: "bag"}, as_strings(table[bagged_by]))
+    _describe(read, title)
+    return read
 
 
 def _with_roles(
@@ -169,8 +204,12 @@ def _with_roles(
         columns = classifier_roles(table, asked, taken, labels)
     else:
         columns = assign_roles(table, asked, taken).fitted_to(table, title)
-    note(f"{title}: {len(table):,} rows of {table.shape[1]:,} columns.\n{columns}")
     return Read(columns.documents(table, title), labels, None, columns, table)
+
+
+def _describe(read: Read, title: str) -> None:
+    assert read.table is not None
+    note(f"{title}: {len(read.table):,} rows of {read.table.shape[1]:,} columns.\n{read.columns}")
 
 
 def _group_column(table: pd.DataFrame, asked: Asked, name: str) -> str | None:

@@ -37,6 +37,7 @@ class Asked(NamedTuple):
     prediction: str | None = None
     image: str | None = None
     separator: str | None = None  # between a row's labels
+    keep_copies: bool = False
 
     @property
     def brings_classifier(self) -> bool:
@@ -93,7 +94,7 @@ def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Co
             if given.setdefault(name, role) != role:
                 raise InputError(f"Column {name!r} cannot be both {given[name]} and {role}.")
     roles = {
-        name: given.get(name) or ("unused" if wanted else _found(name, table[name]))
+        name: given.get(name) or ("unused" if wanted else role_by_content(name, table[name]))
         for name in table
     }
     roles |= {name: _by_values(name, table[name]) for name in roles if roles[name] == "feature"}
@@ -131,7 +132,7 @@ def image_column(table: pd.DataFrame, asked: Asked) -> str | None:
     if not (images := [name for name in names if holds_images(table[name])]):
         return None
     with muted():
-        rivals = {_found(name, table[name]) for name in names if name not in images}
+        rivals = {role_by_content(name, table[name]) for name in names if name not in images}
     inline = [name for name in images if not isinstance(table[name].dropna().iloc[0], str)]
     if rivals & ({TEXT} if inline else {TEXT, NUMBER, CATEGORY}):
         return None
@@ -162,10 +163,10 @@ def id_column(table: pd.DataFrame, used: list[str]) -> str | None:
     spare = [name for name in table if column_key(name) not in keys]
     spare.sort(key=lambda name: column_key(name).startswith("unnamed"))
     with muted():
-        return next((name for name in spare if _found(name, table[name]) == "id"), None)
+        return next((name for name in spare if role_by_content(name, table[name]) == "id"), None)
 
 
-def _found(name: str, column: pd.Series) -> str:
+def role_by_content(name: str, column: pd.Series) -> str:
     # A stray column of labels or groups must not become a feature.
     if column_key(name) in ("label", "group") or column.isna().all():
         return "unused"
@@ -199,7 +200,7 @@ def _by_values(name: str, column: pd.Series) -> str:
         return CATEGORY if is_scale and share_of_numbers(values) < 1 else NUMBER  # 1, 2, 3+
     if column_key(name) not in TEXT_NAMES and (units := _units(column)):
         return CATEGORY if units[1:] else NUMBER
-    return TEXT if column_key(name) in TEXT_NAMES or _is_prose(some) else CATEGORY
+    return TEXT if column_key(name) in TEXT_NAMES or is_prose(some) else CATEGORY
 
 
 def _units(column: pd.Series) -> list[str]:
@@ -226,7 +227,7 @@ def _the_text(candidates: list[str], table: pd.DataFrame) -> str:
     named = _called(candidates, TEXT_NAMES)
     if named and column_key(named[0]) == "text":
         return named[0]
-    prose = [name for name in candidates if _is_prose(_sample(table[name]))]
+    prose = [name for name in candidates if is_prose(_sample(table[name]))]
     return _only(list(dict.fromkeys(named + prose)) or candidates, table, "text", "--text-column")
 
 
@@ -266,7 +267,7 @@ def _has_few_values(column: pd.Series) -> bool:
     return is_few and not looks_like_dates(column.head(200))
 
 
-def _is_prose(column: pd.Series) -> bool:
+def is_prose(column: pd.Series) -> bool:
     values = as_strings(column)
     has_words = values.str.contains(r"\S\s+\S|[^\x00-\x7f]").mean() > 0.5
     return has_words and values.nunique() > len(values) / 5

@@ -34,6 +34,7 @@ def _table(estimates: pd.DataFrame, grouped_by: str, notes: list[str]) -> Table:
         "share": [figure(share, digits=3) for share in estimates["prevalence"]],
         "interval": ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in bounds],
     }
+    columns["warning"] = estimates["warnings"].where(is_first, "")
     # Last, so that a narrow terminal cuts these off, and not the shares from their classes.
     columns |= {
         name: estimates[name].where(is_first).map(lambda value: figure(value, digits=2))

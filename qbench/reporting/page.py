@@ -31,8 +31,15 @@ _WARNINGS = {
     "unchecked": "These come from the classes' descriptions, and no label has checked them",
     "unlike the training data": "These look unlike all that the model learned from, so its "
     "estimate of them cannot be trusted",
+    "missing values": "These have blanks, or values that the model never met, so their intervals "
+    "are wider",
+    "fewer columns": "The file lacks columns that the model learned from, so these come from a "
+    "weaker model",
+    "copied training": "The model was checked on copies of the rows that it learned from, so these "
+    "cannot be trusted until it is fitted again",
     "partly audited": "These have rows that no checked row stands for, such as rows added later",
-    "unfinished audit": "Some rows that were picked for checking in these have no label",
+    "unfinished audit": "Some rows that were picked for checking in these have no label, or may "
+    "not stand for the rows as they are now",
     "few checked rows": "These have too few checked rows for a steady estimate",
 }
 _MOST_DRIFTED = 5

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from qbench.base.words import words_of
 from qbench.features import corpus
-from qbench.features.corpus import tokenise, words_of
+from qbench.features.corpus import tokenise
 from qbench.features.tfidf import Tfidf
 from qbench.features.tokens import PADDING, UNKNOWN, Tokens
 from tests import toy

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qbench.base.documents import Documents, is_mixed
-from qbench.base.notices import warn
+from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
-from qbench.methods.contracts import Learned, Representation, Rows
+from qbench.methods.contracts import Learned, Representation, Rows, Validation
 from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating, cross_fit
 from qbench.sampling.draws import class_shares
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
+
+# The best of all orders gains something by chance, so the test is a strict one.
+_STANDARD_ERRORS_OF_A_SWAP = 4
 
 
 @storable("answers")
@@ -60,7 +63,7 @@ class AsGiven(CrossValidating):
         documents, labels = task.documents, task.labels
         if not is_mixed(documents):
             validation = self.out_of_fold(task, documents)
-            _warn_if_swapped(validation.class_means(validation.rows))
+            _check_not_swapped(validation)
             scores = self.of_scores(task)
             return Learned(scores, replace(validation, rows=scores.encode(documents)))
 
@@ -86,11 +89,16 @@ class Calibrating(AsGiven):
         return CalibratedPosteriors(*fit_calibration(logs, task.labels, np.ones(len(logs))))
 
 
-def _warn_if_swapped(means: np.ndarray) -> None:
+def _check_not_swapped(validation: Validation) -> None:
+    """Refuse scores that suit the labels clearly better when their columns change places."""
     from scipy.optimize import linear_sum_assignment
 
-    if means[linear_sum_assignment(means, maximize=True)].sum() > means.trace() + 0.05:
-        warn(
+    scores, labels = validation.rows, validation.labels
+    best_column = linear_sum_assignment(validation.class_means(scores), maximize=True)[1]
+    rows = np.arange(len(labels))
+    gains = scores[rows, best_column[labels]] - scores[rows, labels]
+    if gains.sum() > _STANDARD_ERRORS_OF_A_SWAP * np.sqrt(np.square(gains).sum()):
+        raise InputError(
             "The score columns fit other classes better than their own. Name each after its "
             "class, or list them in the classes' order."
         )

@@ -1,0 +1,99 @@
+"""New rows of which a model's validation says nothing, and how far they can move a share.
+
+A model's interval comes from its errors on held-out training rows. It does not hold for a sample
+that is unlike all of those, or whose rows lack values that the training rows had. Such a sample is
+flagged, and its interval is widened by as much as its share could be off.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import bdtrc
+
+from qbench.base.notices import listed
+from qbench.estimation.fitted import Fitted
+from qbench.estimation.influence import telling_columns
+from qbench.estimation.several_labels import SeveralLabels
+from qbench.files.gaps import TEXT_GAPS, gap_columns, usual_gap_shares
+
+UNLIKE, MISSING_VALUES, REPEATED = "unlike the training data", "missing values", "copied training"
+
+# A column's influence is the mean change of one row's posterior. A correction for shift magnifies
+# it: `python -m benchmarks.blind_spots` measures the coverage that this factor gives.
+_MAGNIFICATION = 2
+# A widening below this is lost in any interval, and not worth a flag.
+_NOTICEABLE = 0.01
+_SIGNIFICANCE = 0.001
+
+
+class BlindSpot(NamedTuple):
+    reach: float  # how far a share may be off beyond its interval; 1 means anywhere
+    flag: str  # for the column `warnings`
+    cause: str  # completes a sentence about the sample
+
+
+NONE = BlindSpot(0.0, "", "")
+
+
+@dataclass
+class BlindSpots:
+    """Judges samples for one model."""
+
+    fitted: Fitted
+
+    def of(self, binned: np.ndarray, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot:
+        """Return one sample's gravest blind spot.
+
+        Args:
+            binned: its n rows, from `Fitted.binned`.
+            gaps: (n, columns), from `Fitted.gaps`.
+            weights: (n,), all above 0.
+        """
+        if self.fitted.trained and self.fitted.trained.counted_copies:
+            cause = (
+                "is estimated by a model that was validated on copies of its training rows, so its "
+                "interval is 0 to 1. Fit the model again"
+            )
+            return BlindSpot(1.0, REPEATED, cause)
+        from_gaps = self._of_gaps(gaps, weights)
+        if from_gaps.reach < 1 and self.fitted.is_unlike(binned):
+            cause = (
+                "looks unlike any mixture of the training classes, so no estimate of it can be "
+                "trusted, and its interval is 0 to 1. To check it, run `qbench pick`"
+            )
+            return BlindSpot(1.0, UNLIKE, cause)
+        return from_gaps
+
+    def _of_gaps(self, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot:
+        """A share of rows that the model cannot read can move the estimate by that share."""
+        if not gaps.nnz:
+            return NONE
+        usual = usual_gap_shares(self.fitted.columns)
+        is_beyond_chance = bdtrc(gaps.sum(axis=0) - 1, len(weights), usual) < _SIGNIFICANCE
+        excess = (weights @ gaps / weights.sum() - usual).clip(0) * is_beyond_chance
+        if excess.sum() < _NOTICEABLE:
+            return NONE
+        reaches = excess * self._importance
+        if reaches.sum() < _NOTICEABLE:
+            return NONE
+        names = np.array(gap_columns(self.fitted.columns), object)
+        worst = names[reaches >= reaches.max() / 4]
+        where = "the text" if list(worst) == [TEXT_GAPS] else listed(worst)
+        cause = (
+            f"has blanks, or values that training lacked, in {where}, so its interval is wider. "
+            "Fill them in or respell them, or fit a model without that column"
+        )
+        return BlindSpot(min(1.0, float(reaches.sum())), MISSING_VALUES, cause)
+
+    @cached_property
+    def _importance(self) -> np.ndarray:
+        """How far a share can move if a column is lost in all rows: 1 unless it is measured."""
+        fitted = self.fitted
+        fits = fitted.by_label if isinstance(fitted, SeveralLabels) else [fitted]
+        influences = [telling_columns(replace(each, columns=fitted.columns)) for each in fits]
+        names = gap_columns(fitted.columns)
+        largest = [max(influence.get(name, 1.0) for influence in influences) for name in names]
+        return (_MAGNIFICATION * np.array(largest)).clip(max=1)
