@@ -21,6 +21,8 @@ _MAYBE_MARKS = ("-1", "-9", "-99", "-100", "-999", "99", "999", "na", "none", "u
 _FEWEST_ROWS = 20  # with fewer, an AUC's standard error is over 0.06
 _MOST_ROWS, _MOST_LABELS = 3000, 5  # keep the check to about a second
 _CHANCE_OF_A_RUN = 1e-6
+# Labels must seem this common in the empty rows, relative to the others. Labellers miss a few too.
+_HIDDEN_PART = 0.25
 
 
 def check_doubtful_classes(
@@ -64,8 +66,8 @@ def check_empty_label_sets(documents: Documents, cells: pd.Series, separator: st
     has_label = np.array([[name in labels for name in commonest] for labels in sets])
     if _stand_together(is_empty):
         reason = "many of them stand together"
-    elif _look_unlabelled(documents, is_empty, has_label):
-        reason = "they look like the rows that have labels"
+    elif _hide_labels(documents, is_empty, has_label):
+        reason = "many of them look like the rows that have labels"
     else:
         return
     raise InputError(
@@ -82,6 +84,40 @@ def _stand_together(is_empty: np.ndarray) -> bool:
     others = len(is_empty) - run
     share_elsewhere = (is_empty.sum() - run + 1) / (others + 1)
     return run >= _FEWEST_ROWS and others * share_elsewhere**run < _CHANCE_OF_A_RUN
+
+
+def _hide_labels(documents: Documents, is_empty: np.ndarray, has_label: np.ndarray) -> bool:
+    """Whether many empty rows score as high for a label as the rows that have it.
+
+    Half of a label's rows score above their median. So twice the share of empty rows that do, less
+    that of the filled rows without the label, is the share of empty rows that have it.
+
+    Args:
+        is_empty: (rows,)
+        has_label: (rows, labels)
+    """
+    from sklearn.linear_model import RidgeClassifier
+    from sklearn.model_selection import cross_val_predict
+
+    rows = np.random.default_rng(0).permutation(len(is_empty))[:_MOST_ROWS]
+    is_empty = is_empty[rows]
+    if kind_of(documents) == "images" or is_empty.sum() < _FEWEST_ROWS:
+        return False
+    features = _features(documents[rows])
+    hidden = variance = written = 0.0
+    for marks in has_label[rows].T:
+        lacks = ~marks & ~is_empty
+        if min(marks.sum(), lacks.sum()) < _FEWEST_ROWS:
+            continue
+        with one_thread("blas"):
+            scores = cross_val_predict(
+                RidgeClassifier(), features, marks, method="decision_function"
+            )
+        is_high = scores > np.median(scores[marks])
+        hidden += 2 * (is_high[is_empty].mean() - is_high[lacks].mean())
+        variance += 4 * is_high[~marks].var() * (1 / is_empty.sum() + 1 / lacks.sum())
+        written += marks[~is_empty].mean()
+    return hidden > max(3 * np.sqrt(variance), _HIDDEN_PART * written)
 
 
 def _look_unlabelled(documents: Documents, in_doubt: np.ndarray, has_label: np.ndarray) -> bool:

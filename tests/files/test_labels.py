@@ -162,6 +162,10 @@ def test_blanks_that_may_be_unlabelled_are_asked_about():
         training_shares(stopped, label_separator="|")
     with pytest.raises(qbench.InputError, match="look like the rows that have labels"):
         training_shares(ONE.assign(label=ONE["label"].mask(THIRD, "")), label_separator="|")
+    half_done = with_sets("|".join)
+    half_done.loc[::2, "label"] = ""
+    with pytest.raises(qbench.InputError, match="look like the rows that have labels"):
+        training_shares(half_done, label_separator="|")
     two_ways = with_sets("|".join, "-")
     two_ways.loc[::2, "label"] = ""
     with pytest.raises(qbench.InputError, match="several ways"):
