@@ -27,12 +27,13 @@ SUITES, WORK = Path(__file__).parent / "suites", RESULTS / "_work"
 
 
 def place(row: dict[str, Any]) -> str:
-    """Where a cell stands in a suite, whichever version of its method ran."""
+    """Where a cell stands in a suite, and on which data, whichever version of its method ran."""
     params = json.loads(row["params"])
     run = params["run"] | {"version": None}
     run["changed"] = {name: params[name] for name in run["changed"] if name != "folds_by"}
     run["folds_by"] = params.get("folds_by", "rows")  # before it was a setting, rows were shuffled
     named = ("method", "encoder", "preset", "dataset", "protocol", "seed", "fold", "bag_size")
+    named += ("dataset_fingerprint",)
     size = 0 if row["protocol"] == "groups" else row["sample_size"]
     return json.dumps([run, size, *(row[name] for name in named)], sort_keys=True)
 
@@ -40,7 +41,9 @@ def place(row: dict[str, Any]) -> str:
 def place_of(cell: Cell) -> str:
     split = cell.split
     more = {"params": cell.params, "dataset": split.dataset.name, "seed": split.seed}
-    return place(vars(cell) | more | {"fold": split.fold})
+    return place(
+        vars(cell) | more | {"fold": split.fold, "dataset_fingerprint": split.dataset.fingerprint}
+    )
 
 
 def published_cells(name: str) -> dict[str, pa.Table]:

@@ -192,7 +192,7 @@ def _log_chances(documents: Documents) -> np.ndarray:
         alike = pd.Series(cells.data).groupby([cells.col, cells.data]).transform("size")
         return np.bincount(cells.row, np.log(alike / n_rows), n_rows)
     if is_mixed(documents):
-        return sum(_log_chances(documents[field]) for field in documents.dtype.names or ())
+        return np.sum([_log_chances(documents[name]) for name in documents.dtype.names or ()], 0)
     if documents.ndim > 1:
         log_chances = np.zeros(n_rows)
         for column in flattened(documents).T:

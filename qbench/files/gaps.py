@@ -66,7 +66,7 @@ def check_no_column_is_empty(gaps: sparse.csr_array, columns: Columns | None) ->
         return
     is_empty = (gaps.sum(axis=0) == n_rows) & (usual_gap_shares(columns) ** n_rows < _BY_CHANCE)
     names = [name for name, empty in zip(gap_columns(columns), is_empty, strict=True) if empty]
-    if names := [columns.text if name == TEXT_GAPS else name for name in names]:
+    if names := [str(columns.text) if name == TEXT_GAPS else name for name in names]:
         unseen = ", or holds only values that training lacked" * (names[0] in columns.seen)
         raise InputError(
             f"In the new data, column {listed(names)} is empty{unseen}. Fill it as in training, or "
