@@ -68,7 +68,9 @@ def test_a_class_with_no_labelled_row_is_said_and_left_out():
 
 def test_a_single_score_that_rounding_put_past_0_or_1():
     def table(low, high):
-        return pd.DataFrame({"p_bad": [low, 0.2, 0.7, high] * 10, "label": [*"ggbb"] * 10})
+        return pd.DataFrame(
+            {"p_bad": [low, 0.2, 0.7, high] * 10, "label": ["ok", "ok", "bad", "bad"] * 10}
+        )
 
     rounded, exact = table(-0.000007, 1.000007), table(0, 1)
     found, expected = (
