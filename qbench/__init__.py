@@ -7,7 +7,7 @@ internal. Names load on first use, so that `qbench --help` imports no numerical 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULE_OF = {
     "InputError": "qbench.base.notices",

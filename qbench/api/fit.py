@@ -45,7 +45,7 @@ from qbench.files.reading import Read, read_bagged, read_labelled
 from qbench.files.roles import Asked
 from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
-from qbench.files.sources import task_folder
+from qbench.files.sources import check_training_size, task_folder
 from qbench.files.tables import Source
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
@@ -147,6 +147,7 @@ def fit(
     grid = parsed_settings(plain(tune), "--tune")
     recipe = Recipe.of(method, encoder, seed, preset, settings, grid)
     inputs = [*sources, *sources_of(shares, "shares")]
+    check_training_size(sources)
     sources, picks = for_training(sources, asked)
     with bars() as shown:
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))

@@ -23,7 +23,7 @@ from qbench.files.gaps import (
     check_not_renamed,
     gaps_in,
 )
-from qbench.files.labels import label_key
+from qbench.files.labels import label_key, one_label_a_row
 from qbench.files.values import BLANKS
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
@@ -75,6 +75,7 @@ class Fitted:
 
     def numbered(self, answers: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """Each answer's number, or -1; and whether it is neither blank nor understood."""
+        answers = one_label_a_row(answers, self.classes).astype(object)
         keys, classes = answers.map(label_key), list(map(label_key, self.classes))
         labels = pd.Index(classes).get_indexer(keys.where(keys.isin(classes), keys.str.lstrip("'")))
         return labels, (labels < 0) & ~keys.isin(BLANKS).to_numpy()

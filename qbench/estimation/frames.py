@@ -10,6 +10,8 @@ from qbench.base.notices import listed, warn
 from qbench.estimation.fitted import Fitted
 from qbench.files.columns import Columns
 from qbench.files.images import holds_images
+from qbench.files.label_doubts import check_doubtful_classes
+from qbench.files.labels import one_label_a_row, order_of
 from qbench.files.reading import Read
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.values import share_of_numbers
@@ -54,7 +56,11 @@ def labelled_documents(
     named = tuple(table) if table is not None and table.shape[1] == 1 else ()
     asked = Asked(features=named, keep_copies=keep_copies)
     read = Read(documents, labels, groups, columns, table).without_copies(asked)
-    return read.without_giveaways(asked, _SOURCE)
+    read = read.without_giveaways(asked, _SOURCE)
+    check_doubtful_classes(
+        read.documents, one_label_a_row(pd.Series(read.labels)), order_of(labels)
+    )
+    return read
 
 
 def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:

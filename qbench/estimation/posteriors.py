@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, listed, warn
 from qbench.estimation.fitted import Fitted
 from qbench.estimation.frames import new_documents
@@ -36,6 +37,7 @@ class PosteriorQuantifier(Quantifier):
         Returns:
             Itself, fitted.
         """
+        y = as_pandas(y)
         recipe, posteriors = self._recipe, _checked(X, (2,))
         # Python's order, not that of `number_labels`: "10" and "Z" sort before "2" and "a".
         classes = sorted(number_labels(y)[0]) if classes is None else list(classes)
@@ -84,6 +86,7 @@ class PosteriorQuantifier(Quantifier):
         Returns:
             Prevalences (classes,) or (samples, classes), in the order of `classes_`.
         """
+        posteriors = as_pandas(posteriors)
         if self._fitted.columns and isinstance(posteriors, pd.DataFrame):
             posteriors = new_documents(posteriors, self._fitted)[1]
         checked = _checked(posteriors, (2, 3) if indices is None else (2,))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
 from qbench.estimation.blind_spots import BlindSpots
@@ -120,7 +121,7 @@ class Quantifier:
         """
         if groups is not None and np.ndim(groups) != 1:
             raise InputError("groups must be one value a document.")
-        named = None if groups is None else Grouping("").of_rows(pd.Series(groups))
+        named = None if groups is None else Grouping("").of_rows(pd.Series(as_pandas(groups)))
         read = labelled_documents(X, y, named, keep_copies)
         fitted = self._recipe.fit(read.documents, read.labels, read.groups)
         self._state = replace(fitted, columns=read.columns)

@@ -141,7 +141,7 @@ class Columns:
             features[name] = [n if unit == self.units[name] else cell for cell, (n, unit) in split]
         for name in self.dates:
             codes, written = pd.factorize(as_strings(features[name]))
-            days = periods_of(list(written), "day", self.day_first)
+            days = periods_of(list(written), "day", self.day_first, rounds_down=True)
             since = pd.to_datetime(days, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(0)
             features[name] = since.days.to_numpy(float)[codes]
         return as_numbers(features, source, gaps=True)

@@ -39,6 +39,8 @@ _RARE = 0.01
 # Correlated columns and set phrases tie more often than independent values would. In the published
 # sets, they do not bring a document that is this rare by independence to tie.
 _BEYOND_DOUBT = 1e-12
+# Longer texts that differ in one word are two versions of one text, and no work of chance.
+_MOST_WORDS_OF_A_TIE = 20
 # Where no class has more than this share of copies, validation does not notice them. That leaves
 # the standard text sets, which have under 1%, as they were published.
 _NEGLIGIBLE_SHARE = 0.02
@@ -163,11 +165,14 @@ def _rarity(documents: Documents, identities: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _has_near_twin(documents: Documents) -> np.ndarray:
-    """Mark the rows that equal another in all columns but one. Chance can match that one too.
+    """Mark the documents that equal another but for one value or word, which chance can match too.
 
-    This holds however the columns correlate, as the answers to a survey do. The rows all differ.
+    This holds however the columns correlate, as the answers to a survey do, and however few the
+    words are, as in texts from a template. The documents all differ.
     """
     has_twin = np.zeros(documents.shape[0], bool)
+    if kind_of(documents) == "text":
+        return _text_has_near_twin(text_of(documents))
     if is_sparse(documents) or kind_of(documents) != "numbers":
         return has_twin
     blocks = [documents["numbers"], documents["categories"]] if is_mixed(documents) else [documents]
@@ -182,6 +187,19 @@ def _has_near_twin(documents: Documents) -> np.ndarray:
     for of_column in hashes:
         has_twin |= pd.Series(of_rows - of_column).duplicated(keep=False).to_numpy()
     return has_twin
+
+
+def _text_has_near_twin(texts: np.ndarray) -> np.ndarray:
+    owners: list[int] = []
+    shortened: list[int] = []
+    for number, text in enumerate(texts):
+        words = tuple(words_of(text))
+        if len(words) <= _MOST_WORDS_OF_A_TIE:
+            variants = {hash(words[:at] + words[at + 1 :]) for at in range(len(words) + 1)}
+            owners += [number] * len(variants)
+            shortened += variants
+    is_shared = pd.Series(shortened, dtype=np.int64).duplicated(keep=False).to_numpy()
+    return np.isin(np.arange(len(texts)), np.array(owners, int)[is_shared])
 
 
 def _log_chances(documents: Documents) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from dateutil import parser
 
 from qbench.base.notices import InputError
-from qbench.files.values import BLANKS, as_strings
+from qbench.files.values import MISSING, as_strings
 
 MISSING_GROUP = "(missing)"
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "", "year": "%Y"}
@@ -58,7 +58,7 @@ def periods_of(
     needed = {"day": 3, "week": 3, "year": 1}.get(period, 2)
 
     def name(value: str) -> str:
-        if value.casefold() in BLANKS:
+        if value.casefold() in MISSING:
             return MISSING_GROUP
         if quarter := _QUARTER.match(value):
             if period not in ("quarter", "year"):

@@ -70,7 +70,7 @@ def typed(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
 
     Whole numbers are integers, though a file has no types or a gap has made them floats.
     """
-    if isinstance(labels.iloc[labels.notna().argmax()], pd.Interval | pd.Period):
+    if isinstance(labels.iloc[labels.notna().argmax()], pd.Interval | pd.Period | pd.Timedelta):
         return labels.map(str, na_action="ignore")
     if not (table.attrs.get("is_text") or (labels.dtype.kind == "f" and labels.hasnans)):
         return labels

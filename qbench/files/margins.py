@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, warn
-from qbench.files.values import BLANKS, as_numbers
+from qbench.files.values import MISSING, as_numbers
 
 ROWS_TO_FIND_THE_HEADER = 200
 MOST_TITLE_ROWS = 20
@@ -52,7 +52,7 @@ def header_rows_among(rows: list[list[str]]) -> int:
     figures = [i for i, cells in columns if all(re.match(r"\S{0,3}\d", cell) for cell in cells)]
     for count, row in enumerate(top):
         cells = [row[i].strip().casefold() for i in figures if row[i:]]
-        words = sum(cell not in BLANKS and not re.search(r"\d", cell) for cell in cells)
+        words = sum(cell not in MISSING and not re.search(r"\d", cell) for cell in cells)
         if words < 2 or 2 * words <= len(cells):
             return count
     return len(top)

@@ -19,11 +19,16 @@ from qbench.files.labels import in_order, label_key, one_label_a_row, warn_of_un
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
 from qbench.files.screening import original_rows, without_giveaways
-from qbench.files.sources import is_table, lequa_training, readable, split_file, task_folder
-from qbench.files.tables import Source, column_key, table_chunks
+from qbench.files.sources import (
+    check_training_size,
+    is_table,
+    lequa_training,
+    readable,
+    split_file,
+    task_folder,
+)
+from qbench.files.tables import Source, check_computed, column_key, table_chunks
 from qbench.files.values import as_strings
-
-MAX_TRAINING_BYTES = 8 * 2**30
 
 
 class Read(NamedTuple):
@@ -91,7 +96,7 @@ def read_labelled(paths: Sequence[Source], asked: Asked, like: Read | None = Non
     if paths[0].is_dir():
         read = Read(*folders.read_class_folders(paths[0], asked.encoding))
     else:
-        _check_size(paths)
+        check_training_size(paths)
         documents, labels = read_matrix(paths[0], like.documents.shape[-1] if like else None)
         if labels is None:
             raise InputError(f"{paths[0]} has no labels. Save them beside the features, as y.")
@@ -102,11 +107,11 @@ def read_labelled(paths: Sequence[Source], asked: Asked, like: Read | None = Non
 def read_table(paths: Sequence[Source], asked: Asked) -> pd.DataFrame:
     """Files with the same columns, end to end."""
     tables: list[pd.DataFrame] = []
-    _check_size(paths)
+    check_training_size(paths)
     for path in paths:
         if not is_table(path):
             raise InputError(f"A table is needed, such as CSV or Parquet, but {path} is not one.")
-        table = pd.concat(table_chunks(path, asked.names, asked.encoding))
+        table = pd.concat(table_chunks(path, asked._replace(ignore=()).names, asked.encoding))
         spelling = {column_key(name): name for name in (tables or [table])[0]}
         if odd := spelling.keys() ^ set(map(column_key, table)):
             raise InputError(f"{paths[0]} and {path} differ in the columns {listed(sorted(odd))}.")
@@ -126,6 +131,7 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
             label=next(n for n, role in columns.roles.items() if role == "label")
         )
     labelled_by = label_column(table.drop(columns=list(taken)), asked)
+    check_computed(table, [labelled_by])
     if verdict := _verdict_column(table):
         taken[verdict] = "unused"
     labels, kept = _labels_of(table, labelled_by, asked, like)
@@ -204,6 +210,7 @@ def _with_roles(
         columns = classifier_roles(table, asked, taken, labels)
     else:
         columns = assign_roles(table, asked, taken).fitted_to(table, title)
+    check_computed(table, columns.names)
     return Read(columns.documents(table, title), labels, None, columns, table)
 
 
@@ -230,8 +237,3 @@ def _group_column(table: pd.DataFrame, asked: Asked, name: str) -> str | None:
 
 def _title(paths: Sequence[Source]) -> str:
     return paths[0].name + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
-
-
-def _check_size(paths: Sequence[Source]) -> None:
-    if sum(path.stat().st_size for path in paths if isinstance(path, Path)) > MAX_TRAINING_BYTES:
-        raise InputError(f"{_title(paths)} is over the 8 GiB that training reads. Use a sample.")

@@ -14,7 +14,7 @@ from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
 from qbench.files.name_lists import rejoined
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.files.values import BLANKS, as_strings, is_blank, share_of_numbers, without_unit
+from qbench.files.values import MISSING, as_strings, is_blank, share_of_numbers, without_unit
 
 NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
 _ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
@@ -206,7 +206,7 @@ def _by_values(name: str, column: pd.Series) -> str:
 def _units(column: pd.Series) -> list[str]:
     """Those in a column that is mostly written with one."""
     some = as_strings(_sample(column.dropna(), 200)) if column.dtype.kind == "O" else []
-    units = [without_unit(cell)[1] for cell in some if cell.strip().casefold() not in BLANKS]
+    units = [without_unit(cell)[1] for cell in some if cell.strip().casefold() not in MISSING]
     return sorted(set(units) - {""}) if 2 * units.count("") < len(units) else []
 
 

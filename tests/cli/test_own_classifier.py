@@ -44,7 +44,9 @@ def test_score_columns_give_what_from_posteriors_gives(cli, method):
 
 def test_scores_that_are_no_probabilities_or_are_swapped(cli):
     scores([50, 50]).rename(columns={"p_ants": "a", "p_bees": "b"}).to_csv("own.csv", index=False)
-    assert "fit other classes better" in cli("fit own.csv --score-columns b,a --model m").err
+    swapped = cli("fit own.csv --score-columns b,a --model m", status=2)
+    assert "fit other classes better" in swapped.err
+    cli("fit own.csv --score-columns a,b --model m")
     Path("new.csv").write_text("a,b\n0.5,0.5\n2,-1\n")
     assert "data row 2" in cli("predict m new.csv", status=2).err
 

@@ -50,9 +50,12 @@ def test_columns_are_matched_by_name():
     fitted, ants = qbench.quantifier("pcc", "linear").fit(table, labels), table[labels == "ants"]
     expected = fitted.predict(ants.to_numpy())
     assert expected[0] > 0.9 and (fitted.predict(ants.iloc[:, ::-1]) == expected).all()
-    assert fitted.predict(ants.assign(e=np.nan)) == pytest.approx(expected, abs=0.02)
-    with pytest.raises(InputError, match="lacks columns that training had: 'a'"):
+    with_gaps = ants.assign(e=ants["e"].where(ants.index % 2 == 0))
+    assert fitted.predict(with_gaps) == pytest.approx(expected, abs=0.02)
+    with pytest.raises(InputError, match="lacks the column 'a', but has 'z'"):
         fitted.predict(ants.rename(columns={"a": "z"}))
+    with pytest.raises(InputError, match="lacks columns that training had: 'a'"):
+        fitted.predict(ants.drop(columns="a"))
 
 
 def shares(cli, line):
@@ -71,8 +74,8 @@ def test_files_give_what_python_gives_in_any_spelling(cli):
     respelled.iloc[:, ::-1].to_csv("new.csv", sep=";", decimal=",", na_rep="NA", index=False)
     expected = qbench.quantifier("emq").fit(X, y).predict(NEW)
     assert shares(cli, "m new.csv")[0] == pytest.approx(expected, abs=1e-6)
-    with pytest.warns(qbench.QbenchWarning, match="of 'colour' holds .* such as 'unseen'"):
-        assert qbench.load("m").predict(NEW.assign(colour="unseen")).sum() == pytest.approx(1)
+    with pytest.raises(InputError, match="'colour' is empty, or holds only values that training"):
+        qbench.load("m").predict(NEW.assign(colour="unseen"))
 
 
 def test_new_data_with_only_the_text_gets_a_fit_to_the_text(cli):

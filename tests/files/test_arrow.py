@@ -67,7 +67,7 @@ def test_each_type_as_a_group(tmp_path, model, kind):
     assert found["prevalence"][1::2].tolist() == pytest.approx([0.1, 0.7])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind != "duration"])
+@pytest.mark.parametrize("kind", TYPES)
 def test_each_type_as_a_label(tmp_path, kind):
     pair, names = TYPES[kind]
     known = written(tmp_path / "known.parquet", a=KNOWN["a"], label=pair.take([0] * 30 + [1] * 30))
@@ -77,7 +77,7 @@ def test_each_type_as_a_label(tmp_path, kind):
     assert found["prevalence"].tolist() == pytest.approx([0.6, 0.4])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind != "month"])
+@pytest.mark.parametrize("kind", TYPES)
 def test_each_type_as_a_feature(tmp_path, kind):
     pair = TYPES[kind][0]
     halves = pair.take([0] * 30 + [1] * 30)
@@ -178,3 +178,10 @@ def test_texts_in_a_polars_series_or_an_arrow_array():
     texts = ["bad day"] * 3 + ["good day"]
     for new in (polars.Series(texts), pa.array(texts), pa.chunked_array([texts])):
         assert fitted.predict(new) == pytest.approx([0.75, 0.25])
+
+
+def test_labels_and_groups_in_arrow_arrays():
+    fitted = qbench.quantifier(**QUICK)
+    fitted.fit(KNOWN[["a"]].to_numpy(), pa.array(KNOWN["label"]), groups=pa.array([*"pqrst"] * 12))
+    assert fitted.classes_.tolist() == ["no", "yes"]
+    assert fitted.predict(NEW[["a"]].to_numpy()) == pytest.approx([0.6, 0.4])

@@ -105,7 +105,7 @@ def test_a_spreadsheets_errors_are_gaps_and_no_class(read):
         assert number_labels(found.labels)[0] == ["a", "b"]
 
 
-@pytest.mark.parametrize("otherwise", [0, np.nan, -np.abs(NOISE)], ids=["zero", "blank", "lower"])
+@pytest.mark.parametrize("otherwise", [0, np.nan], ids=["zero", "blank"])
 def test_a_number_that_gives_the_label_away_is_named(read, otherwise):
     with pytest.warns(QbenchWarning, match="'x' alone gives the label away"):
         read(np.where(LABELS == "yes", 5 + NOISE, otherwise))

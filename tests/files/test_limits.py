@@ -20,6 +20,8 @@ def test_an_oversize_file_is_refused_unopened(tmp_path, monkeypatch, name):
     monkeypatch.setattr("qbench.files.tables.open_text", None)
     with pytest.raises(InputError, match="over the 8 GiB"):
         qbench.run("prior", tmp_path / name.split("/")[0], out=None)
+    with pytest.raises(InputError, match="over the 8 GiB"):
+        qbench.fit(tmp_path / name.split("/")[0])
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl", "rows.csv.gz"])

@@ -214,7 +214,7 @@ def test_a_column_that_gives_the_bags_shares_is_named(cli):
     table.assign(target=np.arange(80) % 2).to_csv("bags.csv", index=False)
     pd.crosstab(table["ward"], flag, normalize="index").to_csv("shares.csv")
     said = cli("fit bags.csv --bag-column ward --shares shares.csv --method meanmap --model m").err
-    assert "'flag' alone gives the label away" in said and "'target' is named like" in said
+    assert "'flag', 'target' alone gives the label away, so it is left out" in said
 
 
 def test_bags_that_all_have_the_same_shares_are_refused():

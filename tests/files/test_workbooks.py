@@ -200,3 +200,14 @@ def test_picks_of_any_text_are_a_valid_workbook_that_an_audit_reads(tmp_path):
     picks = pd.concat(table_chunks(path)).assign(label=["calm"] * 2 + ["angry"] * 6)
     audited = qbench.predict(model, new, audit=picks).set_index("class")
     assert audited.loc["calm", "prevalence"] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(("column", "name"), [(1, "b"), (2, "label")])
+def test_training_refuses_formulas_with_no_value_unless_they_are_ignored(saved, column, name):
+    rows = [[n % 7 + n % 2, n % 5, "xy"[n % 2]] for n in range(40)]
+    rows[3][column] = "=A1"
+    path = saved([["a", "b", "label"], *rows])
+    with pytest.raises(InputError, match=f"'{name}' holds formulas with no stored value"):
+        qbench.fit(path, method="cc", encoder="linear")
+    if name == "b":
+        assert len(qbench.fit(path, ignore="b", method="cc", encoder="linear").classes_) == 2

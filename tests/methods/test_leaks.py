@@ -76,7 +76,7 @@ def test_neighbours_that_share_a_source_do_not_flatter_validation(method):
     right = {}
     for by in ("runs", "rows"):
         posteriors, held_labels = held_out(
-            qbench.quantifier(method, folds_by=by, **settings).fit(texts, labels)
+            qbench.quantifier(method, folds_by=by, **settings).fit(texts, labels, keep_copies=True)
         )
         right[by] = posteriors[np.arange(800), held_labels].mean()
     assert right["runs"] < right["rows"] - 0.1

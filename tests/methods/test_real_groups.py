@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import softmax, xlogy
 
 import qbench
 from qbench import QbenchWarning, metrics
@@ -40,7 +40,7 @@ def test_tempered_em_reaches_the_fixed_point_of_its_formula(strength):
     posteriors, prior = toy.posteriors([150, 40, 10], gap=1)[0], np.array([0.2, 0.3, 0.5])
     expected = prior
     for _ in range(5000):
-        expected = softmax(np.log(posteriors) + strength * np.log(expected / prior), axis=1).mean(0)
+        expected = softmax(np.log(posteriors) + xlogy(strength, expected / prior), axis=1).mean(0)
     tempered = Tempered(PosteriorRatios(np.float32(prior)), strength)
     found = tempered.aggregate(np.float32(posteriors), Samples.of(np.arange(200)))[0]
     np.testing.assert_allclose(found, expected, atol=1e-4)
@@ -95,7 +95,8 @@ def test_too_few_or_too_small_groups_are_said(groups, size, message):
 
 def test_a_class_of_one_group_is_still_fitted_and_validated():
     table = toy.grouped(10)
-    table.loc[:19, ["label", "noise"]] = "cats", 5
+    table.loc[:19, "label"] = "cats"
+    table.loc[:19, "noise"] += 7
     with pytest.warns(QbenchWarning, match="too few groups"):
         assert fitted(table, "pacc").predict(table[FEATURES][:20])[2] > 0.9
 
@@ -114,7 +115,7 @@ def test_no_validation_row_has_its_group_in_training(method, settings):
     # A group has one label and one column of its own, and its rows are scattered.
     group = np.random.default_rng(0).permutation(1200) % 100
     quantifier = qbench.quantifier(method, **settings).fit(
-        np.eye(100)[group] + 0.5, group % 2, groups=group
+        np.eye(100)[group] + 0.5, group % 2, groups=group, keep_copies=True
     )
     held = quantifier._fitted.model.validation
     assert held.rows[np.arange(len(held.labels)), held.labels].mean() < 0.7

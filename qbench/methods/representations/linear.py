@@ -104,12 +104,13 @@ class HybridLogistic(_Logistic):
     def weights(self, vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
         import jax
 
+        from qbench.base.runtime import precise_jit
         from qbench.nets.losses import hybrid
 
         start = super().weights(vectors, labels, c)
         truth = np.eye(len(start.intercepts), dtype=np.float32)[labels]
         present = np.ones((len(labels), 1), dtype=bool)
-        with_gradient = jax.jit(jax.value_and_grad(hybrid))
+        with_gradient = precise_jit(jax.value_and_grad(hybrid))
 
         def loss_of_logits(logits: np.ndarray) -> tuple[float, np.ndarray]:
             loss, gradient = with_gradient(logits[:, None], truth, present)
