@@ -102,4 +102,45 @@ def changes() -> str:
     )
 
 
-TABLES = [pooled_audits, pooled_by_set, pooled_derived, audits, uneven_audits, changes]
+def copies() -> str:
+    designs = {
+        "doubled": "every row twice",
+        "uneven": "each row one to four times",
+        "doubled, kept": "every row twice, with --keep-copies",
+    }
+    lines = [
+        [
+            f"{r.data}, {designs[r.design]}",
+            f"{r.rows_used:.0f}",
+            f"{r.mae:.3f}",
+            f"{r.coverage:.0%}",
+        ]
+        for r in measured("copies")[0].itertuples()
+    ]
+    return table(["training rows", "rows used", "MAE", "coverage"], lines)
+
+
+def blind_spots() -> str:
+    lines = [
+        [
+            f"{blanked:.0%}",
+            f"{sets['mae'].mean():.3f}",
+            f"{sets['flagged'].mean():.0%}",
+            f"{sets['coverage'].mean():.0%} ({sets['coverage'].min():.0%})",
+            f"{sets['width'].mean():.2f}",
+        ]
+        for blanked, sets in measured("blind_spots")[0].groupby("blanked")
+    ]
+    return table(["rows blanked", "MAE", "groups flagged", "coverage (worst set)", "width"], lines)
+
+
+TABLES = [
+    copies,
+    blind_spots,
+    pooled_audits,
+    pooled_by_set,
+    pooled_derived,
+    audits,
+    uneven_audits,
+    changes,
+]

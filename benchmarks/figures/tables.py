@@ -8,6 +8,10 @@ from qbench.reporting.results import over_seeds
 
 # MAE of EMQ, and of the best of five forms of it: González, Pérez-Mon and del Coz (LQ 2025), as
 # saved in their notebook (GitHub pglez82/emq-stabilization, commit 8d3594999595).
+_WITH_COPIES = [
+    *("dry-bean", "image_seg", "letter", "mhr"),
+    *("molecular", "page_block", "wine-quality", "yeast"),
+]
 _PUBLISHED = {
     "abalone": (0.0707, 0.0509),
     "academic-success": (0.0307, 0.0307),
@@ -51,9 +55,13 @@ def uci() -> str:
     errors = _errors(published("uci-multiclass").cells).rename(lambda name: name[4:])
     theirs = pd.DataFrame(_PUBLISHED, index=["published EMQ", "best published"]).T
     shown = errors[["uniform", "pacc", "emq", "emq-map", "auto"]].join(theirs)
-    ratios, worst = shown["emq"] / shown["published EMQ"], (shown["auto"] / shown["uniform"]).max()
+    ratios = (shown["emq"] / shown["published EMQ"]).drop(_WITH_COPIES)
+    worst = (shown["auto"] / shown["uniform"]).max()
+    shown = shown.rename({name: f"{name} †" for name in _WITH_COPIES})
     note = (
-        f"As a geometric mean, emq has {gmean(ratios):.2f} times the published error, or "
+        "† We leave out copies of rows, and the published figures keep them, so those do not "
+        "compare. As a geometric mean over the other sets, "
+        f"emq has {gmean(ratios):.2f} times the published error, or "
         f"{gmean(ratios.drop('shuttle')):.2f} without shuttle, where our copy has nine features "
         f"and QuaPy's seven. auto has at most {worst:.2f} times the error of the uniform guess."
     )

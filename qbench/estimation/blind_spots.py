@@ -2,7 +2,8 @@
 
 A model's interval comes from its errors on held-out training rows. It does not hold for a sample
 that is unlike all of those, or whose rows lack values that the training rows had. Such a sample is
-flagged, and its interval is widened by as much as its share could be off.
+flagged, and its interval is widened by as much as its share could be off. So are the intervals of
+classes that the model cannot tell apart.
 """
 
 from dataclasses import dataclass, replace
@@ -18,8 +19,11 @@ from qbench.estimation.fitted import Fitted
 from qbench.estimation.influence import telling_columns
 from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.gaps import TEXT_GAPS, gap_columns, usual_gap_shares
+from qbench.methods.held_groups import HeldGroups
+from qbench.methods.informative import confused_pairs, confuses_classes
 
 UNLIKE, MISSING_VALUES, REPEATED = "unlike the training data", "missing values", "copied training"
+CONFUSED = "confused classes"
 
 # A column's influence is the mean change of one row's posterior. A correction for shift magnifies
 # it: `python -m benchmarks.blind_spots` measures the coverage that this factor gives.
@@ -97,3 +101,29 @@ class BlindSpots:
         names = gap_columns(fitted.columns)
         largest = [max(influence.get(name, 1.0) for influence in influences) for name in names]
         return (_MAGNIFICATION * np.array(largest)).clip(max=1)
+
+
+def confusion_reach(fitted: Fitted, shares: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return how far each measure can fall and rise as shares move among confused classes.
+
+    A bootstrap sees such confusion, and so do held-out groups. The interval of an estimate that is
+    tempered for drift does not, since it goes by the classifier's skill over all classes.
+
+    Args:
+        shares: (samples, classes).
+        columns: each measure's weights on the classes (classes, measures).
+
+    Returns:
+        The distances down and up: (2, samples, measures).
+    """
+    held = fitted.model.validation
+    reach = np.zeros((2, len(shares), columns.shape[1]))
+    if isinstance(fitted, SeveralLabels) or not (held and fitted.model.tempering):
+        return reach
+    if HeldGroups.of(held) or not confuses_classes(held.without_sketch):
+        return reach
+    for own, is_confused in enumerate(confused_pairs(held.without_sketch)):
+        moves = columns[is_confused] - columns[own]
+        reach[0] -= shares[:, own, None] * moves.min(axis=0)
+        reach[1] += shares[:, own, None] * moves.max(axis=0)
+    return reach

@@ -10,12 +10,14 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
 from qbench.estimation.blind_spots import (
+    CONFUSED,
     MISSING_VALUES,
     NONE,
     REPEATED,
     UNLIKE,
     BlindSpot,
     BlindSpots,
+    confusion_reach,
 )
 from qbench.estimation.checked import Checked
 from qbench.estimation.evidence import ByModel, Evidence, Separate, Widened, half_width
@@ -32,6 +34,7 @@ from qbench.uncertainty.contracts import Errors
 from qbench.uncertainty.drift import allowing_for
 
 _FEW_CHECKED = 10
+_LARGE_CONFUSION = 0.05  # rare classes that are confused widen only their own intervals
 _LARGE_DRIFT = 0.15  # a middling classifier's share is then in doubt by about ±0.2
 
 
@@ -96,7 +99,15 @@ class Estimates:
     def _widened(self) -> list[Evidence]:
         """Checked rows see what the model cannot, so only the pieces without any are widened."""
         reach = np.array([[0, spot.reach] for spot in self._blind_spots]).ravel()
-        return [Widened(evidence, reach[pieces]) for pieces, evidence, _ in self._sources]
+        return [
+            Widened(source.evidence, reach[source.pieces, None] + self._confusion_reach(source))
+            for source in self._sources
+        ]
+
+    def _confusion_reach(self, source: _Source) -> np.ndarray:
+        if not isinstance(source.evidence, ByModel):
+            return np.zeros((2, *source.evidence.shares.shape))
+        return confusion_reach(self.fitted, source.evidence.of_classes, self.measures.columns)
 
     @cached_property
     def _blind_spots(self) -> list[BlindSpot]:
@@ -324,10 +335,15 @@ class Estimates:
         is_unchecked = (self._parts[:, 1] > 0) & self.fitted.is_unchecked & (not self.is_pooled)
         if is_unchecked.any():
             warn(UNCHECKED)
+        is_confused = np.zeros(len(counts), bool)
+        for source in self._sources:
+            reach = self._confusion_reach(source).max(axis=(0, 2))
+            is_confused[source.pieces[reach > _LARGE_CONFUSION] // 2] = True
         flags = {
             "a guess": is_guess,
             "unchecked": is_unchecked,
             **{flag: spots == flag for flag in (REPEATED, UNLIKE, MISSING_VALUES)},
+            CONFUSED: is_confused,
             "fewer columns": (self._parts[:, 1] > 0) & bool(self.fitted.lacking),
             "partly audited": is_partial,
             "unfinished audit": self._is_unfinished,

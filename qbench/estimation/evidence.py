@@ -97,7 +97,7 @@ class Widened:
     """Other evidence, with intervals that reach further where the model has a blind spot."""
 
     evidence: Evidence
-    reach: np.ndarray  # (samples,), from 0 to 1
+    reach: np.ndarray  # down and up: (2, samples, measures)
 
     @property
     def shares(self) -> np.ndarray:
@@ -105,7 +105,7 @@ class Widened:
 
     def bounds(self, level: float) -> np.ndarray:
         signs = np.array([-1, 1])[:, None, None]
-        return (self.evidence.bounds(level) + signs * self.reach[:, None]).clip(0, 1)
+        return (self.evidence.bounds(level) + signs * self.reach).clip(0, 1)
 
     def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
         margins = self.evidence.margins(level, rng)
@@ -115,7 +115,7 @@ class Widened:
         # Then neither a total over the samples nor a change between two looks surer than it is.
         shared = rng.normal(size=(len(margins), 1, 1))
         own = rng.normal(size=margins.shape)
-        return margins + self.reach[:, None] * (shared + own)
+        return margins + self.reach.max(axis=0) * (shared + own)
 
 
 def half_width(margins: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, warn
 from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.blind_spots import BlindSpots
+from qbench.estimation.blind_spots import BlindSpots, confusion_reach
 from qbench.estimation.fitted import GUESS, UNCHECKED, Fitted
 from qbench.estimation.frames import labelled_documents, new_documents, training_documents
 from qbench.estimation.model_file import write_model
@@ -204,7 +204,8 @@ class Quantifier:
                 f"{effective:,.0f}."
             )
         lower, upper = fitted.interval(rows, sample, shares, level)
-        return shares, (lower - reach).clip(0), (upper + reach).clip(max=1)
+        down, up = reach + confusion_reach(fitted, shares[None], np.eye(len(shares)))[:, 0]
+        return shares, (lower - down).clip(0), (upper + up).clip(max=1)
 
     def predict_labels(self, X: Any) -> np.ndarray:
         """Classify each document, if the method classifies.

@@ -21,6 +21,19 @@ def confuses_classes(validation: Validation) -> bool:
     return bool(spreads[-2] < 1e-5 or between < within * fdtri(1, spare, 0.99))
 
 
+def confused_pairs(validation: Validation) -> np.ndarray:
+    """Mark the pairs of classes that the posteriors do not tell apart: (classes, classes).
+
+    For classes a and b, Welch's test asks whether s_a - s_b is larger in a's rows than in b's.
+    """
+    own_scores = validation.rows[np.arange(len(validation.labels)), validation.labels]
+    leads = own_scores[:, None] - validation.rows.astype(float)
+    means = validation.class_means(leads)
+    variances = validation.class_means(np.square(leads)) - np.square(means)
+    squared_errors = variances.clip(0) / validation.class_weights[:, None]
+    return means + means.T <= ndtri(0.99) * np.sqrt(squared_errors + squared_errors.T)
+
+
 def beats_chance(validation: Validation) -> bool:
     """Whether rows give their own class more than other rows give it."""
     rows, labels = validation.rows, validation.labels

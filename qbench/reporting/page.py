@@ -33,6 +33,8 @@ _WARNINGS = {
     "estimate of them cannot be trusted",
     "missing values": "These have blanks, or values that the model never met, so their intervals "
     "are wider",
+    "confused classes": "The model cannot tell some classes apart, so in these it knows only their "
+    "sum",
     "fewer columns": "The file lacks columns that the model learned from, so these come from a "
     "weaker model",
     "copied training": "The model was checked on copies of the rows that it learned from, so these "

@@ -133,3 +133,40 @@ def test_swapped_score_columns_are_refused():
     table = pd.DataFrame({"first": scores[:, 1], "second": scores[:, 0], "label": labels})
     with pytest.raises(InputError, match="fit other classes better"):
         qbench.fit(table, score_columns=["first", "second"])
+
+
+def test_classes_that_cannot_be_told_apart_are_known_only_as_a_sum():
+    def rows(counts, seed):
+        table = numbers(counts, seed)
+        return table.assign(
+            a=table["a"] - 2 * (table["label"] == "ants"),
+            b=table["b"] - 2 * (table["label"] == "bees"),
+        )
+
+    model = qbench.fit(rows([100, 100, 100], 0), set={"trees": 10, "c": 1})
+    new = rows([400, 20, 80], 1).drop(columns="label")
+    found = qbench.predict(model, new, merge="insects=ants,bees").set_index("class")
+    assert found.loc["ants", "upper"] > 0.8 and found.loc["bees", "lower"] < 0.04
+    assert found.loc["insects", "lower"] > 0.5 and set(found["warnings"]) == {"confused classes"}
+    _, lower, upper = model.predict_interval(new)
+    np.testing.assert_allclose([lower, upper], found[["lower", "upper"]][:3].T, atol=1e-6)
+
+
+def test_a_stored_model_that_was_validated_on_copies_vouches_for_nothing():
+    model = Path(__file__).parents[1] / "formats/copies-3/doubled.qbench"
+    found = qbench.predict(model, numbers([160, 40], 1))
+    assert set(found["warnings"]) == {"copied training"}
+    assert [*found["lower"], *found["upper"]] == pytest.approx([0, 0, 1, 1])
+
+
+def test_image_files_are_scaled_to_the_arrays_of_training(tmp_path):
+    from PIL import Image
+
+    labels = np.arange(60) % 2
+    pixels = (
+        60 + 100 * labels[:, None, None] + np.random.default_rng(0).integers(40, size=(60, 4, 4))
+    ).astype(np.uint8)
+    model = qbench.quantifier("pcc", "linear", c=1).fit(pixels / 255, labels)
+    for number, image in enumerate(pixels[labels == 0]):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+    assert model.predict(sorted(tmp_path.iterdir()))[0] > 0.95
