@@ -1,6 +1,6 @@
 """How often intervals hold when training rows are repeated: python -m benchmarks.copies
 
-Each draw takes 300 training rows of a real set, repeats them in one of three ways, and runs `auto`
+Each draw takes 300 training rows of a real set, repeats them in one of several ways, and runs `auto`
 on samples of the set's test rows whose shares are uniform on the simplex.
 """
 
@@ -16,9 +16,10 @@ from qbench.base.notices import muted
 from qbench.data.dataset import Labelled
 from qbench.data.loading import load_dataset
 
-DATASETS = ("uci/waveform-v1", "agnews")
+# Each set with `auto`'s setting `pretrained`.
+DATASETS = (("uci/waveform-v1", "auto"), ("agnews", "auto"), ("agnews", "no"))
 DRAWS, TRAINING_ROWS, SAMPLES, SAMPLE_SIZE = 12, 300, 50, 300
-DESIGNS = ("doubled", "uneven", "doubled, kept")
+DESIGNS = ("once", "doubled", "uneven", "doubled, kept")
 
 
 def as_table(rows: Labelled) -> pd.DataFrame:
@@ -29,7 +30,7 @@ def as_table(rows: Labelled) -> pd.DataFrame:
 
 def repeated(rows: pd.DataFrame, design: str, rng: np.random.Generator) -> pd.DataFrame:
     """Shuffle copies in among the rows. Each has an id of its own, and a text is in capitals."""
-    extra = rng.integers(4, size=len(rows)) if design == "uneven" else 1
+    extra = rng.integers(4, size=len(rows)) if design == "uneven" else int(design != "once")
     copies = rows.loc[rows.index.repeat(extra)]
     if "text" in rows:
         copies = copies.assign(text=copies["text"].str.upper())
@@ -37,7 +38,7 @@ def repeated(rows: pd.DataFrame, design: str, rng: np.random.Generator) -> pd.Da
     return shuffled.assign(id=range(len(shuffled)))
 
 
-def measure(name: str, design: str) -> dict[str, object]:
+def measure(name: str, pretrained: str, design: str) -> dict[str, object]:
     dataset = load_dataset(name)
     results = []
     for seed in range(DRAWS):
@@ -56,13 +57,13 @@ def measure(name: str, design: str) -> dict[str, object]:
                 sample_size=SAMPLE_SIZE,
                 intervals=True,
                 keep_copies=design.endswith("kept"),
-                set={"pretrained": "no"},
+                set={"pretrained": pretrained},
             )
         results.append(found)
     found = pd.concat(results)
     true, lower, upper = (np.stack(found[column]) for column in ("true", "lower", "upper"))
     return {
-        "data": name,
+        "data": name + " without the pretrained encoder" * (pretrained == "no"),
         "design": design,
         "rows_used": found["train_size"].mean(),
         "mae": found["mae"].mean(),
@@ -71,4 +72,4 @@ def measure(name: str, design: str) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    record("copies", [measure(name, design) for name in DATASETS for design in DESIGNS])
+    record("copies", [measure(*dataset, design) for dataset in DATASETS for design in DESIGNS])

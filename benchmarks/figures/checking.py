@@ -104,6 +104,7 @@ def changes() -> str:
 
 def copies() -> str:
     designs = {
+        "once": "every row once",
         "doubled": "every row twice",
         "uneven": "each row one to four times",
         "doubled, kept": "every row twice, with --keep-copies",
