@@ -17,7 +17,7 @@ from qbench.data.dataset import Labelled
 from qbench.data.loading import load_dataset
 
 # Each set with `auto`'s setting `pretrained`.
-DATASETS = (("uci/waveform-v1", "auto"), ("agnews", "auto"), ("agnews", "no"))
+DATASETS = (("uci/waveform-v1", "if-affordable"), ("agnews", "if-affordable"), ("agnews", "no"))
 DRAWS, TRAINING_ROWS, SAMPLES, SAMPLE_SIZE = 12, 300, 50, 300
 DESIGNS = ("once", "doubled", "uneven", "doubled, kept")
 
