@@ -12,7 +12,7 @@ from qbench.methods.settings import Settings
 from qbench.uncertainty.choosing import errors_of
 
 
-class Training(TypedDict):
+class TrainingFacts(TypedDict):
     files: list[str]
     rows: int
     groups: int
@@ -31,7 +31,7 @@ class Facts(TypedDict):
     seed: int
     settings: Settings
     chosen: str
-    training: Training | None
+    training: TrainingFacts | None
     columns: dict[str, str]
     ordered: bool
     classes: dict[str, dict[str, float | None]]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from qbench.base.checking import Checked
+from qbench.base.checking import Validated
 from qbench.base.notices import InputError, unknown
 from qbench.files.groups import Grouping
 from qbench.files.roles import Asked
@@ -23,7 +23,7 @@ _MAX_SEED = 2**31 - 2
 _REJOINED = ("ordered", "hide_class", "features", "ignore", "score_columns")
 
 
-class Spec(Checked):
+class Spec(Validated):
     """The product of its tuples. Field names are the flags' and a suite's keys."""
 
     method: tuple[str, ...] = ()

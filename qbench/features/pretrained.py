@@ -33,7 +33,7 @@ _SKIP_TWO_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 @storable("dense-layer")
 @dataclass(frozen=True, eq=False)
-class DenseLayer:
+class DenseModule:
     """A Dense module of sentence-transformers, which follows the pooling."""
 
     weight: np.ndarray  # (outputs, inputs)
@@ -53,7 +53,7 @@ class Reading(NamedTuple):
     pooling: str = "mean"
     max_tokens: int = MAX_TOKENS
     lower_case: bool = False
-    dense: tuple[DenseLayer, ...] = ()
+    dense: tuple[DenseModule, ...] = ()
 
 
 class _Encoded(Protocol):
@@ -155,7 +155,7 @@ def _max_tokens(model: str, own_limit: int | None, has_modules: bool) -> int:
     return int(min(*limits, own_limit or _MOST_TOKENS))
 
 
-def _dense_layers(model: str, modules: list[tuple[str, str]]) -> tuple[DenseLayer, ...]:
+def _dense_layers(model: str, modules: list[tuple[str, str]]) -> tuple[DenseModule, ...]:
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
@@ -178,7 +178,7 @@ def _dense_layers(model: str, modules: list[tuple[str, str]]) -> tuple[DenseLaye
             raise InputError(f"The weights in {folder} of {model} are damaged.") from None
         weight = tensors["linear.weight"].astype(np.float32)
         bias = tensors.get("linear.bias", np.zeros(len(weight))).astype(np.float32)
-        layers.append(DenseLayer(weight, bias, activation, is_normalised))
+        layers.append(DenseModule(weight, bias, activation, is_normalised))
         is_normalised = False
     return tuple(layers)
 

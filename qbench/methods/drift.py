@@ -21,7 +21,7 @@ _MOST_SCORE_FEATURES = 48
 _USUAL_REPEATS = 5  # times those of the validation rows, which a change of shares could explain
 
 
-class Evidence(NamedTuple):
+class DriftEvidence(NamedTuple):
     """One value a sample."""
 
     drift: np.ndarray  # τ², less what chance gives; it may be negative
@@ -66,7 +66,7 @@ class Gauge:
     def tempered(self, rows: Rows, samples: Samples, strength: np.ndarray | float) -> Shares:
         return self.ratios.aggregate(rows[:, : len(self.means)], samples, strength)
 
-    def evidence(self, rows: Rows, samples: Samples) -> Evidence:
+    def evidence(self, rows: Rows, samples: Samples) -> DriftEvidence:
         prior, n_classes, sizes = self.ratios.prior, len(self.means), samples.sizes
         features = _features(rows, n_classes)
         trials = np.stack([self.tempered(rows, samples, each) for each in (0, 0.8, 1)])
@@ -78,7 +78,7 @@ class Gauge:
         spread = self.skill * (1 - self.skill) * (1 - prior @ prior)
         movement = np.square(trials[0] - prior).sum(axis=1) / spread
         drift = misses[best] - by_training[best] - by_sample
-        return Evidence(drift, by_sample, by_training[best], movement, sizes)
+        return DriftEvidence(drift, by_sample, by_training[best], movement, sizes)
 
     def _chance(self, rows: Rows, features: np.ndarray, samples: Samples) -> np.ndarray:
         """The variance of each sample's mean, from its own rows, so that an outlier is no drift.

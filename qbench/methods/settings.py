@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import Field
 
-from qbench.base.checking import Checked
+from qbench.base.checking import Validated
 from qbench.base.documents import Documents
 
 Value = bool | int | float | str
@@ -21,7 +21,7 @@ def setting(default: T, meaning: str, low: float = 0, high: float | None = None)
     return Field(default, description=meaning, ge=low, le=high)
 
 
-class Part(Checked):
+class Part(Validated):
     """Its fields are its settings. JAX and scikit-learn are imported only where it computes."""
 
     name: ClassVar[str] = ""

@@ -39,15 +39,15 @@ def _row_major(matrix: Array) -> Array:
 @jax.custom_vjp
 def half_product(rows: Array, kernel: Array) -> Array:
     """rows @ kernel, and its gradients, with each factor rounded to bfloat16."""
-    return _forward(rows, kernel)[0]
+    return _product_forward(rows, kernel)[0]
 
 
-def _forward(rows: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+def _product_forward(rows: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
     factors = packed(rows), packed(kernel)
     return packed_product(*factors), factors
 
 
-def _backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+def _product_backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     (rows, kernel), slope = factors, packed(slope)
     if rows.shape[1] <= slope.shape[1]:  # copy the narrower of the two
         of_kernel = packed_product(transposed(rows), slope)
@@ -56,4 +56,4 @@ def _backward(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]
     return packed_product(slope, transposed(kernel)), of_kernel
 
 
-half_product.defvjp(_forward, _backward)
+half_product.defvjp(_product_forward, _product_backward)

@@ -20,7 +20,7 @@ TABLE = "encoder/table"
 _ENCODED_AT_ONCE, _TOKENS_AT_ONCE, _MOST_WIDTHS = 8192, 2000, 16
 
 
-class TupletHead(nnx.Module):
+class PoolingHead(nnx.Module):
     """Pooling, a sigmoid layer, and logits: (tuplets, m, d) -> (tuplets, classes)."""
 
     def __init__(self, architecture: Architecture, pooling: str, rngs: nnx.Rngs) -> None:
@@ -61,8 +61,8 @@ class DocumentHead(nnx.Module):
 class Network(nnx.Module):
     def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
         self.encoder = ENCODER_MODULES[architecture.encoder](architecture, rngs)
-        self.head: TupletHead | DocumentHead = (
-            TupletHead(architecture, architecture.pooling, rngs)
+        self.head: PoolingHead | DocumentHead = (
+            PoolingHead(architecture, architecture.pooling, rngs)
             if architecture.pooling
             else DocumentHead(architecture, rngs)
         )

@@ -32,7 +32,7 @@ from qbench.features.language import is_english, is_mostly_foreign
 from qbench.features.pretrained import (
     MAX_TOKENS,
     POOLINGS,
-    DenseLayer,
+    DenseModule,
     Tokenizer,
     reading_of,
     require,
@@ -64,7 +64,7 @@ class SentenceEncoder:
     # The defaults are how an encoder that was stored without these fields reads a text.
     max_tokens: int = MAX_TOKENS
     lower_case: bool = False
-    dense: tuple[DenseLayer, ...] = ()
+    dense: tuple[DenseModule, ...] = ()
     network_digest: str = ""  # of what else the token states depend on
     reads_english_only: bool = False  # whether it and its training texts are both English
 

@@ -36,7 +36,7 @@ class Schedule:
     seed: int
 
 
-class Trained(NamedTuple):
+class BestEpoch(NamedTuple):
     weights: Weights
     epoch: int
     validation_error: float
@@ -61,7 +61,7 @@ def train(
     on_epoch: Callable[[int, int, float], None],
     checkpoint: Path | None = None,
     pretrained: Weights | None = None,
-) -> Trained:
+) -> BestEpoch:
     """Train, and return the weights of the round with the least validation error."""
     keep_compiled_code()
     steps_an_epoch = len(batches_of_epoch(0).indices)
@@ -101,7 +101,7 @@ def train(
         if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             _save(_Progress(state, best, best_error, best_round, done), checkpoint)
             saved_at = time.monotonic()
-    return Trained(best, min(schedule.epochs, int(best_round) * joined), float(best_error))
+    return BestEpoch(best, min(schedule.epochs, int(best_round) * joined), float(best_error))
 
 
 def each_at_its_width(

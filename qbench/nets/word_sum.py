@@ -17,10 +17,10 @@ def embedding_sum(rows: int | None, table: Array, tokens: Array) -> Array:
 
     Unknown and dropped words add nothing: a vector for them would only measure the length.
     """
-    return _forward(rows, table, tokens)[0]
+    return _sum_forward(rows, table, tokens)[0]
 
 
-def _forward(rows: int | None, table: Array, tokens: Array) -> tuple[Array, Any]:
+def _sum_forward(rows: int | None, table: Array, tokens: Array) -> tuple[Array, Any]:
     blocks = by_length(lengths_of(tokens), rows)
     split = blocks.split(tokens).mT
     count, width, size = split.shape
@@ -36,7 +36,7 @@ def _forward(rows: int | None, table: Array, tokens: Array) -> tuple[Array, Any]
     return blocks.join(lax.map(one_block, jnp.arange(count))), (table, blocks, split)
 
 
-def _backward(rows: int | None, saved: Any, d_total: Array) -> tuple[Array, None]:
+def _sum_backward(rows: int | None, saved: Any, d_total: Array) -> tuple[Array, None]:
     table, blocks, split = saved
     d_totals = blocks.split(d_total)
     split = jnp.where(split < FIRST_WORD, len(table), split)  # past the end, a row costs little
@@ -52,4 +52,4 @@ def _backward(rows: int | None, saved: Any, d_total: Array) -> tuple[Array, None
     return lax.fori_loop(0, len(split), one_block, jnp.zeros_like(table)), None
 
 
-embedding_sum.defvjp(_forward, _backward)
+embedding_sum.defvjp(_sum_forward, _sum_backward)

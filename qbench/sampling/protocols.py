@@ -194,7 +194,7 @@ class Grid(Simulated):
         return np.repeat(np.arange(_GRID_STEPS + 1) / _GRID_STEPS, len(counts) // self.levels(2))
 
 
-class Uniform(Simulated):
+class UniformPrevalence(Simulated):
     name, usual_repeats = "upp", 1000
     about = "UPP, the uniform-prevalence protocol: uniform on the simplex. 1,000 samples"
 
@@ -280,7 +280,9 @@ class UniformInGroups(Protocol):
     ) -> Drawn:
         assert test is not None
         rng, sources = generator(seed, "test shares"), self._sources(test, len(dataset.classes))
-        names = np.resize(rng.permutation(list(sources)), repeats or Uniform.usual_repeats)
+        names = np.resize(
+            rng.permutation(list(sources)), repeats or UniformPrevalence.usual_repeats
+        )
         has_class = np.array([[len(rows) > 0 for rows in sources[name]] for name in names])
         weights = rng.exponential(size=has_class.shape) * has_class
         counts = largest_remainder(weights / weights.sum(axis=1, keepdims=True), size)
@@ -315,7 +317,17 @@ class UniformInGroups(Protocol):
 
 PROTOCOLS = {
     kind.name: kind()
-    for kind in (Paper, Grid, Zipf, FixedZipf, Uniform, Natural, Lequa, Groups, UniformInGroups)
+    for kind in (
+        Paper,
+        Grid,
+        Zipf,
+        FixedZipf,
+        UniformPrevalence,
+        Natural,
+        Lequa,
+        Groups,
+        UniformInGroups,
+    )
 }
 
 

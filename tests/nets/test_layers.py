@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from qbench.nets.architecture import Architecture
 from qbench.nets.losses import cross_entropy, hybrid, jensen_shannon, with_documents
-from qbench.nets.network import TupletHead
+from qbench.nets.network import PoolingHead
 from qbench.nets.poolings import POOLINGS, median_pool
 from qbench.nets.word_sum import embedding_sum
 
@@ -19,7 +19,7 @@ FEATURES = RNG.normal(size=(2, 10, 8)).astype(np.float32)
 @pytest.mark.parametrize("pooling", POOLINGS)
 def test_every_pooling_but_con_ignores_order(pooling):
     shape = Architecture("mlp", (8,), 3, pooling, tuplet_size=10, hidden_size=8)
-    head = TupletHead(shape, pooling, nnx.Rngs(0))
+    head = PoolingHead(shape, pooling, nnx.Rngs(0))
     plain, reordered = head(FEATURES, False), head(FEATURES[:, ::-1], False)
     assert np.allclose(plain, reordered, atol=1e-5) == (pooling != "con")
     assert not np.allclose(plain[0], plain[1], atol=1e-5)

@@ -13,7 +13,7 @@ import numpy as np
 from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import EmqBcts
 from qbench.methods.contracts import Choice, Drift, OnPosteriors, Rows, Shares, Validation
-from qbench.methods.drift import Evidence, Gauge
+from qbench.methods.drift import DriftEvidence, Gauge
 from qbench.methods.held_groups import HeldGroups
 from qbench.sampling.samples import Batch, Samples, gathered
 from qbench.solvers.angles import angle_of
@@ -28,7 +28,7 @@ _WEIGHT_OF_NOISE, _WEIGHT_OF_WITHHELD, _WEIGHT_OF_SIZE, _LARGEST_SIZE = 1.3, 0.2
 
 
 class _Verdict(NamedTuple):
-    evidence: Evidence
+    evidence: DriftEvidence
     drift: np.ndarray  # τ², as far as it is sure
     strength: np.ndarray  # λ
     trust: np.ndarray  # the weight of the model's own aggregators
@@ -74,10 +74,10 @@ class DriftTempering:
         if sum(len(numbers) for numbers, _ in batches) == 1:
             return self
         each = [self.gauge.evidence(rows, samples) for _, samples in batches]
-        whole = Evidence(*np.hstack(each))
+        whole = DriftEvidence(*np.hstack(each))
         votes = whole.size / (whole.size + _HALF_A_VOTE)
         votes = votes[:, None] / votes.sum()
-        mean = Evidence(*np.array(whole) @ votes)._replace(
+        mean = DriftEvidence(*np.array(whole) @ votes)._replace(
             sample_chance=np.sqrt(np.square(whole.sample_chance) @ np.square(votes)),
             size=1 / ((1 / whole.size) @ votes),
         )
@@ -120,7 +120,7 @@ class DriftTempering:
     def _verdict(self, rows: Rows, samples: Samples) -> _Verdict:
         return self._judged(self.gauge.evidence(rows, samples))
 
-    def _judged(self, evidence: Evidence) -> _Verdict:
+    def _judged(self, evidence: DriftEvidence) -> _Verdict:
         """In a body of samples, one goes by its own movement only if that stands out."""
         skill, margin = self.gauge.skill, _BEYOND_CHANCE if self.withheld is None else _STANDS_OUT
         drift, movement = np.maximum(self._sure(evidence, margin), np.array(self.shared)[:, None])
@@ -132,7 +132,7 @@ class DriftTempering:
             trust = np.full(len(drift), self.held_trust)
         return _Verdict(evidence, drift, strength, trust)
 
-    def _sure(self, evidence: Evidence, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    def _sure(self, evidence: DriftEvidence, margin: float) -> tuple[np.ndarray, np.ndarray]:
         """Drift and movement, less what chance could have made of them."""
         gauge, chance = self.gauge, evidence.sample_chance + evidence.training_chance
         drift = evidence.drift - _BEYOND_CHANCE * chance * np.sqrt(2 / gauge.means.shape[1])

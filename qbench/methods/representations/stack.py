@@ -44,15 +44,15 @@ class Votes:
         return self.weight * np.log(self.forest.encode(documents) + _VOTE_FLOOR)
 
 
-Part = Linear | Votes | Boosted | FineTuned
+Member = Linear | Votes | Boosted | FineTuned
 
 
 @storable("stack")
 @dataclass(frozen=True)
 class Stack:
-    parts: list[Part]  # already weighted
+    parts: list[Member]  # already weighted
     bias: np.ndarray
-    beside_table: list[Part] = field(default_factory=list)  # these read the text of mixed rows
+    beside_table: list[Member] = field(default_factory=list)  # these read the text of mixed rows
 
     def encode(self, documents: Documents) -> Rows:
         logits = sum(part.logits(documents) for part in self.parts) + self.bias
@@ -61,9 +61,9 @@ class Stack:
         return softmax(logits, axis=1).astype(np.float32)
 
 
-class _Member(NamedTuple):
+class _Candidate(NamedTuple):
     name: str
-    part: Part
+    part: Member
     logits: np.ndarray  # out of fold
 
 
@@ -101,7 +101,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
         return MayEmbed.outside_version(self, documents) + tuned
 
-    def _text_members(self, task: Task) -> list[_Member]:
+    def _text_members(self, task: Task) -> list[_Candidate]:
         # These refuse a model that cannot be fetched, so they come before any training.
         embeds = self.embeds(task.documents)
         fine_tunes = self.fine_tunes(task.documents)
@@ -121,18 +121,20 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
                 members.append(self._member("pretrained with a kernel", task, kernel, fitter))
         if task.described:
             part = Linear(*task.described)
-            members.append(_Member("the classes' descriptions", part, part.logits(task.documents)))
+            members.append(
+                _Candidate("the classes' descriptions", part, part.logits(task.documents))
+            )
         if fine_tunes:
-            members.append(_Member("transformer", *self.fine_tuned(task, self.folds(task))))
+            members.append(_Candidate("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
 
-    def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Member]:
+    def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Candidate]:
         wanted = encoders.items() if task.ordered and task.n_classes > 2 else ()
         return [
             self._member(f"ordinal {name}", task, encoder, _ordinal) for name, encoder in wanted
         ]
 
-    def _number_members(self, task: Task) -> list[_Member]:
+    def _number_members(self, task: Task) -> list[_Candidate]:
         """The trees race on the first fold, and only those that earn a place get the others."""
         folds, plain = self.folds(task), self._member("linear", task, task.encoder)
         forests, held = forest.FoldForests(task, folds, self.trees), folds[0][1]
@@ -143,9 +145,9 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         if len(held) >= _FEWEST_ROWS_TO_JUDGE and not _adds_to(rivals, votes, task.labels[held]):
             return [plain, *others]
         trees, votes = forests.cross_fitted()
-        return [plain, _Member("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)), *others]
+        return [plain, _Candidate("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)), *others]
 
-    def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Member]:
+    def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Candidate]:
         """One, if on the first fold it has a lower log loss than each of the rivals' logits."""
         (features, vectors), labels = forest.tree_inputs(task), task.labels
         rows, width = vectors.shape
@@ -160,17 +162,17 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
         logits[held] = trial
         logits[first[0]] = boosting.cross_fitted(task, features, vectors, others)
         final = Boosted.fit(features, vectors, labels, task.seed)
-        return [_Member("gradient boosting", final, logits)]
+        return [_Candidate("gradient boosting", final, logits)]
 
     def _member(
         self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
-    ) -> _Member:
+    ) -> _Candidate:
         """The mean of the folds' weights: a refit on all rows would have larger logits."""
         (features, vectors), folds = task.vectors(encoder), self.folds(task)
         fitter = fitter or linear.tuned_logistic(self.c, vectors, task.labels, folds)
         weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
-        return _Member(name, Linear(features, coefficients, intercepts), logits)
+        return _Candidate(name, Linear(features, coefficients, intercepts), logits)
 
 
 def _adds_to(rivals: list[np.ndarray], logits: np.ndarray, labels: np.ndarray) -> bool:
@@ -210,9 +212,9 @@ def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
 
 
-def _weighted(members: list[tuple[_Member, float]]) -> list[Part]:
+def _weighted(members: list[tuple[_Candidate, float]]) -> list[Member]:
     """Linear members on the same features add up to one, so documents are transformed once."""
-    parts: dict[int, Part] = {}
+    parts: dict[int, Member] = {}
     for (_, part, _), weight in members:
         if not isinstance(part, Linear):
             parts[id(part)] = replace(part, weight=weight)
