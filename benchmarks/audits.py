@@ -10,17 +10,17 @@ import pandas as pd
 
 import qbench
 from benchmarks.measuring import record
+from qbench.audit.ppi import tallied
 from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
-from qbench.estimation.estimates import Estimates
+from qbench.estimation.estimate import Estimates
 from qbench.estimation.evidence import half_width
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.groups import Encoded
-from qbench.estimation.prediction_powered import tallied
-from qbench.estimation.recipe import Recipe
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
+from qbench.model.fitted import Fitted
+from qbench.model.fitting import Recipe
+from qbench.model.new_data import Encoded
 from qbench.sampling.draws import generator
 
 PICKS, COUNTS = 200, (20, 50, 200)

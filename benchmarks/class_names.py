@@ -8,8 +8,8 @@ import pandas as pd
 
 import qbench
 from benchmarks.measuring import record
+from qbench.audit.ppi import tallied
 from qbench.data.loading import load_dataset
-from qbench.estimation.prediction_powered import tallied
 from qbench.sampling.draws import generator, shifted_samples
 
 SAMPLES, SIZE, CHECKED, AFRESH = 1000, 1000, 100, 30

@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import record
+from qbench.audit.picking import allocated, label_variances
+from qbench.audit.pooling import FEWEST_GROUPS, Pooled, patterns_of, pooled
+from qbench.audit.ppi import Tally, tallied
 from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.loading import load_dataset
+from qbench.estimation.changes import Standings
 from qbench.estimation.evidence import half_width
-from qbench.estimation.fitted import read_fitted
-from qbench.estimation.model_file import write_model
-from qbench.estimation.picks import allocated, label_variances
-from qbench.estimation.pooling import FEWEST_GROUPS, Pooled, patterns_of, pooled
-from qbench.estimation.prediction_powered import Tally, tallied
-from qbench.estimation.recipe import Recipe
-from qbench.estimation.standings import Standings
+from qbench.model.fitted import read_fitted
+from qbench.model.fitting import Recipe
+from qbench.model.model_file import write_model
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import of_groups
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, scored, split
 from benchmarks.measuring import record
-from qbench.estimation.prediction_powered import tallied
+from qbench.audit.ppi import tallied
 from qbench.sampling.draws import generator
 
 

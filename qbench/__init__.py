@@ -12,14 +12,14 @@ __version__ = "0.2.0"
 _MODULE_OF = {
     "InputError": "qbench.base.notices",
     "QbenchWarning": "qbench.base.notices",
-    "from_posteriors": "qbench.estimation.posteriors",
-    "load": "qbench.estimation.loading",
+    "from_posteriors": "qbench.model.posteriors",
+    "load": "qbench.model.loading",
     "changes": "qbench.api.predict",
     **{
         name: f"qbench.api.{name}"
         for name in ("fit", "predict", "pick", "inspect", "run", "sweep", "report")
     },
-    "quantifier": "qbench.estimation.quantifier",
+    "quantifier": "qbench.model.quantifier",
     **dict.fromkeys(
         ("register", "register_aggregator", "register_pooling"),
         "qbench.methods.plugins.registering",

@@ -9,7 +9,8 @@ import pytest
 import qbench
 
 LAYERS = [
-    *("cli", "api", "experiment", "reporting", "store", "estimation", "uncertainty", "methods"),
+    *("cli", "api", "experiment", "reporting", "store", "estimation", "audit", "model"),
+    *("uncertainty", "methods"),
     *("nets", "solvers", "features", "sampling", "data", "files", "base"),
 ]
 

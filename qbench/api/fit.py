@@ -22,18 +22,10 @@ from qbench.api.arguments import (
     sources_of,
 )
 from qbench.api.progress import TrainingBar, bars
+from qbench.audit.pick_files import for_training, with_origin
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, note
 from qbench.data.lequa import given_samples
-from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.described import fit_described
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.loading import quantifier_of
-from qbench.estimation.model_file import check_replaceable, write_model
-from qbench.estimation.pick_files import for_training, with_origin
-from qbench.estimation.quantifier import Quantifier
-from qbench.estimation.recipe import Recipe
-from qbench.estimation.several_labels import fit_several
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
 from qbench.files.described import checked_descriptions, read_described
@@ -50,6 +42,12 @@ from qbench.files.tables import Source
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.methods.representations.dqn_samples import SampleDqn
+from qbench.model.fitted import Fitted
+from qbench.model.fitting import Recipe, fit_described, numbered_bags
+from qbench.model.loading import quantifier_of
+from qbench.model.model_file import check_replaceable, write_model
+from qbench.model.quantifier import Quantifier
+from qbench.model.several_labels import fit_several
 
 Classes = Mapping[object, str] | Sequence[object] | None
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from qbench import __version__
 from qbench.api.arguments import File
-from qbench.estimation.facts import Facts, facts_of
-from qbench.estimation.fitted import read_fitted
-from qbench.estimation.model_version import saved_by
-from qbench.estimation.quantifier import Quantifier
+from qbench.model.fitted import read_fitted
+from qbench.model.inspection import Facts, facts_of
+from qbench.model.model_file import saved_by
+from qbench.model.quantifier import Quantifier
 
 
 def inspect(model: Quantifier | File) -> Facts:

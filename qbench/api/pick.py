@@ -8,16 +8,15 @@ import pandas as pd
 
 from qbench.api.arguments import Data, File, path_of, several, sources_of
 from qbench.api.predict import opened
+from qbench.audit.identities import Identities
+from qbench.audit.matching import looks_trained_on, read_audit
+from qbench.audit.pick_files import LABEL, ROW
+from qbench.audit.picking import designed, expected_precision, picks_table
 from qbench.base.notices import InputError, warn
-from qbench.estimation.checked import looks_trained_on, read_audit
-from qbench.estimation.groups import encode_files
-from qbench.estimation.identities import Identities
-from qbench.estimation.pick_files import LABEL, ROW
-from qbench.estimation.picks import designed, picks_table
-from qbench.estimation.precision import expected_precision
-from qbench.estimation.quantifier import Quantifier
 from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
+from qbench.model.new_data import encode_files
+from qbench.model.quantifier import Quantifier
 from qbench.reporting.formats import spreadsheet_safe, workbook
 
 

@@ -17,24 +17,23 @@ from qbench.api.arguments import (
     several,
     sources_of,
 )
+from qbench.audit.matching import read_audit
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
-from qbench.estimation.checked import read_audit
-from qbench.estimation.encoder_folder import with_encoder_folder
-from qbench.estimation.estimates import Estimates
-from qbench.estimation.fitted import Fitted, read_fitted
-from qbench.estimation.groups import NewData, encode_files
-from qbench.estimation.label_estimates import LabelEstimates
+from qbench.estimation.estimate import Estimates, LabelEstimates
 from qbench.estimation.measures import Measures
-from qbench.estimation.quantifier import Quantifier
 from qbench.estimation.row_labels import RowFacts, labels_table
-from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.groups import Grouping
 from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
 from qbench.files.roles import Asked
 from qbench.files.shares import sample_files
 from qbench.files.sources import readable
 from qbench.files.tables import Source
+from qbench.model.fitted import Fitted, read_fitted
+from qbench.model.loading import with_encoder_folder
+from qbench.model.new_data import NewData, encode_files
+from qbench.model.quantifier import Quantifier
+from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.reporting.page import Page

@@ -30,7 +30,7 @@ def fit(
     """Train on your own labelled documents, and save a model."""
     named = {name: value for name, value in locals().items() if name != "flags"}
     from qbench.cli.output import show
-    from qbench.estimation.fitted import UNCHECKED
+    from qbench.model.fitted import UNCHECKED
     from qbench.uncertainty.choosing import errors_of
 
     # The error is measured after the model is saved, so that stopping there loses nothing.

@@ -1,1 +1,1 @@
-"""Fitted quantifiers as users hold them: model files, intervals and groups."""
+"""Each group's shares with their intervals, and the totals and changes that follow from them."""

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from qbench.audit.ppi import DRAWS, Audited, Tally, wilson
 from qbench.estimation.measures import Measures
-from qbench.estimation.prediction_powered import DRAWS, Audited, Tally, wilson
 from qbench.uncertainty.contracts import Errors
 
 

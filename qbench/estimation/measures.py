@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, unknown
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.labels import label_key
 from qbench.files.name_lists import rejoined
+from qbench.model.fitted import Fitted
+from qbench.model.several_labels import SeveralLabels
 
 MEAN = "(mean)"
 

@@ -8,9 +8,6 @@ import pandas as pd
 
 from qbench.base.documents import Documents, are_image_files
 from qbench.base.notices import listed, muted, note, warn
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.groups import Encoded, NewData
-from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.columns import find
 from qbench.files.folders import files_under
 from qbench.files.label_sets import NO_LABEL
@@ -19,6 +16,9 @@ from qbench.files.tables import column_key
 from qbench.files.unlabelled import tables_of
 from qbench.files.values import as_strings
 from qbench.methods.contracts import Rows
+from qbench.model.fitted import Fitted
+from qbench.model.new_data import Encoded, NewData
+from qbench.model.several_labels import SeveralLabels
 
 _OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label")
 

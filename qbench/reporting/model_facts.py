@@ -7,7 +7,7 @@ import pandas as pd
 from rich.text import Text
 
 from qbench.base.notices import listed
-from qbench.estimation.facts import Facts
+from qbench.model.inspection import Facts
 from qbench.reporting.formats import terminal
 from qbench.reporting.table import Table, figure, printable
 

@@ -9,10 +9,9 @@ import pandas as pd
 
 from qbench import __version__
 from qbench.base.notices import InputError, listed, muted
-from qbench.estimation.changes import MAX_COMPARED_GROUPS, changes_table, comparisons
-from qbench.estimation.estimates import Estimates
+from qbench.estimation.changes import MAX_COMPARED_GROUPS, Standings, changes_table, comparisons
+from qbench.estimation.estimate import Estimates
 from qbench.estimation.measures import MEAN
-from qbench.estimation.standings import Standings
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.labels import in_order
 from qbench.reporting.page_parts import (

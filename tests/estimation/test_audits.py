@@ -10,8 +10,8 @@ from openpyxl import load_workbook
 from scipy.stats import binomtest
 
 import qbench
-from qbench.estimation.checked import _agreement
-from qbench.estimation.prediction_powered import tallied
+from qbench.audit.matching import _agreement
+from qbench.audit.ppi import tallied
 from tests import toy
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
+from qbench.audit.pooling import _regressed, patterns_of, pooled
+from qbench.audit.ppi import tallied
 from qbench.estimation.evidence import half_width
-from qbench.estimation.pooling import _regressed, patterns_of, pooled
-from qbench.estimation.prediction_powered import tallied
 
 SIZE = 400
 

@@ -12,8 +12,8 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.estimation.picks import allocated
-from qbench.estimation.standings import Standings
+from qbench.audit.picking import allocated
+from qbench.estimation.changes import Standings
 from tests import toy
 from tests.fresh import command_in_a_new_process
 

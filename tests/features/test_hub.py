@@ -13,10 +13,9 @@ import pytest
 from huggingface_hub import constants
 
 import qbench
-from qbench.estimation.encoder_folder import with_encoder_folder
-from qbench.estimation.fitted import read_fitted
-from qbench.estimation.loading import quantifier_of
 from qbench.features import hub, pretrained
+from qbench.model.fitted import read_fitted
+from qbench.model.loading import quantifier_of, with_encoder_folder
 from qbench.nets import pictures, sentences
 from tests import tiny_resnet, toy
 from tests.features.test_images import cells

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import qbench
-from qbench.estimation.groups import NewData, encode_files
 from qbench.files import images
 from qbench.files.roles import Asked
+from qbench.model.new_data import NewData, encode_files
 from qbench.nets import pictures
 from qbench.nets.pictures import ImageEncoder
 from tests import tiny_resnet

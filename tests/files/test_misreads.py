@@ -11,7 +11,6 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
-from qbench.estimation.bag_shares import numbered_bags
 from qbench.files.columns import Columns
 from qbench.files.dates import periods_of
 from qbench.files.groups import Grouping
@@ -21,6 +20,7 @@ from qbench.files.sources import readable
 from qbench.files.tables import table_chunks
 from qbench.files.unlabelled import unlabelled_chunks
 from qbench.files.values import as_numbers
+from qbench.model.fitting import numbered_bags
 from tests import toy
 
 

@@ -10,12 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from qbench.base.notices import InputError, listed, muted, warn
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.groups import NewData
-from qbench.estimation.hashing import hashed
-from qbench.estimation.identities import Identities, id_keys
-from qbench.estimation.pick_files import (
+from qbench.audit.identities import Identities, id_keys
+from qbench.audit.pick_files import (
     BOOKKEEPING,
     LABEL,
     PICKED,
@@ -25,8 +21,8 @@ from qbench.estimation.pick_files import (
     pick_hashes,
     read_picks,
 )
-from qbench.estimation.strata import Chances, chances_of
-from qbench.estimation.trained import fingerprints
+from qbench.audit.strata import Chances, chances_of
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates
 from qbench.files.labels import label_key
@@ -34,6 +30,9 @@ from qbench.files.sources import readable
 from qbench.files.tables import Frame, Source, column_key
 from qbench.files.unlabelled import unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
+from qbench.model.fitted import Fitted
+from qbench.model.new_data import NewData
+from qbench.model.trained import fingerprints, hashed
 
 _CHARACTERS_COMPARED = 200
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, muted, warn
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.hashing import hashed
 from qbench.files.labels import label_key
 from qbench.files.reading import read_table
 from qbench.files.roles import Asked, assign_roles, label_column
 from qbench.files.sources import is_table, readable
 from qbench.files.tables import Frame, Source, column_key, table_chunks
 from qbench.files.values import as_strings
+from qbench.model.fitted import Fitted
+from qbench.model.trained import hashed
 
 LABEL, ROW, PICKED, PICKED_BY = "label", "file_row", "picked", "picked_by"
 # COLUMN:ROW/FRAME, with the hash of the row's id and the checksum of the rows that it was among.

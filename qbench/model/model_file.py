@@ -1,23 +1,86 @@
-"""Model files: a zip of one JSON manifest and plain arrays. Opening one runs no code from it."""
+"""Model files and their migrations: a zip of one JSON manifest and plain arrays, with no code."""
 
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 from typing import Any
 
 import numpy as np
 
+import qbench.methods
+import qbench.model
 from qbench import __version__
 from qbench.base.disk import DAMAGE, is_stream, replacing
 from qbench.base.notices import InputError
 from qbench.base.storable import STORABLE
-from qbench.estimation.format1 import MIGRATIONS
-from qbench.estimation.stored_classes import stored_class
+from qbench.methods.aggregators.counting import Cc, Count
+from qbench.methods.aggregators.guesses import Constant, Prior
+from qbench.methods.aggregators.patterns import PatternMatching, PatternTables
+from qbench.methods.aggregators.tuplet_head import MeanOverTuplets, TupletHead
+from qbench.methods.contracts import Validation
+from qbench.methods.pipeline import Pipeline
 from qbench.methods.registry import AGGREGATIONS
+from qbench.methods.representations.trivial import EmptyRows
+from qbench.methods.representations.word_patterns import WordPatterns
+
+
+def stored_class(tag: str) -> type:
+    """The class under `tag`, whose module this process may not have imported yet."""
+    for package in (qbench.methods, qbench.model):
+        for module in walk_packages(package.__path__, f"{package.__name__}."):
+            if tag not in STORABLE:
+                import_module(module.name)
+    return STORABLE[tag]
+
+
+Fields = dict[str, Any]  # as a manifest gives them
+
+
+def _classified(old: Fields) -> Pipeline:
+    names = ["cc" if name == "ha" else name for name in old["methods"]]
+    aggregations = [AGGREGATIONS[name].picking(old["settings"]) for name in names]
+    validation = Validation.of(old["posteriors"], old["labels"])
+    return Pipeline(
+        old["classifier"], True, validation, aggregations, old["aggregators"], old["chosen"]
+    )
+
+
+def _held(old: Fields) -> Validation:
+    return Validation.of(old["validation_rows"], old["validation_labels"])
+
+
+def _dqn(old: Fields) -> Pipeline:
+    head = MeanOverTuplets(old["network"], old["partitions"], old["seed"])
+    return Pipeline(old["network"], False, _held(old), [TupletHead.picking(old)], [head])
+
+
+def _readme(old: Fields) -> Pipeline:
+    tables = old["patterns"], old["likelihoods"]
+    words = WordPatterns(old["vocabulary"], old["subsets"], *tables)
+    return Pipeline(words, False, _held(old), [PatternMatching()], [PatternTables(*tables)])
+
+
+def _guess(old: Fields) -> Pipeline:
+    labels = np.arange(len(old["shares"]))
+    validation = Validation.of(EmptyRows().encode(labels), labels, old["shares"])
+    return Pipeline(EmptyRows(), False, validation, [Prior()], [Constant(old["shares"])])
+
+
+MIGRATIONS: dict[str, Callable[[Fields], object]] = {
+    "classified": _classified,
+    "dqn": _dqn,
+    "readme": _readme,
+    "guess": _guess,
+    "labeller": lambda old: Pipeline(old["classifier"], True, None, [Cc()], [Count(True, None)]),
+    "network": lambda old: stored_class("network")(architecture=old.pop("shape"), **old),
+}
+
 
 FORMAT, FORMAT_VERSION = "qbench-model", 4
 _ZIP_HEADER_BYTES = 30  # before the first member's name
@@ -143,3 +206,10 @@ def _unpacked(value: Any, file: zipfile.ZipFile, version: int, parts: dict[int, 
         return MIGRATIONS[tag](stored)
     parts[value.get("number", -1)] = part = stored_class(tag)(**stored)
     return part
+
+
+def saved_by(path: Path) -> str | None:
+    """The version of qbench that wrote it; None if it is no model."""
+    with suppress(*DAMAGE, TypeError, ValueError), zipfile.ZipFile(path) as file:
+        return str(json.loads(file.read("manifest.json"))["qbench_version"])
+    return None

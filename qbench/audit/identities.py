@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, muted
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.groups import NewData
-from qbench.estimation.hashing import BITS, hashed
 from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates, periods_of
 from qbench.files.values import as_strings
+from qbench.model.fitted import Fitted
+from qbench.model.new_data import NewData
+from qbench.model.trained import BITS, hashed
 
 _MASK = np.uint64(2**BITS - 1)
 

@@ -15,12 +15,12 @@ from scipy import sparse
 from scipy.special import bdtrc
 
 from qbench.base.notices import listed
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.influence import telling_columns
-from qbench.estimation.several_labels import SeveralLabels
 from qbench.files.gaps import TEXT_GAPS, gap_columns, usual_gap_shares
 from qbench.methods.held_groups import HeldGroups
 from qbench.methods.informative import confused_pairs, confuses_classes
+from qbench.model.fitted import Fitted
+from qbench.model.inspection import telling_columns
+from qbench.model.several_labels import SeveralLabels
 
 UNLIKE, MISSING_VALUES, REPEATED = "unlike the training data", "missing values", "copied training"
 CONFUSED = "confused classes"

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, warn
-from qbench.estimation.fitted import Fitted
 from qbench.features.blanks import counted_together
 from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP
@@ -21,6 +20,7 @@ from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
 from qbench.methods.contracts import Rows
+from qbench.model.fitted import Fitted
 
 MAX_GROUPS = 10_000
 

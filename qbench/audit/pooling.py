@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, betaln, ndtri, softmax
 
-from qbench.estimation.prediction_powered import DOUBT, DRAWS, Tally, slope
+from qbench.audit.ppi import DOUBT, DRAWS, Tally, slope
 
 FEWEST_GROUPS = 4
 

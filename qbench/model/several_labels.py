@@ -10,13 +10,13 @@ import pandas as pd
 from qbench.base.documents import Documents
 from qbench.base.notices import listed, listening, note, tell
 from qbench.base.storable import storable
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.recipe import Recipe
 from qbench.features.sharing import sharing
 from qbench.files.label_cells import NOT_LABELLED, label_key, labels_in, no_label_marks
 from qbench.files.label_sets import NO_LABEL, label_names, marked, two_classes
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.tasks import WorkCache
+from qbench.model.fitted import Fitted
+from qbench.model.fitting import Recipe
 from qbench.sampling.samples import Batch, Samples
 
 APART = "Each label is estimated on its own, so the shares need not sum to 1."

@@ -1,4 +1,4 @@
-"""A fitted model whose pretrained encoder is read from another folder than it was fitted with."""
+"""From a model file, or a fit, to the quantifier that serves it."""
 
 from dataclasses import fields, is_dataclass, replace
 from os import PathLike
@@ -6,8 +6,13 @@ from pathlib import Path
 from typing import cast
 
 from qbench.base.notices import InputError, note
-from qbench.estimation.fitted import Fitted
 from qbench.features.hub import already_fitted
+from qbench.methods.registry import method_named
+from qbench.methods.representations.trivial import GivenPosteriors
+from qbench.model.fitted import Fitted, read_fitted
+from qbench.model.fitting import Recipe
+from qbench.model.posteriors import PosteriorQuantifier
+from qbench.model.quantifier import Quantifier
 from qbench.nets.pictures import ImageEncoder
 from qbench.nets.sentences import SentenceEncoder
 
@@ -71,3 +76,27 @@ class _Moving:
             if any(new[name] is not old[name] for name in old):
                 return replace(part, **new)
         return part
+
+
+def load(
+    path: str | PathLike[str], encoder_folder: str | PathLike[str] | None = None
+) -> Quantifier:
+    """Open a model file of this or any earlier release. No code in it is run.
+
+    Args:
+        path: from `qbench fit` or `Quantifier.save`.
+        encoder_folder: the files of the model's pretrained encoder, if they have moved.
+
+    Returns:
+        A fitted `Quantifier`, which gives the answers that it gave when it was saved.
+    """
+    fitted = read_fitted(Path(path))
+    if encoder_folder is not None:
+        fitted = with_encoder_folder(fitted, encoder_folder)
+    return quantifier_of(fitted)
+
+
+def quantifier_of(fitted: Fitted) -> Quantifier:
+    recipe = Recipe(method_named(fitted.method), fitted.encoder, fitted.seed, None, fitted.settings)
+    takes_posteriors = isinstance(fitted.model.representation, GivenPosteriors)
+    return (PosteriorQuantifier if takes_posteriors else Quantifier)(recipe, fitted)

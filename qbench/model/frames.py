@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from qbench.base.arrow import as_pandas
 from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import listed, warn
-from qbench.estimation.fitted import Fitted
 from qbench.files.columns import Columns
 from qbench.files.images import holds_images
 from qbench.files.label_doubts import check_doubtful_classes
@@ -15,6 +14,7 @@ from qbench.files.labels import one_label_a_row, order_of
 from qbench.files.reading import Read
 from qbench.files.roles import Asked, assign_roles
 from qbench.files.values import share_of_numbers
+from qbench.model.fitted import Fitted
 
 _SOURCE = "The DataFrame"
 

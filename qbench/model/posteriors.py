@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 
 from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, listed, warn
-from qbench.estimation.fitted import Fitted
-from qbench.estimation.frames import new_documents
-from qbench.estimation.quantifier import Quantifier
-from qbench.estimation.recipe import Recipe
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
 from qbench.files.scores import unrounded
 from qbench.methods import registry
 from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation
 from qbench.methods.pipeline import calibrated
 from qbench.methods.representations.trivial import GivenPosteriors
+from qbench.model.fitted import Fitted
+from qbench.model.fitting import Recipe
+from qbench.model.frames import new_documents
+from qbench.model.quantifier import Quantifier
 from qbench.sampling.samples import checked_samples
 
 

@@ -12,9 +12,6 @@ from scipy import sparse
 from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.base.storable import storable
-from qbench.estimation.drift import Profile
-from qbench.estimation.model_file import read_model
-from qbench.estimation.trained import Trained
 from qbench.features.pixels import Pixels
 from qbench.files.columns import Columns
 from qbench.files.gaps import (
@@ -28,6 +25,9 @@ from qbench.files.values import BLANKS
 from qbench.methods.contracts import Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
+from qbench.model.model_file import read_model
+from qbench.model.profile import Profile
+from qbench.model.trained import Trained
 from qbench.nets.pictures import ImageEncoder
 from qbench.sampling.samples import Batch, Samples
 from qbench.uncertainty.choosing import errors_of

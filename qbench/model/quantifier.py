@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike
 
 from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, warn
-from qbench.estimation.bag_shares import numbered_bags
-from qbench.estimation.blind_spots import BlindSpots, confusion_reach
-from qbench.estimation.fitted import GUESS, UNCHECKED, Fitted
-from qbench.estimation.frames import labelled_documents, new_documents, training_documents
-from qbench.estimation.model_file import write_model
-from qbench.estimation.recipe import Recipe
 from qbench.files.gaps import check_no_column_is_empty
 from qbench.files.groups import Grouping
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
+from qbench.model.blind_spots import BlindSpots, confusion_reach
+from qbench.model.fitted import GUESS, UNCHECKED, Fitted
+from qbench.model.fitting import Recipe, numbered_bags
+from qbench.model.frames import labelled_documents, new_documents, training_documents
+from qbench.model.model_file import write_model
 from qbench.sampling.samples import Samples, checked_samples
 from qbench.uncertainty.choosing import check_level
 

@@ -1,7 +1,9 @@
 """What a model was trained on: for `qbench inspect`, and to keep those rows out of its audits."""
 
 import platform
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from importlib.metadata import version
 
 import numpy as np
@@ -10,7 +12,15 @@ from scipy.special import bdtrc
 
 from qbench.base.documents import Documents, flattened, is_mixed, is_sparse, kind_of, text_of
 from qbench.base.storable import storable
-from qbench.estimation.hashing import hashed
+
+BITS = 48
+
+
+def hashed(values: Iterable[str | bytes]) -> np.ndarray:
+    encoded = (v.encode("utf-8", "surrogatepass") if isinstance(v, str) else v for v in values)
+    digests = (blake2b(value, digest_size=BITS // 8).digest() for value in encoded)
+    return np.fromiter(map(int.from_bytes, digests), np.uint64)
+
 
 _LIBRARIES = "numpy", "scikit-learn", "jax"
 _BY_CHANCE = 0.001

@@ -1,0 +1,287 @@
+"""A method and a user's choices for it, fitted to labelled rows, class descriptions or bags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qbench.base.arrow import as_pandas
+from qbench.base.documents import Documents
+from qbench.base.notices import InputError, listed, listening, note, tell, warn
+from qbench.base.threads import one_thread
+from qbench.data.dataset import GivenSamples
+from qbench.files.labels import FEWEST_ROWS, check_class_sizes, label_key, number_labels, order_of
+from qbench.files.shares import check_shares
+from qbench.methods import registry
+from qbench.methods.aggregators.counting import Cc
+from qbench.methods.contracts import Learned, Validation
+from qbench.methods.fitting import Bagging, fit_method
+from qbench.methods.method import Method
+from qbench.methods.pipeline import calibrated
+from qbench.methods.plugins.loading import load_plugins
+from qbench.methods.representations.class_names import from_descriptions
+from qbench.methods.representations.embedding import MayEmbed
+from qbench.methods.representations.linear import Linear
+from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
+from qbench.methods.tuning import Grid, applying, checked_grid
+from qbench.model.fitted import GUESS, Fitted, as_profiled
+from qbench.model.profile import Profile
+from qbench.model.trained import Trained
+
+_DEFAULT_BAGS = Bagging(16, "random")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method and the user's choices for it, checked as far as they can be without data."""
+
+    method: Method
+    encoder: str | None
+    seed: int
+    preset: str | None
+    chosen: Mapping[str, object]
+    tune: Grid = field(default_factory=dict)
+    development: GivenSamples | None = None
+    on_epoch: OnEpoch = Training.on_epoch
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        encoder: str | None,
+        seed: int,
+        preset: str | None,
+        chosen: Mapping[str, object],
+        tune: Grid | None = None,
+    ) -> "Recipe":
+        load_plugins()
+        method = registry.method_named(name)
+        registry.check_choices([encoder], preset)
+        possible = [encoder] if encoder in method.encoders else method.encoders or [None]
+        accepted = (name for each in possible for name in method.parts(each, chosen).settings)
+        grid = checked_grid({} if tune is None else tune, chosen)
+        registry.check_setting_names([*chosen, *grid], accepted)
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31 - 2:
+            raise InputError(f"The seed must be a whole number from 0 to 2 billion, not {seed!r}.")
+        if encoder is not None and not method.encoders:
+            note(f"{method.name} makes its own features, so the encoder {encoder} is not used.")
+        return cls(method, encoder, int(seed), preset, chosen, grid)
+
+    def fit(
+        self,
+        documents: Documents,
+        names: Any,
+        groups: np.ndarray | None = None,
+        order: Sequence[str] = (),
+    ) -> Fitted:
+        order = order_of(names, order)
+        classes, labels, kept = number_labels(names, order)
+        if groups is not None:
+            _check_lengths(documents, groups, "groups")
+        _check_lengths(documents, kept, "labels")
+        check_class_sizes(labels, classes)
+        groups = None if groups is None else groups[kept]
+        task = self.task(documents[np.flatnonzero(kept)], labels, groups, bool(order))
+        return self.fit_task(task, classes, labels)
+
+    def task(
+        self, documents: Documents, labels: np.ndarray, groups: np.ndarray | None, ordered: bool
+    ) -> Task:
+        """Every class has a row."""
+        return Task(
+            groups=groups,
+            ordered=ordered,
+            documents=documents,
+            labels=labels,
+            n_classes=int(labels.max()) + 1,
+            seed=self.seed,
+            on_epoch=self.on_epoch,
+        )
+
+    def fit_bags(
+        self,
+        documents: Documents,
+        bag_of_row: np.ndarray,
+        shares: np.ndarray,
+        classes: list[Any],
+        intervals: bool = True,
+    ) -> Fitted:
+        if not self.method.from_bags:
+            raise InputError(f"{self.method.name} needs labels. To learn from bags, use llp-auto.")
+        _check_lengths(documents, bag_of_row, "bag ids")
+        if len(bag_of_row) < 2:
+            raise InputError("Learning from bags needs two or more documents.")
+        task = BagTask(
+            documents=documents,
+            bag_of_row=bag_of_row,
+            shares=shares,
+            n_classes=len(classes),
+            seed=self.seed,
+            on_epoch=self.on_epoch,
+        )
+        return self.fit_task(task, classes, np.zeros_like(bag_of_row), intervals)
+
+    def fit_task(
+        self,
+        task: Task | BagTask,
+        classes: list[Any],
+        labels: np.ndarray,
+        holds_bags_out: bool = False,
+    ) -> Fitted:
+        self.method.check_classes(len(classes))
+        encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
+        parts = self.method.parts(encoder, self.chosen, self.preset)
+        registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
+        grid = applying(self.tune, parts)
+        model = fit_method(parts, task, grid, self.development, _DEFAULT_BAGS, holds_bags_out)
+        if model.is_guess and self.method.family != "guess":
+            warn(GUESS)
+        groups = task.groups if isinstance(task, Task) and not self.method.from_bags else None
+        held = model.validation and model.validation.without_sketch
+        profile = Profile.fit(as_profiled(task.documents, model), labels, groups, held, self.seed)
+        settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
+        known = (labels, task.groups) if isinstance(task, Task) else (None, task.bag_of_row)
+        fields = self.method.name, encoder, settings, self.seed, classes, shape, model, profile
+        trained = Trained.of(task.documents, *known)
+        return Fitted(*fields, trained=trained, white=_white_in(task.documents))
+
+
+def _white_in(documents: Documents) -> float:
+    """Return the value of white in arrays of images, to which image files must be scaled."""
+    brightest = documents.max() if documents.ndim > 2 else 255
+    return 1.0 if brightest <= 1 else 255.0 if brightest <= 255 else 65535.0
+
+
+def _check_lengths(documents: Documents, values: np.ndarray, what: str) -> None:
+    if documents.shape[0] != len(values):
+        raise InputError(f"There are {documents.shape[0]:,} documents but {len(values):,} {what}.")
+
+
+# With fewer, a correction adds more noise than it takes bias from good descriptions.
+_ROWS_A_CLASS_TO_CORRECT = 40
+
+
+def fit_described(
+    recipe: Recipe,
+    texts: np.ndarray,
+    described: Mapping[object, str],
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    ordered: bool,
+) -> Fitted:
+    """`labels` are class numbers, or -1. As they grow, they guide the descriptions' classifier,
+    then check it, and at last train `auto`, with that classifier as a member of the stack."""
+    parts, classes = recipe.method.parts(None, recipe.chosen, recipe.preset), list(described)
+    assert isinstance(parts.learner, MayEmbed)
+    kept, descriptions = np.flatnonzero(labels >= 0), list(described.values())
+    can_check = np.bincount(labels[kept], minlength=len(classes)).min() >= FEWEST_ROWS
+    if not can_check and (recipe.tune or ordered):
+        raise InputError(f"--tune and --ordered need {FEWEST_ROWS} labelled rows of each class.")
+    if not can_check and len(kept):
+        warn(f"Some class has under {FEWEST_ROWS} labelled rows, too few to check the model by.")
+    guides = np.full_like(labels, -1) if can_check else labels
+    with one_thread("blas"):
+        found = from_descriptions(parts.learner.frozen, descriptions, texts, guides, recipe.seed)
+    classifier, held = Linear(*found), None
+    if can_check:
+        held = replace(Validation.of(classifier.encode(texts[kept]), labels[kept]), ordered=ordered)
+        task = recipe.task(
+            texts[kept], held.labels, None if groups is None else groups[kept], ordered
+        )
+        heard: list[tuple[str, str]] = []
+        with listening(lambda *said: heard.append(said)):
+            stacked = recipe.fit_task(replace(task, described=found), classes, held.labels)
+        if recipe.tune or _is_better(stacked.model.validation, held):
+            for said in heard:
+                tell(*said)
+            return replace(stacked, descriptions=descriptions)
+        note(f"The {len(kept):,} labels give the intervals, and are too few to improve the model.")
+    explanation = "It counts the answers of a classifier made from the classes' descriptions."
+    model = calibrated(Learned(classifier, held, explanation), Cc(), True, recipe.seed)
+    profile = Profile.fit(texts, np.zeros_like(labels), None, None, recipe.seed)
+    fields = recipe.method.name, None, parts.settings, recipe.seed, classes, (), model, profile
+    trained = Trained.of(texts[kept], labels[kept], None) if len(kept) else None
+    if trained:
+        trained = replace(trained, class_rows=np.bincount(labels[kept], minlength=len(classes)))
+    return Fitted(*fields, trained=trained, descriptions=descriptions)
+
+
+def _is_better(stacked: Validation | None, described: Validation) -> bool:
+    """With few labels, only if it is right more often by two standard errors (McNemar's test)."""
+    assert stacked is not None
+    ours, theirs = (v.without_sketch.rows.argmax(axis=1) == v.labels for v in (stacked, described))
+    is_enough = len(ours) >= _ROWS_A_CLASS_TO_CORRECT * stacked.n_classes
+    return is_enough or ours.sum() - theirs.sum() > 2 * np.sqrt((ours != theirs).sum())
+
+
+def numbered_bags(bag_ids: Any, shares: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """(each row's bag number, each bag's shares, the classes)."""
+    ids = np.asarray(list(as_pandas(bag_ids)), dtype=object)
+    codes, names = pd.factorize(ids, use_na_sentinel=False)
+    keys = list(map(label_key, names))
+    table = _rescaled(_as_table(_indexed(shares, keys)))
+    check_shares(table, "bag")
+    if "" in keys:
+        raise InputError(f"Row {np.argmax(codes == keys.index(''))} (counting from 0) has no bag.")
+    place = table.index.map(label_key).get_indexer(keys)
+    if (place < 0).any():
+        raise InputError(
+            f"There are no shares for bag {listed(names[place < 0])}. Add them, or drop those rows."
+        )
+    used, bag_of_row = np.unique(place[codes], return_inverse=True)
+    if len(used) < len(table):
+        warn(f"Bags with shares but no documents are ignored: {listed(table.index.delete(used))}.")
+    values = table.to_numpy(dtype=float)[used]
+    if not values.any(axis=0).all():
+        raise InputError(
+            f"Class {listed(table.columns[~values.any(axis=0)])} is in no bag. Drop it."
+        )
+    if np.ptp(values, axis=0).max() < 1e-9:
+        raise InputError(
+            "All bags have the same shares, so nothing tells the classes apart. Add bags with "
+            "other shares."
+        )
+    return bag_of_row, values / values.sum(axis=1, keepdims=True), list(table.columns)
+
+
+def _indexed(shares: Any, bags: list[str]) -> Any:
+    """A polars or Arrow table has no index, so one of its columns may name the bags."""
+    table = as_pandas(shares)
+    if table is shares or not isinstance(table, pd.DataFrame):
+        return table
+    for name, column in table.items():
+        is_text = not pd.api.types.is_numeric_dtype(column)
+        if is_text or (column.dtype.kind in "iu" and set(bags) <= set(map(label_key, column))):
+            return table.set_index(name)
+    return table
+
+
+def _rescaled(table: pd.DataFrame) -> pd.DataFrame:
+    """Shares may be percentages, and rounded to two digits."""
+    sums = table.sum(axis=1, skipna=False)
+    slack = min(0.005 * table.shape[1], 0.05) + 1e-9
+    whole = 100 if sums.median() > 50 else 1
+    return table.div(sums.where((sums / whole - 1).abs() <= slack, whole), axis=0)
+
+
+def _as_table(shares: Any) -> pd.DataFrame:
+    """One row a bag. A single column is the share of the second of two classes."""
+    try:
+        if isinstance(shares, Mapping):
+            table = pd.DataFrame(list(shares.values()), index=list(shares))
+            if all(isinstance(row, Mapping) for row in shares.values()):
+                table = table.fillna(0)
+        else:
+            table = pd.DataFrame(shares)
+        table = table.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(
+            "Shares must be numbers: a mapping, table or array with one row a bag."
+        ) from None
+    if table.empty:
+        raise InputError("No shares were given.")
+    if table.shape[1] == 1:
+        return pd.DataFrame({0: 1 - table.iloc[:, 0], 1: table.iloc[:, 0]})
+    return table
