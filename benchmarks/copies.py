@@ -1,7 +1,7 @@
 """How often intervals hold when training rows are repeated: python -m benchmarks.copies
 
-Each draw takes 300 training rows of a real set, repeats them in one of several ways, and runs `auto`
-on samples of the set's test rows whose shares are uniform on the simplex.
+Each draw takes 300 training rows of a real set, repeats them in one of several ways, and runs
+`auto` on samples of the set's test rows whose shares are uniform on the simplex.
 """
 
 from pathlib import Path

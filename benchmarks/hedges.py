@@ -13,7 +13,7 @@ import qbench
 from benchmarks.figures.common import GROUPED_SETS, TEXT_SETS
 from benchmarks.measuring import record
 from qbench.data.loading import load_dataset
-from qbench.methods.aggregators.selection import shrinkage
+from qbench.methods.auto.selection import shrinkage
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.sampling.splits import fold_of_run, numbered
 

@@ -14,9 +14,9 @@ from transformers import AutoModel
 from benchmarks.measuring import interleaved, record
 from qbench.data.loading import load_dataset
 from qbench.features.hub import DEFAULT_TRANSFORMER, locate
+from qbench.methods.classifiers.network import NetworkClassifier
 from qbench.methods.encoders import Transformer
 from qbench.methods.networks.training import Untrained
-from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
 from qbench.nets.batches import Batches, in_batches, of_like_length
 from qbench.nets.step import initial_state, train_steps

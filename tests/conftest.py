@@ -46,7 +46,7 @@ def default_encoders_left_out():
     """
     from qbench.base.documents import kind_of
     from qbench.features import hub
-    from qbench.methods.representations.embedding import MayEmbed
+    from qbench.methods.classifiers.pretrained import MayEmbed
 
     embeds = MayEmbed.embeds
 

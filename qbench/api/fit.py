@@ -39,9 +39,9 @@ from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
 from qbench.files.sources import check_training_size, task_folder
 from qbench.files.tables import Source
+from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
-from qbench.methods.representations.dqn_samples import SampleDqn
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe, fit_described, numbered_bags
 from qbench.model.loading import quantifier_of

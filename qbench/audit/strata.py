@@ -28,8 +28,8 @@ from qbench.model.new_data import NewData
 # Picks that were left blank or deleted, where those are not spread by chance.
 #
 # Labelled picks stand for their stratum only while they are a random part of it. If a labeller left
-# out February, or one site, the others must not stand for its rows. So such rows become a stratum of
-# their own (a weighting class), which only its own labels serve.
+# out February, or one site, the others must not stand for its rows. So such rows become a stratum
+# of their own (a weighting class), which only its own labels serve.
 
 # Of a split where picks are missing by chance. A needless split costs precision and adds no bias.
 _SIGNIFICANCE = 0.05

@@ -17,9 +17,9 @@ from qbench.files.labels import check_class_sizes, label_key
 from qbench.files.name_lists import rejoined
 from qbench.files.tables import Frame
 from qbench.methods import registry
+from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN, Parts
 from qbench.methods.plugins.loading import PluginFile, load_plugins
-from qbench.methods.representations.dqn_samples import SampleDqn
 from qbench.methods.tuning import FOR_ORDERED_CLASSES, applying
 from qbench.sampling.protocols import PROTOCOLS, Protocol, protocol_named
 from qbench.uncertainty.choosing import check_suits

@@ -6,12 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from qbench.base.documents import Documents
+from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
 from qbench.base.notices import note, warn
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
+from qbench.features.blanks import unreported
+from qbench.features.pixels import Pixels
+from qbench.features.sketch import Sketch
+from qbench.features.tables import TableVectors, TextAlone
 from qbench.features.vectors import Features
 from qbench.methods.aggregators.guesses import Constant
+from qbench.methods.classifiers.given import AsGiven
+from qbench.methods.classifiers.pretrained import MayEmbed
 from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
@@ -19,6 +25,7 @@ from qbench.methods.contracts import (
     Drift,
     HeldBags,
     Learned,
+    Learner,
     Representation,
     Rows,
     Shares,
@@ -26,14 +33,65 @@ from qbench.methods.contracts import (
     Tempering,
     Validation,
 )
-from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS, HeldGroups
-from qbench.methods.informative import beats_chance, confuses_classes
+from qbench.methods.encoders import Pretrained, Terms
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
-from qbench.methods.sketching import with_sketch
 from qbench.methods.tasks import BagTask, Task
-from qbench.methods.views import view_of
+from qbench.methods.validation import (
+    FEWEST_GROUPS,
+    FEWEST_ROWS,
+    HeldGroups,
+    Validating,
+    beats_chance,
+    confuses_classes,
+)
+from qbench.sampling.draws import generator
 from qbench.sampling.samples import Batch, Samples, gathered
+
+
+def view_of(parts: Parts, documents: Documents) -> Features | None:
+    encoder, learner = parts.encoder, parts.learner
+    if kind_of(documents) == "images":
+        if isinstance(learner, MayEmbed) and learner.embeds(documents):
+            encoder = learner.frozen
+        if isinstance(encoder, Pretrained):
+            return encoder.encoder_of_images().fitted_to(documents)
+        return Pixels.fit(documents) if are_image_files(documents) else None
+    if not is_mixed(documents) or (learner.takes_mixed_rows and encoder.takes_mixed_rows):
+        return None
+    if kind_of(documents) != "text":
+        return TableVectors.fit(documents)
+    warn("This method reads the text alone. auto, tfidf and pretrained use the other columns too.")
+    return TextAlone()
+
+
+# The same under every encoder, so that drift has one scale.
+_WORDS = Terms(max_terms=20_000, word_pairs=False)
+
+
+@storable("sketched")
+@dataclass(frozen=True)
+class Sketched:
+    posteriors: Representation
+    sketch: Sketch
+
+    def encode(self, documents: Documents) -> Rows:
+        return np.hstack([self.posteriors.encode(documents), self.sketch.transform(documents)])
+
+
+def with_sketch(learned: Learned, learner: Learner, task: Task) -> Learned:
+    if isinstance(learner, AsGiven) or (held := learned.validation) is None:
+        return learned
+    with unreported():
+        features, vectors = task.vectors(_WORDS)
+    sketch = Sketch.fit(features, vectors, generator(task.seed, "sketch"))
+    if isinstance(learner, Validating) and len(held.labels) < len(task.labels):
+        vectors = vectors[learner.hold_out(task)[1]]
+    columns = sketch.of_vectors(vectors)
+    held = replace(held, rows=np.hstack([held.rows, columns]), sketch_width=columns.shape[1])
+    return learned._replace(
+        representation=Sketched(learned.representation, sketch), validation=held
+    )
 
 
 @storable("pipeline")

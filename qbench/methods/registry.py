@@ -11,11 +11,11 @@ from pkgutil import iter_modules
 from typing import get_args
 
 from qbench.base.notices import InputError, listed, unknown
-from qbench.methods import aggregators, llp, representations
+from qbench.methods import aggregators, auto, classifiers, dqn, llp
+from qbench.methods.classifiers import given, linear, network
 from qbench.methods.contracts import Aggregation, OnPosteriors
 from qbench.methods.encoders import ENCODERS
 from qbench.methods.method import Method
-from qbench.methods.representations import given, linear, network
 from qbench.methods.settings import PRESETS, Part
 
 # The order of lists and tables: the papers' baselines as they stand there, and others by family.
@@ -37,7 +37,7 @@ def _place(method: Method) -> int:
 
 _MODULES = [
     import_module(found.name)
-    for package in (aggregators, representations, llp)
+    for package in (aggregators, classifiers, dqn, auto, llp)
     for found in iter_modules(package.__path__, f"{package.__name__}.")
 ]
 AGGREGATIONS = {

@@ -12,13 +12,12 @@ from qbench import metrics
 from qbench.base.notices import InputError, TrainingError, listed, muted, note, unknown, warn
 from qbench.data.dataset import GivenSamples
 from qbench.methods.contracts import Learned, Shares, Validation
-from qbench.methods.held_groups import HeldGroups
+from qbench.methods.dqn.variants import SampleDqn, first_untrained
 from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
-from qbench.methods.representations.dqn_samples import SampleDqn, first_untrained
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
-from qbench.methods.validation import Validating, folds_of
+from qbench.methods.validation import HeldGroups, Validating, folds_of
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_group, fold_of_row

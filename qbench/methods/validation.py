@@ -1,19 +1,103 @@
-"""Who is held out from whom: the folds that learners with one seed share, and cross-fitting."""
+"""Who is held out from whom, and what the held-out rows and groups show."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeVar
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import fdtri, ndtri
 
+from qbench import metrics
 from qbench.base.notices import warn
 from qbench.base.threads import on_all_cores
-from qbench.methods.contracts import Learner, Rows, Validation
-from qbench.methods.held_groups import FEWEST_GROUPS
+from qbench.methods.contracts import Aggregator, Learner, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.sampling import splits
+from qbench.sampling.bags import shares_of_bags
 from qbench.sampling.draws import class_shares
+from qbench.sampling.samples import Batch, Samples, gathered, of_groups
+
+FEWEST_GROUPS, FEWEST_ROWS = 3, 10
+
+
+class HeldGroups(NamedTuple):
+    validation: Validation
+    rows: np.ndarray  # places among the validation rows
+    group_of_row: np.ndarray
+
+    @classmethod
+    def of(cls, validation: Validation, fewest: int = FEWEST_GROUPS) -> "HeldGroups | None":
+        """Those large enough to have shares worth the name, if there are enough of them."""
+        if validation.groups is None:
+            return None
+        is_large = np.bincount(validation.groups) >= FEWEST_ROWS
+        rows = np.flatnonzero(is_large[validation.groups])
+        numbers = (np.cumsum(is_large) - 1)[validation.groups[rows]]
+        return cls(validation, rows, numbers) if is_large.sum() >= fewest else None
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.group_of_row)
+
+    @property
+    def shares(self) -> Shares:
+        labels = self.validation.labels[self.rows]
+        return shares_of_bags(self.group_of_row, labels, self.validation.n_classes)
+
+    @property
+    def batches(self) -> list[Batch]:
+        """As samples of the validation rows."""
+        placed = of_groups(self.group_of_row)
+        return [(at, Samples.of(self.rows[some.indices], some.weights)) for at, some in placed]
+
+    def estimates(self, aggregator: Aggregator) -> Shares:
+        return gathered(partial(aggregator.aggregate, self.validation.rows), self.batches)
+
+    def error(self, aggregator: Aggregator) -> float:
+        return self.error_of(self.estimates(aggregator))
+
+    def error_of(self, estimated: Shares) -> float:
+        """NMD for ordered classes, and otherwise MAE."""
+        measure = metrics.nmd if self.validation.ordered else metrics.mae
+        return float(measure(self.shares, estimated).mean())
+
+
+def confuses_classes(validation: Validation) -> bool:
+    """Whether some mix of classes looks like another, so that the confusion matrix is singular.
+
+    The test is an analysis of variance along the direction in which the class means differ least.
+    """
+    rows, n_classes = validation.rows.shape
+    means = validation.class_means(validation.rows)
+    _, spreads, directions = np.linalg.svd(means - means.mean(axis=0))
+    scores, centres = validation.rows @ directions[-2], means @ directions[-2]
+    between = validation.class_weights @ np.square(centres - scores.mean())
+    spare = max(1, rows - n_classes)
+    within = np.square(scores - centres[validation.labels]).sum() / spare
+    return bool(spreads[-2] < 1e-5 or between < within * fdtri(1, spare, 0.99))
+
+
+def confused_pairs(validation: Validation) -> np.ndarray:
+    """Mark the pairs of classes that the posteriors do not tell apart: (classes, classes).
+
+    For classes a and b, Welch's test asks whether s_a - s_b is larger in a's rows than in b's.
+    """
+    own_scores = validation.rows[np.arange(len(validation.labels)), validation.labels]
+    leads = own_scores[:, None] - validation.rows.astype(float)
+    means = validation.class_means(leads)
+    variances = validation.class_means(np.square(leads)) - np.square(means)
+    squared_errors = variances.clip(0) / validation.class_weights[:, None]
+    return means + means.T <= ndtri(0.99) * np.sqrt(squared_errors + squared_errors.T)
+
+
+def beats_chance(validation: Validation) -> bool:
+    """Whether rows give their own class more than other rows give it."""
+    rows, labels = validation.rows, validation.labels
+    gains = rows[np.arange(len(rows)), labels] - rows.mean(axis=0, dtype=float)[labels]
+    return bool(gains.mean() > ndtri(0.99) * gains.std() / np.sqrt(len(gains)) + 1e-6)
+
 
 M = TypeVar("M")
 Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on

@@ -16,8 +16,7 @@ from scipy.special import bdtrc
 
 from qbench.base.notices import listed
 from qbench.files.gaps import TEXT_GAPS, gap_columns, usual_gap_shares
-from qbench.methods.held_groups import HeldGroups
-from qbench.methods.informative import confused_pairs, confuses_classes
+from qbench.methods.validation import HeldGroups, confused_pairs, confuses_classes
 from qbench.model.fitted import Fitted
 from qbench.model.inspection import telling_columns
 from qbench.model.several_labels import SeveralLabels

@@ -16,14 +16,13 @@ from qbench.files.labels import FEWEST_ROWS, check_class_sizes, label_key, numbe
 from qbench.files.shares import check_shares
 from qbench.methods import registry
 from qbench.methods.aggregators.counting import Cc
+from qbench.methods.classifiers.linear import Linear
+from qbench.methods.classifiers.pretrained import MayEmbed, from_descriptions
 from qbench.methods.contracts import Learned, Validation
 from qbench.methods.fitting import Bagging, fit_method
 from qbench.methods.method import Method
 from qbench.methods.pipeline import calibrated
 from qbench.methods.plugins.loading import load_plugins
-from qbench.methods.representations.class_names import from_descriptions
-from qbench.methods.representations.embedding import MayEmbed
-from qbench.methods.representations.linear import Linear
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
 from qbench.methods.tuning import Grid, applying, checked_grid
 from qbench.model.fitted import GUESS, Fitted, as_profiled

@@ -7,8 +7,8 @@ from typing import cast
 
 from qbench.base.notices import InputError, note
 from qbench.features.hub import already_fitted
+from qbench.methods.aggregators.guesses import GivenPosteriors
 from qbench.methods.registry import method_named
-from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.fitting import Recipe
 from qbench.model.posteriors import PosteriorQuantifier

@@ -20,14 +20,12 @@ from qbench.base.disk import DAMAGE, is_stream, replacing
 from qbench.base.notices import InputError
 from qbench.base.storable import STORABLE
 from qbench.methods.aggregators.counting import Cc, Count
-from qbench.methods.aggregators.guesses import Constant, Prior
-from qbench.methods.aggregators.patterns import PatternMatching, PatternTables
-from qbench.methods.aggregators.tuplet_head import MeanOverTuplets, TupletHead
+from qbench.methods.aggregators.guesses import Constant, EmptyRows, Prior
+from qbench.methods.aggregators.readme import PatternMatching, PatternTables, WordPatterns
 from qbench.methods.contracts import Validation
+from qbench.methods.dqn.model import MeanOverTuplets, TupletHead
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.registry import AGGREGATIONS
-from qbench.methods.representations.trivial import EmptyRows
-from qbench.methods.representations.word_patterns import WordPatterns
 
 
 def stored_class(tag: str) -> type:

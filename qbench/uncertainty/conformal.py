@@ -13,9 +13,8 @@ from scipy.special import stdtrit
 from qbench import metrics
 from qbench.base.notices import muted, warn
 from qbench.methods.contracts import HeldBags
-from qbench.methods.held_groups import HeldGroups
 from qbench.methods.pipeline import Pipeline
-from qbench.methods.validation import cross_fit, folds_of
+from qbench.methods.validation import HeldGroups, cross_fit, folds_of
 from qbench.sampling.draws import generator
 from qbench.sampling.splits import fold_of_group
 from qbench.solvers.angles import angle_of, share_of

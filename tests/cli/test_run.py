@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from qbench.methods.classifiers import linear
 from qbench.methods.registry import METHODS
-from qbench.methods.representations import linear
 from qbench.store.schema import SCHEMA
 from tests import toy
 

@@ -5,12 +5,12 @@ from scipy.special import softmax
 import qbench
 from qbench import metrics
 from qbench.base.notices import listening
-from qbench.methods.aggregators import selection
 from qbench.methods.aggregators.counting import Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
+from qbench.methods.auto import selection
+from qbench.methods.auto.stack import Stacking
 from qbench.methods.contracts import Validation
 from qbench.methods.encoders import Numbers
-from qbench.methods.representations.stack import Stacking
 from qbench.methods.tasks import Task
 from tests import toy
 

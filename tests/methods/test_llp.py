@@ -9,10 +9,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import qbench
 from qbench.features.numbers import Unscaled
-from qbench.methods.llp.annealed_forest import soft_labels
+from qbench.methods.classifiers.trees import Forest
 from qbench.methods.llp.common import Bags
+from qbench.methods.llp.forest import soft_labels
 from qbench.methods.llp.psvm import relabel
-from qbench.methods.representations.forest import Forest
 from qbench.methods.tasks import BagTask
 from tests import toy
 

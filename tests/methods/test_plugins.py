@@ -11,7 +11,7 @@ import pytest
 
 import qbench
 from qbench.methods.plugins import loading
-from qbench.methods.plugins.sources import source_digest
+from qbench.methods.plugins.loading import source_digest
 from qbench.methods.registry import METHODS
 from tests import toy
 

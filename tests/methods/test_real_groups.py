@@ -5,8 +5,7 @@ from scipy.special import softmax, xlogy
 
 import qbench
 from qbench import QbenchWarning, metrics
-from qbench.methods.aggregators.likelihood import PosteriorRatios
-from qbench.methods.aggregators.tempering import Tempered
+from qbench.methods.aggregators.likelihood import PosteriorRatios, Tempered
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.sampling.samples import Samples, of_groups

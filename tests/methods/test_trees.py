@@ -13,8 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 
 from qbench import InputError
 from qbench.features.numbers import Unscaled
-from qbench.methods.representations.boosting import Boosted
-from qbench.methods.representations.forest import Forest
+from qbench.methods.classifiers.trees import Boosted, Forest
 from tests import toy
 
 KNOWN = {(1, 6), (1, 7), (1, 8), (1, 9), (1, 10)}
@@ -48,7 +47,7 @@ def forest():
 
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csc_matrix])
 def test_a_stored_forest_votes_as_scikit_learn_does(forest, layout, monkeypatch):
-    monkeypatch.setattr("qbench.methods.representations.forest._ROWS_A_BLOCK", 7)
+    monkeypatch.setattr("qbench.methods.classifiers.trees._ROWS_A_BLOCK", 7)
     new = toy.numbers([50, 50, 50], 1, gap=1)[0].clip(0)
     votes = Forest.of(Unscaled(), forest).encode(layout(new))
     np.testing.assert_allclose(votes, forest.predict_proba(new), atol=1e-6)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import qbench
 from qbench import InputError, metrics
-from qbench.methods.representations import linear
+from qbench.methods.classifiers import linear
 from tests import toy
 
 TRAIN = toy.numbers([300, 60], gap=2)

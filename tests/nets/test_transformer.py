@@ -7,9 +7,9 @@ import pytest
 
 import qbench
 from qbench.base.notices import listening
+from qbench.methods.classifiers.network import NetworkClassifier
 from qbench.methods.encoders import Transformer
 from qbench.methods.networks.training import Untrained
-from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.tasks import Training
 from qbench.nets.batches import of_like_length
 from qbench.nets.network import assemble

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from qbench import InputError
 from qbench.data.dataset import Dataset, Named
+from qbench.methods.dqn.tuplets import partitions, training_tuplets
 from qbench.sampling import bags, protocols, splits
 from qbench.sampling.draws import generator, largest_remainder, zipf_shares
-from qbench.sampling.tuplets import partitions, training_tuplets
 from tests import toy
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
 from qbench.methods.aggregators.counting import Cc
+from qbench.methods.classifiers.linear import LinearWeights, minimise_linear
 from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, LinearFromBags
 from qbench.methods.method import Method
-from qbench.methods.representations.linear import LinearWeights, minimise_linear
 
 _MOST_BAGS_FOR_A_KERNEL = 3000
 _TUBE = 0.1

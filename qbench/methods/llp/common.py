@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from qbench.base.documents import Documents, is_sparse
+from qbench.methods.classifiers.linear import Linear, LinearWeights, Regularised
 from qbench.methods.contracts import Learned, Learner
-from qbench.methods.representations.linear import Linear, LinearWeights, Regularised
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import BagTask
 from qbench.sampling.draws import generator

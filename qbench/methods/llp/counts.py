@@ -11,10 +11,10 @@ from scipy.special import softmax
 
 from qbench.base.documents import Documents
 from qbench.methods.aggregators.counting import BagCounting
+from qbench.methods.classifiers.linear import LinearWeights, minimise_linear
 from qbench.methods.llp.common import Bags, LinearFromBags, bag_folds
 from qbench.methods.llp.dllp import NetworkDllp
 from qbench.methods.method import Method
-from qbench.methods.representations.linear import LinearWeights, minimise_linear
 from qbench.methods.tasks import BagTask
 
 # Bags give few numbers to learn from, so wide rows are cut to their leading directions.

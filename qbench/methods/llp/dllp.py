@@ -7,11 +7,11 @@ from scipy.special import softmax
 
 from qbench.base.notices import InputError
 from qbench.methods.aggregators.counting import Cc
+from qbench.methods.classifiers.linear import LinearWeights, minimise_linear
 from qbench.methods.contracts import Learned
 from qbench.methods.llp.common import Bags, LinearFromBags
 from qbench.methods.method import Method
 from qbench.methods.networks.settings import ClassifiesDocuments
-from qbench.methods.representations.linear import LinearWeights, minimise_linear
 from qbench.methods.tasks import BagTask
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator

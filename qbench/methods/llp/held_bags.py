@@ -7,13 +7,13 @@ import numpy as np
 
 from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import BagCounting
+from qbench.methods.classifiers.pretrained import MayEmbed
 from qbench.methods.contracts import Aggregation, HeldBags, Learned, Learner, Shares
 from qbench.methods.encoders import Pretrained, Terms
-from qbench.methods.llp.annealed_forest import AnnealedForest, WarmForest
 from qbench.methods.llp.common import Bags, bag_folds
 from qbench.methods.llp.counts import LinearCounts
+from qbench.methods.llp.forest import AnnealedForest, WarmForest
 from qbench.methods.method import Method
-from qbench.methods.representations.embedding import MayEmbed
 from qbench.methods.tasks import BagTask, WorkCache
 from qbench.methods.validation import cross_fit, folds_of
 from qbench.sampling.samples import gathered, of_groups

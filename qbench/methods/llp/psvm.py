@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from qbench.methods.aggregators.counting import Cc
+from qbench.methods.classifiers.linear import LinearWeights
 from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, LinearFromBags, MeetsShares
 from qbench.methods.method import Method
-from qbench.methods.representations.linear import LinearWeights
 from qbench.methods.settings import setting
 from qbench.sampling.draws import generator
 

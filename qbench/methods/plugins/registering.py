@@ -10,14 +10,14 @@ from pydantic import Field, create_model
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import registry
-from qbench.methods.aggregators.tuplet_head import TupletHead
 from qbench.methods.contracts import OnPosteriors, Validation
+from qbench.methods.dqn import training
+from qbench.methods.dqn.model import TupletHead
+from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import Method
 from qbench.methods.plugins import estimators
 from qbench.methods.plugins.estimators import PREFIX, OneByOne, Parameter
 from qbench.methods.plugins.loading import origin
-from qbench.methods.representations import dqn
-from qbench.methods.representations.dqn_samples import SampleDqn
 from qbench.methods.settings import Part
 
 # A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
@@ -115,11 +115,11 @@ def register_pooling(name: str, pooling: type) -> None:
 
     version = origin.get()  # of the learner, so that an edit also outdates its checkpoints
 
-    def head(self: dqn.Dqn) -> dict[str, object]:
+    def head(self: training.Dqn) -> dict[str, object]:
         settings = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
         return {"pooling": name, "pooling_module": pooling, "pooling_settings": settings}
 
-    for strategy in (*dqn.STRATEGIES, SampleDqn):
+    for strategy in (*training.STRATEGIES, SampleDqn):
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
         declared = declared.variant(head=head, outside_version=lambda *_: version)
         learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])

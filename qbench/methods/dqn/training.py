@@ -8,19 +8,18 @@ import numpy as np
 
 from qbench import metrics
 from qbench.base.notices import warn
-from qbench.methods.aggregators.held_out_head import HeldOutHead
-from qbench.methods.aggregators.tuplet_head import MeanOverTuplets, TupletHead
+from qbench.methods.classifiers.network import NetworkClassifier
 from qbench.methods.contracts import Learned, Shares
+from qbench.methods.dqn.model import HeldOutHead, MeanOverTuplets, TupletHead
+from qbench.methods.dqn.tuplets import training_tuplets
 from qbench.methods.method import Method
 from qbench.methods.networks.settings import FINE_TUNING, TrainsNetwork
-from qbench.methods.representations.network import NetworkClassifier
 from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator, is_constant, shifted_samples
 from qbench.sampling.samples import Batch, Samples, gathered
-from qbench.sampling.tuplets import training_tuplets
 
 if TYPE_CHECKING:
     from qbench.methods.networks.training import FittedNetwork, Untrained

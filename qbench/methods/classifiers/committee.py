@@ -1,6 +1,7 @@
-"""MC-SQ's representation: the posteriors of several classifiers, side by side."""
+"""MC-SQ: one method on each of several classifiers, and the median of their estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import softmax
@@ -8,14 +9,57 @@ from scipy.special import softmax
 from qbench.base.documents import Documents, is_sparse
 from qbench.base.storable import storable
 from qbench.features.vectors import Features
-from qbench.methods.aggregators.median import MedianOfClassifiers
-from qbench.methods.contracts import Learned, Rows
+from qbench.methods.aggregators.counting import Acc, Pacc
+from qbench.methods.aggregators.likelihood import EmqBcts
+from qbench.methods.classifiers import linear
+from qbench.methods.classifiers.linear import LinearWeights
+from qbench.methods.classifiers.trees import (
+    Boosted,
+    FoldForests,
+    Forest,
+    GrowsTrees,
+    boosted_logits,
+)
+from qbench.methods.contracts import Aggregation, Aggregator, Learned, Rows, Shares, Validation
 from qbench.methods.method import Method
-from qbench.methods.representations import boosting, forest, linear
-from qbench.methods.representations.boosting import Boosted
-from qbench.methods.representations.linear import LinearWeights
+from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating
+from qbench.sampling.samples import Samples
+
+
+@storable("median")
+@dataclass(frozen=True)
+class Median:
+    members: list[Aggregator]
+
+    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+        blocks = zip(self.members, np.hsplit(rows, len(self.members)), strict=True)
+        estimates = [
+            member.aggregate(np.ascontiguousarray(block), samples) for member, block in blocks
+        ]
+        medians = np.median(estimates, axis=0) + 1e-12
+        return medians / medians.sum(axis=1, keepdims=True)
+
+
+class MedianOfClassifiers(Aggregation):
+    """p_c ∝ the median over classifiers of their p_c (Donyavi, Serapião and Batista 2023).
+
+    It takes the classifiers' posteriors side by side: (n, classifiers × classes).
+
+    Args:
+        member: the method that turns each classifier's posteriors into prevalences.
+    """
+
+    name, about, calibrates = "mc-sq", "The median over several classifiers", True
+
+    member: Literal["pacc", "acc", "emq-bcts"] = setting("pacc", "MC-SQ's method")
+
+    def calibrate(self, validation: Validation) -> Median:
+        method = {each.name: each for each in (Pacc, Acc, EmqBcts)}[self.member]()
+        blocks = np.hsplit(validation.rows, validation.rows.shape[1] // validation.n_classes)
+        return Median([method.calibrate(replace(validation, rows=block)) for block in blocks])
+
 
 _MOST_DENSE_COLUMNS = 1000
 
@@ -27,7 +71,7 @@ class Committee:
     weights: list[tuple[np.ndarray, np.ndarray]]  # of the linear members
     bayes: tuple[np.ndarray, np.ndarray] | None  # linear in the vectors and their squares
     boosted: Boosted | None
-    trees: forest.Forest
+    trees: Forest
 
     def encode(self, documents: Documents) -> Rows:
         vectors = self.features.transform(documents)
@@ -38,7 +82,7 @@ class Committee:
         return _side_by_side(logits, self.trees.encode(documents))
 
 
-class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
+class Committees(CrossValidating, linear.Regularised, GrowsTrees):
     """Logistic regression, a linear SVM, naive Bayes and a forest; on dense rows also linear
     discriminant analysis and gradient boosting."""
 
@@ -54,10 +98,10 @@ class Committees(CrossValidating, linear.Regularised, forest.GrowsTrees):
         if is_dense:
             squared = _with_squares(vectors)
             logits.append(linear.cross_fitted(labels, squared, folds, _gaussian_bayes)[1])
-            logits.append(boosting.cross_fitted(task, features, vectors, folds))
+            logits.append(boosted_logits(task, features, vectors, folds))
             bayes = _gaussian_bayes(squared, labels)[:]
             boosted = Boosted.fit(features, vectors, labels, task.seed)
-        trees, votes = forest.FoldForests(task, folds, self.trees).cross_fitted()
+        trees, votes = FoldForests(task, folds, self.trees).cross_fitted()
         weights = [fitter(vectors, labels)[:] for fitter in fitters]
         final = Committee(features, weights, bayes, boosted, trees)
         return Learned(final, self.out_of_fold(task, _side_by_side(logits, votes)))

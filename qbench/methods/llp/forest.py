@@ -1,22 +1,76 @@
-"""LLP-RF, reconstructed from its paper's abstract: anneal soft labels against a forest."""
+"""LLP-RF, reconstructed from its paper's abstract, and the forest that sees the labels."""
 
-from typing import Literal
+import warnings
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit, softmax
 
+from qbench.base.documents import Documents
 from qbench.methods.aggregators.counting import Cc
-from qbench.methods.contracts import Learned
+from qbench.methods.classifiers.linear import Regularised
+from qbench.methods.classifiers.trees import FoldForests, Forest, GrowsTrees, by_column, tree_inputs
+from qbench.methods.contracts import Learned, Validation
 from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, MeetsShares
 from qbench.methods.llp.counts import LinearCounts
 from qbench.methods.llp.dllp import LinearDllp
-from qbench.methods.llp.soft_trees import SoftTrees
 from qbench.methods.method import Method
-from qbench.methods.representations.forest import Forest, GrowsTrees, tree_inputs
-from qbench.methods.representations.linear import Regularised
 from qbench.methods.settings import setting
-from qbench.methods.tasks import BagTask
+from qbench.methods.tasks import BagTask, Task
+from qbench.methods.validation import CrossValidating
+
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
+
+
+class SoftTrees(NamedTuple):
+    trees: list["DecisionTreeRegressor"]
+    drawn_rows: list[np.ndarray]
+
+    @classmethod
+    def grown(
+        cls,
+        vectors: Documents,
+        targets: np.ndarray,
+        count: int,
+        leaf_size: int,
+        most_rows: int,
+        seed: int,
+    ) -> "SoftTrees":
+        from sklearn import config_context
+        from sklearn.ensemble import RandomForestRegressor
+        from sklearn.tree import DecisionTreeRegressor
+
+        # Fully grown trees would only memorise the soft labels.
+        shape = {"max_features": "sqrt", "min_samples_leaf": leaf_size}
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            if len(targets) <= most_rows:
+                forest = RandomForestRegressor(count, random_state=seed, **shape)
+                forest.fit(by_column(vectors), targets)
+                return cls(forest.estimators_, forest.estimators_samples_)
+            # The forest's own `max_samples` would still scan the rows that a tree did not draw.
+            random, grown = np.random.RandomState(seed), cls([], [])
+            for _ in range(count):
+                draws = random.randint(len(targets), size=most_rows)
+                rows, times = np.unique(draws, return_counts=True)
+                tree = DecisionTreeRegressor(random_state=random, **shape)
+                grown.trees.append(tree.fit(by_column(vectors[rows]), targets[rows], times))
+                grown.drawn_rows.append(rows)
+            return grown
+
+    def training_predictions(self, vectors: Documents, out_of_bag: bool) -> np.ndarray:
+        """(rows, classes): the mean over the trees, or over those that did not draw the row."""
+        count = vectors.shape[0]
+        predicted = [tree.predict(vectors, check_input=False) for tree in self.trees]
+        votes = np.reshape(predicted, (len(self.trees), count, -1))
+        counted = np.ones((len(votes), count, 1))
+        if out_of_bag:
+            for tree, rows in enumerate(self.drawn_rows):
+                counted[tree, rows] = 1e-9  # not 0, for the rare row that every tree has seen
+        means = (votes * counted).sum(axis=0) / counted.sum(axis=0)
+        return np.hstack([1 - means, means]) if means.shape[1] == 1 else means
+
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.25
 
@@ -117,3 +171,33 @@ def _standardised(scores: np.ndarray) -> np.ndarray:
 
 
 METHODS = [Method.of(forest, "llp", Cc, Terms) for forest in (AnnealedForest, WarmForest)]
+
+
+class SupervisedForest(GrowsTrees):
+    """CC of a random forest trained on labels (Breiman 2001), validated out of bag.
+
+    Args:
+        trees: how many it has.
+    """
+
+    name, about = "forest", "A forest trained on labels"
+
+    def fit(self, task: Task) -> Learned:
+        from sklearn.ensemble import RandomForestClassifier
+
+        features, vectors = tree_inputs(task)
+        fitted = RandomForestClassifier(self.trees, oob_score=True, random_state=task.seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+            fitted.fit(by_column(vectors), task.labels)
+        votes = fitted.oob_decision_function_ + 1e-9  # a row in every tree's sample gets no vote
+        posteriors = (votes / votes.sum(axis=1, keepdims=True)).astype(np.float32)
+        validation = Validation.of(posteriors, task.labels)
+        if task.groups is not None:  # a row that is out of bag has its group in the bag
+            folding = CrossValidating()
+            posteriors = FoldForests(task, folding.folds(task), self.trees).cross_fitted()[1]
+            validation = folding.out_of_fold(task, posteriors)
+        return Learned(Forest.of(features, fitted), validation)
+
+
+METHODS += [Method.of(SupervisedForest, "ceiling", Cc, Terms)]

@@ -8,8 +8,8 @@ from qbench.base.documents import Documents, is_mixed
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
+from qbench.methods.aggregators.guesses import GivenPosteriors
 from qbench.methods.contracts import Learned, Representation, Rows, Validation
-from qbench.methods.representations.trivial import GivenPosteriors
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating, cross_fit
 from qbench.sampling.draws import class_shares

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from qbench.methods.aggregators.counting import Cc
+from qbench.methods.classifiers.linear import HybridLogistic
 from qbench.methods.contracts import Learned
 from qbench.methods.encoders import Transformer
 from qbench.methods.method import Method
 from qbench.methods.networks.settings import ClassifiesDocuments
-from qbench.methods.representations.linear import HybridLogistic
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches, of_like_length

@@ -5,16 +5,13 @@ import numpy as np
 from qbench import metrics
 from qbench.base.notices import muted
 from qbench.methods.aggregators.counting import Pacc
-from qbench.methods.aggregators.drifting import DriftTempering
 from qbench.methods.aggregators.guesses import Prior
-from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey
+from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey, Tempered, TemperedEmq
 from qbench.methods.aggregators.matching import Dmy
-from qbench.methods.aggregators.tempering import Tempered, TemperedEmq
+from qbench.methods.auto.drift import DriftTempering, Gauge
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
-from qbench.methods.drift import Gauge
-from qbench.methods.held_groups import HeldGroups
 from qbench.methods.settings import setting
-from qbench.methods.validation import folds_of
+from qbench.methods.validation import HeldGroups, folds_of
 from qbench.sampling.draws import generator, shifted_samples
 from qbench.sampling.samples import Samples
 from qbench.sampling.splits import fold_of_row

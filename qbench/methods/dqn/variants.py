@@ -9,17 +9,17 @@ import numpy as np
 from qbench import metrics
 from qbench.base.documents import is_mixed
 from qbench.base.notices import InputError
-from qbench.methods.aggregators.tuplet_head import TupletHead
 from qbench.methods.contracts import Learned, Shares
-from qbench.methods.held_groups import FEWEST_GROUPS, FEWEST_ROWS
+from qbench.methods.dqn.model import TupletHead
+from qbench.methods.dqn.training import POOLINGS, Checks, Dqn
+from qbench.methods.dqn.tuplets import real_tuplets, training_tuplets
 from qbench.methods.method import Method
-from qbench.methods.representations.dqn import POOLINGS, Checks, Dqn
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, WorkCache
+from qbench.methods.validation import FEWEST_GROUPS, FEWEST_ROWS
 from qbench.nets.batches import Batches, in_batches
 from qbench.sampling.draws import generator
 from qbench.sampling.samples import of_groups
-from qbench.sampling.tuplets import real_tuplets, training_tuplets
 
 _TRAINING_PART = 0.7
 

@@ -2,30 +2,107 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
+from qbench.base.notices import InputError, muted, note
 from qbench.base.storable import storable
+from qbench.features import pretrained
 from qbench.features.blanks import unreported
-from qbench.features.subwords import identity_of
+from qbench.features.subwords import Published, identity_of
 from qbench.features.tables import TextAlone, WithoutText
-from qbench.methods.aggregators.selection import Selection
-from qbench.methods.contracts import Learned, Rows
-from qbench.methods.encoders import Encoder, PretrainedKernel, Terms
+from qbench.methods.auto.selection import Selection
+from qbench.methods.classifiers import linear
+from qbench.methods.classifiers.given import Calibrating
+from qbench.methods.classifiers.linear import Linear, LinearWeights
+from qbench.methods.classifiers.network import NetworkClassifier
+from qbench.methods.classifiers.pretrained import MayEmbed
+from qbench.methods.classifiers.trees import (
+    Boosted,
+    FoldForests,
+    Forest,
+    GrowsTrees,
+    boosted_logits,
+    tree_inputs,
+)
+from qbench.methods.contracts import Learned, Representation, Rows
+from qbench.methods.encoders import Encoder, PretrainedKernel, Terms, Transformer
 from qbench.methods.method import Method
-from qbench.methods.representations import boosting, forest, linear
-from qbench.methods.representations.boosting import Boosted
-from qbench.methods.representations.embedding import MayEmbed
-from qbench.methods.representations.fine_tuned import FineTuned, MayFineTune
-from qbench.methods.representations.given import Calibrating
-from qbench.methods.representations.linear import Linear, LinearWeights
+from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
-from qbench.methods.validation import CrossValidating
-from qbench.solvers.calibration import calibrated, fit_calibration
+from qbench.methods.validation import CrossValidating, Fold, cross_fit
+from qbench.solvers.calibration import calibrated, fit_calibration, log_of
+
+_OPERATIONS_A_SECOND = 1e11  # about what two cores of a CPU reach in training
+
+
+@storable("fine-tuned")
+@dataclass(frozen=True)
+class FineTuned:
+    networks: list[Representation]  # one a fold
+    weight: float = 1.0
+
+    def logits(self, documents: Documents) -> np.ndarray:
+        return self.weight * np.mean([log_of(net.encode(documents)) for net in self.networks], 0)
+
+
+class MayFineTune(Part):
+    transformer: Literal["on-accelerator", "yes", "no"] = setting(
+        "on-accelerator", "Whether auto fine-tunes one"
+    )
+    base_model: str = Transformer.same_setting("base_model")
+    subwords: int = Transformer.same_setting("subwords")
+
+    def fine_tunes(self, documents: Documents) -> bool:
+        if kind_of(documents) != "text" or self.transformer != "on-accelerator":
+            return kind_of(documents) == "text" and self.transformer == "yes"
+
+        from qbench.base.runtime import platform
+
+        if platform() == "cpu" or not pretrained.installed():
+            return False
+        try:
+            identity_of(self.base_model)
+        except InputError as error:
+            raise InputError(
+                f"{error} To fit without a fine-tuned transformer, add --set transformer=no."
+            ) from None
+        return True
+
+    def fine_tuned(self, task: Task, folds: list[Fold]) -> tuple[FineTuned, np.ndarray]:
+        """The folds' networks, and each row's logits from the one that did not train on it."""
+        encoder = Transformer(base_model=self.base_model, subwords=self.subwords)
+        learner = NetworkClassifier.picking(NetworkClassifier.tuned_defaults(encoder.name))
+        operations = self._operations(task.documents) * learner.epochs * (len(folds) - 1)
+        minutes = operations / _OPERATIONS_A_SECOND / 60
+        note(
+            f"auto fine-tunes {self.base_model} on {len(folds)} folds: about {minutes:,.0f} min on "
+            "two CPU cores. --set transformer=no leaves it out."
+        )
+        task = replace(task, encoder=encoder, checkpoint=None)
+
+        def trained(known: np.ndarray, held: np.ndarray) -> tuple[Representation, np.ndarray]:
+            network, validation, *_ = learner.fit_on(task, known, held)
+            assert validation is not None
+            return network, log_of(validation.rows)
+
+        with muted():
+            networks, logits = cross_fit(folds, trained)
+        return FineTuned(networks), logits
+
+    def _operations(self, texts: Documents) -> float:
+        """Of one epoch: six for each token and weight."""
+        model, some = Published(self.base_model), texts[:: 1 + len(texts) // 1000]
+        with muted():
+            kept = model.subwords(self.subwords).transform(some) > 0
+        tokens = kept.sum() * len(texts) / len(some)
+        width, inner = model.sizes.hidden_size, model.sizes.intermediate_size
+        return 6.0 * tokens * model.sizes.num_hidden_layers * (4 * width + 2 * inner) * width
+
 
 _VOTE_FLOOR = 0.02
 _FEWEST_ROWS_TO_BOOST, _MOST_COLUMNS_TO_BOOST = 1000, 1000
@@ -37,7 +114,7 @@ _FEWEST_ROWS_TO_JUDGE, _LEAST_GAIN = 600, 0.005  # of a forest, as a part of the
 class Votes:
     """A forest's vote shares as logits."""
 
-    forest: forest.Forest
+    forest: Forest
     weight: float
 
     def logits(self, documents: Documents) -> np.ndarray:
@@ -67,7 +144,7 @@ class _Candidate(NamedTuple):
     logits: np.ndarray  # out of fold
 
 
-class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed, MayFineTune):
+class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFineTune):
     """softmax(Σ_k weight_k logits_k + bias), fitted by out-of-fold log loss (Wolpert 1992).
 
     Args:
@@ -137,7 +214,7 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
     def _number_members(self, task: Task) -> list[_Candidate]:
         """The trees race on the first fold, and only those that earn a place get the others."""
         folds, plain = self.folds(task), self._member("linear", task, task.encoder)
-        forests, held = forest.FoldForests(task, folds, self.trees), folds[0][1]
+        forests, held = FoldForests(task, folds, self.trees), folds[0][1]
         votes = np.log(forests.first.votes + _VOTE_FLOOR)
         others = self._boosted_members(task, [plain.logits[held], votes])
         others += self._ordinal_members(task, {"linear": task.encoder})
@@ -149,18 +226,18 @@ class Stacking(CrossValidating, linear.Regularised, forest.GrowsTrees, MayEmbed,
 
     def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Candidate]:
         """One, if on the first fold it has a lower log loss than each of the rivals' logits."""
-        (features, vectors), labels = forest.tree_inputs(task), task.labels
+        (features, vectors), labels = tree_inputs(task), task.labels
         rows, width = vectors.shape
         if is_sparse(vectors) or rows < _FEWEST_ROWS_TO_BOOST or width > _MOST_COLUMNS_TO_BOOST:
             return []
         first, *others = self.folds(task)
-        trial, held = boosting.cross_fitted(task, features, vectors, [first]), first[1]
+        trial, held = boosted_logits(task, features, vectors, [first]), first[1]
         rival_loss = min(linear.log_loss(rival, labels[held]) for rival in rivals)
         if linear.log_loss(trial, labels[held]) >= rival_loss:
             return []
         logits = np.empty((rows, task.n_classes))
         logits[held] = trial
-        logits[first[0]] = boosting.cross_fitted(task, features, vectors, others)
+        logits[first[0]] = boosted_logits(task, features, vectors, others)
         final = Boosted.fit(features, vectors, labels, task.seed)
         return [_Candidate("gradient boosting", final, logits)]
 

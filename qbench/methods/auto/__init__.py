@@ -1,0 +1,1 @@
+"""The default method: a stack of classifiers, a choice of aggregators, and a rule for drift."""

@@ -1,0 +1,1 @@
+"""Representations whose rows are posteriors: linear models, trees, networks, or a user's own."""

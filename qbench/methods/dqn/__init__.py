@@ -1,0 +1,1 @@
+"""The Deep Quantification Network (Qi and others 2020)."""

@@ -1,1 +1,0 @@
-"""From documents to one row each: posteriors, network features or word patterns."""
