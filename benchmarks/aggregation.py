@@ -14,7 +14,7 @@ import qbench
 from benchmarks import quapy_peer
 from benchmarks.measuring import interleaved, record, seconds, tfidf_posteriors
 from qbench.data.loading import load_dataset
-from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import generator, shifted_samples
 from qbench.solvers.matching import hellinger
 
 SAMPLES, SIZE = 1000, 1000

@@ -21,7 +21,7 @@ from qbench.methods.registry import METHODS
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
 from qbench.model.new_data import Encoded
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 PICKS, COUNTS = 200, (20, 50, 200)
 SIZE, PAIRS = 500, 400

@@ -12,7 +12,7 @@ from benchmarks.copies import as_table
 from benchmarks.measuring import record
 from qbench.base.notices import muted
 from qbench.data.loading import load_dataset
-from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import generator, shifted_samples
 
 DATASETS = (
     *("uci/waveform-v1", "uci/academic-success", "uci/ctg.1"),

@@ -10,7 +10,7 @@ import qbench
 from benchmarks.measuring import record
 from qbench.audit.ppi import tallied
 from qbench.data.loading import load_dataset
-from qbench.sampling.draws import generator, shifted_samples
+from qbench.sampling.samples import generator, shifted_samples
 
 SAMPLES, SIZE, CHECKED, AFRESH = 1000, 1000, 100, 30
 DESCRIPTIONS = {

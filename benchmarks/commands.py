@@ -18,7 +18,7 @@ def write_inputs() -> None:
     import pandas as pd
 
     from qbench.data.loading import load_dataset
-    from qbench.store.files import cell_table, write_table
+    from qbench.experiment.store import cell_table, write_table
 
     dataset = load_dataset("agnews")
     labelled = pd.DataFrame({"text": dataset.train.documents, "label": dataset.train.labels})

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 import qbench
 from benchmarks.measuring import record
 from qbench.data.loading import load_dataset
-from qbench.sampling.draws import shifted_samples
+from qbench.sampling.samples import shifted_samples
 
 FEATURES, SIZE, SAMPLES = 64, 250, {"dev": 100, "test": 50}
 SUITE = """

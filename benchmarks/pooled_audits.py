@@ -22,8 +22,7 @@ from qbench.estimation.evidence import half_width
 from qbench.model.fitted import read_fitted
 from qbench.model.fitting import Recipe
 from qbench.model.model_file import write_model
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import of_groups
+from qbench.sampling.samples import generator, of_groups
 
 PICKS, COUNTS, USUAL, RARE = 30, (5, 10, 20), 10, 0.05
 

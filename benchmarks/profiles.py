@@ -44,7 +44,7 @@ def of_command(*arguments: str) -> Counter:
 def of_em() -> Counter:
     import qbench
     from qbench.data.loading import load_dataset
-    from qbench.sampling.draws import generator, shifted_samples
+    from qbench.sampling.samples import generator, shifted_samples
 
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # only one thread is sampled
     held, pool = tfidf_posteriors(dataset := load_dataset("20news"))

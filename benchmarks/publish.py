@@ -21,7 +21,7 @@ from qbench.experiment.executors import Executor
 from qbench.experiment.plan import make_plan
 from qbench.experiment.runner import Runner, pending_jobs
 from qbench.experiment.spec import specs_of
-from qbench.store.files import read_results, result_files, write_table
+from qbench.experiment.store import read_results, result_files, write_table
 
 SUITES, WORK = Path(__file__).parent / "suites", RESULTS / "_work"
 

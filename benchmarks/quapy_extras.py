@@ -18,8 +18,7 @@ from benchmarks.measuring import RESULTS, record
 from benchmarks.quapy_peer import Given
 from qbench import metrics
 from qbench.data.loading import load_dataset
-from qbench.sampling.draws import shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, shifted_samples
 from tests.methods import test_quapy_extras as cases
 
 DATASETS, SAMPLES, SIZE = ("uci/spambase", "uci/academic-success"), 50, 100

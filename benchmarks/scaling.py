@@ -30,7 +30,7 @@ def write_repeated(name: str, rows: int, folder: Path) -> None:
 
 
 def run(folder: Path, encoder: str) -> dict[str, float]:
-    from qbench.experiment.events import Epoch, Finished
+    from qbench.experiment.cells import Epoch, Finished
     from qbench.experiment.plan import make_plan
     from qbench.experiment.runner import pending_jobs
     from qbench.experiment.spec import Spec

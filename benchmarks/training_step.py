@@ -23,7 +23,7 @@ from qbench.methods.registry import METHODS
 from qbench.methods.tasks import Task
 from qbench.nets import network
 from qbench.nets.batches import Batches
-from qbench.nets.step import initial_state, train_steps
+from qbench.nets.training import initial_state, train_steps
 
 ON_GPU = platform() == "gpu"
 STEPS = {"agnews": 20 if ON_GPU else 10, "imdb": 20 if ON_GPU else 2}

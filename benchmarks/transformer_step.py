@@ -19,8 +19,7 @@ from qbench.methods.encoders import Transformer
 from qbench.methods.networks.training import Untrained
 from qbench.methods.tasks import Training
 from qbench.nets.batches import Batches, in_batches, of_like_length
-from qbench.nets.step import initial_state, train_steps
-from qbench.nets.training import each_at_its_width
+from qbench.nets.training import each_at_its_width, initial_state, train_steps
 
 STEPS, SIZE, RATE = 12, 32, 1e-4
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, scored, split
 from benchmarks.measuring import record
 from qbench.audit.ppi import tallied
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 
 def uneven_audits(name: str, groups: list[Group]) -> Iterator[dict]:

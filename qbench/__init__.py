@@ -17,8 +17,9 @@ _MODULE_OF = {
     "changes": "qbench.api.predict",
     **{
         name: f"qbench.api.{name}"
-        for name in ("fit", "predict", "pick", "inspect", "run", "sweep", "report")
+        for name in ("fit", "predict", "pick", "inspect", "run", "report")
     },
+    "sweep": "qbench.api.run",
     "quantifier": "qbench.model.quantifier",
     **dict.fromkeys(
         ("register", "register_aggregator", "register_pooling"),

@@ -86,7 +86,7 @@ def test_every_flag_is_a_documented_keyword(name):
     flags = {flag.name for flag in typer.main.get_command(app).commands[name].params}
     keywords = set(inspect.signature(function).parameters)
     if name in ("run", "sweep"):
-        keywords |= {*Spec.model_fields, *inspect.signature(qbench.api.grid.carry_out).parameters}
+        keywords |= {*Spec.model_fields, *inspect.signature(qbench.api.run.carry_out).parameters}
     assert flags - {"folders", *["format"] * (name == "inspect")} <= keywords
     assert all(word in function.__doc__ for word in inspect.signature(function).parameters)
 

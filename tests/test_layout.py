@@ -9,7 +9,7 @@ import pytest
 import qbench
 
 LAYERS = [
-    *("cli", "api", "experiment", "reporting", "store", "estimation", "audit", "model"),
+    *("cli", "api", "experiment", "reporting", "estimation", "audit", "model"),
     *("uncertainty", "methods"),
     *("nets", "solvers", "features", "sampling", "data", "files", "base"),
 ]

@@ -10,7 +10,7 @@ import qbench
 from qbench.base import threads
 from qbench.base.notices import note, overhearing
 from qbench.experiment.executors import Processes
-from qbench.features.numbers import Unscaled
+from qbench.features.vectors import Unscaled
 from qbench.methods.classifiers.trees import Boosted
 from qbench.solvers import mixtures
 from tests import toy

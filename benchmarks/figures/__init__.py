@@ -18,9 +18,8 @@ from benchmarks.figures.common import NotMeasuredError, published
 from benchmarks.measuring import RESULTS
 from qbench.reporting.curves import curves_along
 from qbench.reporting.names import variant_names
-from qbench.reporting.paper_plots import critical_difference_plot
-from qbench.reporting.plots import curve_plot
-from qbench.reporting.ranks import ranking
+from qbench.reporting.plots import critical_difference_plot, curve_plot
+from qbench.reporting.statistics import ranking
 from qbench.reporting.summary import summarise
 
 ROOT = RESULTS.parent

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.measuring import MEASUREMENTS, RESULTS
+from qbench.experiment.store import read_results, result_files
 from qbench.reporting.formats import markdown
 from qbench.reporting.results import Results
 from qbench.reporting.table import NOT_RUN, Column, Table, figure
-from qbench.store.files import read_results, result_files
 
 TEXT_SETS = ("imdb", "yelp", "agnews", "20news")
 GROUPED_SETS = ("semeval2016-d", "semeval2016-e", "airline-tweets")

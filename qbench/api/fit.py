@@ -25,20 +25,25 @@ from qbench.api.progress import TrainingBar, bars
 from qbench.audit.pick_files import for_training, with_origin
 from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, note
-from qbench.data.lequa import given_samples
+from qbench.data.loading import given_samples
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
-from qbench.files.described import checked_descriptions, read_described
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping
 from qbench.files.labels import label_key, number_labels, order_of, typed
-from qbench.files.name_lists import rejoined
 from qbench.files.outputs import check_writable
-from qbench.files.reading import Read, read_bagged, read_labelled
+from qbench.files.reading import (
+    Read,
+    checked_descriptions,
+    read_bagged,
+    read_described,
+    read_labelled,
+)
 from qbench.files.roles import Asked
 from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
 from qbench.files.sources import check_training_size, task_folder
 from qbench.files.tables import Source
+from qbench.files.values import rejoined
 from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS

@@ -23,7 +23,7 @@ from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
 from qbench.estimation.estimate import Estimates, LabelEstimates
 from qbench.estimation.measures import Measures
 from qbench.estimation.row_labels import RowFacts, labels_table
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping
 from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
 from qbench.files.roles import Asked
 from qbench.files.shares import sample_files

@@ -10,8 +10,7 @@ from rich.table import Column
 
 from qbench.base.console import stderr_console, to_stderr
 from qbench.base.notices import tell
-from qbench.experiment.cells import Cell, Job
-from qbench.experiment.events import Epoch, Failed, Finished, Notice
+from qbench.experiment.cells import Cell, Epoch, Failed, Finished, Job, Notice
 from qbench.methods.registry import method_named
 from qbench.reporting.names import duration
 

@@ -11,14 +11,18 @@ import pyarrow as pa
 
 from qbench.api.arguments import Data, File, check_choice, path_of, plain, several, sources_of
 from qbench.base.notices import InputError
+from qbench.experiment.store import (
+    DEFAULT_RESULTS,
+    as_results,
+    read_results,
+    result_files,
+    without_old_sources,
+)
 from qbench.files.outputs import check_distinct, check_writable, format_for, write_outputs
 from qbench.files.tables import Frame
 from qbench.reporting.document import FORMATS, Report
-from qbench.reporting.measures import MEASURES, measures_named
-from qbench.reporting.results import METRICS, Results
+from qbench.reporting.results import MEASURES, METRICS, Results, measures_named
 from qbench.reporting.summary import exported
-from qbench.store.files import DEFAULT_RESULTS, as_results, read_results, result_files
-from qbench.store.plugin_versions import without_old_sources
 
 
 def report(

@@ -24,7 +24,7 @@ from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import Encoded
 from qbench.model.trained import hashed
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 
 class Design(NamedTuple):

@@ -19,8 +19,7 @@ from scipy.special import binom
 from qbench.audit.identities import Identities
 from qbench.audit.pick_files import BETWEEN_GROUPINGS
 from qbench.base.notices import InputError, muted, warn
-from qbench.files.dates import PERIODS, looks_like_dates
-from qbench.files.groups import Grouping
+from qbench.files.dates import PERIODS, Grouping, looks_like_dates
 from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import NewData

@@ -10,7 +10,7 @@ import typer
 
 from qbench import __version__
 from qbench.base.notices import InputError, TrainingError, listening
-from qbench.cli import fit, inspect, listing, pick, predict, report, run, score, sweep
+from qbench.cli import benchmarking, estimating, listing
 from qbench.cli.options import Command, grid_options, training_options, with_options
 
 _INTERRUPTED = 130
@@ -25,15 +25,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _command = partial(app.command, cls=Command)
-_command()(with_options(run.run, grid_options, training_options))
-_command()(with_options(sweep.sweep, grid_options, training_options))
-_command()(report.report)
+_command()(with_options(benchmarking.run, grid_options, training_options))
+_command()(with_options(benchmarking.sweep, grid_options, training_options))
+_command()(benchmarking.report)
 _command("list")(listing.listing)
-_command()(with_options(fit.fit, training_options))
-_command()(predict.predict)
-_command()(pick.pick)
-_command()(inspect.inspect)
-_command()(score.score)
+_command()(with_options(estimating.fit, training_options))
+_command()(estimating.predict)
+_command()(estimating.pick)
+_command()(estimating.inspect)
+_command()(benchmarking.score)
 
 
 def _show_version(wanted: bool) -> None:

@@ -28,8 +28,7 @@ from qbench.model.blind_spots import (
 from qbench.model.fitted import GUESS, UNCHECKED, Fitted
 from qbench.model.new_data import Encoded
 from qbench.model.several_labels import APART, SeveralLabels, naming_labels
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import effective_sizes, of_groups
+from qbench.sampling.samples import effective_sizes, generator, of_groups
 from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.contracts import Errors
 from qbench.uncertainty.drift import allowing_for

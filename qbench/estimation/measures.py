@@ -8,7 +8,7 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.files.labels import label_key
-from qbench.files.name_lists import rejoined
+from qbench.files.values import rejoined
 from qbench.model.fitted import Fitted
 from qbench.model.several_labels import SeveralLabels
 

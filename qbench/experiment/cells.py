@@ -1,22 +1,22 @@
-"""A cell is one method on one data set with one seed and fold; a job is cells that train once."""
+"""What a job says while it runs. Events cross process boundaries, so they hold plain data."""
 
 import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError
 from qbench.data.dataset import Dataset, GivenSamples
+from qbench.experiment.store import cell_path
 from qbench.methods.plugins.loading import PluginFile
 from qbench.methods.settings import Settings, identifying
-from qbench.sampling.splits import fold_of_group, fold_of_row, subset
-from qbench.sampling.training_shifts import renumbered, with_noise
-from qbench.store.files import cell_path
+from qbench.sampling.splits import fold_of_group, fold_of_row, renumbered, subset, with_noise
 
 # Later than result format 2. They enter an id and `params` only when used, so older ids stand.
 _OF_A_SPLIT = ("label_noise", "hidden_class")
@@ -175,3 +175,29 @@ def _without_unused(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _hashed(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Epoch(NamedTuple):
+    job_id: str
+    done: int
+    total: int
+    validation_error: float
+
+
+class Notice(NamedTuple):
+    level: str
+    message: str
+
+
+class Finished(NamedTuple):
+    cell_id: str
+    table: pa.Table
+
+
+class Failed(NamedTuple):
+    cell_id: str
+    cause: str
+    is_bad_input: bool
+
+
+Event = Epoch | Notice | Finished | Failed

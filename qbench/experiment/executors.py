@@ -26,8 +26,7 @@ from qbench.base.documents import are_image_files, content_of
 from qbench.base.notices import InputError, missing_device, note
 from qbench.base.threads import worker_environment
 from qbench.data.dataset import Dataset, Labelled
-from qbench.experiment.cells import Job
-from qbench.experiment.events import Event
+from qbench.experiment.cells import Event, Job
 
 Emit = Callable[[Event], None]
 

@@ -14,8 +14,8 @@ from qbench.experiment.cells import Cell, Split
 from qbench.experiment.spec import Spec
 from qbench.features import pretrained
 from qbench.files.labels import check_class_sizes, label_key
-from qbench.files.name_lists import rejoined
 from qbench.files.tables import Frame
+from qbench.files.values import rejoined
 from qbench.methods import registry
 from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN, Parts

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from qbench.base.checking import Validated
 from qbench.base.notices import InputError, unknown
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping
 from qbench.files.roles import Asked
 from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid, checked_measure

@@ -13,8 +13,8 @@ from qbench.base.disk import cache_folder
 from qbench.base.notices import InputError, TrainingError, listening
 from qbench.base.runtime import device_name, using_device
 from qbench.base.threads import one_thread
-from qbench.experiment.cells import Cell, Job, Split
-from qbench.experiment.events import Epoch, Event, Failed, Finished, Notice
+from qbench.experiment.cells import Cell, Epoch, Event, Failed, Finished, Job, Notice, Split
+from qbench.experiment.store import cell_table
 from qbench.features.corpus import cached_tokens
 from qbench.methods.contracts import Rows
 from qbench.methods.fitting import Bagging, fit_method
@@ -23,10 +23,9 @@ from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
 from qbench.methods.registry import method_named
 from qbench.methods.tasks import OnEpoch, Task, WorkCache
-from qbench.sampling.draws import class_shares
 from qbench.sampling.protocols import Drawn, Protocol, protocol_named
-from qbench.sampling.training_shifts import of_known_rows
-from qbench.store.files import cell_table
+from qbench.sampling.samples import class_shares
+from qbench.sampling.splits import of_known_rows
 from qbench.uncertainty.choosing import bounds_of
 from qbench.uncertainty.contracts import Estimated
 

@@ -1,4 +1,4 @@
-"""Texts as numbered words. Tokenising a large corpus is cached on disk during experiments."""
+"""Texts as numbered words, and as rows of token numbers for the `lstm` and `bag` encoders."""
 
 from array import array
 from collections import defaultdict
@@ -15,6 +15,7 @@ import numpy as np
 from qbench.base.disk import cache_folder, replacing
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError
+from qbench.base.storable import storable
 from qbench.base.words import words_of
 from qbench.features.sharing import shared
 
@@ -101,3 +102,40 @@ def _keep(corpus: Corpus, path: Path) -> None:
     newest_first = sorted(path.parent.glob("*.npz"), key=lambda kept: -kept.stat().st_mtime)
     for stale in newest_first[_CACHED_CORPORA:]:
         stale.unlink(missing_ok=True)
+
+
+PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
+
+
+@storable("tokens")
+@dataclass(frozen=True)
+class Tokens:
+    vocabulary: list[str]
+    width: int
+
+    @classmethod
+    def fit(
+        cls, corpus: Corpus, rows: np.ndarray, vocabulary_size: int, max_tokens: int
+    ) -> "Tokens":
+        """Learn the vocabulary from `rows` alone."""
+        longest = -(-int(corpus.lengths.max()) // 4) * 4
+        return cls(corpus.commonest(vocabulary_size, rows), min(max_tokens, longest))
+
+    def transform(self, texts: np.ndarray) -> np.ndarray:
+        return self.of_corpus(tokenise(texts))
+
+    def of_corpus(self, corpus: Corpus) -> np.ndarray:
+        """(documents, width), padded on the right. A long text keeps its start and its end."""
+        dtype = np.uint16 if len(self.vocabulary) + FIRST_WORD < 2**16 else np.int32
+        token_of_word = (corpus.numbering(self.vocabulary) + FIRST_WORD).astype(dtype)
+        position = np.arange(self.width)
+        blocks = []
+        for chunk in corpus.chunks():
+            lengths = chunk.lengths[:, None]
+            skipped = np.maximum(lengths - self.width, 0) * (position >= self.width // 2)
+            present = position < lengths
+            block = np.full(present.shape, PADDING, dtype=dtype)
+            source = (chunk.starts[:-1, None] + position + skipped)[present]
+            block[present] = token_of_word[chunk.ids[source]]
+            blocks.append(block)
+        return np.concatenate(blocks)

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from qbench.base.console import counting
 from qbench.base.disk import cache_folder
-from qbench.base.progress import counting
 
 T = TypeVar("T")
 

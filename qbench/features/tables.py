@@ -9,8 +9,7 @@ from scipy import sparse
 from qbench.base.documents import Documents, is_sparse, kind_of, text_of
 from qbench.base.storable import storable
 from qbench.features.blanks import unreported
-from qbench.features.numbers import Scaled
-from qbench.features.vectors import Features
+from qbench.features.vectors import Features, Scaled
 
 _MOST_CATEGORIES, _FEWEST_ROWS_A_CATEGORY = 100, 2
 _LARGEST_BESIDE_TEXT = 5

@@ -10,11 +10,11 @@ from qbench.base.documents import Documents, mixed
 from qbench.base.notices import InputError, listed, unknown
 from qbench.base.storable import storable
 from qbench.files.dates import periods_of
-from qbench.files.delimited import MAX_CELL_CHARACTERS
 from qbench.files.images import images_in
 from qbench.files.labels import label_key
 from qbench.files.scores import probabilities
 from qbench.files.tables import column_key
+from qbench.files.text_files import MAX_CELL_CHARACTERS
 from qbench.files.values import BLANKS, as_numbers, as_strings, without_unit
 
 # In a column with more values than this, new ones are to be expected.

@@ -8,11 +8,10 @@ import numpy as np
 
 from qbench.base.documents import Documents, as_documents
 from qbench.base.notices import InputError, listed, muted, note, warn
-from qbench.files.decoding import open_text
-from qbench.files.delimited import MAX_CELL_CHARACTERS
 from qbench.files.images import SUFFIXES
 from qbench.files.listing import TABLE_SUFFIXES, all_files, entries, partitions, suffix_of
 from qbench.files.tables import UNREAD_SUFFIXES, column_key, has_no_rows, table_chunks
+from qbench.files.text_files import MAX_CELL_CHARACTERS, open_text
 
 # Images of these kinds count even where they cannot be opened, so that they are reported.
 _IMAGE_SUFFIXES = (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, warn
 from qbench.files.label_cells import is_whole_number, label_key, labels_in, no_label_marks
-from qbench.files.name_lists import rejoined
+from qbench.files.values import rejoined
 
 MAX_CLASSES = 500
 # A class must still have rows to fit on and to calibrate with after some are held out.

@@ -1,6 +1,7 @@
-"""From paths to labelled or bagged documents, whatever the format."""
+"""From paths to labelled, bagged or described documents, whatever the format."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,16 @@ from qbench.base.documents import Documents
 from qbench.base.notices import InputError, listed, muted, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
-from qbench.files.groups import possible_grouping
+from qbench.files.dates import possible_grouping
 from qbench.files.label_doubts import check_doubtful_classes, check_empty_label_sets
 from qbench.files.label_sets import NO_LABEL, are_labelled, label_sets
-from qbench.files.labels import in_order, label_key, one_label_a_row, warn_of_unlabelled
+from qbench.files.labels import (
+    MAX_CLASSES,
+    in_order,
+    label_key,
+    one_label_a_row,
+    warn_of_unlabelled,
+)
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
 from qbench.files.screening import original_rows, without_giveaways
@@ -237,3 +244,58 @@ def _group_column(table: pd.DataFrame, asked: Asked, name: str) -> str | None:
 
 def _title(paths: Sequence[Source]) -> str:
     return paths[0].name + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
+
+
+def checked_descriptions(pairs: Sequence[tuple[object, str]]) -> dict[object, str]:
+    """By class. One without a description is described by its name."""
+    keys = [label_key(name) for name, _ in pairs]
+    if not 2 <= len(keys) <= MAX_CLASSES or "" in keys:
+        raise InputError(
+            f"Name 2 to {MAX_CLASSES} classes, each with its own --class NAME=DESCRIPTION."
+        )
+    described = {name: text.strip() or str(name).replace("_", " ") for name, text in pairs}
+    for what, values in {
+        "name": keys,
+        "description": [*map(label_key, described.values())],
+    }.items():
+        if repeated := [value for value in values if values.count(value) > 1]:
+            raise InputError(f"Two classes have the {what} {repeated[0]!r}. Give each its own.")
+    return described
+
+
+def read_described(paths: Sequence[Source], asked: Asked, classes: Sequence[object]) -> Read:
+    """The texts alone, with their class numbers as labels: -1 where there is none."""
+    table, keys = read_table(readable(paths), asked), list(map(label_key, classes))
+    asked = asked.matched_to(table)
+    if (label := _label_column(table, asked, keys)) is None:
+        table = table.assign(**{(label := "(none)"): ""})
+    with muted():
+        columns = assign_roles(table, asked, {label: "label"})
+    if not columns.texts:
+        raise InputError("--class needs texts, but no column looks like one. Use --text-column.")
+    asked = asked._replace(label=label, text=columns.text, features=tuple(columns.texts))
+    read = labelled_table(table, paths[0].name, asked._replace(order=tuple(keys)), None)
+    written = as_strings(pd.Series(read.labels)).map(label_key)
+    if strangers := sorted(set(written) - {"", *keys}):
+        raise InputError(
+            f"Column {label!r} has labels that no --class names: {listed(strangers)}. Name them "
+            "too, or leave the column out with --ignore."
+        )
+    return read._replace(labels=np.asarray(pd.Index(keys).get_indexer(written)))
+
+
+def _label_column(table: pd.DataFrame, asked: Asked, keys: list[str]) -> str | None:
+    """Unasked, the one called "label", or else one that mostly holds the classes' names."""
+    if asked.label is not None:
+        return find(table, asked.label, "--label-column")
+    free = [name for name in table if column_key(name) not in map(column_key, asked.names)]
+    found = [name for name in free if column_key(name) == "label"]
+    for name in () if found else free:
+        cells = as_strings(table[name].dropna()).str.slice(0, 200).str.strip()
+        with suppress(InputError):  # its lists or objects are not labels
+            written = one_label_a_row(cells[cells != ""], keys).dropna()
+            if written.head(200).map(label_key).isin(keys).mean() > 0.5:
+                found.append(name)
+    if found[1:]:
+        raise InputError(f"The labels could be in {listed(found)}. Name one with --label-column.")
+    return found[0] if found else None

@@ -7,14 +7,19 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.columns import Columns, find
-from qbench.files.dates import looks_like_dates
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping, looks_like_dates
 from qbench.files.images import holds_images
 from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
-from qbench.files.name_lists import rejoined
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
-from qbench.files.values import MISSING, as_strings, is_blank, share_of_numbers, without_unit
+from qbench.files.values import (
+    MISSING,
+    as_strings,
+    is_blank,
+    rejoined,
+    share_of_numbers,
+    without_unit,
+)
 
 NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
 _ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20

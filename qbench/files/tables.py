@@ -15,8 +15,6 @@ import pyarrow.parquet as pq
 from qbench.base.arrow import frame_of
 from qbench.base.disk import DAMAGE
 from qbench.base.notices import InputError, listed, muted, note, warn
-from qbench.files.decoding import open_text
-from qbench.files.delimited import MAX_CELL_CHARACTERS, delimited_rows, separator_of
 from qbench.files.listing import partitions, suffix_of
 from qbench.files.margins import (
     ROWS_TO_FIND_THE_HEADER,
@@ -25,7 +23,13 @@ from qbench.files.margins import (
     header_rows_among,
     without_total,
 )
-from qbench.files.records import json_records
+from qbench.files.text_files import (
+    MAX_CELL_CHARACTERS,
+    delimited_rows,
+    json_records,
+    open_text,
+    separator_of,
+)
 
 TEXT_NAMES = (
     *("text", "review", "body", "content", "document", "message"),

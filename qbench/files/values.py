@@ -1,6 +1,7 @@
-"""A table's values to numbers and texts. An ambiguous spelling is never guessed."""
+"""A table's values as numbers, texts and lists of names. An ambiguous spelling is never guessed."""
 
 import re
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -104,3 +105,27 @@ def _spelled(values: pd.Series, source: str, has_semicolons: bool) -> np.ndarray
         values = values.str.replace(".", "", regex=False).str.replace(",", ".")
     plain = pd.to_numeric(values.str.replace(",", "").str.removesuffix("%"), errors="coerce")
     return plain.to_numpy(dtype=np.float64) / np.where(values.str.endswith("%"), 100, 1)
+
+
+def rejoined(
+    pieces: Sequence[object], names: Iterable[object], key: Callable[[object], str]
+) -> list[str]:
+    """The pieces, with each longest run that spells one of the names replaced by that name.
+
+    A list that was not split, or whose pieces are all different names, stays as it is.
+    """
+
+    def spelling(written: Iterable[object]) -> tuple[str, ...]:
+        return tuple(filter(None, map(key, ",".join(map(str, written)).split(","))))
+
+    known, rest = {key(name): str(name) for name in names}, list(map(str, pieces))
+    if "," in "".join(rest) or len(known.keys() & set(map(key, rest))) == len(rest):
+        return rest
+    with_commas = {spelling([name]): name for name in known.values() if "," in name}
+    longest, found = max(map(len, with_commas), default=0), []
+    while rest:
+        ends = range(min(longest, len(rest)), 0, -1)
+        end = next((end for end in ends if spelling(rest[:end]) in with_commas), 1)
+        found.append(with_commas.get(spelling(rest[:end]), rest[0]))
+        del rest[:end]
+    return found

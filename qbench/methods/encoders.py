@@ -11,11 +11,10 @@ from qbench.features.hub import (
     DEFAULT_TRANSFORMER,
     MULTILINGUAL_MODEL,
 )
-from qbench.features.kernel import Landmarks
-from qbench.features.language import is_english
+from qbench.features.pretrained import is_english
 from qbench.features.subwords import identity_of
 from qbench.features.tfidf import Tfidf
-from qbench.features.vectors import Features, fit_numbers
+from qbench.features.vectors import Features, Landmarks, fit_numbers
 from qbench.methods.settings import Part, setting
 from qbench.nets.pictures import ImageEncoder
 from qbench.nets.sentences import SentenceEncoder

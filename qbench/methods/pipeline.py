@@ -12,9 +12,8 @@ from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.blanks import unreported
 from qbench.features.pixels import Pixels
-from qbench.features.sketch import Sketch
 from qbench.features.tables import TableVectors, TextAlone
-from qbench.features.vectors import Features
+from qbench.features.vectors import Features, Sketch
 from qbench.methods.aggregators.guesses import Constant
 from qbench.methods.classifiers.given import AsGiven
 from qbench.methods.classifiers.pretrained import MayEmbed
@@ -45,8 +44,7 @@ from qbench.methods.validation import (
     beats_chance,
     confuses_classes,
 )
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.sampling.samples import Batch, Samples, gathered, generator
 
 
 def view_of(parts: Parts, documents: Documents) -> Features | None:

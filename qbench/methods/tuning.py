@@ -18,8 +18,7 @@ from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import HeldGroups, Validating, folds_of
-from qbench.sampling.draws import generator, shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
 
 Grid = Mapping[str, Sequence[object]]

@@ -16,8 +16,7 @@ from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.sampling import splits
 from qbench.sampling.bags import shares_of_bags
-from qbench.sampling.draws import class_shares
-from qbench.sampling.samples import Batch, Samples, gathered, of_groups
+from qbench.sampling.samples import Batch, Samples, class_shares, gathered, of_groups
 
 FEWEST_GROUPS, FEWEST_ROWS = 3, 10
 

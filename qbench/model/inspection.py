@@ -8,12 +8,12 @@ import numpy as np
 
 from qbench.base.documents import Documents, mixed
 from qbench.base.notices import muted
-from qbench.features.numbers import Scaled
 from qbench.features.tables import TableVectors
+from qbench.features.vectors import Scaled
 from qbench.methods.settings import Settings
 from qbench.model.fitted import GUESS, Fitted
 from qbench.model.several_labels import SeveralLabels
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 from qbench.uncertainty.choosing import errors_of
 
 _WORDS_A_CLASS, _MADE_UP_ROWS, _MOST_COLUMNS = 10, 300, 300

@@ -11,9 +11,8 @@ from qbench.base.documents import Documents
 from qbench.base.notices import InputError, muted, warn
 from qbench.features.blanks import counted_together
 from qbench.files.columns import find
-from qbench.files.dates import MISSING_GROUP
+from qbench.files.dates import MISSING_GROUP, Grouping
 from qbench.files.gaps import check_no_column_is_empty
-from qbench.files.groups import Grouping
 from qbench.files.labels import order_of
 from qbench.files.roles import Asked
 from qbench.files.tables import Source, column_key, table_chunks

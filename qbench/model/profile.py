@@ -14,9 +14,8 @@ from qbench.base.notices import muted
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.corpus import tokenise
-from qbench.features.numbers import Scaled
 from qbench.features.tables import TableVectors
-from qbench.features.vectors import Features
+from qbench.features.vectors import Features, Scaled
 from qbench.methods.aggregators.matching import class_histograms
 from qbench.methods.contracts import Rows, Validation
 from qbench.sampling.bags import shares_of_bags

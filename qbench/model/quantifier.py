@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, warn
+from qbench.files.dates import Grouping
 from qbench.files.gaps import check_no_column_is_empty
-from qbench.files.groups import Grouping
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.model.blind_spots import BlindSpots, confusion_reach

@@ -9,14 +9,12 @@ from flax import nnx
 from jax import Array
 
 from qbench.base.runtime import platform
-from qbench.features.tokens import PADDING
+from qbench.features.corpus import PADDING
 from qbench.nets import lstm
 from qbench.nets.architecture import Architecture
-from qbench.nets.blocks import lengths_of
-from qbench.nets.dropout import dropout_mask
 from qbench.nets.hoisted import hoisted_lstm, scan_loop
+from qbench.nets.layers import dropout_mask, embedding_sum, lengths_of
 from qbench.nets.transformer import TransformerEncoder
-from qbench.nets.word_sum import embedding_sum
 
 # LSTM lanes, or rows of a bag block. Fewer waste less on padding but multiply less efficiently.
 _CPU_BLOCK_ROWS = 160

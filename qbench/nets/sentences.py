@@ -28,12 +28,13 @@ from qbench.features.hub import (
     locate_optional,
     prefix_of,
 )
-from qbench.features.language import is_english, is_mostly_foreign
 from qbench.features.pretrained import (
     MAX_TOKENS,
     POOLINGS,
     DenseModule,
     Tokenizer,
+    is_english,
+    is_mostly_foreign,
     reading_of,
     require,
     tokenizer_of,

@@ -8,10 +8,9 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from qbench.features.tokens import PADDING
+from qbench.features.corpus import PADDING
 from qbench.nets.architecture import Architecture
-from qbench.nets.dropout import dropout_mask
-from qbench.nets.half_products import half_product
+from qbench.nets.layers import dropout_mask, half_product
 
 # Up to this, a layer's matrix products are kept for the gradient. All else is computed again.
 _MOST_TOKENS_KEPT = 4096

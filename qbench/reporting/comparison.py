@@ -1,4 +1,4 @@
-"""The comparison tables: errors in the layout of the paper's Figure 5, then tests and costs."""
+"""The comparison tables: errors as in the paper's Figure 5, tests, costs, and errors by shift."""
 
 import json
 import math
@@ -8,12 +8,10 @@ from functools import partial
 import pandas as pd
 
 from qbench.reporting import paper
-from qbench.reporting.guessing import against_guess, guess_table
-from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import data_notes, duration, family_of, problem_names, variant_names
-from qbench.reporting.ranks import mean_ranks, ranking
-from qbench.reporting.results import Results
-from qbench.reporting.summary import summarise
+from qbench.reporting.results import MEASURES, Results
+from qbench.reporting.statistics import mean_ranks, ranking
+from qbench.reporting.summary import against_guess, guess_table, summarise
 from qbench.reporting.table import (
     BEST,
     COLLAPSED,
@@ -24,6 +22,7 @@ from qbench.reporting.table import (
     Table,
     figure,
 )
+from qbench.sampling.protocols import PROTOCOLS, Protocol
 
 Entry = Callable[[pd.Series], str]  # from a row of the summary
 
@@ -233,3 +232,34 @@ def _p_value(row: pd.Series) -> str:
         bound = math.floor(100 * row.p_one_seed) / 100
         return f">{bound:.2f}" if row.p_one_seed > 0.05 else "1 seed"
     return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)
+
+
+_MOST_ACROSS = 4  # more methods go down
+
+
+def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
+    """For one problem: levels down, with the axis's name on the index, and variants across."""
+    samples, first = results.samples, results.cells.iloc[0]
+    if first["hidden_class"]:
+        name, levels = "hidden share", samples["shift"]
+    elif samples["shift"].isna().any():
+        name, levels = "largest share", samples["largest"]
+    else:
+        n_classes = results.shares(samples["row"].to_numpy()[:1], "true").shape[1]
+        by_skew = PROTOCOLS.get(first["protocol"], Protocol()).shifts_by_skew(n_classes)
+        name, levels = "Zipf skew" if by_skew else "positive share", samples["shift"]
+    variants = samples["cell"].map(results.cells["variant"])
+    rounded = (levels + 1e-9).round(1).rename(name)
+    means = samples[metric].groupby([rounded, variants]).mean().unstack()
+    return means[list(variant_names(results.cells))]
+
+
+def shift_tables(results: Results) -> list[Table]:
+    tables = []
+    for problem, name in problem_names(results.cells).items():
+        part = results.having("problem", problem)
+        errors = errors_by_shift(part, "mae").rename(columns=variant_names(part.cells)).map(figure)
+        title = f"MAE on {name}, by {errors.index.name}"
+        errors = errors.rename(index="{:.1f}".format).rename_axis(columns="method")
+        tables.append(Table.of(title, errors.T if errors.shape[1] > _MOST_ACROSS else errors))
+    return tables

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import data_notes, problem_names, variant_names
-from qbench.reporting.results import PROBLEM, VARIANT, Results, over_seeds
+from qbench.reporting.results import MEASURES, PROBLEM, VARIANT, Results, over_seeds
 from qbench.reporting.table import BEST, Column, Table, figure
 
 # The identifying column that each axis varies.

@@ -1,5 +1,6 @@
 """A whole report, in the format asked for."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,16 +8,51 @@ from functools import cached_property
 
 from rich.text import Text
 
-from qbench.reporting import formats, latex
+from qbench.reporting import formats
 from qbench.reporting.comparison import comparison_tables, paper_tables
 from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
-from qbench.reporting.measures import MEASURES
 from qbench.reporting.names import problem_names
-from qbench.reporting.ranks import contenders, ranking
-from qbench.reporting.results import BLOCK, Results
-from qbench.reporting.suites import suite_of
+from qbench.reporting.results import BLOCK, MEASURES, Results
+from qbench.reporting.statistics import contenders, ranking
 from qbench.reporting.summary import exported, summarise
 from qbench.reporting.table import Table
+
+
+def suite_of(results: Results) -> str:
+    """One [[run]] for each method on each problem, and each unbroken range of its seeds."""
+    cells = results.cells[results.cells["method"] != "uniform"]
+    lines = [f"# Run with {versions}" for versions in cells["libraries"].dropna().unique()]
+    for _, alike in cells.groupby(["problem", "variant"]):
+        row, seeds = alike.iloc[0], set(alike["seed"].tolist())
+        settings = json.loads(row["params"])
+        run = settings.pop("run", {})
+        keys = {
+            "dataset": row["dataset"],
+            **json.loads(row["origin"]).get("flags", {}),
+            **{name: row[name] for name in ("method", "preset", "protocol")},
+            "encoder": row["encoder"] if row["encoder"] != "given" else None,
+            **{name: int(row[name]) for name in ("sample_size", "bag_size")},
+            **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
+            **{name: run.get(name) for name in ("label_noise", "uncertainty", "tune_for")},
+            "hide_class": run.get("hidden_class"),
+            "intervals": bool(alike["coverage"].notna().any()),
+            "set": {name: settings[name] for name in run.get("changed", ())},
+        }
+        keys = {name: value for name, value in keys.items() if value or name == "day_first"}
+        for first in sorted(seed for seed in seeds if seed - 1 not in seeds):
+            count = next(n for n in range(1, len(seeds) + 1) if first + n not in seeds)
+            pairs = (keys | {"seed": first, "seeds": count}).items()
+            lines += ["", "[[run]]", *(f"{name} = {_toml(value)}" for name, value in pairs)]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(" = ".join(map(_toml, pair)) for pair in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps("None" if value is None else value, ensure_ascii=False)
+
 
 FORMATS = {
     ".md": "markdown",
@@ -54,7 +90,7 @@ class Report:
         return self._drawn[kind]
 
     def _pictures(self, kind: str) -> Iterator[tuple[str, bytes]]:
-        from qbench.reporting import paper_plots, plots  # Matplotlib is slow to import
+        from qbench.reporting import plots
 
         metric, results = self.metrics[0], self.compared
         for block in results.blocks():
@@ -63,17 +99,17 @@ class Report:
                     filter(None, ["Critical difference,", *block.cells[BLOCK].iloc[0]])
                 )
                 names = contenders(block.cells)["contender"].to_dict()
-                yield title, paper_plots.critical_difference_plot(found, names, kind=kind)
+                yield title, plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():
             panel, error = plots.Panel(results, problem, metric), MEASURES[metric].title
             methods, has_distances = len(panel.variants), len(panel.distances) > 0
             has_intervals = panel.results.cells["coverage"].notna().any()
             for title, plot, is_wanted in [
                 ("Estimated against true share", plots.diagonal_plot, True),
-                ("All methods against true share", paper_plots.joint_diagonal_plot, methods > 1),
+                ("All methods against true share", plots.joint_diagonal_plot, methods > 1),
                 (f"{error} by shift", plots.shift_plot, True),
                 ("Coverage by shift", plots.coverage_plot, has_intervals),
-                (f"{error} by distance from training", paper_plots.distance_plot, has_distances),
+                (f"{error} by distance from training", plots.distance_plot, has_distances),
             ]:
                 if methods and is_wanted:
                     yield f"{title}, {name}", plot(panel, kind=kind)
@@ -101,5 +137,7 @@ class Report:
         if kind == "suite":
             return suite_of(self.results)
         if kind == "latex-table":
-            return latex.tabulars(paper_tables(self.compared, self.metrics[0]))
-        return latex.document(self.tables()) if kind == "latex" else formats.markdown(self.tables())
+            return formats.tabulars(paper_tables(self.compared, self.metrics[0]))
+        return (
+            formats.document(self.tables()) if kind == "latex" else formats.markdown(self.tables())
+        )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qbench.base.documents import Documents
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 
 def bag_of_row(

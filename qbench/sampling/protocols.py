@@ -12,8 +12,14 @@ from qbench.base.documents import Documents
 from qbench.base.notices import InputError, note, unknown
 from qbench.data.dataset import Dataset, Labelled
 from qbench.sampling.bags import shares_of_bags
-from qbench.sampling.draws import generator, largest_remainder, zipf_shares
-from qbench.sampling.samples import Batch, Samples, of_groups
+from qbench.sampling.samples import (
+    Batch,
+    Samples,
+    generator,
+    largest_remainder,
+    of_groups,
+    zipf_shares,
+)
 
 DEFAULT_SAMPLE_SIZE = 1000
 MAX_SAMPLES = 1_000_000

@@ -1,10 +1,12 @@
-"""Run a function of one sample over many samples, in bounded memory and few compiled shapes."""
+"""Run a function of one sample over many samples, and sum over a sample's rows accurately."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -57,3 +59,19 @@ def _mapped(function: Any, in_lockstep: bool, state: Any, items: tuple[Array, ..
 
     # Samples converge at different speeds, so a CPU does better taking them in turn.
     return jax.vmap(one)(items) if in_lockstep else jax.lax.map(one, items)
+
+
+_ROWS_A_BLOCK = 1024
+
+
+def long_dot(weights: Array, values: Array) -> Array:
+    """Σ_i weights_i values_i, by blocks and then by blocks of those sums.
+
+    One running sum would round each term to the precision of the total, and so lose small ones.
+    """
+    block = math.gcd(len(weights), _ROWS_A_BLOCK)
+    if len(weights) <= 2 * _ROWS_A_BLOCK or block == 1:
+        return weights @ values
+    blocks = values.reshape(-1, block, *values.shape[1:])
+    sums = jnp.einsum("bn,bn...->b...", weights.reshape(-1, block), blocks)
+    return long_dot(jnp.ones(len(sums)), sums)

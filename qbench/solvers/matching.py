@@ -1,9 +1,9 @@
-"""Distribution matching: the mixture of class histograms nearest to a sample's."""
+"""Distribution matching: the mixture of class histograms or densities nearest to a sample's."""
 
 import jax.numpy as jnp
 from jax import Array
 
-from qbench.solvers.fixed_point import ascend
+from qbench.solvers.likelihood import ascend
 
 
 def hellinger(first: Array, second: Array) -> Array:
@@ -38,3 +38,19 @@ def largest_overlap(between: Array, with_sample: Array) -> tuple[Array, Array]:
         return objective, with_sample / with_mixture + 1e-20
 
     return ascend(evaluate, jnp.full(len(between), 1 / len(between)))
+
+
+def nearest_density(by_class: Array, observed: Array) -> tuple[Array, Array]:
+    """Minimise the mean of (√(Fp) - √q)² on the simplex, for F (points, classes) and q (points,).
+
+    The gradient's positive terms over its negative ones give a multiplicative update.
+    """
+    masses, roots = by_class.mean(axis=0), jnp.sqrt(observed)
+
+    def evaluate(shares: Array) -> tuple[Array, Array]:
+        mixture = jnp.sqrt(by_class @ shares + 1e-20)
+        pull = roots / mixture @ by_class / len(roots)
+        growth = (pull + shares @ masses) / (masses + shares @ pull)
+        return -jnp.square(mixture - roots).mean(), jnp.square(growth)
+
+    return ascend(evaluate, jnp.full(len(masses), 1 / len(masses)))

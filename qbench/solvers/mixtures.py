@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from qbench.base.threads import on_all_cores
 from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked
+from qbench.solvers.shares import checked
 
 MAX_STEPS = 200
 # Longer sums lose digits. For rows of five floats, OpenBLAS's AVX-512 kernel also computes on

@@ -8,8 +8,7 @@ import numpy as np
 from qbench.base.notices import warn
 from qbench.methods.aggregators.likelihood import Kdey
 from qbench.methods.contracts import Rows, Validation
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import Samples, gathered
+from qbench.sampling.samples import Samples, gathered, generator
 from qbench.uncertainty.contracts import Estimated, FromRows
 
 _MOST_DIVERGENT = 0.05

@@ -19,8 +19,7 @@ from qbench.base.notices import muted
 from qbench.base.threads import one_thread
 from qbench.methods.contracts import Memorising, Validation
 from qbench.methods.pipeline import Pipeline
-from qbench.sampling.draws import generator, largest_remainder, with_replacement
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, generator, largest_remainder, with_replacement
 from qbench.uncertainty.contracts import Uncertainty
 
 # Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.

@@ -1,18 +1,36 @@
 """Every kind of interval by name, and the one that a model gets."""
 
+from functools import partial
+
 import numpy as np
 
 from qbench.base.notices import InputError, note
 from qbench.base.threads import one_thread
 from qbench.methods.method import Parts
 from qbench.methods.pipeline import Pipeline
-from qbench.methods.plugins.estimators import FromUser, PluginAggregation
+from qbench.methods.plugins.estimators import FromUser, OneByOne, PluginAggregation
+from qbench.sampling.samples import gathered
 from qbench.uncertainty.bayes import BayesianCounts, BayesianKdey
 from qbench.uncertainty.bootstrap import Bootstrap
 from qbench.uncertainty.conformal import Conformal
 from qbench.uncertainty.contracts import Errors, Estimated, FromRows, Uncertainty
 from qbench.uncertainty.drift import allowing_for
-from qbench.uncertainty.plugin import FromPlugin, brings_intervals
+
+
+def brings_intervals(model: Pipeline) -> bool:
+    aggregator = model.aggregators[0]
+    return isinstance(aggregator, OneByOne) and aggregator.predict_interval is not None
+
+
+class FromPlugin(FromRows):
+    name, about = "plugin", "A plugin's own predict_interval"
+
+    def bounds(self, estimated: Estimated, level: float) -> np.ndarray:
+        (aggregator,) = estimated.model.aggregators
+        assert isinstance(aggregator, OneByOne)
+        of_batch = partial(aggregator.intervals, estimated.rows, level=level)
+        return gathered(of_batch, estimated.batches).swapaxes(0, 1)
+
 
 # In order of preference: errors on real groups include drift, and simulated ones do not.
 _USUAL = (Conformal, Bootstrap)

@@ -15,9 +15,9 @@ from qbench.base.notices import muted, warn
 from qbench.methods.contracts import HeldBags
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.validation import HeldGroups, cross_fit, folds_of
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 from qbench.sampling.splits import fold_of_group
-from qbench.solvers.angles import angle_of, share_of
+from qbench.solvers.shares import angle_of, share_of
 from qbench.uncertainty.contracts import Uncertainty
 
 _FOLDS, _DRAWS = 5, 500

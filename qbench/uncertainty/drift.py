@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from qbench.methods.contracts import Drift
-from qbench.sampling.draws import generator
-from qbench.solvers.angles import angle_of, share_of
+from qbench.sampling.samples import generator
+from qbench.solvers.shares import angle_of, share_of
 from qbench.uncertainty.contracts import Errors
 
 _DRAWS = 500

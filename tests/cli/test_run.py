@@ -5,9 +5,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from qbench.experiment.store import SCHEMA
 from qbench.methods.classifiers import linear
 from qbench.methods.registry import METHODS
-from qbench.store.schema import SCHEMA
 from tests import toy
 
 TOY = "--dataset toy --encoder tfidf --set c=10"

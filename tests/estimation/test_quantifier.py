@@ -7,8 +7,7 @@ from scipy import sparse
 
 import qbench
 from qbench import QbenchWarning
-from qbench.sampling.draws import generator, shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.uncertainty.choosing import errors_of
 from tests import toy
 

@@ -11,7 +11,7 @@ import pytest
 import qbench
 from qbench.data.dataset import Dataset, Named
 from qbench.sampling.protocols import PROTOCOLS
-from qbench.sampling.training_shifts import with_noise
+from qbench.sampling.splits import with_noise
 from tests import toy
 
 pytestmark = pytest.mark.usefixtures("own_registry")

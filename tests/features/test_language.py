@@ -6,7 +6,7 @@ import pytest
 
 import qbench
 from qbench.features import hub
-from qbench.features.language import is_english
+from qbench.features.pretrained import is_english
 from qbench.methods import encoders
 from qbench.nets import sentences
 from tests.features.test_pretrained import write_encoder

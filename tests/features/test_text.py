@@ -4,9 +4,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from qbench.base.words import words_of
 from qbench.features import corpus
-from qbench.features.corpus import tokenise
+from qbench.features.corpus import PADDING, UNKNOWN, Tokens, tokenise
 from qbench.features.tfidf import Tfidf
-from qbench.features.tokens import PADDING, UNKNOWN, Tokens
 from tests import toy
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import qbench
-from qbench.files.described import read_described
+from qbench.files.reading import read_described
 from qbench.files.roles import Asked
 from qbench.files.tables import Frame
 from tests import toy

@@ -8,7 +8,7 @@ import pytest
 
 import qbench
 from qbench import InputError
-from qbench.files import decoding
+from qbench.files import text_files
 from qbench.files.tables import table_chunks
 
 
@@ -26,7 +26,7 @@ def test_an_oversize_file_is_refused_unopened(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl", "rows.csv.gz"])
 def test_an_endless_line_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(decoding, "MAX_LINE_BYTES", 2**16)
+    monkeypatch.setattr(text_files, "MAX_LINE_BYTES", 2**16)
     content = b"text\n" + b"a" * 2**18
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     with pytest.raises(InputError, match="a line over the limit"):

@@ -12,8 +12,7 @@ import qbench
 from qbench import InputError, QbenchWarning
 from qbench.data.loading import load_dataset
 from qbench.files.columns import Columns
-from qbench.files.dates import periods_of
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping, periods_of
 from qbench.files.labels import number_labels
 from qbench.files.roles import Asked
 from qbench.files.sources import readable

@@ -4,7 +4,7 @@ import pytest
 
 import qbench
 from qbench.files.labels import label_key
-from qbench.files.name_lists import rejoined
+from qbench.files.values import rejoined
 
 BANDS = ["under $1,000", "$1,000 to $5,000", "over $5,000"]
 COLUMNS = ["Income, gross", "Rent, gross", "age"]

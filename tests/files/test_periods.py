@@ -3,8 +3,7 @@
 import pytest
 
 from qbench import InputError
-from qbench.files.dates import periods_of
-from qbench.files.groups import Grouping
+from qbench.files.dates import Grouping, periods_of
 
 
 @pytest.mark.parametrize(

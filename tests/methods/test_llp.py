@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 import qbench
-from qbench.features.numbers import Unscaled
+from qbench.features.vectors import Unscaled
 from qbench.methods.classifiers.trees import Forest
 from qbench.methods.llp.common import Bags
 from qbench.methods.llp.forest import soft_labels

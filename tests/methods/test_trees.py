@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from qbench import InputError
-from qbench.features.numbers import Unscaled
+from qbench.features.vectors import Unscaled
 from qbench.methods.classifiers.trees import Boosted, Forest
 from tests import toy
 

@@ -3,13 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from qbench.nets import half_products
-from qbench.nets.half_products import half_product, packed, packed_product
+from qbench.nets import layers
+from qbench.nets.layers import half_product, packed, packed_product
 
 
 @pytest.fixture(autouse=True, params=[True, False], ids=["bfloat16 chip", "other chip"])
 def has_bfloat16(request, monkeypatch):
-    monkeypatch.setattr(half_products, "multiplies_bfloat16", lambda: request.param)
+    monkeypatch.setattr(layers, "multiplies_bfloat16", lambda: request.param)
     return request.param
 
 

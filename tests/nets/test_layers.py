@@ -7,10 +7,10 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 from qbench.nets.architecture import Architecture
+from qbench.nets.layers import embedding_sum
 from qbench.nets.losses import cross_entropy, hybrid, jensen_shannon, with_documents
 from qbench.nets.network import PoolingHead
 from qbench.nets.poolings import POOLINGS, median_pool
-from qbench.nets.word_sum import embedding_sum
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(2, 10, 8)).astype(np.float32)

@@ -7,7 +7,7 @@ from qbench.nets import training
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
 from qbench.nets.network import TABLE
-from qbench.nets.step import Objective, initial_state, train_steps
+from qbench.nets.training import Objective, initial_state, train_steps
 
 SHAPE = Architecture("bag", (1024,), 2, embedding_size=4, hidden_size=4, dropout=0.2)
 OBJECTIVE = Objective("cross-entropy", "adam", 1e-3)

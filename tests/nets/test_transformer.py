@@ -13,7 +13,7 @@ from qbench.methods.networks.training import Untrained
 from qbench.methods.tasks import Training
 from qbench.nets.batches import of_like_length
 from qbench.nets.network import assemble
-from qbench.nets.step import initial_state
+from qbench.nets.training import initial_state
 from tests import tiny_bert, toy
 from tests.fresh import predicted_in_a_new_process
 

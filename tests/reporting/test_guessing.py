@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qbench
-from qbench.store.files import cell_table, write_table
+from qbench.experiment.store import cell_table, write_table
 
 HIDDEN = '{"use_groups": false, "run": {"changed": ["use_groups"]}}'
 FIGURES = ["sets", "mean_over_guess", "worst_set", "worst_over_guess", "guess_wins"]

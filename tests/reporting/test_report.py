@@ -12,8 +12,8 @@ import pytest
 
 import qbench
 from qbench import metrics
+from qbench.experiment.store import cell_table, write_table
 from qbench.reporting.statistics import holm
-from qbench.store.files import cell_table, write_table
 
 AWKWARD = ["a_b", "100%", "<b>bold", "[red]x", "=1+1", r"$\x{#&~^|"]
 

@@ -7,7 +7,7 @@ from qbench import InputError
 from qbench.data.dataset import Dataset, Named
 from qbench.methods.dqn.tuplets import partitions, training_tuplets
 from qbench.sampling import bags, protocols, splits
-from qbench.sampling.draws import generator, largest_remainder, zipf_shares
+from qbench.sampling.samples import generator, largest_remainder, zipf_shares
 from tests import toy
 
 

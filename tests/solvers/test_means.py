@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qbench.sampling.samples import Samples
-from qbench.solvers.means import sample_means
+from qbench.solvers.shares import sample_means
 
 
 @pytest.mark.parametrize("count", [1, 12, 600])

@@ -10,7 +10,7 @@ import qbench
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import in_batches
 from qbench.nets.network import tuplet_shares
-from qbench.nets.step import Objective, initial_state, train_steps
+from qbench.nets.training import Objective, initial_state, train_steps
 from qbench.solvers import batching
 from qbench.solvers.least_squares import unmix
 from qbench.solvers.likelihood import kernel_densities, mean_kernels

@@ -8,10 +8,11 @@ from scipy.special import softmax
 
 from qbench import QbenchWarning
 from qbench.sampling.samples import Samples
-from qbench.solvers import batching, fixed_point, means, mixtures
+from qbench.solvers import batching, likelihood, mixtures
 from qbench.solvers.calibration import fit_calibration
 from qbench.solvers.least_squares import unmix
 from qbench.solvers.matching import nearest_mixture
+from qbench.solvers.shares import histograms, sample_means
 
 
 @given(st.integers(0, 10_000))
@@ -75,7 +76,7 @@ def test_calibration_recovers_a_known_temperature():
 
 
 def test_a_solver_that_stops_early_warns(monkeypatch):
-    monkeypatch.setattr(fixed_point, "MAX_CYCLES", 1)
+    monkeypatch.setattr(likelihood, "MAX_CYCLES", 1)
     monkeypatch.setattr(mixtures, "MAX_STEPS", 1)
     rows = np.random.default_rng(0).uniform(0.9, 1, (50, 3))
     by_class = (rows / rows.sum(axis=0)).T[:, None].astype(np.float32)
@@ -91,10 +92,10 @@ def test_means_and_histograms_are_weighted_sums_over_a_long_sample(pool):
     samples = Samples.of(indices, rng.random(indices.shape))
     shares = samples.weights / samples.totals[:, None]
     expected = np.einsum("sn,snd->sd", shares, rows[indices])
-    np.testing.assert_allclose(means.sample_means(rows, samples), expected, rtol=1e-9)
+    np.testing.assert_allclose(sample_means(rows, samples), expected, rtol=1e-9)
     binned = (4 * rows).astype(np.uint8)
     expected = np.einsum("sn,sndb->sdb", shares, np.eye(4)[binned[indices]])
-    np.testing.assert_allclose(means.histograms(binned, 4, samples), expected, rtol=1e-9)
+    np.testing.assert_allclose(histograms(binned, 4, samples), expected, rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,8 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from qbench import QbenchWarning
-from qbench.store.files import is_finished, read_results, result_files, write_table
-from qbench.store.schema import SCHEMA
+from qbench.experiment.store import SCHEMA, is_finished, read_results, result_files, write_table
 
 KEPT = Path(__file__).parents[1] / "formats/results-1"
 

@@ -9,8 +9,7 @@ from qbench.methods.classifiers.trees import Forest
 from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked, normalised
-from qbench.solvers.means import histograms, sample_means
+from qbench.solvers.shares import checked, histograms, normalised, sample_means
 
 
 @storable("count")
@@ -26,7 +25,7 @@ class Count:
             counts = sample_means(rows, samples)
         if self.confusion is None:
             return normalised(counts)
-        from qbench.solvers import batching, least_squares  # which import JAX
+        from qbench.solvers import batching, least_squares
 
         solved = batching.over_items(least_squares.unmix, self.confusion, counts)
         return checked("least-squares", *solved)

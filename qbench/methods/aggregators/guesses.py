@@ -11,8 +11,7 @@ from qbench.methods.contracts import Aggregation, Learned, Learner, Rows, Shares
 from qbench.methods.method import Method
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating
-from qbench.sampling.draws import class_shares
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, class_shares
 
 
 @storable("constant")

@@ -15,9 +15,9 @@ from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validat
 from qbench.methods.settings import setting
 from qbench.methods.validation import HeldGroups
 from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
 from qbench.solvers.mixtures import mixture_shares
+from qbench.solvers.shares import checked
 
 _KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
 

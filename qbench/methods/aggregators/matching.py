@@ -9,10 +9,8 @@ from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked, normalised
-from qbench.solvers.means import histograms
+from qbench.sampling.samples import Samples, generator
+from qbench.solvers.shares import checked, histograms, normalised
 
 _HDY_BINS = np.arange(10, 111, 10)
 
@@ -159,7 +157,7 @@ class DensitiesAtPoints:
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers.batching import over_items
-        from qbench.solvers.hellinger import nearest_density
+        from qbench.solvers.matching import nearest_density
 
         solved = []
         for first in range(0, len(samples.indices), _SAMPLES_AT_ONCE):

@@ -13,8 +13,7 @@ from qbench.methods.aggregators.likelihood import Penalised
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked
-from qbench.solvers.means import sample_means
+from qbench.solvers.shares import checked, sample_means
 
 
 @storable("smooth-count")

@@ -8,8 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked
-from qbench.solvers.means import sample_means
+from qbench.solvers.shares import checked, sample_means
 
 
 @storable("edy")

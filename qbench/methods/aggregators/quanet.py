@@ -11,10 +11,9 @@ from qbench.methods.aggregators.counting import Acc, Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
 from qbench.methods.contracts import Aggregator, Learned, OnPosteriors, Rows, Shares
 from qbench.methods.settings import setting
-from qbench.sampling.draws import generator, shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_row
-from qbench.solvers.answers import normalised
+from qbench.solvers.shares import normalised
 
 _MOST_ROWS_READ, _VALIDATION_SAMPLES, _SAMPLES_AT_ONCE = 100, 128, 1024
 

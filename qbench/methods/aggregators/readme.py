@@ -15,9 +15,8 @@ from qbench.methods.method import Method
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import Samples
-from qbench.solvers.answers import checked
+from qbench.sampling.samples import Samples, generator
+from qbench.solvers.shares import checked
 
 # Short texts leave few words above the threshold. It is then lowered to admit this many.
 _TOO_FEW_WORDS, _WORDS_WHEN_LOWERED = 200, 3000

@@ -8,7 +8,7 @@ from qbench.base.storable import storable
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import log_of
-from qbench.solvers.means import histograms
+from qbench.solvers.shares import histograms
 
 _VALUES_AT_ONCE = 2**22
 _SORD_STEPS = 1024

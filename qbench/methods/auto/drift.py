@@ -13,8 +13,7 @@ from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
 from qbench.methods.contracts import Choice, Drift, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.validation import HeldGroups
 from qbench.sampling.samples import Batch, Samples, gathered
-from qbench.solvers.angles import angle_of
-from qbench.solvers.means import sample_means
+from qbench.solvers.shares import angle_of, sample_means
 
 # Why did a sample's scores move: did the shares change, or the classes themselves (drift)?
 # A change of shares moves its mean feature vector only along the class means. Movement in any other

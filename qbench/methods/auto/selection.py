@@ -12,8 +12,7 @@ from qbench.methods.auto.drift import DriftTempering, Gauge
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
 from qbench.methods.settings import setting
 from qbench.methods.validation import HeldGroups, folds_of
-from qbench.sampling.draws import generator, shifted_samples
-from qbench.sampling.samples import Samples
+from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_row
 
 _MOST_ROWS_FOR_KDEY = 5000  # its cost grows with the square of the validation rows

@@ -12,7 +12,7 @@ from qbench.methods.aggregators.guesses import GivenPosteriors
 from qbench.methods.contracts import Learned, Representation, Rows, Validation
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating, cross_fit
-from qbench.sampling.draws import class_shares
+from qbench.sampling.samples import class_shares
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
 
 # The best of all orders gains something by chance, so the test is a strict one.

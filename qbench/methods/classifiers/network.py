@@ -14,7 +14,7 @@ from qbench.methods.networks.settings import ClassifiesDocuments
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches, of_like_length
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 if TYPE_CHECKING:
     from qbench.methods.networks.training import Untrained

@@ -12,7 +12,7 @@ from qbench.methods.classifiers.linear import logistic
 from qbench.methods.encoders import NamedModel, Pretrained
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Described
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 
 class MayEmbed(NamedModel):

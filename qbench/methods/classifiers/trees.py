@@ -13,13 +13,12 @@ from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.base.threads import cores, on_all_cores, one_thread
-from qbench.features.numbers import Unscaled
-from qbench.features.vectors import Features
+from qbench.features.vectors import Features, Unscaled
 from qbench.methods.contracts import Learner, Rows
 from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, Training
 from qbench.methods.validation import Fold, cross_fit
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 if TYPE_CHECKING:
     from sklearn.ensemble import HistGradientBoostingClassifier

@@ -13,9 +13,8 @@ from qbench.methods.dqn.tuplets import partitions
 from qbench.methods.settings import setting
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches, in_batches
-from qbench.sampling.draws import generator, shifted_samples
-from qbench.sampling.samples import Samples
-from qbench.solvers.answers import normalised
+from qbench.sampling.samples import Samples, generator, shifted_samples
+from qbench.solvers.shares import normalised
 
 if TYPE_CHECKING:
     from qbench.methods.networks.training import FittedNetwork
@@ -119,8 +118,7 @@ class HeldOutHead(Aggregation):
     head_steps: int = setting(8000, "Training steps of dqn-doc's head", 1)
 
     def fit(self, learned: Learned, seed: int) -> HeadOnMeans:
-        from qbench.nets.step import Objective
-        from qbench.nets.training import Schedule, train
+        from qbench.nets.training import Objective, Schedule, train
 
         held = learned.validation
         assert held is not None

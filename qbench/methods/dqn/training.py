@@ -18,8 +18,14 @@ from qbench.methods.settings import Settings, setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.nets.batches import Batches, in_batches
-from qbench.sampling.draws import generator, is_constant, shifted_samples
-from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.sampling.samples import (
+    Batch,
+    Samples,
+    gathered,
+    generator,
+    is_constant,
+    shifted_samples,
+)
 
 if TYPE_CHECKING:
     from qbench.methods.networks.training import FittedNetwork, Untrained

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from qbench.sampling.draws import largest_remainder, with_counts, zipf_shares
+from qbench.sampling.samples import largest_remainder, with_counts, zipf_shares
 
 SKEW_LEVELS = 10
 

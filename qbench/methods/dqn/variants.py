@@ -18,8 +18,7 @@ from qbench.methods.settings import setting
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import FEWEST_GROUPS, FEWEST_ROWS
 from qbench.nets.batches import Batches, in_batches
-from qbench.sampling.draws import generator
-from qbench.sampling.samples import of_groups
+from qbench.sampling.samples import generator, of_groups
 
 _TRAINING_PART = 0.7
 

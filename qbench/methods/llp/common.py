@@ -11,7 +11,7 @@ from qbench.methods.classifiers.linear import Linear, LinearWeights, Regularised
 from qbench.methods.contracts import Learned, Learner
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import BagTask
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 _TUNING_FOLDS = 3
 _FEWEST_BAGS_TO_TUNE = 9

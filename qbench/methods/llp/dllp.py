@@ -14,7 +14,7 @@ from qbench.methods.method import Method
 from qbench.methods.networks.settings import ClassifiesDocuments
 from qbench.methods.tasks import BagTask
 from qbench.nets.batches import Batches, in_batches
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 _LARGEST_GROUP = 256
 

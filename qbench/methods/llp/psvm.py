@@ -11,7 +11,7 @@ from qbench.methods.encoders import Terms
 from qbench.methods.llp.common import Bags, LinearFromBags, MeetsShares
 from qbench.methods.method import Method
 from qbench.methods.settings import setting
-from qbench.sampling.draws import generator
+from qbench.sampling.samples import generator
 
 _ANNEALING = np.append(1e-4 * 1.5 ** np.arange(23), 1)
 _ALTERNATIONS = 5

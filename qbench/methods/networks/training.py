@@ -12,11 +12,9 @@ from qbench.base.notices import InputError, note, warn
 from qbench.base.runtime import platform
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
-from qbench.features.corpus import tokenise
-from qbench.features.numbers import Scaled
+from qbench.features.corpus import FIRST_WORD, Tokens, tokenise
 from qbench.features.subwords import Published
-from qbench.features.tokens import FIRST_WORD, Tokens
-from qbench.features.vectors import Features
+from qbench.features.vectors import Features, Scaled
 from qbench.methods.contracts import Rows
 from qbench.methods.encoders import Mlp, Pretrained, Transformer, Words
 from qbench.methods.networks.settings import TrainsNetwork
@@ -24,8 +22,7 @@ from qbench.methods.tasks import Training
 from qbench.nets import network
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
-from qbench.nets.step import Objective
-from qbench.nets.training import Schedule, train
+from qbench.nets.training import Objective, Schedule, train
 from qbench.nets.transformer import published_weights
 
 _MAX_DENSE_VALUES = 500_000_000

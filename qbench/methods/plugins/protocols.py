@@ -14,9 +14,8 @@ from qbench.data.dataset import Dataset, Labelled
 from qbench.methods.plugins.loading import described
 from qbench.sampling import protocols
 from qbench.sampling.bags import shares_of_bags
-from qbench.sampling.draws import generator
 from qbench.sampling.protocols import MAX_SAMPLES, MOST_INDICES, PROTOCOLS, Drawn, Protocol
-from qbench.sampling.samples import Samples, of_groups
+from qbench.sampling.samples import Samples, generator, of_groups
 
 Draw = Callable[[np.ndarray, int, Generator], Iterable[ArrayLike]]
 

@@ -1,4 +1,4 @@
-"""Result folders: one Parquet file a cell, written whole and then renamed."""
+"""Result folders: the schema, one Parquet file a cell, and the versions of plugins that ran."""
 
 import json
 import re
@@ -14,12 +14,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from filelock import FileLock
 
 from qbench import __version__
-from qbench.base.disk import DAMAGE, replacing
-from qbench.base.notices import InputError, warn
-from qbench.store.schema import ADDED_IN_2, SCHEMA, SCHEMA_VERSION
+from qbench.base.disk import DAMAGE, replacing, save
+from qbench.base.notices import InputError, listed, warn
+
+SCHEMA_VERSION = 2
+
+_SHARES = pa.list_(pa.float64())
+SCHEMA = pa.schema(
+    [
+        ("schema_version", pa.int32()),
+        ("cell_id", pa.string()),
+        ("method", pa.string()),
+        ("encoder", pa.string()),
+        ("params", pa.string()),
+        ("preset", pa.string()),
+        ("dataset", pa.string()),
+        ("dataset_fingerprint", pa.string()),
+        ("data_note", pa.string()),
+        ("train_size", pa.int64()),
+        ("protocol", pa.string()),
+        ("seed", pa.int64()),
+        ("fold", pa.int32()),
+        ("sample", pa.int32()),
+        ("shift", pa.float64()),
+        ("sample_size", pa.int64()),
+        ("classes", pa.list_(pa.string())),
+        ("true", _SHARES),
+        ("estimated", _SHARES),
+        ("lower", _SHARES),
+        ("upper", _SHARES),
+        ("mae", pa.float64()),
+        ("rmae", pa.float64()),
+        ("kld", pa.float64()),
+        ("accuracy", pa.float64()),
+        ("bag_size", pa.int64()),
+        ("tuplet_size", pa.int64()),
+        ("fit_seconds", pa.float64()),
+        ("predict_seconds", pa.float64()),
+        ("device", pa.string()),
+        ("qbench_version", pa.string()),
+        ("group", pa.string()),
+        ("nmd", pa.float64()),
+        ("tuned", pa.string()),
+        ("libraries", pa.string()),
+        ("origin", pa.string()),
+    ]
+)
+ADDED_IN_2 = ("group", "nmd", "tuned", "libraries", "origin")
+
 
 DEFAULT_RESULTS = Path("results/local")
 _FILES_A_TASK = 200
@@ -134,3 +181,45 @@ def _read(path: Path) -> pa.Table | str:
                 "holds with `qbench inspect`."
             )
         return f"{path} is left out: it is damaged, or not a qbench result."
+
+
+_RECORD = "_plugins.json"
+
+
+def record_sources(folder: Path, sources: Mapping[str, str]) -> None:
+    """From method to digest, or to "" if it is built in.
+
+    The files' times would not do: after an edit is undone, the older cells are the current ones.
+    """
+    if any(_recorded(folder).get(method, "") != source for method, source in sources.items()):
+        (folder / "_locks").mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "_locks" / "plugins"):
+            merged = _recorded(folder) | dict(sources)
+            save(folder / _RECORD, json.dumps({k: v for k, v in merged.items() if v}).encode())
+
+
+def without_old_sources(table: pa.Table, folder: Path) -> pa.Table:
+    for method, source in _recorded(folder).items():
+        version = rf'"version": "[^"]*\+{re.escape(source)}[+"]'
+        is_old = (pc.field("method") == method) & ~pc.match_substring_regex(
+            pc.field("params"), version
+        )
+        if cells := len(table.filter(is_old)["cell_id"].unique()):
+            warn(
+                f"{listed([method])} was edited after {cells:,} of its cells in {folder} ran, so "
+                "those are left out. To compare two versions, give them two names or folders."
+            )
+            table = table.filter(~is_old)
+    return table
+
+
+def _recorded(folder: Path) -> dict[str, str]:
+    if not (path := folder / _RECORD).is_file():
+        return {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{path} is damaged, so results of a plugin's older source cannot be told from the "
+            "current ones. Delete it, and repeat the `qbench run` of each plugin."
+        ) from None

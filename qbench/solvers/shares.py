@@ -1,9 +1,34 @@
-"""Weighted means over each sample's rows. Closed forms need no compiler."""
+"""Closed forms on shares, which need no compiler: means over samples, and the arcsine scale."""
 
 import numpy as np
 from scipy import sparse
 
+from qbench.base.notices import warn
 from qbench.sampling.samples import Samples
+
+
+def angle_of(shares: np.ndarray) -> np.ndarray:
+    return np.arcsin(np.sqrt(shares.clip(0, 1)))
+
+
+def share_of(angles: np.ndarray) -> np.ndarray:
+    return np.square(np.sin(angles.clip(0, np.pi / 2)))
+
+
+def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarray:
+    """The shares in double precision, with a warning for any solve that stopped early."""
+    if failed := int((~converged).sum()):
+        warn(
+            f"The {solver} solver did not converge on {failed:,} of {converged.size:,} samples; "
+            "their estimates are its last iterate."
+        )
+    return normalised(shares)
+
+
+def normalised(shares: np.ndarray) -> np.ndarray:
+    exact = np.maximum(shares.astype(np.float64), 0)
+    return exact / exact.sum(axis=-1, keepdims=True)
+
 
 _ROWS_A_PIECE = 2**16
 

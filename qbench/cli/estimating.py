@@ -1,0 +1,159 @@
+"""The commands that estimate a user's shares: `fit`, `pick`, `predict` and `inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import qbench
+from qbench.base.notices import note
+from qbench.cli.options import (
+    By,
+    DayFirst,
+    EncoderFolder,
+    Encoding,
+    ImageColumn,
+    TextColumn,
+    option,
+)
+
+
+def fit(
+    files: Annotated[list[Path], typer.Argument(help="Labelled documents: files or a folder.")],
+    model: Annotated[Path, option("Where to save the model.", "PATH")],
+    method: Annotated[str | None, option("Default: auto, or llp-auto for bags.", "M")] = None,
+    encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
+    classes: Annotated[
+        list[str] | None,
+        option(
+            "A class, for texts with few labels or none. Repeats.", "NAME[=DESCRIPTION]", "--class"
+        ),
+    ] = None,
+    bag_column: Annotated[
+        str | None, option("Learn from bags: the column that names them.", "COLUMN")
+    ] = None,
+    shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
+    seed: Annotated[int, option("Default: 0.", "S")] = 0,
+    **flags: Any,
+) -> None:
+    """Train on your own labelled documents, and save a model."""
+    named = {name: value for name, value in locals().items() if name != "flags"}
+    from qbench.cli.output import show
+    from qbench.model.fitted import UNCHECKED
+    from qbench.uncertainty.choosing import errors_of
+
+    # The error is measured after the model is saved, so that stopping there loses nothing.
+    fitted = qbench.fit(**named, **flags)._fitted
+    if fitted.is_unchecked:
+        show(f"{UNCHECKED}\n")
+        return
+    errors = errors_of(fitted.model, fitted.seed)
+    said = errors.expectation() if errors else "With nothing held out, its error is not known."
+    show(f"{said}\n")
+
+
+IdColumn = Annotated[
+    str | None, option("The rows' ids. Picks then survive sorting and added rows.", "COLUMN")
+]
+
+
+def pick(
+    model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
+    file: Annotated[Path, typer.Argument(help="A table of unlabelled documents.")],
+    output: Annotated[Path, option("A new CSV or xlsx file.", "FILE")],
+    count: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Rows to pick in each group.")
+    ] = None,
+    total: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Rows to pick over all groups.")
+    ] = None,
+    by: By = None,
+    id_column: IdColumn = None,
+    audit: Annotated[
+        list[Path] | None, option("Earlier picks, labelled, to add to. Repeats.", "FILE")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="S", help="Of the random choice.")] = 0,
+    text_column: TextColumn = None,
+    image_column: ImageColumn = None,
+    day_first: DayFirst = None,
+    encoding: Encoding = None,
+    encoder_folder: EncoderFolder = None,
+) -> None:
+    """Choose random rows to label by hand, for `predict --audit`."""
+    picks = qbench.pick(**locals())
+    from qbench.cli.output import show
+
+    show("".join(f"{line}\n" for line in picks.attrs["notes"]))
+
+
+_WARNED = 3
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Unlabelled documents. Each file is a group.")
+    ],
+    by: By = None,
+    format: Annotated[
+        Literal["table", "csv", "json", "lequa"] | None,
+        option("Default: by the suffix of --output, or table."),
+    ] = None,
+    output: Annotated[
+        Path | None, option("Write to this file: CSV, JSON, text or an HTML page.", "FILE")
+    ] = None,
+    plot: Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")] = None,
+    labels: Annotated[
+        Path | None, option("Write each document's label to this CSV file.", "FILE")
+    ] = None,
+    audit: Annotated[
+        list[Path] | None, option("Rows from `qbench pick`, labelled. Repeats.", "FILE")
+    ] = None,
+    separate: Annotated[
+        bool, option("Do not pool the checked rows of several groups.", None, "--separate")
+    ] = False,
+    merge: Annotated[
+        list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
+    ] = None,
+    id_column: IdColumn = None,
+    changes: Annotated[
+        Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
+    ] = None,
+    weight_column: Annotated[str | None, option("Survey weights.", "COLUMN")] = None,
+    strict: Annotated[
+        bool, option("Exit with 3 if a group has a warning.", None, "--strict")
+    ] = False,
+    level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
+    text_column: TextColumn = None,
+    image_column: ImageColumn = None,
+    day_first: DayFirst = None,
+    encoding: Encoding = None,
+    encoder_folder: EncoderFolder = None,
+) -> None:
+    """Estimate the class shares of your own files."""
+    table = qbench.predict(**locals() | {"strict": False})
+    from qbench.cli.output import show, width
+    from qbench.files.outputs import format_for
+    from qbench.reporting.estimates import OUTPUT_FORMATS, rendered
+
+    kind = format or format_for(output, OUTPUT_FORMATS)
+    if not output:
+        show(rendered(table, kind, width()))
+    for line in table.attrs["notes"] if kind != "table" else ():
+        note(line)
+    if strict and (table["warnings"] != "").any():
+        raise typer.Exit(_WARNED)
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
+    format: Annotated[Literal["table", "json"], option("Default: table.")] = "table",
+) -> None:
+    """Show what a model was trained on, how well it does, and what it goes by."""
+    facts = qbench.inspect(model)
+    from qbench.cli.output import show, width
+    from qbench.reporting.model_facts import described
+
+    as_json = json.dumps(facts, indent=1, ensure_ascii=False)
+    show(f"{as_json}\n" if format == "json" else described(facts, width()))

@@ -1,1 +1,0 @@
-"""The result schema and its Parquet files."""
