@@ -19,6 +19,7 @@ from qbench.model.blind_spots import (
     CONFUSED,
     MISSING_VALUES,
     NONE,
+    RECURRING,
     REPEATED,
     UNLIKE,
     BlindSpot,
@@ -342,7 +343,7 @@ class Estimates:
         flags = {
             "a guess": is_guess,
             "unchecked": is_unchecked,
-            **{flag: spots == flag for flag in (REPEATED, UNLIKE, MISSING_VALUES)},
+            **{flag: spots == flag for flag in (REPEATED, UNLIKE, MISSING_VALUES, RECURRING)},
             CONFUSED: is_confused,
             "fewer columns": (self._parts[:, 1] > 0) & bool(self.fitted.lacking),
             "partly audited": is_partial,

@@ -23,6 +23,16 @@ _MOST_VALUES_WATCHED = 50
 TEXT_GAPS = "(text)"
 
 
+@storable("marker")
+@dataclass(frozen=True)
+class Marker:
+    """A column that is set in many rows of one class and hardly in any other, such as a refund."""
+
+    name: str
+    resting: str | float | None  # its value where it is not set; None for a gap
+    share_set: float  # of the training rows
+
+
 @storable("columns")
 @dataclass(frozen=True)
 class Columns:
@@ -41,6 +51,8 @@ class Columns:
     image: str | None = None  # then no other column is read
     gap_shares: dict[str, float] | None = None  # of the training rows; None in older models
     decisive: list[str] = field(default_factory=list)  # measurements that alone tell the label
+    markers: list[Marker] = field(default_factory=list)
+    form_letters: list[str] = field(default_factory=list)  # digests of texts that were much copied
 
     @property
     def texts(self) -> list[str]:
@@ -64,9 +76,16 @@ class Columns:
 
     def plain_parts(self) -> list["Columns"]:
         """The text alone and the numbers alone, where they are less than the whole."""
+        markers = [marker for marker in self.markers if marker.name in self.features]
         parts = (
-            Columns(self.text, [], more_text=self.more_text, gap_shares=self.gap_shares),
-            replace(self, text=None, more_text=[], categories=[]),
+            Columns(
+                self.text,
+                [],
+                more_text=self.more_text,
+                gap_shares=self.gap_shares,
+                form_letters=self.form_letters,
+            ),
+            replace(self, text=None, more_text=[], categories=[], markers=markers, form_letters=[]),
         )
         return [part for part in parts if part.names not in ([], self.names)]
 

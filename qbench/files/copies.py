@@ -11,9 +11,10 @@ are repeated, the data holds copies, and their repeats show how many.
 """
 
 import hashlib
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ from qbench.base.notices import warn
 from qbench.base.words import words_of
 
 # With fewer different documents than this, they are categories, such as a model's answers.
-_FEWEST_DOCUMENTS = 20
+FEWEST_DOCUMENTS = 20
 # A document is rare if chance would give it this many twins or fewer.
 _RARE = 0.01
 # Correlated columns and set phrases tie more often than independent values would. In the published
@@ -47,12 +48,21 @@ _NEGLIGIBLE_SHARE = 0.02
 # Copies have one label. Where more than this share of the repeated rows of a table have several,
 # they are different cases with equal values.
 _MOST_DISAGREEMENT = 0.25
+# Rows do not agree by chance in this many columns, each with this many different values.
+_FEWEST_MEASUREMENTS = 4
+_FEWEST_MEASURED_VALUES = 50
+# Times the repeats of a typical text. Set by hand.
+_REPEATS_OF_A_FORM_LETTER = 5
+
+_LINKS_AND_MENTIONS = re.compile(r"https?://\S+|^rt (?=@)|(?<!\w)@\w+")
+# Every ASCII character but letters and digits.
+_SPACING_AND_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def rows_without_copies(documents: Documents, labels: np.ndarray) -> np.ndarray:
     """Return the rows to keep, in their order, and tell the user of any that are left out.
 
-    Texts are equal if they differ only in letter case, spacing or punctuation.
+    Texts are equal if they differ only in letter case, spacing, punctuation, links or mentions.
 
     Args:
         documents: the n labelled documents.
@@ -62,6 +72,9 @@ def rows_without_copies(documents: Documents, labels: np.ndarray) -> np.ndarray:
     if is_mixed(documents) and kind_of(documents) == "text":
         # One text may stand beside other values, as when it was posted twice.
         kept = _originals(text_of(documents), labels, may_disagree=False)
+    elif kind_of(documents) == "numbers" and (measured := _measurements(documents)) is not None:
+        # One case may have been exported twice, with another batch number or time.
+        kept = _originals(measured, labels, may_disagree=False)
     # Several people may have labelled one text or image, each in a row of their own.
     may_disagree = kind_of(documents) != "numbers"
     remaining = documents if len(kept) == len(labels) else documents[kept]
@@ -74,17 +87,64 @@ def rows_without_copies(documents: Documents, labels: np.ndarray) -> np.ndarray:
     return kept
 
 
+def form_letters(texts: np.ndarray) -> list[str]:
+    """Return the digests of the texts that are repeated far more often than the rest.
+
+    Like any copies they count once. But they may recur in new data, of which validation then says
+    nothing, so a model looks out for them there.
+    """
+    counts = pd.Series(text_digests(texts)).value_counts()
+    return counts.index[counts >= _REPEATS_OF_A_FORM_LETTER * counts.median()].tolist()
+
+
+def text_digests(texts: np.ndarray) -> list[str]:
+    """Return a short hash of each text, which its copies share."""
+    return [_text_key(text)[:6].hex() for text in texts]
+
+
+def disagreement(documents: Documents, labels: np.ndarray) -> float:
+    """Return the share of the repeated documents that have more than one label.
+
+    It is 0 where the repeats are negligible, or may be ties.
+    """
+    identities = _identities(documents)
+    is_repeat = pd.Series(identities).duplicated().to_numpy()
+    if identities.max() + 1 < FEWEST_DOCUMENTS or not _is_noticeable(is_repeat, labels):
+        return 0.0
+    is_rare = _rarity(documents, identities)[0][identities]
+    if not _is_noticeable(is_repeat[is_rare], labels[is_rare]):
+        return 0.0
+    return _disagreement(identities[is_rare], labels[is_rare])
+
+
 def copies_of_known(known: Documents, new: Documents) -> np.ndarray:
     """Mark the `new` documents that are rare and stand among the `known` ones too."""
     both = sparse.vstack([known, new], "csr") if is_sparse(known) else np.concatenate([known, new])
     identities = _identities(both)
     n_known = known.shape[0]
     is_known = np.isin(identities[n_known:], identities[:n_known])
-    if is_known.mean() <= _NEGLIGIBLE_SHARE or identities.max() + 1 < _FEWEST_DOCUMENTS:
+    if is_known.mean() <= _NEGLIGIBLE_SHARE or identities.max() + 1 < FEWEST_DOCUMENTS:
         return np.zeros_like(is_known)
     is_rare, is_witness = (marks[identities[n_known:]] for marks in _rarity(both, identities))
     has_copies = _is_noticeable(is_known[is_witness], np.zeros(is_witness.sum(), int))
     return is_known & is_rare & has_copies
+
+
+def _measurements(documents: Documents) -> np.ndarray | None:
+    """Return a table's finely measured columns, less any one in which its copies differ.
+
+    Rows that agree in several such columns are one case. None if there are too few of them.
+    """
+    if is_sparse(documents):
+        return None
+    numbers = documents["numbers"] if is_mixed(documents) else documents
+    cells = numbers.astype(np.float32)  # one export may have been in single precision
+    counts = np.array([len(pd.unique(column)) for column in cells.T], int)
+    cells = cells[:, counts >= max(_FEWEST_MEASURED_VALUES, len(cells) / 10)]
+    if cells.shape[1] <= _FEWEST_MEASUREMENTS:
+        return None
+    repeats = [pd.Series(rest).duplicated().sum() for rest in _hashes_without_each_column([cells])]
+    return np.delete(cells, np.argmax(repeats), axis=1)
 
 
 def _originals(documents: Documents, labels: np.ndarray, may_disagree: bool) -> np.ndarray:
@@ -93,7 +153,7 @@ def _originals(documents: Documents, labels: np.ndarray, may_disagree: bool) -> 
     if len(kept) < len(labels):
         return kept[_originals(documents[kept], labels[kept], may_disagree)]
     is_repeat = pd.Series(identities).duplicated().to_numpy()
-    if identities.max() + 1 < _FEWEST_DOCUMENTS or not _is_noticeable(is_repeat, labels):
+    if identities.max() + 1 < FEWEST_DOCUMENTS or not _is_noticeable(is_repeat, labels):
         return kept
     if not may_disagree and _disagreement(identities, labels) > _MOST_DISAGREEMENT:
         return kept
@@ -120,7 +180,7 @@ def _without_whole_repeats(identities: np.ndarray, labels: np.ndarray) -> np.nda
     """
     alike = pd.Series(labels).groupby([identities, labels])
     counts = alike.size()
-    factor = np.gcd.reduce(counts) if len(counts) >= _FEWEST_DOCUMENTS else 1
+    factor = np.gcd.reduce(counts) if len(counts) >= FEWEST_DOCUMENTS else 1
     return np.flatnonzero(alike.cumcount() < alike.transform("size") // factor)
 
 
@@ -176,6 +236,13 @@ def _has_near_twin(documents: Documents) -> np.ndarray:
     if is_sparse(documents) or kind_of(documents) != "numbers":
         return has_twin
     blocks = [documents["numbers"], documents["categories"]] if is_mixed(documents) else [documents]
+    for hashes in _hashes_without_each_column(blocks):
+        has_twin |= pd.Series(hashes).duplicated(keep=False).to_numpy()
+    return has_twin
+
+
+def _hashes_without_each_column(blocks: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """For each column of some blocks (rows, columns), yield a hash of every row's other cells."""
     rng = np.random.default_rng(0)
     # A row's hash is the sum of its cells' hashes, so a column is left out by subtracting it.
     hashes = [
@@ -184,9 +251,7 @@ def _has_near_twin(documents: Documents) -> np.ndarray:
         for column in block.T
     ]
     of_rows = np.sum(hashes, axis=0)
-    for of_column in hashes:
-        has_twin |= pd.Series(of_rows - of_column).duplicated(keep=False).to_numpy()
-    return has_twin
+    return (of_rows - of_column for of_column in hashes)
 
 
 def _text_has_near_twin(texts: np.ndarray) -> np.ndarray:
@@ -253,10 +318,8 @@ def _digest(values: np.ndarray) -> bytes:
     return hashlib.sha256(values.tobytes()).digest()
 
 
-# Every ASCII character but letters and digits.
-_SPACING_AND_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
-
-
 def _text_key(text: str) -> bytes:
-    folded = unicodedata.normalize("NFKC", text).casefold().encode("utf-8", "surrogatepass")
-    return hashlib.sha256(folded.translate(None, _SPACING_AND_PUNCTUATION) or folded).digest()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    bare = _LINKS_AND_MENTIONS.sub("", folded).encode("utf-8", "surrogatepass")
+    letters = bare.translate(None, _SPACING_AND_PUNCTUATION)
+    return hashlib.sha256(letters or folded.encode("utf-8", "surrogatepass")).digest()

@@ -11,6 +11,7 @@ from scipy import sparse
 from qbench.base.documents import Documents, is_mixed, is_sparse, kind_of, text_of
 from qbench.base.notices import InputError, listed, muted
 from qbench.files.columns import TEXT_GAPS, Columns
+from qbench.files.copies import text_digests
 from qbench.files.roles import CATEGORY, NUMBER, TEXT, role_by_content
 from qbench.files.tables import column_key
 
@@ -19,17 +20,30 @@ _FEWEST_ROWS = 10
 _BY_CHANCE = 0.001
 # Older models know only that a column had gaps in training, and not how many.
 _UNKNOWN_GAP_SHARE = 0.5
+# No value of a measurement fills this much of a class: an iris's commonest petal width fills 58%.
+_SHARE_OF_A_PLACEHOLDER = 0.95
+
+FORM_LETTERS = "(form letters)"
 
 
 def gap_columns(columns: Columns | None) -> list[str]:
-    """Return the names of the columns of `gaps_in`."""
+    """Return the names of the first columns of `gaps_in`."""
     if columns is None or columns.scores or columns.image:
         return []
-    return columns.features + columns.categories + [TEXT_GAPS] * bool(columns.texts)
+    names = columns.features + columns.categories
+    if columns.texts:
+        names.append(TEXT_GAPS)
+    if columns.form_letters:
+        names.append(FORM_LETTERS)
+    return names
 
 
 def gaps_in(documents: Documents, columns: Columns | None) -> sparse.csr_array:
-    """Mark the blank cells, and the categories that training lacked: (rows, columns)."""
+    """Mark what a model cannot vouch for in each row: (rows, `gap_columns` + markers).
+
+    A gap column marks a blank cell, a category that training lacked, or a form letter. A column for
+    each of `columns.markers` follows, and marks the rows in which it is set.
+    """
     n_rows = documents.shape[0]
     names = gap_columns(columns)
     if columns is None or not names or is_sparse(documents):
@@ -44,7 +58,19 @@ def gaps_in(documents: Documents, columns: Columns | None) -> sparse.csr_array:
         blocks.append(np.isnan(documents))
     if kind_of(documents) == "text":
         blocks.append(np.array([not text.strip() for text in text_of(documents)]))
+        if columns.form_letters:
+            blocks.append(np.isin(text_digests(text_of(documents)), columns.form_letters))
+    for marker in columns.markers:
+        cells = _cells_of(marker.name, documents, columns)
+        blocks.append(pd.notna(cells) if marker.resting is None else cells != marker.resting)
     return sparse.csr_array(np.column_stack(blocks))
+
+
+def _cells_of(name: str, documents: Documents, columns: Columns) -> np.ndarray:
+    if name in columns.categories:
+        return documents["categories"][:, columns.categories.index(name)]
+    numbers = documents["numbers"] if is_mixed(documents) else documents
+    return numbers[:, columns.features.index(name)]
 
 
 def usual_gap_shares(columns: Columns | None) -> np.ndarray:
@@ -64,9 +90,12 @@ def check_no_column_is_empty(gaps: sparse.csr_array, columns: Columns | None) ->
     n_rows = gaps.shape[0]
     if columns is None or n_rows < _FEWEST_ROWS:
         return
-    is_empty = (gaps.sum(axis=0) == n_rows) & (usual_gap_shares(columns) ** n_rows < _BY_CHANCE)
+    usual = usual_gap_shares(columns)
+    is_empty = (gaps.sum(axis=0)[: len(usual)] == n_rows) & (usual**n_rows < _BY_CHANCE)
     names = [name for name, empty in zip(gap_columns(columns), is_empty, strict=True) if empty]
-    if names := [str(columns.text) if name == TEXT_GAPS else name for name in names]:
+    if names := [
+        str(columns.text) if name == TEXT_GAPS else name for name in names if name != FORM_LETTERS
+    ]:
         unseen = ", or holds only values that training lacked" * (names[0] in columns.seen)
         raise InputError(
             f"In the new data, column {listed(names)} is empty{unseen}. Fill it as in training, or "
@@ -78,13 +107,15 @@ def check_decisive_columns_vary(documents: Documents, columns: Columns | None) -
     """Refuse a placeholder, such as 0, in a measurement on which the model rests alone."""
     if columns is None or not columns.decisive or documents.shape[0] < _FEWEST_ROWS:
         return
-    numbers = documents["numbers"] if is_mixed(documents) else documents
-    for name, values in zip(columns.features, numbers.T, strict=False):
-        if name in columns.decisive and np.ptp(values) == 0:
+    for name in columns.decisive:
+        if name not in columns.features:  # in a fit to fewer columns
+            continue
+        shares = pd.Series(_cells_of(name, documents, columns)).value_counts(normalize=True)
+        if shares.max() >= _SHARE_OF_A_PLACEHOLDER:
             raise InputError(
                 f"Column {name!r} alone told the label in training, and in the new data it is "
-                f"always {values[0]:g}, as if it were not filled in yet. Fit a model without it "
-                "(--ignore)."
+                f"nearly always {shares.idxmax():g}, as if it were not filled in yet. Fit a model "
+                "without it (--ignore)."
             )
 
 

@@ -17,7 +17,10 @@ from qbench.base.threads import one_thread
 from qbench.files.label_cells import label_key
 from qbench.files.label_sets import NO_LABEL, label_sets
 
-_MAYBE_MARKS = ("-1", "-9", "-99", "-100", "-999", "99", "999", "na", "none", "unknown", "skip")
+_MAYBE_MARKS = (
+    *("-1", "-9", "-99", "-100", "-999", "99", "999", "na", "none"),
+    *("unknown", "skip", "tbd", "todo", "to do", "pending", "unsure"),
+)
 _FEWEST_ROWS = 20  # with fewer, an AUC's standard error is over 0.06
 _MOST_ROWS, _MOST_LABELS = 3000, 5  # keep the check to about a second
 _CHANCE_OF_A_RUN = 1e-6

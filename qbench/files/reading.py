@@ -25,7 +25,7 @@ from qbench.files.labels import (
 )
 from qbench.files.matrices import read_matrix
 from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
-from qbench.files.screening import original_rows, without_giveaways
+from qbench.files.screening import original_rows, with_form_letters, without_giveaways
 from qbench.files.sources import (
     check_training_size,
     is_table,
@@ -54,7 +54,7 @@ class Read(NamedTuple):
             self.documents[kept],
             pd.Series(self.labels).iloc[kept],
             None if self.groups is None else self.groups[kept],
-            self.columns,
+            self.columns and with_form_letters(self.columns, self.documents),
             None if self.table is None else self.table.iloc[kept],
         )
 
@@ -155,7 +155,9 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
         if read is not whole:  # copies also hide which columns are ids or prose
             with muted():
                 again = _with_roles(read.table, title, asked, taken, read.labels)
-            read = again._replace(groups=read.groups)
+            assert again.columns is not None
+            columns = with_form_letters(again.columns, whole.documents)
+            read = again._replace(groups=read.groups, columns=columns)
         read = read.without_giveaways(asked, title)
         _describe(read, title)
     if asked.separator is None:

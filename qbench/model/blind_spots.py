@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import bdtrc
+from scipy.special import bdtr, bdtrc
 
 from qbench.base.notices import listed
-from qbench.files.gaps import TEXT_GAPS, gap_columns, usual_gap_shares
+from qbench.files.gaps import FORM_LETTERS, TEXT_GAPS, gap_columns, usual_gap_shares
 from qbench.methods.validation import HeldGroups, confused_pairs, confuses_classes
 from qbench.model.fitted import Fitted
 from qbench.model.inspection import telling_columns
 from qbench.model.several_labels import SeveralLabels
 
 UNLIKE, MISSING_VALUES, REPEATED = "unlike the training data", "missing values", "copied training"
+RECURRING = "recurring texts"
 CONFUSED = "confused classes"
 
 # A column's influence is the mean change of one row's posterior. A correction for shift magnifies
@@ -30,6 +31,8 @@ _MAGNIFICATION = 2
 # A widening below this is lost in any interval, and not worth a flag.
 _NOTICEABLE = 0.01
 _SIGNIFICANCE = 0.001
+# A class seldom shrinks to this part of its training share, whereas an unfilled column always does.
+_FALL_OF_A_MARKER = 0.03
 
 
 class BlindSpot(NamedTuple):
@@ -61,7 +64,15 @@ class BlindSpots:
                 "interval is 0 to 1. Fit the model again"
             )
             return BlindSpot(1.0, REPEATED, cause)
-        from_gaps = self._of_gaps(gaps, weights)
+        n_gap_columns = len(gap_columns(self.fitted.columns))
+        if unfilled := self._unfilled_markers(gaps[:, n_gap_columns:]):
+            cause = (
+                f"has hardly a row in which {listed(unfilled)} is set, though in training that "
+                "marked one class. It may not be filled in yet, so the interval is 0 to 1. Fit a "
+                "model without it (--ignore), or, if it is filled in, name it in --features"
+            )
+            return BlindSpot(1.0, MISSING_VALUES, cause)
+        from_gaps = self._of_gaps(gaps[:, :n_gap_columns], weights)
         if from_gaps.reach < 1 and self.fitted.is_unlike(binned):
             cause = (
                 "looks unlike any mixture of the training classes, so no estimate of it can be "
@@ -69,6 +80,17 @@ class BlindSpots:
             )
             return BlindSpot(1.0, UNLIKE, cause)
         return from_gaps
+
+    def _unfilled_markers(self, is_set: sparse.csr_array) -> list[str]:
+        """Return the markers that are set in far fewer rows than in training: (n, markers)."""
+        markers = self.fitted.columns.markers if self.fitted.columns else []
+        n_rows = is_set.shape[0]
+        return [
+            marker.name
+            for marker, count in zip(markers, is_set.sum(axis=0), strict=True)
+            if count <= _FALL_OF_A_MARKER * marker.share_set * n_rows
+            and bdtr(int(count), n_rows, marker.share_set) < _SIGNIFICANCE**2
+        ]
 
     def _of_gaps(self, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot:
         """A share of rows that the model cannot read can move the estimate by that share."""
@@ -84,12 +106,19 @@ class BlindSpots:
             return NONE
         names = np.array(gap_columns(self.fitted.columns), object)
         worst = names[reaches >= reaches.max() / 4]
+        reach = min(1.0, float(reaches.sum()))
+        if FORM_LETTERS in worst:
+            cause = (
+                "repeats texts that training counted only once, so its interval is wider. If they "
+                "recur in all your data, fit with --keep-copies"
+            )
+            return BlindSpot(reach, RECURRING, cause)
         where = "the text" if list(worst) == [TEXT_GAPS] else listed(worst)
         cause = (
             f"has blanks, or values that training lacked, in {where}, so its interval is wider. "
             "Fill them in or respell them, or fit a model without that column"
         )
-        return BlindSpot(min(1.0, float(reaches.sum())), MISSING_VALUES, cause)
+        return BlindSpot(reach, MISSING_VALUES, cause)
 
     @cached_property
     def _importance(self) -> np.ndarray:

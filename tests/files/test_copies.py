@@ -109,3 +109,37 @@ def test_a_run_never_tests_on_a_copy_of_a_training_row(tmp_path):
     noise.to_csv(tmp_path / "test.csv", index=False)
     assert qbench.run("forest", tmp_path, **grid)["accuracy"].mean() < 0.6
     assert qbench.run("forest", tmp_path, keep_copies=True, **grid)["accuracy"].mean() > 0.65
+
+
+def test_copies_may_differ_in_a_link_or_in_one_measurement():
+    once = texts()
+    linked = pd.concat([once] * 3, ignore_index=True)[:400]
+    linked["text"] += " https://example.org/" + linked.index.astype(str)
+    assert rows_used(linked) == 150
+    exported = pd.concat([numbers(digits=4)] * 2)[:250]
+    seconds = np.random.default_rng(0).random(250).round(4)
+    assert rows_used(exported.assign(seconds=seconds, batch=np.arange(250) // 150)) == 150
+
+
+def test_heavy_copying_behind_a_classifier_is_seen():
+    once = texts(80).assign(llm=lambda table: np.where(table.index % 9, table["label"], "unsure"))
+    drawn = once.sample(800, replace=True, random_state=0)
+    assert rows_used(drawn, prediction_column="llm") == drawn["text"].nunique()
+
+
+def test_form_letters_that_recur_in_new_data_widen_its_interval():
+    letters = texts(seed=9).query("label == 'bees'")[:3]
+    letters = letters.assign(text=(letters["text"] + " ") * 3)
+    train = pd.concat([texts(), *[letters] * 30])
+    new = pd.concat([texts(seed=1), *[letters] * 20]).drop(columns="label")
+    with pytest.warns(QbenchWarning):
+        model = qbench.fit(train, encoder="tfidf", **QUICK)
+        bees = qbench.predict(model, new).iloc[1]
+    assert bees["warnings"] == "recurring texts" and bees["upper"] - bees["lower"] > 60 / 210
+    assert not qbench.predict(model, new[:150])["warnings"].any()
+
+
+def test_a_row_for_each_label_is_refused():
+    once = texts()
+    with pytest.raises(qbench.InputError, match="Give each text one row"):
+        rows_used(pd.concat([once, once[:50].assign(label="urgent")]), label_separator="|")

@@ -67,6 +67,7 @@ def test_a_giveaway_with_no_other_column_is_refused():
 def test_honest_columns_are_kept():
     iris = load_iris(as_frame=True).frame
     assert left_out(iris) == left_out(iris.assign(target=iris["target"] == 0)) == []
+    assert left_out(iris[:100].drop(columns="petal width (cm)")) == []
     marks = np.random.default_rng(0).random((120, 12)) < 0.4
     label_sets = ["|".join(f"l{n}" for n in np.flatnonzero(row)) or "none" for row in marks]
     assert left_out(rows([60, 60]).assign(label=label_sets), label_separator="|") == []
@@ -76,5 +77,20 @@ def test_a_placeholder_in_a_decisive_measurement_is_refused():
     train = rows([150, 150], gap=0).assign(days=lambda t: NOISE + 20 * (t["label"] == "ants"))
     model = qbench.fit(train, **QUICK)
     assert model.predict(train[train["label"] == "ants"])[0] > 0.99
-    with pytest.raises(InputError, match=r"'days' alone told the label.*always 0"):
+    with pytest.raises(InputError, match=r"'days' alone told the label.*nearly always 0"):
         qbench.predict(model, train.assign(days=0))
+
+
+@pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+@pytest.mark.parametrize(("is_set", "resting"), [("yes", "no"), (9 + NOISE, 0), (NOISE, np.nan)])
+def test_a_partial_giveaway_that_is_not_filled_in_is_flagged(is_set, resting):
+    def with_refunds(table):
+        is_refunded = (table["label"] == "ants") & (table.index % 3 > 0)
+        return table.assign(refund=np.where(is_refunded, is_set, resting))
+
+    model = qbench.fit(with_refunds(rows([150, 150])), **QUICK)
+    new = with_refunds(rows([210, 90], seed=1)).assign(month="closed")
+    both = pd.concat([new, new.assign(month="open", refund=resting)])
+    closed, _, still_open, _ = qbench.predict(model, both, by="month").itertuples()
+    assert 0.6 < closed.lower < 0.7 < closed.upper < 0.8 and not closed.warnings
+    assert still_open.upper > 0.7 and still_open.warnings == "missing values"
