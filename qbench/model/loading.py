@@ -7,7 +7,7 @@ from typing import cast
 
 from qbench.base.notices import InputError, note
 from qbench.features.hub import already_fitted
-from qbench.methods.aggregators.guesses import GivenPosteriors
+from qbench.methods.classifiers.given import GivenPosteriors
 from qbench.methods.registry import method_named
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.fitting import Recipe

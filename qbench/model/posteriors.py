@@ -13,7 +13,7 @@ from qbench.base.notices import InputError, listed, warn
 from qbench.files.labels import check_class_sizes, number_labels, number_test_labels
 from qbench.files.scores import unrounded
 from qbench.methods import registry
-from qbench.methods.aggregators.guesses import GivenPosteriors
+from qbench.methods.classifiers.given import GivenPosteriors
 from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation
 from qbench.methods.pipeline import calibrated
 from qbench.model.fitted import Fitted

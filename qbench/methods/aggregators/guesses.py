@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.methods.contracts import Aggregation, Learned, Learner, Rows, Shares, Validation
 from qbench.methods.method import Method
@@ -57,23 +56,6 @@ class Nothing(Learner):
             return Learned(EmptyRows(), CrossValidating().out_of_fold(task, rows))
         labels, prior = np.arange(task.n_classes), class_shares(task.labels, task.n_classes)
         return Learned(EmptyRows(), Validation.of(EmptyRows().encode(labels), labels, prior))
-
-
-@storable("given-posteriors")
-@dataclass(frozen=True)
-class GivenPosteriors:
-    def encode(self, documents: Documents) -> Rows:
-        """Also takes a stack of samples, (samples, n, classes)."""
-        posteriors = np.asarray(documents, dtype=np.float32)
-        proper = np.abs(np.einsum("...c->...", posteriors) - 1) < 0.01
-        if not proper.all() or posteriors.min() < 0:
-            *sample, row = np.argwhere(~proper | (posteriors < 0).any(axis=-1))[0]
-            place = f"Row {row} of sample {sample[0]}" if sample else f"Row {row}"
-            raise InputError(
-                f"{place} (counting from 0) is {posteriors[(*sample, row)].tolist()[:10]}. "
-                "Posteriors must be probabilities that sum to 1, with no NaN."
-            )
-        return posteriors
 
 
 METHODS = [Method(each.name, "guess", each.about, (Nothing,), each) for each in (Uniform, Prior)]

@@ -8,7 +8,6 @@ from qbench.base.documents import Documents, is_mixed
 from qbench.base.notices import InputError
 from qbench.base.storable import storable
 from qbench.features.blanks import report_unreadable
-from qbench.methods.aggregators.guesses import GivenPosteriors
 from qbench.methods.contracts import Learned, Representation, Rows, Validation
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating, cross_fit
@@ -17,6 +16,23 @@ from qbench.solvers.calibration import calibrated, fit_calibration, log_of
 
 # The best of all orders gains something by chance, so the test is a strict one.
 _STANDARD_ERRORS_OF_A_SWAP = 4
+
+
+@storable("given-posteriors")
+@dataclass(frozen=True)
+class GivenPosteriors:
+    def encode(self, documents: Documents) -> Rows:
+        """Also takes a stack of samples, (samples, n, classes)."""
+        posteriors = np.asarray(documents, dtype=np.float32)
+        proper = np.abs(np.einsum("...c->...", posteriors) - 1) < 0.01
+        if not proper.all() or posteriors.min() < 0:
+            *sample, row = np.argwhere(~proper | (posteriors < 0).any(axis=-1))[0]
+            place = f"Row {row} of sample {sample[0]}" if sample else f"Row {row}"
+            raise InputError(
+                f"{place} (counting from 0) is {posteriors[(*sample, row)].tolist()[:10]}. "
+                "Posteriors must be probabilities that sum to 1, with no NaN."
+            )
+        return posteriors
 
 
 @storable("answers")
