@@ -10,7 +10,7 @@ import pandas as pd
 
 import qbench
 from benchmarks.measuring import record
-from qbench.audit.ppi import tallied
+from qbench.audit.ppi import checked_sample
 from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
@@ -79,13 +79,15 @@ def audits(name: str, groups: list[Group]) -> Iterator[dict]:
             for _ in range(PICKS):
                 own = rng.choice(len(labels), count, replace=False)
                 both, alone = (
-                    tallied(labels[own], k * rows[own], k * mean, len(labels)).alone()
+                    checked_sample(labels[own], k * rows[own], k * mean, len(labels)).ppi()
                     for k in (1, 0)
                 )
                 lower, upper = both.bounds(0.95)
                 covered = (lower <= true + 1e-9) & (true <= upper + 1e-9)
                 # Without the model, 1/m - 1/N must fall as far as the variance has.
-                gain = np.mean(alone.labels_worth) / np.exp(np.log(both.labels_worth).mean())
+                gain = np.mean(alone.effective_labels) / np.exp(
+                    np.log(both.effective_labels).mean()
+                )
                 needed = 1 / (gain * (1 / count - 1 / len(labels)) + 1 / len(labels))
                 widths = (upper - lower).mean(), np.ptp(alone.bounds(0.95), axis=0).mean()
                 trials.append((covered.mean(), *widths, needed))

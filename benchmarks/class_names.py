@@ -8,7 +8,7 @@ import pandas as pd
 
 import qbench
 from benchmarks.measuring import record
-from qbench.audit.ppi import tallied
+from qbench.audit.ppi import checked_sample
 from qbench.data.loading import load_dataset
 from qbench.sampling.samples import generator, shifted_samples
 
@@ -53,7 +53,8 @@ def measure(name: str) -> dict[str, object]:
     for rows, shares in zip(drawn, true, strict=True):
         at, mean = rng.choice(rows, CHECKED, replace=False), pool[rows].mean(axis=0)
         both, alone = (
-            tallied(labels[at], k * pool[at], k * mean, SIZE).alone().bounds(0.95) for k in (1, 0)
+            checked_sample(labels[at], k * pool[at], k * mean, SIZE).ppi().bounds(0.95)
+            for k in (1, 0)
         )
         covered = (both[0] <= shares + 1e-9) & (shares <= both[1] + 1e-9)
         audits.append([covered.mean(), *(np.ptp(each, axis=0).mean() for each in (both, alone))])

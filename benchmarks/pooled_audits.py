@@ -13,8 +13,8 @@ import pandas as pd
 
 from benchmarks.measuring import record
 from qbench.audit.picking import allocated, label_variances
-from qbench.audit.pooling import FEWEST_GROUPS, Pooled, patterns_of, pooled
-from qbench.audit.ppi import Tally, tallied
+from qbench.audit.pooling import FEWEST_GROUPS, PooledEstimate, fay_herriot, group_features
+from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.loading import load_dataset
 from qbench.estimation.changes import Standings
@@ -48,15 +48,18 @@ class Groups(NamedTuple):
 
     def audited(
         self, counts: np.ndarray | int, rng: np.random.Generator
-    ) -> tuple[Pooled, dict[int, Tally]]:
+    ) -> tuple[PooledEstimate, dict[int, CheckedSample]]:
         means, tallies = np.array([scores.mean(axis=0) for scores in self.scores]), {}
         for group, count in enumerate(np.minimum(counts, sizes := self.sizes)):
             if len(at := rng.choice(sizes[group], count, replace=False)):
                 checked = self.labels[group][at], self.scores[group][at]
-                tallies[group] = tallied(*checked, means[group], sizes[group])
+                tallies[group] = checked_sample(*checked, means[group], sizes[group])
         names = pd.DataFrame({"group": range(len(sizes))})
-        patterns, classes = patterns_of(names, 0 if self.is_in_time else None), np.eye(len(means.T))
-        return pooled(tallies, self.by_model, means, sizes, patterns, classes), tallies
+        patterns, classes = (
+            group_features(names, 0 if self.is_in_time else None),
+            np.eye(len(means.T)),
+        )
+        return fay_herriot(tallies, self.by_model, means, sizes, patterns, classes), tallies
 
 
 def groups_of(name: str, folder: Path | None) -> Groups:
@@ -82,13 +85,16 @@ def covers(bounds: np.ndarray, true: np.ndarray) -> np.ndarray:
 
 
 def scored(
-    groups: Groups, found: Pooled, tallies: dict[int, Tally], among: np.ndarray | slice
+    groups: Groups,
+    found: PooledEstimate,
+    tallies: dict[int, CheckedSample],
+    among: np.ndarray | slice,
 ) -> dict[str, float]:
     """A group with no labels has the model's estimate under --separate."""
     true, bounds = groups.true, found.bounds(0.95)
     alone, alone_bounds = groups.by_model.copy(), np.full_like(bounds, np.nan)
     for group, tally in tallies.items():
-        alone[group], alone_bounds[:, group] = (audit := tally.alone()).shares, audit.bounds(0.95)
+        alone[group], alone_bounds[:, group] = (audit := tally.ppi()).shares, audit.bounds(0.95)
     by_group = {
         "model": np.abs(groups.by_model - true),
         "pooled": np.abs(found.shares - true),
@@ -100,9 +106,9 @@ def scored(
     return {name: values[among].mean() for name, values in by_group.items()}
 
 
-def derived(groups: Groups, found: Pooled, rng: np.random.Generator) -> dict[str, float]:
+def derived(groups: Groups, found: PooledEstimate, rng: np.random.Generator) -> dict[str, float]:
     """The coverage of what is read from the same estimates."""
-    true, bounds, margins = groups.true, found.bounds(0.95), found.margins(0.95, rng)
+    true, bounds, margins = groups.true, found.bounds(0.95), found.draws(0.95, rng)
     whole, steps = groups.sizes[None] / groups.sizes.sum(), np.diff(np.eye(len(true)), axis=0)
     standings = Standings([], found.shares, bounds, margins)
     best, worst = np.transpose([standings.ranks(c) for c in range(len(true.T))], (1, 2, 0))

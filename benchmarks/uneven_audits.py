@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.audits import PICKS, Group, fitted_on, gpt4_sites, scored, split
 from benchmarks.measuring import record
-from qbench.audit.ppi import tallied
+from qbench.audit.ppi import checked_sample
 from qbench.sampling.samples import generator
 
 
@@ -27,8 +27,10 @@ def uneven_audits(name: str, groups: list[Group]) -> Iterator[dict]:
                 at = np.concatenate(list(map(rng.choice, halves, counts, (False, False))))
                 mean, squares = weights @ rows / len(rows), np.square(weights).mean()
                 lower, upper = (
-                    tallied(labels[at], rows[at], mean, len(rows), stands_for, weights[at], squares)
-                    .alone()
+                    checked_sample(
+                        labels[at], rows[at], mean, len(rows), stands_for, weights[at], squares
+                    )
+                    .ppi()
                     .bounds(0.95)
                 )
                 true = np.bincount(labels, weights, rows.shape[1]) / len(rows)

@@ -17,8 +17,8 @@ from qbench.audit.pick_files import (
     PICKED_FROM,
     ROW,
 )
-from qbench.audit.pooling import FEWEST_GROUPS, patterns_of, pooled
-from qbench.audit.ppi import tallied, wilson
+from qbench.audit.pooling import FEWEST_GROUPS, fay_herriot, group_features
+from qbench.audit.ppi import checked_sample, wilson_interval
 from qbench.base.notices import note
 from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
@@ -136,7 +136,7 @@ def expected_precision(fitted: Fitted, encoded: Encoded, labelled: np.ndarray) -
         return "A group whose every row is checked has exact shares."
     worth = counts[unsure] * (sizes[unsure] - 1) / (sizes - counts)[unsure]
     middle = np.argsort(worth)[len(worth) // 2]
-    widest = np.ptp(wilson(np.array(0.5), worth[middle], 0.95)) / 2
+    widest = np.ptp(wilson_interval(np.array(0.5), worth[middle], 0.95)) / 2
     said = (
         f"With {counts[unsure[middle]]:,} of {sizes[unsure[middle]]:,} rows labelled, a group's "
         f"95% interval on its own is at most ±{widest:.3f}."
@@ -159,16 +159,18 @@ def _trial_half_widths(
     members = [rows for group, rows in enumerate(encoded.members) if group in groups]
     means, widths = np.array([scores[rows].mean(axis=0, dtype=float) for rows in members]), []
     sizes = np.array(list(map(len, members)))
-    patterns = patterns_of(encoded.parts.iloc[groups], encoded.period)
+    patterns = group_features(encoded.parts.iloc[groups], encoded.period)
     for _ in range(_TRIALS):
         tallies = {}
         for place, rows in enumerate(members):
             picked = scores[rng.choice(rows, counts[place], replace=False)]
             labels = (picked.cumsum(axis=1)[:, :-1] < rng.random((len(picked), 1))).sum(axis=1)
-            tallies[place] = tallied(labels, picked, means[place], len(rows))
+            tallies[place] = checked_sample(labels, picked, means[place], len(rows))
         if len(groups) >= FEWEST_GROUPS:
-            ends = pooled(tallies, means, means, sizes, patterns, np.eye(len(means.T))).bounds(0.95)
+            ends = fay_herriot(tallies, means, means, sizes, patterns, np.eye(len(means.T))).bounds(
+                0.95
+            )
         else:
-            ends = np.stack([tally.alone().bounds(0.95) for tally in tallies.values()], axis=1)
+            ends = np.stack([tally.ppi().bounds(0.95) for tally in tallies.values()], axis=1)
         widths.append(np.ptp(ends, axis=0))
     return np.mean(widths, axis=0).max(axis=1) / 2

@@ -1,7 +1,13 @@
-"""A group's shares from a few checked rows and a model's output on all (PPI++).
+"""One group's shares from a few checked rows and a model's posteriors of all its rows.
 
-θ = mean_n(y - λf) + λ mean_N(f), where y marks the checked class and f is the posterior
-(Angelopoulos, Duchi and Zrnic 2023). The model only lowers the variance, so drift cannot bias it.
+This is prediction-powered inference, PPI++ (Angelopoulos, Duchi and Zrnic 2023). For a group of N
+rows, of which a random n were checked,
+
+    θ = mean_n(y) + λ (mean_N(f) - mean_n(f)),
+
+where y marks a row's checked class and f is its posterior. With λ = 0 it is the checked rows' own
+shares. With λ = 1 it is the model's mean posterior, less its error on the checked rows. Whatever λ
+is, the model only lowers the variance, so drift cannot bias the estimate.
 """
 
 from collections.abc import Sequence
@@ -10,103 +16,151 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-# Added to both sums of squares, so that a few rows without a miss do not vouch for the model.
-DOUBT = 1.0
-DRAWS = 500  # of joint errors
+# Added to the sums of squares of both the residuals and the labels, as if one more row had been
+# missed. Without it, a few rows that the model got right would make it look perfect.
+PRIOR_SQUARES = 1.0
+# The number of joint errors that are drawn, for totals and changes.
+DRAWS = 500
 
 
-class Audited(NamedTuple):
-    shares: np.ndarray
-    labels_worth: np.ndarray  # by class: how many labels alone would be as precise
-    correlation: np.ndarray  # of the classes' errors
-    trust: float  # λ
+class PpiEstimate(NamedTuple):
+    """One group's estimate, which takes nothing from other groups."""
+
+    shares: np.ndarray  # θ: (classes,)
+    effective_labels: np.ndarray  # (classes,): how many labels alone would be as precise
+    correlation: np.ndarray  # of the classes' errors: (classes, classes)
+    lam: float  # λ
 
     def bounds(self, level: float) -> np.ndarray:
-        return wilson(self.shares, self.labels_worth, level)
+        """Return the lower and upper bounds: (2, classes)."""
+        return wilson_interval(self.shares, self.effective_labels, level)
 
-    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
-        """Errors whose root mean square is half the interval's width."""
-        half = np.ptp(self.bounds(level), axis=0) / 2
-        return half * rng.multivariate_normal(0 * half, self.correlation, DRAWS)
-
-
-class Tally(NamedTuple):
-    """What a group's checked rows show. `y` and `f` are centred and weighted: (rows, classes)."""
-
-    y_mean: np.ndarray
-    f_gap: np.ndarray  # the mean posterior of all rows, less that of the checked ones
-    y: np.ndarray
-    f: np.ndarray
-    rows: float  # the effective number of checked rows
-    variance: float  # of the estimate, over that of one residual
-    thin_part: float  # of the group, that the most thinly checked rows stand for
-
-    def of_columns(self, columns: np.ndarray) -> "Tally":
-        """For weighted sums of the classes: (classes, sums)."""
-        means = self.y_mean @ columns, self.f_gap @ columns
-        return Tally(*means, self.y @ columns, self.f @ columns, *self[4:])
-
-    def alone(self) -> Audited:
-        """The estimate that takes nothing from other groups."""
-        y_mean, f_gap, y, f, rows, variance, thin_part = self
-        trust, n_classes = slope([self]), len(y_mean)
-        shares = (y_mean + trust * f_gap).clip(0)
-        residuals = y - trust * f
-        doubt = DOUBT * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
-        squares = residuals.T @ residuals + doubt
-        of_labels = rows * y_mean * (1 - y_mean) + DOUBT
-        # A class that the labels hardly show may lie wholly in the thinly checked part.
-        left = (np.diag(squares) + (1 / thin_part - 1) * DOUBT**2 / of_labels) / of_labels
-        correlation = squares / np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
-        return Audited(shares / shares.sum(), 1 / (variance * left), correlation, trust)
+    def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
+        """Return errors (draws, classes) whose root mean square is half the interval's width."""
+        half_widths = np.ptp(self.bounds(level), axis=0) / 2
+        means = np.zeros_like(half_widths)
+        return half_widths * rng.multivariate_normal(means, self.correlation, DRAWS)
 
 
-def tallied(
-    labels: np.ndarray,
-    checked: np.ndarray,
-    mean: np.ndarray,
-    size: int,
-    stands_for: np.ndarray | float = 1.0,
-    weights: np.ndarray | float = 1.0,
-    mean_square_weight: float = 1.0,
-) -> Tally:
-    """`checked` has the posteriors of the checked rows, and `mean` is that of all `size` rows.
+class CheckedSample(NamedTuple):
+    """The statistics of one group's checked rows, from `checked_sample`.
 
-    A checked row `stands_for` one over its chance. Survey `weights` have a mean of 1 over all rows.
+    `y` and `f` are centred and weighted, so that their sums of squares are those of a simple random
+    sample of `effective_rows` rows.
     """
-    count, n_classes = checked.shape
-    in_estimate = np.broadcast_to(stands_for * weights, count)
-    in_estimate, in_group = in_estimate / in_estimate.sum(), np.divide(weights, size)
-    # The error is a sum over all rows of (part in the estimate - part in the group) × residual.
+
+    y_mean: np.ndarray  # mean_n(y): (classes,)
+    f_gap: np.ndarray  # mean_N(f) - mean_n(f): (classes,)
+    y: np.ndarray  # (n, classes)
+    f: np.ndarray  # (n, classes)
+    effective_rows: float  # Kish's effective number of checked rows
+    variance_factor: float  # Var(θ) over one residual's variance; 1/n - 1/N in the simplest design
+    thin_share: float  # the share of the group that its most thinly checked rows stand for
+
+    def of_measures(self, weights: np.ndarray) -> "CheckedSample":
+        """Return the same for weighted sums of the classes, given as (classes, measures)."""
+        return self._replace(
+            y_mean=self.y_mean @ weights,
+            f_gap=self.f_gap @ weights,
+            y=self.y @ weights,
+            f=self.f @ weights,
+        )
+
+    def ppi(self) -> PpiEstimate:
+        """Return the prediction-powered estimate, at the λ that suits these rows best."""
+        n_classes = len(self.y_mean)
+        lam = tuned_lambda([self])
+        shares = (self.y_mean + lam * self.f_gap).clip(0)
+
+        residuals = self.y - lam * self.f
+        # A missed row takes from one class what it gives to the others.
+        prior = PRIOR_SQUARES * (np.eye(n_classes) * n_classes - 1) / (n_classes - 1)
+        products = residuals.T @ residuals + prior
+        residual_squares = np.diag(products)
+        correlation = products / np.sqrt(np.outer(residual_squares, residual_squares))
+
+        label_squares = self.effective_rows * self.y_mean * (1 - self.y_mean) + PRIOR_SQUARES
+        # A class that the labels hardly show may lie wholly in the thinly checked part.
+        unseen_squares = (1 / self.thin_share - 1) * PRIOR_SQUARES**2 / label_squares
+        unexplained = (residual_squares + unseen_squares) / label_squares
+        effective_labels = 1 / (self.variance_factor * unexplained)
+        return PpiEstimate(shares / shares.sum(), effective_labels, correlation, lam)
+
+
+def checked_sample(
+    labels: np.ndarray,
+    posteriors: np.ndarray,
+    mean_posterior: np.ndarray,
+    group_size: int,
+    design_weights: np.ndarray | float = 1.0,
+    survey_weights: np.ndarray | float = 1.0,
+    mean_square_weight: float = 1.0,
+) -> CheckedSample:
+    """Summarise the checked rows of one group.
+
+    Args:
+        labels: the checked rows' class numbers (n,).
+        posteriors: f of the checked rows (n, classes).
+        mean_posterior: the mean of f over all the group's rows (classes,).
+        group_size: N.
+        design_weights: one over each checked row's chance of being checked (n,). They differ where
+            the group was picked from in several strata.
+        survey_weights: the checked rows' (n,), scaled to a mean of 1 over the whole group.
+        mean_square_weight: the mean square of those weights over the whole group.
+    """
+    n_checked, n_classes = posteriors.shape
+    design_weights = np.broadcast_to(design_weights, n_checked)
+    part_of_estimate = design_weights * survey_weights
+    part_of_estimate = part_of_estimate / part_of_estimate.sum()
+    part_of_group = np.broadcast_to(np.divide(survey_weights, group_size), n_checked)
+
+    # The error is a sum over all rows of (part of the estimate - part of the group) × residual.
     # With even weights, its variance is the sum over strata of (N_h/N)² (1/n_h - 1/N_h).
-    excess = np.square(in_estimate - in_group)
-    unchecked = mean_square_weight / size - np.broadcast_to(in_group**2, count).sum()
-    variance = max((excess.sum() + unchecked) * size / max(size - 1, 1), 1e-18)
+    of_checked = np.square(part_of_estimate - part_of_group)
+    of_unchecked = mean_square_weight / group_size - np.square(part_of_group).sum()
+    variance_factor = (of_checked.sum() + of_unchecked) * group_size / max(group_size - 1, 1)
+
     # Residuals are judged where they matter: a stratum that is checked in full has no error.
-    telling = _to_effective_number(excess)
-    truth = np.eye(n_classes)[labels]
-    y_mean, f_mean = in_estimate @ truth, in_estimate @ checked
-    y, f = (np.sqrt(telling)[:, None] * centred for centred in (truth - y_mean, checked - f_mean))
-    stands_for = np.broadcast_to(stands_for, count)
-    thin_part = _to_effective_number(stands_for * (stands_for - 1)) @ stands_for / stands_for.sum()
-    return Tally(y_mean, mean - f_mean, y, f, telling.sum(), variance, thin_part)
+    residual_weights = _scaled_to_effective_size(of_checked)
+    roots = np.sqrt(residual_weights)[:, None]
+    marks = np.eye(n_classes)[labels]
+    y_mean = part_of_estimate @ marks
+    f_mean = part_of_estimate @ posteriors
+
+    thinness = _scaled_to_effective_size(design_weights * (design_weights - 1))
+    return CheckedSample(
+        y_mean=y_mean,
+        f_gap=mean_posterior - f_mean,
+        y=roots * (marks - y_mean),
+        f=roots * (posteriors - f_mean),
+        effective_rows=residual_weights.sum(),
+        variance_factor=max(variance_factor, 1e-18),
+        thin_share=thinness @ design_weights / design_weights.sum(),
+    )
 
 
-def slope(tallies: Sequence[Tally]) -> float:
-    """λ: the regression of the labels on the posteriors within groups, from 0 to 1."""
-    products = sum((tally.y * tally.f).sum() for tally in tallies)
-    squares = sum(np.square(tally.f).sum() for tally in tallies)
+def tuned_lambda(samples: Sequence[CheckedSample]) -> float:
+    """Return the λ of least variance, from 0 to 1: the slope of y on f within the groups."""
+    products = sum((sample.y * sample.f).sum() for sample in samples)
+    squares = sum(np.square(sample.f).sum() for sample in samples)
     return float(np.clip(products / (squares + 1e-9), 0, 1))
 
 
-def _to_effective_number(weights: np.ndarray) -> np.ndarray:
-    """Scaled to a sum of Kish's effective size."""
+def wilson_interval(shares: np.ndarray, n_labels: np.ndarray, level: float) -> np.ndarray:
+    """Return Wilson's bounds (2, ...). Unlike the normal ones they hold near 0, and for few labels.
+
+    Args:
+        shares: the observed shares, of any shape.
+        n_labels: the number of labels behind each, which need not be whole.
+        level: the coverage aimed at.
+    """
+    k = ndtri((1 + level) / 2) ** 2 / n_labels
+    centre = shares + k / 2
+    half_width = np.sqrt(k * shares * (1 - shares) + k**2 / 4)
+    return np.stack([centre - half_width, centre + half_width]).clip(0) / (1 + k)
+
+
+def _scaled_to_effective_size(weights: np.ndarray) -> np.ndarray:
+    """Scale weights so that they sum to Kish's effective size, (Σw)² / Σw²."""
     weights = weights + 1e-30
     return weights * weights.sum() / np.square(weights).sum()
-
-
-def wilson(shares: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:
-    """Wilson's interval, which unlike the normal one holds near 0 and for few labels."""
-    k = ndtri((1 + level) / 2) ** 2 / labels
-    half = np.sqrt(k * shares * (1 - shares) + k**2 / 4)
-    return np.stack([shares + k / 2 - half, shares + k / 2 + half]).clip(0) / (1 + k)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from qbench.audit.matching import Checked
-from qbench.audit.pooling import FEWEST_GROUPS, patterns_of, pooled
-from qbench.audit.ppi import Tally, tallied
+from qbench.audit.pooling import FEWEST_GROUPS, fay_herriot, group_features
+from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.base.notices import InputError, listed, warn
 from qbench.estimation.evidence import ByModel, Evidence, Separate, Widened, half_width
 from qbench.estimation.measures import Measures
@@ -93,7 +93,7 @@ class Estimates:
         """Joint errors (draws, groups, measures), scaled so that the root mean square of any
         weighted sum over groups is half the width of that sum's interval."""
         rng = generator(self.fitted.seed, "audit errors")
-        each = [evidence.margins(self.level, rng) for evidence in self._widened]
+        each = [evidence.draws(self.level, rng) for evidence in self._widened]
         return self._joined([drawn[: min(map(len, each))] for drawn in each]).sum(axis=-2)
 
     @property
@@ -158,14 +158,14 @@ class Estimates:
         encoded, (pieces, by_model, drift) = self.encoded, self._by_model(True)
         shares = by_model.shares[:, : len(self.fitted.classes)]
         means = self._mean_scores[pieces] if self.fitted.model.gives_posteriors else shares
-        found = pooled(
+        found = fay_herriot(
             dict(
                 zip(np.searchsorted(pieces, [*self._tallies]), self._tallies.values(), strict=True)
             ),
             shares,
             means,
             effective_sizes(self._piece, encoded.row_weights)[pieces],
-            patterns_of(encoded.parts.iloc[pieces // 2], encoded.period),
+            group_features(encoded.parts.iloc[pieces // 2], encoded.period),
             self.measures.columns,
         )
         return _Source(pieces, found, drift)
@@ -175,7 +175,7 @@ class Estimates:
         pieces, by_model, _ = audited_rows
         ends = by_model.bounds(0.99) if self.errors else np.stack([by_model.shares] * 2)
         for piece, lower, upper in zip(pieces, *ends[..., : len(self.fitted.classes)], strict=True):
-            least, most = self._tallies[piece].alone().bounds(0.99)
+            least, most = self._tallies[piece].ppi().bounds(0.99)
             if ((upper < least) | (most < lower)).any():
                 raise InputError(
                     f"No labelled pick stands for {self._parts[piece // 2, 1]:.0%} of group "
@@ -185,7 +185,7 @@ class Estimates:
                 )
 
     @cached_property
-    def _tallies(self) -> dict[int, Tally]:
+    def _tallies(self) -> dict[int, CheckedSample]:
         """By piece."""
         if self.checked is None:
             return {}
@@ -195,7 +195,7 @@ class Estimates:
             if len(members := members[weights[members] > 0]):
                 picks = (encoded.group[rows] == group) & (weights[rows] > 0)
                 unit = weights[members].mean()
-                found[2 * group] = tallied(
+                found[2 * group] = checked_sample(
                     labels[picks],
                     self._scores[rows[picks]],
                     self._mean_scores[2 * group],

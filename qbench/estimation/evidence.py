@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from qbench.audit.ppi import DRAWS, Audited, Tally, wilson
+from qbench.audit.ppi import DRAWS, CheckedSample, PpiEstimate, wilson_interval
 from qbench.estimation.measures import Measures
 from qbench.uncertainty.contracts import Errors
 
@@ -19,7 +19,7 @@ class Evidence(Protocol):
     def bounds(self, level: float) -> np.ndarray:
         """(2, samples, measures). A mean's are left to its margins."""
 
-    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
+    def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
         """Joint errors (draws, samples, measures), whose root mean square is half a width."""
 
 
@@ -49,7 +49,7 @@ class ByModel:
             bounds[..., merged] = self.shares[:, merged] + reach
         return bounds
 
-    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
+    def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
         if self.errors is None:
             return np.full((DRAWS, *self.shares.shape), np.nan)
         return self._draws @ self.measures.columns * self.errors.reach(level)
@@ -67,12 +67,12 @@ class ByModel:
 
 @dataclass
 class Separate:
-    tallies: list[Tally]
+    tallies: list[CheckedSample]
     measures: Measures
 
     @cached_property
-    def _alone(self) -> list[Audited]:
-        return [tally.alone() for tally in self.tallies]
+    def _alone(self) -> list[PpiEstimate]:
+        return [tally.ppi() for tally in self.tallies]
 
     @property
     def shares(self) -> np.ndarray:
@@ -83,12 +83,14 @@ class Separate:
         bounds = np.stack([audit.bounds(level) for audit in self._alone], axis=1) @ columns
         for merged in self.measures.merged:
             or_not = np.column_stack([columns[:, merged], 1 - columns[:, merged]])
-            worth = [tally.of_columns(or_not).alone().labels_worth[0] for tally in self.tallies]
-            bounds[..., merged] = wilson(self.shares[:, merged].clip(0, 1), np.array(worth), level)
+            worth = [tally.of_measures(or_not).ppi().effective_labels[0] for tally in self.tallies]
+            bounds[..., merged] = wilson_interval(
+                self.shares[:, merged].clip(0, 1), np.array(worth), level
+            )
         return bounds
 
-    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
-        drawn = np.stack([audit.margins(level, rng) for audit in self._alone], axis=1)
+    def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
+        drawn = np.stack([audit.draws(level, rng) for audit in self._alone], axis=1)
         return drawn @ self.measures.columns
 
 
@@ -107,8 +109,8 @@ class Widened:
         signs = np.array([-1, 1])[:, None, None]
         return (self.evidence.bounds(level) + signs * self.reach).clip(0, 1)
 
-    def margins(self, level: float, rng: np.random.Generator) -> np.ndarray:
-        margins = self.evidence.margins(level, rng)
+    def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
+        margins = self.evidence.draws(level, rng)
         if not self.reach.any():
             return margins
         # The samples may all err alike or each in its own way, so both errors are drawn in full.

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 import qbench
 from qbench.audit.matching import _agreement
-from qbench.audit.ppi import tallied
+from qbench.audit.ppi import checked_sample
 from tests import toy
 
 
@@ -20,22 +20,22 @@ def test_it_agrees_with_ppi_py():
 
     scores, labels = toy.posteriors([150_000, 50_000], gap=1.5)
     scores = scores**2 / np.square(scores).sum(axis=1, keepdims=True)  # overconfident: λ < 1
-    own = tallied(labels[:2000], scores[:2000], scores.mean(axis=0), len(labels)).alone()
+    own = checked_sample(labels[:2000], scores[:2000], scores.mean(axis=0), len(labels)).ppi()
     given = 1.0 * labels[:2000], scores[:2000, 1], scores[2000:, 1]
-    assert own.trust < 0.9
-    assert own.shares[1] == pytest.approx(ppi_mean_pointestimate(*given, lam=0.99 * own.trust))
+    assert own.lam < 0.9
+    assert own.shares[1] == pytest.approx(ppi_mean_pointestimate(*given, lam=0.99 * own.lam))
     theirs = np.ravel(ppi_mean_ci(*given, alpha=0.05))
     np.testing.assert_allclose(own.bounds(0.95)[:, 1], theirs, atol=1e-3)  # Wilson leans inwards
 
 
 def test_without_a_model_it_is_wilsons_interval_and_all_rows_leave_no_error():
     labels = np.repeat([0, 1], [17, 3])
-    alone = tallied(labels, np.zeros((20, 2)), np.zeros(2), 10**9).alone().bounds(0.9)[:, 1]
+    alone = checked_sample(labels, np.zeros((20, 2)), np.zeros(2), 10**9).ppi().bounds(0.9)[:, 1]
     assert alone == pytest.approx(binomtest(3, 20).proportion_ci(0.9, "wilson"))
     scores = toy.posteriors([10, 10])[0]
-    assert tallied(labels, scores, scores.mean(0), 20).alone().bounds(0.95)[:, 1] == pytest.approx(
-        0.15
-    )
+    assert checked_sample(labels, scores, scores.mean(0), 20).ppi().bounds(0.95)[
+        :, 1
+    ] == pytest.approx(0.15)
 
 
 @pytest.mark.parametrize("counts", [[490, 10], [300, 200]])
@@ -45,7 +45,7 @@ def test_intervals_hold_under_a_biased_model(counts):
     picks = [rng.choice(500, 20, replace=False) for _ in range(400)]
     lower, upper = np.array(
         [
-            tallied(labels[p], scores[p], scores.mean(0), 500).alone().bounds(0.95)[:, 1]
+            checked_sample(labels[p], scores[p], scores.mean(0), 500).ppi().bounds(0.95)[:, 1]
             for p in picks
         ]
     ).T
@@ -135,14 +135,16 @@ def test_picks_are_seeded_stay_text_and_never_replace_labels(cli, truth):
 def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     labels, blank = np.arange(110) % 2, np.zeros((110, 2))
     # 10 of 100 rows, and all of another 100: only the first stratum has any error.
-    joined = tallied(labels, blank, blank[0], 200, np.repeat([10.0, 1], [10, 100])).alone()
-    assert 1 / joined.labels_worth == pytest.approx(0.5**2 * (1 / 10 - 1 / 100), rel=0.1)
-    unseen = tallied(0 * labels, blank, blank[0], 10**6, np.repeat([5e4, 5e3], [10, 100])).alone()
+    joined = checked_sample(labels, blank, blank[0], 200, np.repeat([10.0, 1], [10, 100])).ppi()
+    assert 1 / joined.effective_labels == pytest.approx(0.5**2 * (1 / 10 - 1 / 100), rel=0.1)
+    unseen = checked_sample(
+        0 * labels, blank, blank[0], 10**6, np.repeat([5e4, 5e3], [10, 100])
+    ).ppi()
     assert unseen.bounds(0.95)[1, 1] > binomtest(0, 10).proportion_ci(0.95, "wilson").high / 2
     weights = np.where(labels, 1.8, 0.2)
-    weighed = tallied(
+    weighed = checked_sample(
         labels, blank, blank[0], 10**9, weights=weights, mean_square_weight=1.64
-    ).alone()
+    ).ppi()
     assert weighed.shares[1] == pytest.approx(0.9)
     # The ratio estimator's variance, Σ w² (y - p)² / (Σw)², against p (1 - p) / labels.
     variance = np.square(weights * (labels - 0.9)).sum() / weights.sum() ** 2
@@ -151,8 +153,8 @@ def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     rows = np.square(weights).sum() ** 2 / np.sum(weights**4)
     mean_square = np.average(np.square(labels - 0.9), weights=np.square(weights))
     caution = (1 + 1 / (rows * mean_square)) / (1 + 1 / (rows * 0.09))
-    assert 0.09 / weighed.labels_worth[1] == pytest.approx(variance * caution, rel=1e-5)
-    assert 0.09 / weighed.labels_worth[1] > variance
+    assert 0.09 / weighed.effective_labels[1] == pytest.approx(variance * caution, rel=1e-5)
+    assert 0.09 / weighed.effective_labels[1] > variance
 
 
 def test_survey_weights_reach_the_audit_and_a_heavy_unchecked_row_widens_it(cli, truth):

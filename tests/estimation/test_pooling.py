@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from qbench.audit.pooling import _regressed, patterns_of, pooled
-from qbench.audit.ppi import tallied
+from qbench.audit.pooling import _ridge_regression, fay_herriot, group_features
+from qbench.audit.ppi import checked_sample
 from qbench.estimation.evidence import half_width
 
 SIZE = 400
@@ -20,9 +20,11 @@ def audit(true, by_model, counts, seed=0, period=None):
         drawn = rng.multivariate_hypergeometric((true[group] * SIZE).round().astype(int), count)
         if count:
             labels, blank = np.repeat(np.arange(classes), drawn), np.zeros((count, classes))
-            tallies[group] = tallied(labels, blank, blank[0], SIZE)
-    patterns = patterns_of(pd.DataFrame({"month": range(groups)}), period)
-    found = pooled(tallies, by_model, by_model, np.full(groups, SIZE), patterns, np.eye(classes))
+            tallies[group] = checked_sample(labels, blank, blank[0], SIZE)
+    patterns = group_features(pd.DataFrame({"month": range(groups)}), period)
+    found = fay_herriot(
+        tallies, by_model, by_model, np.full(groups, SIZE), patterns, np.eye(classes)
+    )
     return found, tallies
 
 
@@ -39,7 +41,7 @@ def test_the_regression_is_the_gaussian_closed_form():
     rng = np.random.default_rng(0)
     seen, features, worth = rng.normal(size=6), rng.normal(size=(6, 2)), np.arange(1.0, 7)
     priors, apart = np.array([[0.3, 0.1], [0.01, 2]]), np.array([[0.2] * 6, [0.5] * 6])
-    fit, densities = _regressed(seen, worth, features, priors, apart), []
+    fit, densities = _ridge_regression(seen, worth, features, priors, apart), []
     for point in range(2):
         true = features * priors[point] @ features.T + np.diag(apart[point])
         joint = true + np.diag(1 / worth)
@@ -53,10 +55,10 @@ def test_the_regression_is_the_gaussian_closed_form():
 def test_a_common_bias_is_corrected_also_where_nothing_was_checked_and_cancels_in_a_change():
     true = binary(np.linspace(0.3, 0.7, 41))
     found, tallies = audit(true, true + np.array([0.2, -0.2]), [10] * 40 + [0])
-    alone = np.array([tally.alone().shares for tally in tallies.values()])
+    alone = np.array([tally.ppi().shares for tally in tallies.values()])
     assert np.abs(found.shares - true).mean() < 0.5 * np.abs(alone - true[:40]).mean()
     assert found.shares[40] == pytest.approx(true[40], abs=0.07)
-    margins = found.margins(0.95, np.random.default_rng(0))[..., 1]
+    margins = found.draws(0.95, np.random.default_rng(0))[..., 1]
     assert half_width(margins) == pytest.approx(np.ptp(found.bounds(0.95), axis=0)[:, 1] / 2, 0.15)
     # The error of all groups together is mostly that of the bias, which 400 labels give.
     assert half_width(margins.mean(axis=1)) > 1.96 * np.sqrt(0.24 / 400)
