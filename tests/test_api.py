@@ -91,6 +91,22 @@ def test_every_flag_is_a_documented_keyword(name):
     assert all(word in function.__doc__ for word in inspect.signature(function).parameters)
 
 
+@pytest.mark.parametrize("name", ["fit", "predict", "changes", "pick", "run"])
+def test_a_misspelt_keyword_is_refused_with_the_nearest(name):
+    arguments = ["rows.csv"] if name == "fit" else ["model", "rows.csv"]
+    with pytest.raises(qbench.InputError, match=r"keyword 'txt_column'\. Nearest: 'text_column'"):
+        getattr(qbench, name)(*arguments, txt_column="body")
+
+
+def test_help_explains_the_column_options_that_a_function_takes():
+    assert "label_column: the column of labels" in inspect.getdoc(qbench.fit)
+    assert inspect.signature(qbench.fit).parameters["keep_copies"].default is False
+    assert "day_first: how to read 01/02/2024." in inspect.getdoc(qbench.changes)
+    assert "**columns" not in inspect.getdoc(qbench.changes)
+    with pytest.raises(qbench.InputError, match="Unknown keyword 'features'"):
+        qbench.predict("model", "rows.csv", features="a")
+
+
 class Broken:
     def fit(self, X, y):
         raise ZeroDivisionError

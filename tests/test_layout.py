@@ -59,3 +59,4 @@ def test_light_commands_do_not_import_jax(arguments):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"jax", "sklearn"}
+    assert arguments != ["--help"] or not imported & {"numpy", "pandas"}

@@ -13,13 +13,13 @@ import pandas as pd
 from qbench.api.arguments import (
     Data,
     File,
-    Names,
+    asked_in,
     name_of,
-    names_in,
     path_of,
     plain,
     several,
     sources_of,
+    with_column_options,
 )
 from qbench.api.progress import TrainingBar, bars
 from qbench.audit.pick_files import for_training, with_origin
@@ -28,8 +28,8 @@ from qbench.base.notices import InputError, muted, note
 from qbench.data.loading import given_samples
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
-from qbench.files.dates import Grouping
 from qbench.files.labels import label_key, number_labels, order_of, typed
+from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.files.outputs import check_writable
 from qbench.files.reading import (
     Read,
@@ -38,7 +38,6 @@ from qbench.files.reading import (
     read_described,
     read_labelled,
 )
-from qbench.files.roles import Asked
 from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
 from qbench.files.sources import check_training_size, task_folder
@@ -57,6 +56,7 @@ from qbench.model.several_labels import fit_several
 Classes = Mapping[object, str] | Sequence[object] | None
 
 
+@with_column_options(COLUMN_OPTIONS)
 def fit(
     files: Data | Sequence[Data],
     *,
@@ -64,25 +64,13 @@ def fit(
     method: str | None = None,
     encoder: str | None = None,
     classes: Classes = None,
-    text_column: str | None = None,
-    label_column: str | None = None,
-    label_separator: str | None = None,
-    image_column: str | None = None,
-    features: Names = None,
-    ignore: Names = None,
-    score_columns: Names = None,
-    prediction_column: str | None = None,
-    keep_copies: bool = False,
-    encoding: str | None = None,
-    group_column: str | None = None,
-    day_first: bool | None = None,
-    ordered: Names = None,
     bag_column: str | None = None,
     shares: Data | None = None,
     seed: int = 0,
     set: Mapping[str, object] | Sequence[str] | None = None,
     tune: Mapping[str, Sequence[object]] | Sequence[str] | None = None,
     preset: str | None = None,
+    **columns: object,
 ) -> Quantifier:
     """Train a quantifier on labelled rows, to estimate class prevalence under prior (label) shift.
 
@@ -94,55 +82,33 @@ def fit(
         encoder: see `qbench list encoders`.
         classes: `--class`: for texts with few labels or none, each class's description, as
             `{"sport": "sports news"}` or `["sport=sports news", "weather"]`.
-        text_column, label_column: where they are not found by name or by content.
-        label_separator: what stands between a row's labels, if it may have several or none.
-        image_column: of images, as bytes or as paths from the table's folder.
-        features: the only columns to learn from.
-        ignore: columns not to learn from.
-        score_columns: your own classifier's probabilities, a column a class, to be corrected.
-        prediction_column: your own classifier's answers, to be corrected.
-        keep_copies: count rows that look like copies of each other as separate cases.
-        encoding: of text files, if it is not found.
-        group_column: real groups, as `COLUMN` or `COLUMN:PERIOD`. Validation then holds whole
-            groups out, and so sees drift. Default: a column `group`, if there is one.
-        day_first: how to read 01/02/2024.
-        ordered: the classes in their order. An ordered Categorical needs none.
         bag_column, shares: to learn from label proportions, the column that names each row's bag,
             and a table with a row for each bag and a column for each class.
         seed: of all that is random.
         set: settings, such as `{"epochs": 20}`; see `qbench list settings`.
         tune: values to choose among on validation samples, such as `{"c": [0.1, 10]}`.
         preset: `paper` or `quick`.
+        **columns: the column options, which the decorator lists here.
+
+    A column that is an ordered Categorical needs no `ordered`.
 
     Returns:
         A fitted `Quantifier`, for `qbench.predict`. `save(path)` stores it.
     """
-    bag_column, group_column = name_of(bag_column), name_of(group_column)
+    bag_column = name_of(bag_column)
     if (bag_column is None) != (shares is None):
         raise InputError("--bag-column and --shares go together. Give both.")
-    asked = Asked(
-        name_of(text_column),
-        name_of(label_column),
-        None if bag_column else Grouping.parse(group_column or "group", day_first),
-        needs_groups=bool(group_column),
-        features=names_in(features),
-        ignore=names_in(ignore),
-        encoding=encoding,
-        day_first=day_first,
-        order=names_in(ordered),
-        scores=names_in(score_columns),
-        prediction=name_of(prediction_column),
-        image=name_of(image_column),
-        separator=label_separator,
-        keep_copies=keep_copies,
-    )
-    if bag_column and (group_column or asked.order or asked.brings_classifier):
+    asked = asked_in(columns)
+    if not bag_column:
+        asked = asked.with_groups()
+    if bag_column and (asked.group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
     if classes and (bag_column or asked.brings_classifier or method not in (None, "auto")):
         raise InputError("--class works with the method auto, on texts that are not in bags.")
-    if label_separator is not None and (bag_column or classes):
+    if asked.separator is not None and (bag_column or classes):
         raise InputError("--label-separator needs labelled rows, not bags or --class.")
-    sources, settings = sources_of(files), parsed_settings(set)
+    sources = sources_of(files)
+    settings = parsed_settings(set)
     if model := path_of(model):
         check_writable(model, *sources, shares)
         check_replaceable(model)

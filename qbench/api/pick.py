@@ -6,13 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from qbench.api.arguments import Data, File, path_of, several, sources_of
+from qbench.api.arguments import (
+    Data,
+    File,
+    asked_in,
+    path_of,
+    several,
+    sources_of,
+    with_column_options,
+)
 from qbench.api.predict import opened
 from qbench.audit.identities import Identities
 from qbench.audit.matching import looks_trained_on, read_audit
 from qbench.audit.pick_files import LABEL, ROW
 from qbench.audit.picking import designed, expected_precision, picks_table
 from qbench.base.notices import InputError, warn
+from qbench.files.options import NEW_DATA_OPTIONS
 from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
 from qbench.model.new_data import encode_files
@@ -20,6 +29,7 @@ from qbench.model.quantifier import Quantifier
 from qbench.reporting.formats import spreadsheet_safe, workbook
 
 
+@with_column_options(NEW_DATA_OPTIONS)
 def pick(
     model: Quantifier | File,
     file: Data,
@@ -31,17 +41,13 @@ def pick(
     audit: Data | Sequence[Data] | None = None,
     seed: int = 0,
     output: File | None = None,
-    text_column: str | None = None,
-    image_column: str | None = None,
-    day_first: bool | None = None,
-    encoding: str | None = None,
     encoder_folder: File | None = None,
+    **columns: object,
 ) -> pd.DataFrame:
     """Choose a simple random sample of each group to label, for `qbench.predict(audit=...)`.
 
     Args:
-        model, by, text_column, image_column, day_first, encoding, encoder_folder: as for
-            `qbench.predict`.
+        model, by, encoder_folder: as for `qbench.predict`.
         file: one DataFrame or table of unlabelled rows.
         count: rows to pick in each group. A larger count keeps a smaller one's rows.
         total: in place of `count`, rows to pick over all groups. They go where they lower the sum
@@ -53,6 +59,7 @@ def pick(
         seed: of the random choice.
         output: a CSV or xlsx file for the picks. It is no more readable than `file`, and replaces
             only what qbench wrote and nobody edited.
+        **columns: the column options, which the decorator lists here.
 
     Returns:
         The picked rows, with an empty column `label`, and `file_row` (the row's position, from 1),
@@ -68,8 +75,7 @@ def pick(
     # Excel takes a CSV file for UTF-8 only if it starts with the mark.
     opening = b"PK" if kind == "xlsx" else codecs.BOM_UTF8
     check_output(output, [model, file, *several(audit)], opening)
-    reading = text_column, image_column, day_first, encoding, encoder_folder
-    fitted, data = opened(model, sources_of(file), by, *reading, id_column)
+    fitted, data = opened(model, sources_of(file), by, asked_in(columns), encoder_folder, id_column)
     audits = sources_of(audit, "audit")
     earlier = read_audit(audits, fitted, data, counts_training=True).checked if audits else None
     encoded, identities = encode_files(fitted, data), Identities(fitted, data, data.id_column)

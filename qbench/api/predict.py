@@ -10,12 +10,14 @@ from qbench.api.arguments import (
     Data,
     File,
     Names,
+    asked_in,
     check_choice,
     name_of,
     path_of,
     plain,
     several,
     sources_of,
+    with_column_options,
 )
 from qbench.audit.matching import read_audit
 from qbench.base.notices import InputError, QbenchWarning, listed
@@ -24,8 +26,8 @@ from qbench.estimation.estimate import Estimates, LabelEstimates
 from qbench.estimation.measures import Measures
 from qbench.estimation.row_labels import RowFacts, labels_table
 from qbench.files.dates import Grouping
+from qbench.files.options import NEW_DATA_OPTIONS, Asked
 from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
-from qbench.files.roles import Asked
 from qbench.files.shares import sample_files
 from qbench.files.sources import readable
 from qbench.files.tables import Source
@@ -47,6 +49,7 @@ _OPENING_OF_LABELS = b"file,row,label"
 _OPENING_OF_PLOTS = b"\x89PNG"
 
 
+@with_column_options(NEW_DATA_OPTIONS)
 def predict(
     model: Quantifier | File,
     files: Data | Sequence[Data],
@@ -64,11 +67,8 @@ def predict(
     plot: File | None = None,
     labels: File | None = None,
     changes: File | None = None,
-    text_column: str | None = None,
-    image_column: str | None = None,
-    day_first: bool | None = None,
-    encoding: str | None = None,
     encoder_folder: File | None = None,
+    **columns: object,
 ) -> pd.DataFrame:
     """Estimate the prevalence (share) of each class in each group of unlabelled rows.
 
@@ -94,10 +94,8 @@ def predict(
         labels: a CSV file for each row's label, with its id or file name. The label is the model's,
             unless the row has one in `audit` or in the data's own label column.
         changes: a CSV or JSON file for the table of `qbench.changes`.
-        text_column, image_column: the column of texts or images, if not named as in training.
-        day_first: how to read 01/02/2024.
-        encoding: of text files, if it is not found.
         encoder_folder: the files of the model's pretrained encoder, if they have moved.
+        **columns: the column options, which the decorator lists here.
 
     An output replaces only what qbench wrote and nobody edited, and is no more readable than the
     input files.
@@ -135,8 +133,9 @@ def predict(
         check_output(path, [model, *inputs], opening)
     if changes:
         _check_several_groups(sources, by)
-    reading = text_column, image_column, day_first, encoding, encoder_folder
-    fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
+    fitted, data = opened(
+        model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
+    )
     facts = RowFacts(fitted, data) if labels else None
     estimates = _estimates(fitted, data, audit, separate, merge, level, kind != "lequa", facts)
     encoded = estimates.encoded
@@ -162,6 +161,7 @@ def predict(
     return table
 
 
+@with_column_options(NEW_DATA_OPTIONS)
 def changes(
     model: Quantifier | File,
     files: Data | Sequence[Data],
@@ -173,19 +173,17 @@ def changes(
     id_column: str | None = None,
     weight_column: str | None = None,
     level: float = 0.95,
-    text_column: str | None = None,
-    image_column: str | None = None,
-    day_first: bool | None = None,
-    encoding: str | None = None,
     encoder_folder: File | None = None,
+    **columns: object,
 ) -> pd.DataFrame:
     """Test each period's prevalences against the one before, or each group's against the rest.
 
     The groups' errors are drawn together, so the part that they share cancels.
 
     Args:
-        model, files, by, audit, separate, merge, id_column, weight_column, level, text_column,
-            image_column, day_first, encoding, encoder_folder: as for `qbench.predict`.
+        model, files, by, audit, separate, merge, id_column, weight_column, level,
+            encoder_folder: as for `qbench.predict`.
+        **columns: the column options, which the decorator lists here.
 
     Returns:
         A row for each comparison and class: `group`, `against`, `class`, `change`, `lower`,
@@ -193,8 +191,9 @@ def changes(
     """
     sources = sources_of(files)
     _check_several_groups(sources, by)
-    reading = text_column, image_column, day_first, encoding, encoder_folder
-    fitted, data = opened(model, sources, by, *reading, id_column, weight_column)
+    fitted, data = opened(
+        model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
+    )
     return changes_table(_estimates(fitted, data, audit, separate, merge, level))
 
 
@@ -207,18 +206,13 @@ def opened(
     model: Quantifier | File,
     sources: list[Source],
     by: str | Sequence[str] | None,
-    text_column: str | None,
-    image_column: str | None,
-    day_first: bool | None,
-    encoding: str | None,
+    asked: Asked,
     encoder_folder: File | None,
     id_column: str | None,
     weight_column: str | None = None,
 ) -> tuple[Fitted, NewData]:
-    asked = Asked(
-        name_of(text_column), encoding=encoding, day_first=day_first, image=name_of(image_column)
-    )
-    groupings = [Grouping.parse(str(name), day_first) for name in several(plain(by))]
+    """Open a model and the new data, and return the form of the model that can read that data."""
+    groupings = [Grouping.parse(str(name), asked.day_first) for name in several(plain(by))]
     data = NewData(readable(sources), asked, groupings, name_of(weight_column), name_of(id_column))
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     if encoder_folder is not None:

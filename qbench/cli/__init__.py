@@ -12,8 +12,9 @@ from qbench import __version__
 from qbench.base.notices import InputError, TrainingError, listening
 from qbench.cli import benchmarking, estimating, listing
 from qbench.cli.options import Command, grid_options, training_options, with_options
+from qbench.files.options import COLUMN_OPTIONS, NEW_DATA_OPTIONS
 
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # the exit status after Ctrl-C
 
 # Plain help text: Rich's would take longer to import than all the rest.
 app = typer.Typer(
@@ -25,13 +26,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _command = partial(app.command, cls=Command)
-_command()(with_options(benchmarking.run, grid_options, training_options))
-_command()(with_options(benchmarking.sweep, grid_options, training_options))
+_command()(with_options(benchmarking.run, grid_options, training_options, columns=COLUMN_OPTIONS))
+_command()(with_options(benchmarking.sweep, grid_options, training_options, columns=COLUMN_OPTIONS))
 _command()(benchmarking.report)
 _command("list")(listing.listing)
-_command()(with_options(estimating.fit, training_options))
-_command()(estimating.predict)
-_command()(estimating.pick)
+_command()(with_options(estimating.fit, training_options, columns=COLUMN_OPTIONS))
+_command()(with_options(estimating.predict, columns=NEW_DATA_OPTIONS))
+_command()(with_options(estimating.pick, columns=NEW_DATA_OPTIONS))
 _command()(estimating.inspect)
 _command()(benchmarking.score)
 

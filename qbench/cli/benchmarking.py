@@ -1,53 +1,27 @@
-"""The commands that compare methods: `run`, `sweep`, `report` and `score`."""
+"""The commands that compare methods: `run`, `sweep`, `report` and `score`.
+
+`qbench --help` imports this module, so whatever needs pandas is imported where it is used.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import pandas as pd
 import typer
 
 import qbench
-from qbench.api.run import CellsFailed
 from qbench.base.notices import InputError, warn
 from qbench.cli.options import option
-from qbench.cli.output import show, width
-from qbench.experiment.store import as_results
-from qbench.reporting.comparison import shift_tables
-from qbench.reporting.curves import curve_tables, curves_along
-from qbench.reporting.document import Report
-from qbench.reporting.formats import terminal
-from qbench.reporting.results import METRICS, Results
-from qbench.reporting.table import Table
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def show_results(compute: Callable[[], pd.DataFrame], axis: str | None = None) -> None:
-    try:
-        rows = compute()
-    except CellsFailed as failed:
-        if len(failed.results):
-            show(terminal(_tables(failed.results, axis), width()))
-        raise
-    is_plan = "plan" in rows
-    show("\n".join([*rows["plan"], ""]) if is_plan else terminal(_tables(rows, axis), width()))
-
-
-def _tables(rows: pd.DataFrame, axis: str | None) -> list[Table]:
-    results, first = Results.of(as_results(rows)), "mae"
-    if axis:
-        curves = curves_along(results, axis, first, fewest=1)
-        return curve_tables(curves) if curves else []
-    if (results.cells["protocol"] == "lequa").all():  # as its tasks are ranked
-        first = "nmd" if results.cells["nmd"].notna().all() else "rmae"
-    report = Report(results, tuple(dict.fromkeys([first, *METRICS])))
-    has_intervals = bool(results.cells["coverage"].notna().any())
-    return shift_tables(report.compared) + report.tables(details=has_intervals)
+Format = Literal["table", "markdown", "latex", "latex-table", "csv", "json", "html", "suite"]
 
 
 def run(**flags: Any) -> None:
     """Train methods and score them on shifted test samples."""
-
-    show_results(lambda: qbench.run(**flags))
+    _show_results(lambda: qbench.run(**flags))
 
 
 def sweep(
@@ -63,10 +37,7 @@ def sweep(
     from qbench.experiment.sweeps import SWEEPS
 
     axis = SWEEPS[name].axis if name in SWEEPS else None
-    show_results(lambda: qbench.sweep(name, values=values, **flags), axis)
-
-
-Format = Literal["table", "markdown", "latex", "latex-table", "csv", "json", "html", "suite"]
+    _show_results(lambda: qbench.sweep(name, values=values, **flags), axis)
 
 
 def report(
@@ -115,7 +86,8 @@ def score(
     from qbench.cli.output import show
     from qbench.files.shares import official_objections, read_prevalences
 
-    true, estimated = read_prevalences(truth), read_prevalences(submission)
+    true = read_prevalences(truth)
+    estimated = read_prevalences(submission)
     if true.shape != estimated.shape:
         sizes = [
             f"{len(table):,} samples of {table.shape[1]} classes" for table in (estimated, true)
@@ -131,3 +103,32 @@ def score(
     if true.shape[1] > 2:
         show(f"NMD   {metrics.nmd(true, estimated).mean():.6f}  (if the classes are ordered)\n")
         show(f"Macro-NMD  {metrics.macro_nmd(true, estimated).mean():.6f}\n")
+
+
+def _show_results(compute: Callable[[], "pd.DataFrame"], axis: str | None = None) -> None:
+    """Run a grid, and print its plan or its tables. If cells fail, print the others' tables.
+
+    Args:
+        compute: the call of `qbench.run` or `qbench.sweep`.
+        axis: for a sweep, the result column that it varies.
+    """
+    from qbench.api.run import CellsFailed
+    from qbench.cli.output import show, width
+    from qbench.experiment.store import as_results
+    from qbench.reporting.document import closing_tables
+    from qbench.reporting.formats import terminal
+    from qbench.reporting.results import Results
+
+    def show_tables(rows: "pd.DataFrame") -> None:
+        show(terminal(closing_tables(Results.of(as_results(rows)), axis), width()))
+
+    try:
+        rows = compute()
+    except CellsFailed as failed:
+        if len(failed.results):
+            show_tables(failed.results)
+        raise
+    if "plan" in rows:
+        show("".join(f"{line}\n" for line in rows["plan"]))
+    else:
+        show_tables(rows)

@@ -8,15 +8,9 @@ import typer
 
 import qbench
 from qbench.base.notices import note
-from qbench.cli.options import (
-    By,
-    DayFirst,
-    EncoderFolder,
-    Encoding,
-    ImageColumn,
-    TextColumn,
-    option,
-)
+from qbench.cli.options import By, EncoderFolder, IdColumn, option
+
+_WARNED = 3  # the exit status of `predict --strict`
 
 
 def fit(
@@ -38,24 +32,19 @@ def fit(
     **flags: Any,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
-    named = {name: value for name, value in locals().items() if name != "flags"}
+    keywords = _keywords(**locals())
     from qbench.cli.output import show
     from qbench.model.fitted import UNCHECKED
     from qbench.uncertainty.choosing import errors_of
 
     # The error is measured after the model is saved, so that stopping there loses nothing.
-    fitted = qbench.fit(**named, **flags)._fitted
+    fitted = qbench.fit(**keywords)._fitted
     if fitted.is_unchecked:
         show(f"{UNCHECKED}\n")
         return
     errors = errors_of(fitted.model, fitted.seed)
     said = errors.expectation() if errors else "With nothing held out, its error is not known."
     show(f"{said}\n")
-
-
-IdColumn = Annotated[
-    str | None, option("The rows' ids. Picks then survive sorting and added rows.", "COLUMN")
-]
 
 
 def pick(
@@ -74,20 +63,14 @@ def pick(
         list[Path] | None, option("Earlier picks, labelled, to add to. Repeats.", "FILE")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="S", help="Of the random choice.")] = 0,
-    text_column: TextColumn = None,
-    image_column: ImageColumn = None,
-    day_first: DayFirst = None,
-    encoding: Encoding = None,
     encoder_folder: EncoderFolder = None,
+    **flags: Any,
 ) -> None:
     """Choose random rows to label by hand, for `predict --audit`."""
-    picks = qbench.pick(**locals())
+    picks = qbench.pick(**_keywords(**locals()))
     from qbench.cli.output import show
 
     show("".join(f"{line}\n" for line in picks.attrs["notes"]))
-
-
-_WARNED = 3
 
 
 def predict(
@@ -125,14 +108,11 @@ def predict(
         bool, option("Exit with 3 if a group has a warning.", None, "--strict")
     ] = False,
     level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
-    text_column: TextColumn = None,
-    image_column: ImageColumn = None,
-    day_first: DayFirst = None,
-    encoding: Encoding = None,
     encoder_folder: EncoderFolder = None,
+    **flags: Any,
 ) -> None:
     """Estimate the class shares of your own files."""
-    table = qbench.predict(**locals() | {"strict": False})
+    table = qbench.predict(**_keywords(**locals()) | {"strict": False})
     from qbench.cli.output import show, width
     from qbench.files.outputs import format_for
     from qbench.reporting.estimates import OUTPUT_FORMATS, rendered
@@ -140,8 +120,9 @@ def predict(
     kind = format or format_for(output, OUTPUT_FORMATS)
     if not output:
         show(rendered(table, kind, width()))
-    for line in table.attrs["notes"] if kind != "table" else ():
-        note(line)
+    if kind != "table":  # a table has the notes under it
+        for line in table.attrs["notes"]:
+            note(line)
     if strict and (table["warnings"] != "").any():
         raise typer.Exit(_WARNED)
 
@@ -157,3 +138,8 @@ def inspect(
 
     as_json = json.dumps(facts, indent=1, ensure_ascii=False)
     show(f"{as_json}\n" if format == "json" else described(facts, width()))
+
+
+def _keywords(flags: dict[str, Any], **named: Any) -> dict[str, Any]:
+    """A command's own parameters and its `**flags`, which its Python function takes as they are."""
+    return named | flags

@@ -1,7 +1,7 @@
-"""The options that commands share."""
+"""The flags that several commands share, and how a command gets them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from qbench.base.notices import InputError
+from qbench.files.options import OptionField
 
 
 class Command(TyperCommand):
@@ -26,12 +27,10 @@ class Command(TyperCommand):
 
 
 def option(help: str, metavar: str | None = None, *flags: str) -> Any:
+    """Declare a flag. Its help states the default in words, so Typer does not add one."""
     return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
 
 
-TextColumn = Annotated[str | None, option("The column of texts, if it is not found.", "COLUMN")]
-ImageColumn = Annotated[str | None, option("The column of images: bytes or paths.", "COLUMN")]
-Encoding = Annotated[str | None, option("Of text files, if it is not found.", "NAME")]
 EncoderFolder = Annotated[
     Path | None, option("The files of the model's pretrained encoder, if they moved.", "FOLDER")
 ]
@@ -42,45 +41,12 @@ By = Annotated[
         "COLUMN[:PERIOD]",
     ),
 ]
-DayFirst = Annotated[
-    bool | None, option("How to read 01/02/2024.", None, "--day-first/--month-first")
+IdColumn = Annotated[
+    str | None, option("The rows' ids. Picks then survive sorting and added rows.", "COLUMN")
 ]
 
 
 def training_options(
-    text_column: TextColumn = None,
-    label_column: Annotated[
-        str | None, option("The column of labels, if it is not found.", "COLUMN")
-    ] = None,
-    label_separator: Annotated[
-        str | None, option("Between a row's labels, if it may have several.", "MARK")
-    ] = None,
-    image_column: ImageColumn = None,
-    features: Annotated[str | None, option("The only columns to learn from.", "A,B")] = None,
-    ignore: Annotated[str | None, option("Columns not to learn from.", "A,B")] = None,
-    score_columns: Annotated[
-        str | None,
-        option("Correct your own classifier: its probabilities, a column a class.", "A,B"),
-    ] = None,
-    prediction_column: Annotated[
-        str | None, option("Correct your own classifier: its answers, of any kind.", "COLUMN")
-    ] = None,
-    keep_copies: Annotated[
-        bool | None,
-        option("Count rows that look like copies as separate cases.", None, "--keep-copies"),
-    ] = None,
-    encoding: Encoding = None,
-    group_column: Annotated[
-        str | None,
-        option(
-            "The column of real groups, such as topic or date:month. Default: group.",
-            "COLUMN[:PERIOD]",
-        ),
-    ] = None,
-    day_first: DayFirst = None,
-    ordered: Annotated[
-        str | None, option("The classes in their order, if they have one.", "A,B,C")
-    ] = None,
     set: Annotated[
         list[str] | None,
         option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
@@ -172,18 +138,44 @@ def grid_options(
     """The options of `run` and `sweep`."""
 
 
-def with_options(command: Callable[..., None], *shared: Callable[..., None]) -> Callable[..., None]:
-    """Put the parameters of `shared` in the place of a command's `**flags`.
+def with_options(
+    command: Callable[..., None],
+    *shared: Callable[..., None],
+    columns: Mapping[str, OptionField],
+) -> Callable[..., None]:
+    """Give a command more flags, in the place of its `**flags`.
 
-    It receives those that were given.
+    Args:
+        command: it receives only the flags that have a value.
+        shared: functions whose parameters declare flags, such as `training_options`.
+        columns: the column options that it takes.
     """
-    every = (p for each in (command, *shared) for p in inspect.signature(each).parameters.values())
-    parameters = [p for p in every if p.kind != p.VAR_KEYWORD]
+    parameters = [
+        parameter
+        for function in (command, *shared)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind != parameter.VAR_KEYWORD
+    ]
+    parameters += map(_column_flag, columns.values())
 
     @wraps(command)
     def called(**values: Any) -> None:
         command(**{name: value for name, value in values.items() if value is not None})
 
+    # Typer reads both.
     called.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    called.__annotations__ = {p.name: p.annotation for p in parameters}
+    called.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return called
+
+
+def _column_flag(field: OptionField) -> inspect.Parameter:
+    """Its default is None, so that a flag which is left out does not override a suite."""
+    declared = field.option
+    flag = "--" + declared.keyword.replace("_", "-")
+    if declared.opposite:
+        flag = f"{flag}/{declared.opposite}"
+    kind = bool if field.is_switch else str  # a list is one text, with commas
+    annotation = Annotated[kind | None, option(declared.help, declared.metavar, flag)]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        declared.keyword, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

@@ -7,12 +7,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, create_model, field_validator
 
 from qbench.base.checking import Validated
 from qbench.base.notices import InputError, unknown
-from qbench.files.dates import Grouping
-from qbench.files.roles import Asked
+from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid, checked_measure
 from qbench.uncertainty.choosing import UNCERTAINTIES
@@ -20,11 +19,19 @@ from qbench.uncertainty.choosing import UNCERTAINTIES
 BAG_KINDS = ("random", "skewed", "clustered", "groups")
 _MAX_SEED = 2**31 - 2
 # Their pieces are matched to the data's names later, and two names may share a piece.
-_REJOINED = ("ordered", "hide_class", "features", "ignore", "score_columns")
+_REJOINED = ("hide_class", *(key for key, field in COLUMN_OPTIONS.items() if field.is_list))
+
+_COLUMN_KEYS: dict[str, Any] = {
+    keyword: (field.type, field.default) for keyword, field in COLUMN_OPTIONS.items()
+}
+_WithColumnKeys: Any = create_model("_WithColumnKeys", __base__=Validated, **_COLUMN_KEYS)
 
 
-class Spec(Validated):
-    """The product of its tuples. Field names are the flags' and a suite's keys."""
+class Spec(_WithColumnKeys):
+    """A grid: the product of its tuples. It also has a field for each column option.
+
+    The fields' names are those of the flags, and of a suite's keys.
+    """
 
     method: tuple[str, ...] = ()
     dataset: tuple[str, ...] = ()
@@ -51,52 +58,18 @@ class Spec(Validated):
     preset: str | None = None
     intervals: bool = False
     plugin: tuple[str, ...] = ()
-    text_column: str | None = None
-    label_column: str | None = None
-    label_separator: str | None = None
-    image_column: str | None = None
-    group_column: str | None = None
-    features: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    encoding: str | None = None
-    score_columns: tuple[str, ...] = ()
-    prediction_column: str | None = None
-    day_first: bool | None = None
-    ordered: tuple[str, ...] = ()
-    keep_copies: bool = False
 
     @property
     def asked(self) -> Asked:
-        needing = {"groups", "upp-groups"} & {*self.protocol, self.bags}
-        wants_groups = self.group_column is not None or bool(needing)
-        grouping = (
-            Grouping.parse(self.group_column or "group", self.day_first) if wants_groups else None
-        )
-        return Asked(
-            self.text_column,
-            self.label_column,
-            grouping,
-            self.group_column is not None,
-            self.features,
-            self.ignore,
-            self.encoding,
-            self.day_first,
-            self.ordered,
-            self.score_columns,
-            self.prediction_column,
-            self.image_column,
-            self.label_separator,
-            self.keep_copies,
-        )
+        """The column options. Groups are read only if they are named or the grid uses them."""
+        asked = Asked.of({keyword: getattr(self, keyword) for keyword in COLUMN_OPTIONS})
+        uses_groups = {"groups", "upp-groups"} & {*self.protocol, self.bags}
+        return asked.with_groups() if asked.group_column is not None or uses_groups else asked
 
     def source(self, dataset: str) -> dict[str, object]:
         """What a suite needs, beyond a result's own columns, to run it again."""
-        named = [name for name in type(self).model_fields if re.search("_column|_separator", name)]
-        others = {"plugin", "day_first", "ordered", "features", "ignore", "encoding", "replace"}
-        others.add("keep_copies")
-        return {"dataset": dataset} | self.model_dump(
-            include={*named, *others}, exclude_defaults=True
-        )
+        keys = {*COLUMN_OPTIONS, "plugin", "replace"}
+        return {"dataset": dataset} | self.model_dump(include=keys, exclude_defaults=True)
 
     @classmethod
     def spelled(cls, field: str) -> str:

@@ -1,22 +1,21 @@
 """The one step that gives each column of a table its role."""
 
 import re
-from typing import NamedTuple
 
 import pandas as pd
 
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.columns import Columns, find
-from qbench.files.dates import Grouping, looks_like_dates
+from qbench.files.dates import looks_like_dates
 from qbench.files.images import holds_images
 from qbench.files.labels import MAX_CLASSES, label_key, number_labels, order_of
+from qbench.files.options import Asked
 from qbench.files.scores import in_class_order
 from qbench.files.tables import LABEL_NAMES, TEXT_NAMES, column_key
 from qbench.files.values import (
     MISSING,
     as_strings,
     is_blank,
-    rejoined,
     share_of_numbers,
     without_unit,
 )
@@ -24,49 +23,6 @@ from qbench.files.values import (
 NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
 _ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
 _MOST_STEPS_OF_A_SCALE = 20
-
-
-class Asked(NamedTuple):
-    """What the user said about a file. The rest is found."""
-
-    text: str | None = None
-    label: str | None = None
-    grouping: Grouping | None = None
-    needs_groups: bool = False  # or else a table without that column has no groups
-    features: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    encoding: str | None = None
-    day_first: bool | None = None
-    order: tuple[str, ...] = ()  # of the classes
-    scores: tuple[str, ...] = ()
-    prediction: str | None = None
-    image: str | None = None
-    separator: str | None = None  # between a row's labels
-    keep_copies: bool = False
-
-    @property
-    def brings_classifier(self) -> bool:
-        if self.separator is not None and (self.scores or self.prediction or self.order):
-            raise InputError("--label-separator goes with neither an order nor your own scores.")
-        if sum(map(bool, (self.scores, self.prediction, self.features or self.text))) > 1:
-            raise InputError(
-                "Give only one of --score-columns, --prediction-column, and columns to learn from."
-            )
-        return bool(self.scores or self.prediction)
-
-    @property
-    def names(self) -> list[str]:
-        group = self.grouping.column if self.grouping else None
-        single = self.text, self.image, self.label, self.prediction, group
-        return list(filter(None, [*single, *self.features, *self.ignore, *self.scores]))
-
-    def matched_to(self, table: pd.DataFrame) -> "Asked":
-        """With the names of columns that hold commas made whole."""
-        features, ignore, scores = (
-            tuple(dict.fromkeys(rejoined(pieces, table, column_key)))
-            for pieces in (self.features, self.ignore, self.scores)
-        )
-        return self._replace(features=features, ignore=ignore, scores=scores)
 
 
 def label_column(table: pd.DataFrame, asked: Asked) -> str:

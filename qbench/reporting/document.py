@@ -9,50 +9,13 @@ from functools import cached_property
 from rich.text import Text
 
 from qbench.reporting import formats
-from qbench.reporting.comparison import comparison_tables, paper_tables
-from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
+from qbench.reporting.comparison import comparison_tables, paper_tables, shift_tables
+from qbench.reporting.curves import Curves, all_curves, curve_tables, curves_along, without_sweeps
 from qbench.reporting.names import problem_names
-from qbench.reporting.results import BLOCK, MEASURES, Results
+from qbench.reporting.results import BLOCK, MEASURES, METRICS, Results
 from qbench.reporting.statistics import contenders, ranking
 from qbench.reporting.summary import exported, summarise
 from qbench.reporting.table import Table
-
-
-def suite_of(results: Results) -> str:
-    """One [[run]] for each method on each problem, and each unbroken range of its seeds."""
-    cells = results.cells[results.cells["method"] != "uniform"]
-    lines = [f"# Run with {versions}" for versions in cells["libraries"].dropna().unique()]
-    for _, alike in cells.groupby(["problem", "variant"]):
-        row, seeds = alike.iloc[0], set(alike["seed"].tolist())
-        settings = json.loads(row["params"])
-        run = settings.pop("run", {})
-        keys = {
-            "dataset": row["dataset"],
-            **json.loads(row["origin"]).get("flags", {}),
-            **{name: row[name] for name in ("method", "preset", "protocol")},
-            "encoder": row["encoder"] if row["encoder"] != "given" else None,
-            **{name: int(row[name]) for name in ("sample_size", "bag_size")},
-            **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
-            **{name: run.get(name) for name in ("label_noise", "uncertainty", "tune_for")},
-            "hide_class": run.get("hidden_class"),
-            "intervals": bool(alike["coverage"].notna().any()),
-            "set": {name: settings[name] for name in run.get("changed", ())},
-        }
-        keys = {name: value for name, value in keys.items() if value or name == "day_first"}
-        for first in sorted(seed for seed in seeds if seed - 1 not in seeds):
-            count = next(n for n in range(1, len(seeds) + 1) if first + n not in seeds)
-            pairs = (keys | {"seed": first, "seeds": count}).items()
-            lines += ["", "[[run]]", *(f"{name} = {_toml(value)}" for name, value in pairs)]
-    return "\n".join(lines) + "\n"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(" = ".join(map(_toml, pair)) for pair in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps("None" if value is None else value, ensure_ascii=False)
-
 
 FORMATS = {
     ".md": "markdown",
@@ -66,6 +29,8 @@ FORMATS = {
 
 @dataclass
 class Report:
+    """The tables and plots of some results. Each is made when a format asks for it."""
+
     results: Results
     metrics: tuple[str, ...]  # tests, ranks and plots use the first
     against_paper: bool = False
@@ -92,7 +57,8 @@ class Report:
     def _pictures(self, kind: str) -> Iterator[tuple[str, bytes]]:
         from qbench.reporting import plots
 
-        metric, results = self.metrics[0], self.compared
+        metric = self.metrics[0]
+        results = self.compared
         for block in results.blocks():
             if found := ranking(summarise(block, metric), metric):
                 title = " ".join(
@@ -101,8 +67,10 @@ class Report:
                 names = contenders(block.cells)["contender"].to_dict()
                 yield title, plots.critical_difference_plot(found, names, kind=kind)
         for problem, name in problem_names(results.cells).items():
-            panel, error = plots.Panel(results, problem, metric), MEASURES[metric].title
-            methods, has_distances = len(panel.variants), len(panel.distances) > 0
+            panel = plots.Panel(results, problem, metric)
+            error = MEASURES[metric].title
+            methods = len(panel.variants)
+            has_distances = len(panel.distances) > 0
             has_intervals = panel.results.cells["coverage"].notna().any()
             for title, plot, is_wanted in [
                 ("Estimated against true share", plots.diagonal_plot, True),
@@ -141,3 +109,54 @@ class Report:
         return (
             formats.document(self.tables()) if kind == "latex" else formats.markdown(self.tables())
         )
+
+
+def closing_tables(results: Results, axis: str | None) -> list[Table]:
+    """The tables that `qbench run` ends with or, given the column that it varies, a sweep."""
+    if axis:
+        curves = curves_along(results, axis, "mae", fewest=1)
+        return curve_tables(curves) if curves else []
+    tested = "mae"
+    if (results.cells["protocol"] == "lequa").all():  # as its tasks are ranked
+        tested = "nmd" if results.cells["nmd"].notna().all() else "rmae"
+    report = Report(results, tuple(dict.fromkeys([tested, *METRICS])))
+    has_intervals = bool(results.cells["coverage"].notna().any())
+    return shift_tables(report.compared) + report.tables(details=has_intervals)
+
+
+def suite_of(results: Results) -> str:
+    """One [[run]] for each method on each problem, and each unbroken range of its seeds."""
+    cells = results.cells[results.cells["method"] != "uniform"]
+    lines = [f"# Run with {versions}" for versions in cells["libraries"].dropna().unique()]
+    for _, alike in cells.groupby(["problem", "variant"]):
+        row = alike.iloc[0]
+        seeds = set(alike["seed"].tolist())
+        settings = json.loads(row["params"])
+        run = settings.pop("run", {})
+        flags = json.loads(row["origin"]).get("flags", {})  # only those that were given
+        keys = {
+            "dataset": row["dataset"],
+            **flags,
+            **{name: row[name] for name in ("method", "preset", "protocol")},
+            "encoder": row["encoder"] if row["encoder"] != "given" else None,
+            **{name: int(row[name]) for name in ("sample_size", "bag_size")},
+            **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
+            **{name: run.get(name) for name in ("label_noise", "uncertainty", "tune_for")},
+            "hide_class": run.get("hidden_class"),
+            "intervals": bool(alike["coverage"].notna().any()),
+            "set": {name: settings[name] for name in run.get("changed", ())},
+        }
+        keys = {name: value for name, value in keys.items() if value or name in flags}
+        for first in sorted(seed for seed in seeds if seed - 1 not in seeds):
+            count = next(n for n in range(1, len(seeds) + 1) if first + n not in seeds)
+            pairs = (keys | {"seed": first, "seeds": count}).items()
+            lines += ["", "[[run]]", *(f"{name} = {_toml(value)}" for name, value in pairs)]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(" = ".join(map(_toml, pair)) for pair in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps("None" if value is None else value, ensure_ascii=False)
