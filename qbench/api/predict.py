@@ -38,7 +38,7 @@ from qbench.model.quantifier import Quantifier
 from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
-from qbench.reporting.page import Page
+from qbench.reporting.page import page_of
 from qbench.uncertainty.choosing import check_level
 
 Merges = Mapping[str, Names] | str | Sequence[str] | None
@@ -147,7 +147,7 @@ def predict(
     if labels and facts:
         contents[labels] = spreadsheet_safe(labels_table(encoded, facts)).encode()
     if output:
-        content = Page(estimates, table).html() if kind == "html" else rendered(table, kind)
+        content = page_of(estimates, table).html() if kind == "html" else rendered(table, kind)
         contents[output] = str(content).encode()
     if changes:
         contents[changes] = as_data(changes_table(estimates), changes_kind).encode()

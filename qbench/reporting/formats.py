@@ -12,7 +12,7 @@ from itertools import islice
 import pandas as pd
 from rich.text import Text
 
-from qbench.base.notices import InputError
+from qbench.base.notices import InputError, listed
 from qbench.reporting.table import (
     BEST,
     TIED,
@@ -26,52 +26,43 @@ from qbench.reporting.table import (
 )
 
 # The limits of the xlsx format. A cell's is in UTF-16 units.
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
+_MOST_ROWS = 1_048_576
+_MOST_COLUMNS = 16_384
+_LONGEST_CELL = 32_767
 # What XML cannot hold or would change, and an underscore that would pass for an escape.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem }
-html { color: #1c1c1c; background: #fff }
-h2 { font-size: 1.1rem; margin: 2.2rem 0 .5rem }
-div { overflow-x: auto }
-table { border-collapse: collapse; border-block: 2px solid #333 }
-th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap }
-td { font-variant-numeric: tabular-nums }
-thead th { border-bottom: 1px solid #888 }
-th[colspan] { text-align: center; border-inline: .6rem solid #fff }
-th:first-child { text-align: left }
-tbody th { font-weight: normal }
-tbody tr:nth-child(even) { background: #f3f4f6 }
-p { color: #555; font-size: .88rem; margin: .3rem 0 }
-img { max-width: 100% }
-"""
-_HEAD = f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>qbench report</title>
-<meta name="viewport" content="width=device-width">
-<style>{_STYLE}</style>
-<h1>qbench report</h1>"""
-
-
-def _markdown_text(text: str) -> str:
-    # An underscore between letters is never emphasis, and setting names are full of them.
-    marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return html.escape(marked, quote=False)
-
+_WEB_PAGE_WIDTH = 135  # characters; a wider table is cut into several
 
 # Styles are ANSI codes, which `printable` takes out of users' text.
-_BOLD, _DIM, _PLAIN, _RIGHT = "\x1b[1m", "\x1b[2m", "\x1b[0m", "  {gap}{text}"
+_BOLD = "\x1b[1m"
+_DIM = "\x1b[2m"
+_PLAIN = "\x1b[0m"
+_RIGHT = "  {gap}{text}"
 _TERMINAL = Markup(
     str, "{text}{gap}", _RIGHT, _BOLD + _RIGHT + BEST + _PLAIN, "", _RIGHT, indent=""
 )
-_MARKDOWN = Markup(_markdown_text, "| {text} |", " {text} |", " **{text}** |")
-_HTML = Markup(
-    html.escape,
-    name="<tr><th>{text}</th>",
-    entry="<td>{text}</td>",
-    best="<td><b>{text}</b></td>",
-    span='<th colspan="{count}">{text}</th>',
-    end="</tr>",
-)
+
+# In characters, with room for bold and ±: of our own page, and of an article's text at 10 points.
+_LATEX_WIDTH = 112
+_ARTICLE_WIDTH = 60
+_WIDEST_HEADING = 14
+_LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
+_BETWEEN = "\n\\par\\medskip\\noindent\n"
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
+    **{"‡": r"\ddag{}", TIED: r"\S{}"},
+}
+_PREAMBLE = r"""\documentclass{article}
+\usepackage{booktabs}
+\usepackage[margin=15mm]{geometry}
+\setlength{\parindent}{0pt}
+\setlength{\tabcolsep}{4pt}
+\begin{document}
+\footnotesize"""
 
 
 def terminal(tables: list[Table], width: int) -> Text:
@@ -87,6 +78,15 @@ def terminal(tables: list[Table], width: int) -> Text:
     return Text("\n").join(Text.from_ansi(line.rstrip()) for line in page)
 
 
+def _markdown_text(text: str) -> str:
+    # An underscore between letters is never emphasis, and setting names are full of them.
+    marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return html.escape(marked, quote=False)
+
+
+_MARKDOWN = Markup(_markdown_text, "| {text} |", " {text} |", " **{text}** |")
+
+
 def markdown(tables: list[Table], heading: str = "### ") -> str:
     blocks = []
     for table in (whole.panels(10**6)[0] for whole in tables):
@@ -98,18 +98,36 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
 
 
 def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
-    """One file, with its plots inside."""
-    parts, text = [_HEAD], _HTML.text
-    for panel in (panel for table in tables for panel in table.panels(135)):
-        spans, header, body = lines_of(panel, _HTML)
-        header = [line.replace("td>", "th>") for line in header]  # in text, > is escaped
-        parts += [f"<h2>{text(panel.title)}</h2>" if panel.title else "<br>", "<div><table><thead>"]
-        parts += [*spans, *header, "</thead><tbody>", *body, "</tbody></table></div>"]
-        parts += [f"<p>{text(in_bold(note))}</p>" for note in panel.notes]
-    for title, png in pictures.items():
-        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        parts += [f'<h2>{text(title)}</h2><img alt="{text(title)}" src="{source}">']
-    return "\n".join([*parts, "</html>", ""])
+    """One HTML file that holds the tables, and PNG pictures under their titles."""
+    panels = [panel for table in tables for panel in table.panels(_WEB_PAGE_WIDTH)]
+    return from_template("report.html", tables=panels, pictures=pictures, best_mark=BEST)
+
+
+def from_template(name: str, **values: object) -> str:
+    """Fill a page of `templates/`. Every text is escaped, and loses its control characters."""
+    import jinja2
+
+    def as_printed(value: object) -> object:
+        is_plain_text = isinstance(value, str) and not hasattr(value, "__html__")
+        return printable(str(value)) if is_plain_text else value
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("qbench.reporting"),
+        autoescape=True,
+        finalize=as_printed,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        base64=lambda content: base64.b64encode(content).decode(),
+        formatted=format,
+        in_bold=in_bold,
+        listed=listed,
+        quoted=repr,
+    )
+    return environment.get_template(name).render(values)
 
 
 def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
@@ -139,7 +157,8 @@ def workbook(frame: pd.DataFrame) -> bytes:
     for row in [frame.columns, *frame.itertuples(index=False)]:
         sheet.append([_cell_text(value) if isinstance(value, str) else value for value in row])
     for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
-        cell.data_type, cell.number_format = "s", "@"
+        cell.data_type = "s"
+        cell.number_format = "@"
     book.save(content := io.BytesIO())
     return content.getvalue()
 
@@ -150,33 +169,13 @@ def _cell_text(text: str) -> str:
     return escaped.encode("utf-16-le")[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")
 
 
-# In characters, with room for bold and ±: of our own page, and of an article's text at 10 points.
-_LATEX_WIDTH, _ARTICLE_WIDTH, _WIDEST_HEADING = 112, 60, 14
-_LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
-_BETWEEN = "\n\\par\\medskip\\noindent\n"
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
-    **{"‡": r"\ddag{}", TIED: r"\S{}"},
-}
-_PREAMBLE = r"""\documentclass{article}
-\usepackage{booktabs}
-\usepackage[margin=15mm]{geometry}
-\setlength{\parindent}{0pt}
-\setlength{\tabcolsep}{4pt}
-\begin{document}
-\footnotesize"""
-
-
-def _escaped(text: str) -> str:
+def _latex_text(text: str) -> str:
     # "-{}" only matters between two hyphens, which would become a dash.
     return re.sub(r"-\{\}(?!-)", "-", "".join(_LATEX.get(sign, sign) for sign in text))
 
 
-_MARKUP = Markup(
-    _escaped,
+_LATEX_MARKUP = Markup(
+    _latex_text,
     name="{text}",
     entry=" & {text}",
     best=r" & \textbf{{{text}}}",
@@ -191,7 +190,7 @@ def document(tables: list[Table]) -> str:
     lines = [_PREAMBLE]
     for panel in (panel for table in tables for panel in table.panels(_LATEX_WIDTH)):
         for page in panel.pages(_LATEX_HEIGHT):
-            lines += [rf"\subsection*{{{_MARKUP.text(page.title)}}}" if page.title else ""]
+            lines += [rf"\subsection*{{{_LATEX_MARKUP.text(page.title)}}}" if page.title else ""]
             lines += [_tabular(page) + r"\par\smallskip", _notes(page), ""]
     return "\n".join([*lines, r"\end{document}", ""])
 
@@ -205,23 +204,29 @@ def tabulars(tables: list[Table]) -> str:
         narrow = replace(table, columns=[replace(c, name=max(h, key=len)) for c, h in pairs])
         left = map(_stacked, headings)
         panels = [_tabular(p, islice(left, len(p.columns))) for p in narrow.panels(_ARTICLE_WIDTH)]
-        blocks += [f"% {_MARKUP.text(table.title)}. {_notes(table)}", _BETWEEN.join(panels), ""]
+        blocks += [
+            f"% {_LATEX_MARKUP.text(table.title)}. {_notes(table)}",
+            _BETWEEN.join(panels),
+            "",
+        ]
     return "\n".join(blocks)
 
 
 def _stacked(lines: list[str]) -> str:
-    text = r"\\".join(_MARKUP.text(line.strip()) for line in lines)
+    text = r"\\".join(_LATEX_MARKUP.text(line.strip()) for line in lines)
     return rf"\shortstack[r]{{{text}}}" if lines[1:] else text
 
 
 def _notes(table: Table) -> str:
-    return _MARKUP.text(in_bold(" ".join(table.notes)))
+    return _LATEX_MARKUP.text(in_bold(" ".join(table.notes)))
 
 
 def _tabular(table: Table, headings: Iterable[str] | None = None) -> str:
-    (spans, header, body), rules, start = lines_of(table, _MARKUP), "", 2
+    spans, header, body = lines_of(table, _LATEX_MARKUP)
+    rules = ""
+    start = 2  # LaTeX counts columns from 1, and the first holds the rows' names
     if headings is not None:
-        header = [" & ".join([_MARKUP.text(table.corner), *headings]) + _MARKUP.end]
+        header = [" & ".join([_LATEX_MARKUP.text(table.corner), *headings]) + _LATEX_MARKUP.end]
     for name, columns in table.groups():
         rules += rf"\cmidrule(lr){{{start}-{start + len(columns) - 1}}}" if name else ""
         start += len(columns)

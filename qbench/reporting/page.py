@@ -1,252 +1,332 @@
-"""`predict`'s estimates as one web page, for a reader who knows no statistics."""
+"""The values on `predict`'s web page. Its words and markup are in `templates/estimates.html`.
+
+`page_of` is the only function here that reads the estimates. It gathers plain values in an
+`EstimatesPage`, whose properties arrange them for the page's sections.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from qbench import __version__
-from qbench.base.notices import InputError, listed, muted
+from qbench.base.notices import InputError, muted
 from qbench.estimation.changes import MAX_COMPARED_GROUPS, Standings, changes_table, comparisons
 from qbench.estimation.estimate import Estimates
 from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.labels import in_order
-from qbench.reporting.page_parts import (
-    axis_top,
-    bar,
-    chart,
-    document,
-    folded,
-    table,
-    tag,
-    with_range,
-)
+from qbench.reporting.formats import from_template
 
-_WARNINGS = {
-    "a guess": "The model did no better than guessing on held-out rows, so these are a guess",
-    "unchecked": "These come from the classes' descriptions, and no label has checked them",
-    "unlike the training data": "These look unlike all that the model learned from, so its "
-    "estimate of them cannot be trusted",
-    "missing values": "These have blanks, or values that the model never met, so their intervals "
-    "are wider",
-    "confused classes": "The model cannot tell some classes apart, so in these it knows only their "
-    "sum",
-    "fewer columns": "The file lacks columns that the model learned from, so these come from a "
-    "weaker model",
-    "copied training": "The model was checked on copies of the rows that it learned from, so these "
-    "cannot be trusted until it is fitted again",
-    "partly audited": "These have rows that no checked row stands for, such as rows added later",
-    "unfinished audit": "Some rows that were picked for checking in these have no label, or may "
-    "not stand for the rows as they are now",
-    "few checked rows": "These have too few checked rows for a steady estimate",
-}
-_MOST_DRIFTED = 5
+# All three were set by hand, for a page that is easy to read.
+_MOST_DRIFTED = 5  # groups that are listed for their drift
+_MOST_DOTS = 36  # a line through more periods has no dots
+_AXIS_TOPS = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)  # each halves to a whole percentage
 
 
-@dataclass
-class Page:
-    estimates: Estimates
-    figures: pd.DataFrame  # the table of `predict`
+def page_of(estimates: Estimates, table: pd.DataFrame) -> "EstimatesPage":
+    """Gather all that the page shows, from the estimates and the table that `predict` returns."""
+    encoded = estimates.encoded
+    fitted = estimates.fitted
+    measures = estimates.measures
+    if len(encoded.parts) > MAX_COMPARED_GROUPS:
+        raise InputError(
+            f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
+        )
+    has_intervals = not np.isnan(estimates.bounds).any()
+    overall = Standings.of(estimates, [""] * len(encoded.parts))
+
+    changes = None
+    if has_intervals and next(comparisons(encoded), None):
+        with muted():
+            changes = changes_table(estimates)
+        if fitted.is_binary:  # one class's rise is the other's fall
+            changes = changes[changes["class"] != str(fitted.classes[0])]
+        if encoded.period is None and len(encoded.parts) == 2:  # and likewise with two groups
+            changes = changes[changes["group"] == encoded.names[0]]
+
+    series = _series_names(encoded.parts, encoded.period)
+    ranks_over_periods = 1 < len(set(series)) < len(series)
+    shown_columns = [*measures.merged, *range(len(measures.columns))]
+    classes = np.array(fitted.classes, object)
+    return EstimatesPage(
+        table=table,
+        notes=table.attrs["notes"],
+        level=estimates.level,
+        has_intervals=has_intervals,
+        files=[name for name, _ in encoded.files],
+        rows=len(encoded.group),
+        parts=encoded.parts,
+        period=encoded.period,
+        classes={column: measures.names[column] for column in shown_columns},
+        merges={
+            measures.names[column]: list(classes[measures.columns[:, column] > 0])
+            for column in measures.merged
+        },
+        by_group=np.stack([estimates.shares, *estimates.bounds]),
+        overall=np.stack([overall.shares[0], *overall.bounds[:, 0]]),
+        changes=changes,
+        standings=Standings.of(estimates, series if ranks_over_periods else encoded.names),
+        ranks_over_periods=ranks_over_periods,
+        method=fitted.method,
+        training_rows=fitted.trained.rows if fitted.trained else None,
+        is_pooled=estimates.is_pooled,
+    )
+
+
+class ShownShare(NamedTuple):
+    value: float
+    lower: float  # NaN where there is no interval
+    upper: float
+
+    @property
+    def has_interval(self) -> bool:
+        return not np.isnan(self.lower)
+
+
+class ShownTotals(NamedTuple):
+    by_class: list[tuple[str, ShownShare]]
+    top: float  # of the axis
+
+
+class ShownChange(NamedTuple):
+    group: str
+    class_name: str
+    change: float
+    lower: float
+    upper: float
+
+    @property
+    def is_of_mean(self) -> bool:
+        return self.class_name == MEAN
+
+
+class RankedGroup(NamedTuple):
+    group: str
+    share: ShownShare
+    best: int  # the range of ranks that it could have
+    worst: int
+
+
+class ClassRanking(NamedTuple):
+    class_name: str
+    rows: list[RankedGroup]  # the largest share first
+    top: float  # of the axis
+
+
+class ShownDrift(NamedTuple):
+    median: float
+    largest: dict[str, float]  # by group
+
+
+class Stroke(NamedTuple):
+    kind: str  # its class in the style sheet
+    path: str  # SVG path data, in a square of 100 by 100
+
+
+class Chart(NamedTuple):
+    title: str
+    top: float  # of the vertical axis
+    ticks: list[str]  # the periods that the horizontal axis names
+    strokes: list[Stroke]
+    first_share: float
+    last_share: float
+
+
+class Timeline(NamedTuple):
+    """One class with a chart for each series or, with no `class_name`, a chart for each class."""
+
+    class_name: str | None
+    charts: list[Chart]
+
+
+@dataclass(frozen=True)
+class EstimatesPage:
+    """What the template reads.
+
+    A series is the groups that differ only in their period, such as one shop's months. The first
+    axis of `by_group` and `overall` holds the share, its lower bound and its upper bound.
+    """
+
+    table: pd.DataFrame  # as `predict` returns it
+    notes: list[str]
+    level: float
+    has_intervals: bool
+    files: list[str]
+    rows: int
+    parts: pd.DataFrame  # a row for each group, and a column for each part of its name
+    period: int | None  # the place among those columns of the one that holds periods
+    classes: dict[int, str]  # by column of the arrays; merged ones first, as they were asked for
+    merges: dict[str, list[object]]  # each merged class's members
+    by_group: np.ndarray  # (3, groups, columns)
+    overall: np.ndarray  # (3, columns), of all rows together
+    changes: pd.DataFrame | None  # as `qbench.changes` returns them, without mirror images
+    standings: Standings  # of the series if `ranks_over_periods`, and otherwise of the groups
+    ranks_over_periods: bool
+    method: str
+    training_rows: int | None
+    is_pooled: bool
 
     def html(self) -> str:
-        encoded = self.estimates.encoded
-        if len(encoded.parts) > MAX_COMPARED_GROUPS:
-            raise InputError(
-                f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
-            )
-        by = [str(column) for column in encoded.parts]
-        if encoded.period is not None:
-            by[encoded.period] = by[encoded.period].rpartition(":")[2]
-        title = "Estimated shares" + f" by {' and '.join(by)}" * (len(encoded.parts) > 1)
-        sections = self._overall, self._over_time, self._changes, self._ranks, self._drift
-        parts = (part for section in (*sections, self._method) for part in section())
-        return document(title, tag("h1", title), *parts)
+        return from_template("estimates.html", page=self, version=__version__)
 
     @property
-    def _classes(self) -> dict[int, str]:
-        """Merged ones first, since they were asked for."""
-        measures = self.estimates.measures
-        order = [*measures.merged, *range(len(measures.columns))]
-        return {place: measures.names[place] for place in order}
+    def groups(self) -> int:
+        return len(self.parts)
+
+    @property
+    def grouped_by(self) -> list[str]:
+        """The names of the groupings, with "month" for "date:month"."""
+        names = [str(column) for column in self.parts]
+        if self.period is not None:
+            names[self.period] = names[self.period].rpartition(":")[2]
+        return names
+
+    @property
+    def totals(self) -> ShownTotals:
+        by_class = [
+            (name, ShownShare(*self.overall[:, column])) for column, name in self.classes.items()
+        ]
+        return ShownTotals(by_class, _axis_top(self.overall[:, list(self.classes)]))
 
     @cached_property
-    def _series(self) -> pd.Series:
-        """Each group's name without its period, if it has more than that."""
-        parts, period = self.estimates.encoded.parts, self.estimates.encoded.period
-        others = parts if period is None else parts.drop(columns=parts.columns[period])
-        return pd.Series([" / ".join(names) for names in others.to_numpy()])
+    def timelines(self) -> list[Timeline]:
+        """Empty with fewer than two periods."""
+        if self.period is None:
+            return []
+        period_of_group = self.parts.iloc[:, self.period]
+        periods = sorted(set(period_of_group) - {MISSING_GROUP})
+        if len(periods) < 2:
+            return []
+        places = pd.Index(periods).get_indexer(period_of_group)
+        is_dated = places >= 0
+        series = pd.Series(_series_names(self.parts, self.period))
+
+        def chart(title: str, series_name: str, column: int) -> Chart:
+            groups = np.flatnonzero((series == series_name) & is_dated)
+            top = _axis_top(self.by_group[..., column])
+            return _chart(title, periods, places[groups], self.by_group[:, groups, column], top)
+
+        names = in_order(list(series[is_dated].unique()))
+        if len(names) == 1:
+            charts = [chart(title, names[0], column) for column, title in self.classes.items()]
+            return [Timeline(None, charts)]
+        return [
+            Timeline(class_name, [chart(name, name, column) for name in names])
+            for column, class_name in self.classes.items()
+        ]
 
     @property
-    def _has_intervals(self) -> bool:
-        return not np.isnan(self.estimates.bounds).any()
+    def real_changes(self) -> list[ShownChange]:
+        """Those whose interval leaves out 0: shares from the largest change down, then means."""
+        if self.changes is None:
+            return []
+        real = self.changes[self.changes["changed"]]
+        cells = real[["group", "class", "change", "lower", "upper"]].itertuples(index=False)
+        rows = [ShownChange(*row) for row in cells]
+        # Rounded, so that changes which mirror each other stay in the order of the classes.
+        return sorted(rows, key=lambda row: 0 if row.is_of_mean else -round(abs(row.change), 9))
 
-    def _overall(self) -> Iterator[str]:
-        encoded, level = self.estimates.encoded, self.estimates.level
-        groups = f" in {len(encoded.parts):,} groups" * (len(encoded.parts) > 1)
-        files = listed(name for name, _ in encoded.files)
-        ranges = (
-            f" Each share has a {level:.0%} interval: the range in which the true one should lie."
-        )
-        yield tag(
-            "p", f"{len(encoded.group):,} rows{groups}, from {files}.", ranges * self._has_intervals
-        )
-        if (self.figures["warnings"] != "").any():
-            yield tag(
-                "p", tag("strong", "Some estimates have ", tag("a", "warnings", href="#drift"), ".")
-            )
-        whole = Standings.of(self.estimates, [""] * len(encoded.parts))
-        values = np.stack([whole.shares[0], *whole.bounds[:, 0]])
-        top = axis_top(values[:, list(self._classes)])
-        rows = ([name, *_share(values[:, c], top)] for c, name in self._classes.items())
-        yield tag("h2", "All rows together")
-        yield table(["class", "share", f"0 to {top:.0%}"], rows)
+    @cached_property
+    def rankings(self) -> list[ClassRanking]:
+        """Empty with only one group to rank."""
+        standings = self.standings
+        if len(standings.names) < 2:
+            return []
+        rankings = []
+        for column, class_name in self.classes.items():
+            values = np.stack([standings.shares, *standings.bounds])[..., column]
+            best, worst = standings.ranks(column)
+            rows = [
+                RankedGroup(standings.names[at], ShownShare(*values[:, at]), best[at], worst[at])
+                for at in np.argsort(-values[0], kind="stable")
+            ]
+            rankings.append(ClassRanking(class_name, rows, _axis_top(values)))
+        return rankings
 
-    def _over_time(self) -> Iterator[str]:
-        encoded, series = self.estimates.encoded, self._series
-        if encoded.period is None:
-            return
-        along = encoded.parts.iloc[:, encoded.period]
-        if len(periods := pd.Index(sorted(set(along) - {MISSING_GROUP}))) < 2:
-            return
-        places = periods.get_indexer(along)
-        values = np.stack([self.estimates.shares, *self.estimates.bounds])
+    @property
+    def every_share(self) -> list[tuple[str, str, ShownShare]]:
+        """Each group and class, with its share."""
+        cells = self.table[["group", "class", "prevalence", "lower", "upper"]].to_numpy()
+        return [(group, class_name, ShownShare(*values)) for group, class_name, *values in cells]
 
-        def panel(title: str, of_series: str, c: int) -> str:
-            at = np.flatnonzero((series == of_series) & (places >= 0))
-            top = axis_top(values[..., c])
-            return chart(title, list(periods), places[at], values[:, at, c], top)
+    @cached_property
+    def drift(self) -> ShownDrift | None:
+        """None where the method does not measure it."""
+        if "drift" not in self._per_group:
+            return None
+        sizes = self._per_group["drift"].dropna()
+        if sizes.empty:
+            return None
+        return ShownDrift(sizes.median(), sizes.nlargest(_MOST_DRIFTED).to_dict())
 
-        yield tag("h2", "Shares over time")
-        if self._has_intervals:
-            yield tag("p", "The line is the estimate, and the band its interval.", kind="dim")
-        if len(names := in_order(list(series[places >= 0].unique()))) == 1:
-            panels = (panel(name, names[0], c) for c, name in self._classes.items())
-            yield tag("div", *panels, kind="panels")
-            return
-        for number, (c, name) in enumerate(self._classes.items()):
-            grid = tag("div", *(panel(each, each, c) for each in names), kind="panels")
-            yield folded(name, grid, is_open=number == 0)
+    @property
+    def warned_groups(self) -> dict[str, list[str]]:
+        """For each warning, the groups that have it."""
+        warned = self._per_group[self._per_group["warnings"] != ""]
+        return {str(warning): list(rows.index) for warning, rows in warned.groupby("warnings")}
 
-    def _changes(self) -> Iterator[str]:
-        encoded, level = self.estimates.encoded, self.estimates.level
-        if not (self._has_intervals and next(comparisons(encoded), None)):
-            return
-        with muted():
-            changes = changes_table(self.estimates)
-        if (fitted := self.estimates.fitted).is_binary:  # one's rise is the other's fall
-            changes = changes[changes["class"] != str(fitted.classes[0])]
-        if is_timed := encoded.period is not None:
-            yield tag("h2", "Changes that are real")
-        else:
-            yield tag("h2", "Groups that really differ from the rest")
-            changes = (
-                changes[changes["group"] == encoded.names[0]]
-                if len(encoded.parts) == 2
-                else changes
-            )
-        real = changes[changes["changed"]]
-        what = "changes from one period to the next" if is_timed else "differences"
-        if real.empty:
-            yield tag("p", f"None of the {what} is larger than its uncertainty.")
-        else:
-            yield tag(
-                "p",
-                f"Of {len(changes):,} {what}, {len(real):,} {'is' if len(real) == 1 else 'are'} "
-                f"larger than the uncertainty. Up to one in {1 / (1 - level):.0f} would seem so by "
-                "chance. Any others are too small to tell from none.",
-            )
-            size = real["change"].abs().where(real["class"] != MEAN, 0)
-            real = real.loc[size.sort_values(ascending=False, kind="stable").index]
-            cells = real[["group", "class", "change", "lower", "upper"]].itertuples(index=False)
-            rows = ([group, name, _change(name, *values)] for group, name, *values in cells)
-            yield table(["group", "class", "percentage points"], rows, names=2)
+    @property
+    def is_wholly_audited(self) -> bool:
+        return "source" in self._per_group and (self._per_group["source"] == "audit").all()
 
-    def _ranks(self) -> Iterator[str]:
-        is_joined = 1 < self._series.nunique() < len(self._series)
-        names = list(self._series) if is_joined else self.estimates.encoded.names
-        if len((found := Standings.of(self.estimates, names)).names) < 2:
-            return
-        yield tag("h2", "Ranking" + " over all periods" * is_joined)
-        if self._has_intervals:
-            said = "Rank 1 has the largest share. The range beside it is where it could be."
-            yield tag("p", said, kind="dim")
-        for number, (c, name) in enumerate(self._classes.items()):
-            values, (best, worst) = np.stack([found.shares, *found.bounds])[..., c], found.ranks(c)
-            top, rows = axis_top(values), []
-            for rank, g in enumerate(np.argsort(-values[0], kind="stable"), 1):
-                ends = f"{best[g]} to {worst[g]}" * bool(self._has_intervals and best[g] < worst[g])
-                rows.append(
-                    [found.names[g], with_range(str(rank), ends), *_share(values[:, g], top)]
-                )
-            header = ["group", "rank", "share", f"0 to {top:.0%}"]
-            yield folded(name, table(header, rows), is_open=number == 0)
-        if is_joined:
-            cells = self.figures[["group", "class", "prevalence", "lower", "upper"]].to_numpy()
-            every = (
-                [group, name, _share(np.array(values), 1)[0]] for group, name, *values in cells
-            )
-            yield folded("Every period's figures", table(["group", "class", "share"], every, 2))
+    @property
+    def checked(self) -> list[int]:
+        """The number of checked rows in each group that has any."""
+        return [count for count in self._per_group.get("checked", []) if count > 0]
 
-    def _drift(self) -> Iterator[str]:
-        groups = self.figures.drop_duplicates("group").set_index("group")
-        yield tag("h2", "Drift and warnings", id="drift")
-        said = "Drift is how far new rows have moved from those that the model learned from."
-        if "drift" in groups and len(drift := groups["drift"].dropna()):
-            most = drift.nlargest(_MOST_DRIFTED)
-            yield tag(
-                "p",
-                f"{said} Here it is typically {drift.median():.2f}. From about 0.15, the model's "
-                "word alone is weak, and checked rows matter.",
-            )
-            rows = ([name, f"{size:.2f}"] for name, size in most.items())
-            yield folded("The groups that drift most", table(["group", "drift"], rows))
-        elif "source" in groups and (groups["source"] == "audit").all():
-            yield tag("p", f"{said} Checked rows correct for it in every group.")
-        else:
-            yield tag("p", f"{said} This model only flags groups that have moved very far.")
-        for flag, rows in groups[groups["warnings"] != ""].groupby("warnings"):
-            yield tag("p", tag("strong", f"{_WARNINGS[str(flag)]}: "), f"{listed(rows.index, 20)}.")
-        if (groups["warnings"] == "").all():
-            yield tag("p", "No group has a warning.")
-
-    def _method(self) -> Iterator[str]:
-        estimates, fitted = self.estimates, self.estimates.fitted
-        learned = f", which learned from {fitted.trained.rows:,} rows," if fitted.trained else ""
-        said = [f"A model{learned} read every row and estimated each group's shares."]
-        checked = self.figures.drop_duplicates("group").get("checked", pd.Series([0]))
-        if checked.any():
-            how = (
-                "What they show of the model's errors is pooled: each group gets the correction "
-                "that all groups call for, and as much of its own as its labels bear out."
-                if estimates.is_pooled
-                else "Each group is corrected by its own checked rows alone."
-            )
-            said.append(
-                f"{checked.sum():,} rows in {(checked > 0).sum():,} of {len(checked):,} groups "
-                f"were picked at random and labelled, to check it. {how}"
-            )
-        else:
-            said.append("No rows were checked, so the estimates rest on the model alone.")
-        for place in estimates.measures.merged:
-            members = np.array(fitted.classes, object)[estimates.measures.columns[:, place] > 0]
-            said.append(f"{estimates.measures.names[place]!r} is {listed(members, 100)} together.")
-        yield tag("h2", "How this was estimated")
-        yield from (tag("p", sentence) for sentence in said)
-        yield tag("ul", *(tag("li", note) for note in self.figures.attrs["notes"]), kind="dim")
-        yield tag("p", f"Made by qbench {__version__} with the method {fitted.method}.", kind="dim")
+    @cached_property
+    def _per_group(self) -> pd.DataFrame:
+        return self.table.drop_duplicates("group").set_index("group")
 
 
-def _share(values: np.ndarray, top: float) -> list[str]:
-    share, lower, upper = values
-    ends = "" if np.isnan(lower) else f"{100 * lower:.1f} to {100 * upper:.1f}"
-    return [with_range(f"{share:.1%}", ends), bar(share, lower, upper, top)]
+def _series_names(parts: pd.DataFrame, period: int | None) -> list[str]:
+    """Each group's name without its period."""
+    others = parts if period is None else parts.drop(columns=parts.columns[period])
+    return [" / ".join(names) for names in others.to_numpy()]
 
 
-def _change(name: str, *values: float) -> str:
-    """A mean's is in the classes' own steps."""
-    texts = (f"{v:+.2f}" if name == MEAN else f"{100 * v:+.1f}" for v in values)
-    change, lower, upper = (text.replace("-", "−") for text in texts)
-    return with_range(change + " steps" * (name == MEAN), f"{lower} to {upper}")
+def _axis_top(shares: np.ndarray) -> float:
+    """The lowest round share that none of these exceeds."""
+    return next(top for top in _AXIS_TOPS if np.nanmax(shares) <= top + 1e-9)
+
+
+def _chart(
+    title: str, periods: list[str], places: np.ndarray, values: np.ndarray, top: float
+) -> Chart:
+    """Lay out one share over time.
+
+    Args:
+        title: its caption.
+        periods: all of them, in order. There are at least two.
+        places: (points,) each point's place among the periods.
+        values: (3, points) the shares, and their lower and upper bounds.
+        top: the share at the top of the chart.
+    """
+    x = 100 * places / (len(periods) - 1)
+    share, lower, upper = 100 - 100 * values / top  # SVG's y runs downwards
+
+    strokes: list[Stroke] = []
+    gaps = np.flatnonzero(np.diff(places) > 1) + 1  # a period with no rows breaks the line
+    for run in np.split(np.arange(len(x)), gaps):
+        back = run[::-1]
+        kind = "band" if len(run) > 1 else "lone"
+        strokes += _stroke(kind, np.r_[x[run], x[back]], np.r_[lower[run], upper[back]])
+        strokes += _stroke("line", x[run], share[run])
+    if len(x) <= _MOST_DOTS:
+        strokes += _stroke("dots", x, share, between="h0M")
+
+    ticks = [periods[0], periods[-1]]
+    if len(periods) % 2:  # only then does a period lie in the very middle
+        ticks.insert(1, periods[len(periods) // 2])
+    return Chart(title, top, ticks, strokes, values[0, 0], values[0, -1])
+
+
+def _stroke(kind: str, xs: np.ndarray, ys: np.ndarray, between: str = "L") -> Iterator[Stroke]:
+    """Yield a path through the points, unless one is missing. "h0" draws a lone point as a dot."""
+    if not np.isnan(ys).any():
+        points = between.join(f"{x:.1f} {y:.1f}" for x, y in zip(xs, ys, strict=True))
+        yield Stroke(kind, f"M{points}h0")
