@@ -68,14 +68,16 @@ class Dataset:
     ) -> "Dataset":
         """Test classes are matched by name."""
         if test is not None:
-            known, new = train.documents, test.documents
+            known = train.documents
+            new = test.documents
             if kind_of(known) != kind_of(new) or known.shape[1:] != new.shape[1:]:
                 raise InputError(f"The training and test rows of {name} have different columns.")
         if separator is not None:
             return cls.of_label_sets(name, train, test, note, separator)
         order = order_of(train.labels, order)
         classes, *numbered = number_labels(train.labels, order)
-        training, testing = _labelled(train, *numbered), None
+        training = _labelled(train, *numbered)
+        testing = None
         if test is not None:
             testing = _labelled(test, *number_test_labels(test.labels, classes))
         return cls(name, tuple(map(str, classes)), training, testing, note, ordered=bool(order))

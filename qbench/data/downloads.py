@@ -17,13 +17,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Source:
+    """A published file."""
+
     url: str
     path: str  # under QBENCH_DATA, and under the download cache
-    checksum: str | None  # SHA-256, or "md5:..."
+    checksum: str | None = None  # SHA-256, or "md5:..."
     recipe: str = ""  # for a file that cannot be downloaded: how to make it from the address
 
 
 def local_copy(path: str) -> Path | None:
+    """The file at this path in the folder that QBENCH_DATA names, if it is there."""
     folder = os.environ.get("QBENCH_DATA")
     if folder and not Path(folder).is_dir():
         raise InputError(f"QBENCH_DATA is {folder}, which is not a folder. Correct it or unset it.")
@@ -61,8 +64,10 @@ def fetch(source: Source) -> Path:
 
 
 def read_with(read: Callable[..., T], *paths: Path) -> T:
+    """Call a reader, and refuse the files that it fails on."""
     try:
         return read(*paths)
     except (OSError, ValueError, KeyError, BadZipFile) as error:
-        cause, names = str(error).splitlines()[0][:120], " or ".join(map(str, paths))
+        cause = str(error).splitlines()[0][:120]
+        names = " or ".join(map(str, paths))
         raise InputError(f"Cannot read {names} ({cause}). Replace or delete it.") from None

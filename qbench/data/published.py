@@ -27,9 +27,28 @@ _ADULT_COLUMNS = """
     age workclass fnlwgt education education_num marital_status occupation relationship race sex
     capital_gain capital_loss hours_per_week native_country label
 """
+_TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
+_SENTIMENTS = {"0": "neg", "1": "pos", "neg": "neg", "pos": "pos"}
+# The split of the airline tweets, set by hand.
+_LAST_TRAINING_DAY = "2015-02-19"
+_FEWEST_IN_A_TEST_GROUP = 20
+_NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
 
 
-def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
+def load_published(name: str, asked: Asked) -> Dataset:
+    """Load a data set of the catalogue. A copy under QBENCH_DATA comes before a download."""
+    entry = replace(DATASETS[name], order=asked.order or DATASETS[name].order)
+    if entry.kind == "table":
+        return _table(name, entry, asked)
+    if asked.brings_classifier:
+        raise InputError(f"{name} holds no classifier's output. Name a file that does.")
+    dataset = {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
+    kept = original_rows(dataset.train.documents, dataset.train.labels, asked)
+    is_whole = len(kept) == len(dataset.train.labels)
+    return dataset if is_whole else replace(dataset, train=dataset.train.take(kept))
+
+
+def _table(name: str, entry: Entry, asked: Asked) -> Dataset:
     splits = ("train", "test") if len(entry.rows) == 2 else ("data",)
     copies = [path for split in splits if (path := local_copy(f"{name}/{split}.parquet"))]
     if len(copies) == len(splits):
@@ -37,7 +56,7 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     elif entry.draw:
         tables = prepared_halves(entry, entry.draw)
     elif entry.sources:
-        tables = [read_with(globals()[entry.reader], fetch(source)) for source in entry.sources]
+        tables = [read_with(TABLE_READERS[entry.reader], fetch(source)) for source in entry.sources]
     else:
         files = " and ".join(f"{name}/{split}.parquet" for split in splits)
         raise InputError(
@@ -50,50 +69,17 @@ def load_table(name: str, entry: Entry, asked: Asked) -> Dataset:
     train = labelled_table(tables[0], name, asked, None)
     test = labelled_table(tables[1], f"{name}, test", asked, train) if tables[1:] else None
     is_published = tuple(map(len, tables)) == entry.rows
-    note = None if is_published else "stand-in: its row count is not the published one"
+    difference = None if is_published else "stand-in: its row count is not the published one"
     named = Named(*train[:3]), test and Named(*test[:3])
-    return Dataset.of(name, *named, note, entry.order, asked.separator or entry.separator)
-
-
-def adult(path: Path) -> pd.DataFrame:
-    rows = pd.read_csv(path, names=_ADULT_COLUMNS.split(), skipinitialspace=True, comment="|")
-    return rows.assign(label=rows["label"].str.rstrip("."))
-
-
-def bank(path: Path) -> pd.DataFrame:
-    """The rows are in order of time from May 2008, but name only their month."""
-    with zipfile.ZipFile(path) as archive:
-        name = min((file for file in archive.namelist() if file.endswith("-full.csv")), key=len)
-        rows = pd.read_csv(archive.open(name), sep=";", na_values="unknown")
-    month = pd.to_datetime(rows["month"], format="%b").dt.month
-    year = 2008 + (month.diff() < 0).cumsum()
-    group = year.astype(str) + month.map("-{:02}".format)
-    return rows.rename(columns={"y": "label"}).assign(group=group)
-
-
-_TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
-_SENTIMENTS = {"0": "neg", "1": "pos", "neg": "neg", "pos": "pos"}
-_LAST_TRAINING_DAY, _FEWEST_IN_A_TEST_GROUP = "2015-02-19", 20
-_NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
-
-
-def load_published(name: str, asked: Asked) -> Dataset:
-    entry = replace(DATASETS[name], order=asked.order or DATASETS[name].order)
-    if entry.kind == "table":
-        return load_table(name, entry, asked)
-    if asked.brings_classifier:
-        raise InputError(f"{name} holds no classifier's output. Name a file that does.")
-    dataset = {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
-    kept = original_rows(dataset.train.documents, dataset.train.labels, asked)
-    is_whole = len(kept) == len(dataset.train.labels)
-    return dataset if is_whole else replace(dataset, train=dataset.train.take(kept))
+    return Dataset.of(name, *named, difference, entry.order, asked.separator or entry.separator)
 
 
 def _texts(name: str, entry: Entry) -> Dataset:
     tables = _local_splits(name) or _downloaded_splits(entry)
     if name == "20news":  # the headers end at the first blank line, and give the group away
         tables = [rows.assign(text=rows["text"].str.partition("\n\n")[2]) for rows in tables]
-    rows, difference = tuple(map(len, tables)), None
+    rows = tuple(map(len, tables))
+    difference = None
     if rows != entry.rows:
         # A copy with the published test set can only have left training rows out.
         kind = "subset" if rows[1] == entry.rows[1] and rows[0] < entry.rows[0] else "stand-in"
@@ -115,7 +101,8 @@ def _local_splits(name: str) -> list[pd.DataFrame]:
     if len(paths) == 1:
         raise InputError(f"{paths[0].parent} needs both train.parquet and test.parquet.")
     columns = ["title" if name == "agnews" else "text", "label"]
-    columns += ["group"] * (name in REAL_SUITE)
+    if name in REAL_SUITE:
+        columns.append("group")
     return [read_with(partial(pd.read_parquet, columns=columns), path) for path in paths]
 
 
@@ -127,7 +114,8 @@ def _downloaded_splits(entry: Entry) -> list[pd.DataFrame]:
         return [_newsgroups("train"), _newsgroups("test")]
     parts: list[pd.DataFrame] = []
     for source in entry.sources:
-        parts += read_with(globals()[entry.reader], path := fetch(source))
+        path = fetch(source)
+        parts += read_with(TEXT_READERS[entry.reader], path)
         # Without a checksum, the row count is the only check on a download.
         is_checked = source.checksum or local_copy(source.path)
         if not is_checked and (rows := len(parts[-1])) != (expected := entry.rows[len(parts) - 1]):
@@ -135,6 +123,36 @@ def _downloaded_splits(entry: Entry) -> list[pd.DataFrame]:
                 f"{path} has {rows:,} rows where {expected:,} were published. Delete it."
             )
     return [pd.concat(parts[:-1]), parts[-1]]
+
+
+def _digits(name: str, entry: Entry) -> Dataset:
+    from sklearn.datasets import load_digits
+
+    bunch = load_digits()
+    return Dataset.stratified(name, bunch.images, bunch.target, 0.6, entry.order)
+
+
+def _matrix(name: str, entry: Entry) -> Dataset:
+    path = fetch(entry.sources[0])
+    is_published = entry.sources[0].checksum == hashlib.sha256(path.read_bytes()).hexdigest()
+    difference = None if is_published else "local copy that differs from the published file"
+    return Dataset.of(name, Named(*read_matrix(path)), note=difference, order=entry.order)  # type: ignore[arg-type]
+
+
+def adult(path: Path) -> pd.DataFrame:
+    rows = pd.read_csv(path, names=_ADULT_COLUMNS.split(), skipinitialspace=True, comment="|")
+    return rows.assign(label=rows["label"].str.rstrip("."))
+
+
+def bank(path: Path) -> pd.DataFrame:
+    """The rows are in order of time from May 2008, but name only their month."""
+    with zipfile.ZipFile(path) as archive:
+        name = min((file for file in archive.namelist() if file.endswith("-full.csv")), key=len)
+        rows = pd.read_csv(archive.open(name), sep=";", na_values="unknown")
+    month = pd.to_datetime(rows["month"], format="%b").dt.month
+    year = 2008 + (month.diff() < 0).cumsum()
+    group = year.astype(str) + month.map("-{:02}".format)
+    return rows.rename(columns={"y": "label"}).assign(group=group)
 
 
 def agnews(path: Path) -> list[pd.DataFrame]:
@@ -157,7 +175,8 @@ def semeval(path: Path) -> list[pd.DataFrame]:
 def airlines(path: Path) -> list[pd.DataFrame]:
     """A group is an airline's day. The first four days train, and the later ones test."""
     rows = pd.read_csv(path, dtype=str, keep_default_na=False).drop_duplicates("tweet_id")
-    group = rows["airline"] + " " + (day := rows["tweet_created"].str[:10])
+    day = rows["tweet_created"].str[:10]
+    group = rows["airline"] + " " + day
     tweets = _tweets(rows.assign(label=rows["airline_sentiment"], group=group))
     is_large = group.map(group.value_counts()) >= _FEWEST_IN_A_TEST_GROUP
     return [tweets[day <= _LAST_TRAINING_DAY], tweets[(day > _LAST_TRAINING_DAY) & is_large]]
@@ -186,15 +205,7 @@ def _newsgroups(split: str) -> pd.DataFrame:
     return pd.DataFrame({"text": bunch.data, "label": np.array(bunch.target_names)[bunch.target]})
 
 
-def _digits(name: str, entry: Entry) -> Dataset:
-    from sklearn.datasets import load_digits
-
-    bunch = load_digits()
-    return Dataset.stratified(name, bunch.images, bunch.target, 0.6, entry.order)
-
-
-def _matrix(name: str, entry: Entry) -> Dataset:
-    path = fetch(entry.sources[0])
-    is_published = entry.sources[0].checksum == hashlib.sha256(path.read_bytes()).hexdigest()
-    difference = None if is_published else "local copy that differs from the published file"
-    return Dataset.of(name, Named(*read_matrix(path)), note=difference, order=entry.order)  # type: ignore[arg-type]
+# By their names in the catalogue. Each takes one file. A reader of tables returns its rows, with a
+# column `label`. A reader of texts returns the splits in that file, with `text` and `label`.
+TABLE_READERS = {"adult": adult, "bank": bank}
+TEXT_READERS = {"agnews": agnews, "polarity": polarity, "semeval": semeval, "airlines": airlines}

@@ -3,6 +3,7 @@
 import html
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,13 @@ _FLIGHT_FEATURES = """
 
 
 def prepared_halves(entry: Entry, draw: Draw) -> list[pd.DataFrame]:
-    """A reader takes all of its set's files, and gives rows with a label and a group."""
-    rows = read_with(globals()[entry.reader], *map(fetch, entry.sources))
+    """Read a set's files, and return its training rows and its test rows."""
+    rows = read_with(READERS[entry.reader], *map(fetch, entry.sources))
     return halves(drawn(rows, draw), draw.is_in_time)
 
 
 def drawn(rows: pd.DataFrame, draw: Draw) -> pd.DataFrame:
-    """No draw looks at a label."""
+    """Keep the groups and rows that the draw asks for. No choice depends on a row's class."""
     if "text" in rows:
         texts = rows["text"].fillna("").map(lambda text: " ".join(text.split()))
         rows = rows.assign(text=texts.mask(texts == ""))
@@ -51,6 +52,7 @@ def drawn(rows: pd.DataFrame, draw: Draw) -> pd.DataFrame:
 
 
 def halves(rows: pd.DataFrame, is_in_time: bool) -> list[pd.DataFrame]:
+    """Split by group. The earlier half of the groups trains, or else a random half."""
     groups = rows["group"].drop_duplicates().sort_values()
     training = (groups if is_in_time else _shuffled(groups)).iloc[: len(groups) // 2]
     is_training = rows["group"].isin(training)
@@ -145,3 +147,19 @@ def beijing(path: Path) -> pd.DataFrame:
 
 def _periods(rows: pd.DataFrame, period: str) -> pd.Series:
     return pd.to_datetime(rows[["year", "month", "day"]]).dt.to_period(period).astype(str)
+
+
+# By their names in the catalogue. Each takes all of its set's files, and returns rows that have a
+# label and a group.
+READERS: dict[str, Callable[..., pd.DataFrame]] = {
+    "nsmc": nsmc,
+    "hatebr": hatebr,
+    "nyt": nyt,
+    "fomc": fomc,
+    "mrda": mrda,
+    "flights": flights,
+    "forested": forested,
+    "cces": cces,
+    "chem97": chem97,
+    "beijing": beijing,
+}

@@ -27,7 +27,10 @@ COLLECTIONS = {
     for kind, names in (("multiclass", _MULTICLASS), ("binary", _BINARY))
 }
 NAMES = [name for names in COLLECTIONS.values() for name in names]
-_TRAINING_SHARE, _MOST_TRAINING_ROWS, _FEWEST_ROWS_A_CLASS = 0.7, 25_000, 100
+# As in QuaPy.
+_TRAINING_SHARE = 0.7
+_MOST_TRAINING_ROWS = 25_000
+_FEWEST_ROWS_A_CLASS = 100
 _WITH_TEXT_COLUMNS = {  # and their numbers in the repository
     **{"uci/abalone": 1, "uci/chess": 23, "uci/connect-4": 26},
     **{"uci/molecular": 69, "uci/nursery": 76, "uci/obesity": 544},
@@ -64,7 +67,8 @@ def load_uci(name: str, asked: Asked) -> Dataset:
 def _table(path: Path) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 
-    labels = (table := pd.read_parquet(path)).pop("label").to_numpy()
+    table = pd.read_parquet(path)
+    labels = table.pop("label").to_numpy()
     return pd.get_dummies(table, drop_first=True).to_numpy(float), labels
 
 
