@@ -60,33 +60,6 @@ def aggregation() -> str:
     return table(header, lines, *filter(None, rows["remark"]), where)
 
 
-def against_release() -> str:
-    rows, where = measured("against_release")
-    is_million = rows["data"] == "a million rows"
-    suite, million = (rows[mask].groupby("side") for mask in (~is_million, is_million))
-    seconds = {
-        "fit on the 13 real sets": suite["fit"].sum(),
-        "predict on them": suite["predict"].sum(),
-        "both": suite["fit"].sum() + suite["predict"].sum(),
-        "predict on a million mixed rows": million["predict"].sum(),
-    }
-    lines = [
-        [what, f"{s['release']:.0f}", f"{s['now']:.0f}", f"{s['release'] / s['now']:.2f}"]
-        for what, s in seconds.items()
-    ]
-    memory = f"The million rows take {million['peak_gb'].max()['now']:.2f} GB."
-    return table(["seconds", "commit 7106a2b", "now", "times as fast"], lines, memory, where)
-
-
-def profiles() -> str:
-    rows, where = measured("profiles")
-    lines = [
-        [what, ", ".join(f"{r.part} {r.share:.0%}" for r in parts.itertuples() if r.share >= 0.01)]
-        for what, parts in rows.groupby("what", sort=False)
-    ]
-    return table(["work", "shares of its time"], lines, where)
-
-
 def scaling() -> str:
     rows, where = measured("scaling")
     growth = rows["epoch_seconds"] / rows.groupby("dataset")["epoch_seconds"].transform("first")
@@ -121,15 +94,6 @@ def sweep() -> str:
     return f"It takes {minutes:.1f} minutes and {peak:.1f} GB. {where}\n"
 
 
-def busy() -> str:
-    rows, where = measured("busy")
-    alone, beside, others = rows.iloc[0][["alone_seconds", "beside_seconds", "others"]]
-    return (
-        f"It takes {alone:.0f} s alone, and {beside / alone:.1f} times as long beside "
-        f"{others:.0f} busy processes. {where}\n"
-    )
-
-
 def llp_cost() -> str:
     rows, where = measured("llp_cost")
     seconds = rows.set_index("rows").rename(columns=lambda name: name[:-8].replace("_", "-"))
@@ -145,11 +109,8 @@ TABLES = [
     gpu_step,
     transformer_step,
     aggregation,
-    against_release,
-    profiles,
     scaling,
     commands,
     sweep,
-    busy,
     llp_cost,
 ]
