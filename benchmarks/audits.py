@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import qbench
 from benchmarks.measuring import record
@@ -16,6 +17,7 @@ from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
 from qbench.estimation.estimate import Estimates
 from qbench.estimation.evidence import half_width
+from qbench.methods.contracts import EncodedRows
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.model.fitted import Fitted
@@ -28,19 +30,19 @@ SIZE, PAIRS = 500, 400
 Group = tuple[np.ndarray, np.ndarray]  # posteriors or encoded rows, and labels
 
 
-def fitted_on(name: str) -> tuple[Fitted, np.ndarray, np.ndarray, np.ndarray | None]:
+def fitted_on(name: str) -> tuple[Fitted, EncodedRows, np.ndarray, np.ndarray | None]:
     """`auto`, and the test set's encoded rows, labels and groups."""
     train, test = (dataset := load_dataset(name)).train, dataset.test
     fitted = qbench.quantifier().fit(train.documents, train.labels, groups=train.groups)._fitted
     return fitted, fitted.encode(test.documents), test.labels, test.groups
 
 
-def split(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Group]:
-    return [(rows[groups == own], labels[groups == own]) for own in np.unique(groups)]
+def split(rows: EncodedRows, labels: np.ndarray, groups: np.ndarray) -> list[Group]:
+    return [(rows.take(groups == own), labels[groups == own]) for own in np.unique(groups)]
 
 
 def scored(fitted: Fitted, groups: list[Group]) -> list[Group]:
-    return [(fitted.model.without_sketch(rows), labels) for rows, labels in groups]
+    return [(rows.posteriors, labels) for rows, labels in groups]
 
 
 def drawn(labels: np.ndarray, share: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,8 +68,8 @@ def gpt4_sites() -> Iterator[Group]:
     for site in np.unique(sites):
         known = sites != site
         recipe = Recipe(METHODS["auto"], GIVEN, 0, None, {})
-        fitted = recipe.fit(answers[known], labels[known], sites[known])
-        yield fitted.encode(answers[~known]), labels[~known]
+        fitted = recipe.fit(*recipe.labelled_task(answers[known], labels[known], sites[known]))
+        yield fitted.encode(answers[~known]).posteriors, labels[~known]
 
 
 def audits(name: str, groups: list[Group]) -> Iterator[dict]:
@@ -100,11 +102,13 @@ def audits(name: str, groups: list[Group]) -> Iterator[dict]:
 def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str, float]:
     """How often a class is said to differ within a pair, by --changes and by two intervals."""
     sizes = [len(labels) for _, labels in groups]
-    rows, group = (
-        np.concatenate([own for own, _ in groups]),
-        np.repeat(np.arange(len(sizes)), sizes),
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    rows = EncodedRows(
+        np.concatenate([own.posteriors for own, _ in groups]),
+        np.concatenate([own.sketch for own, _ in groups]),
     )
-    encoded = Encoded(rows, rows[:, :0], group, pd.DataFrame(), [], None, None)
+    nothing = np.empty((len(group), 0))
+    encoded = Encoded(rows, nothing, sparse.csr_array(nothing), group, pd.DataFrame(), [], None)
     found, (a, b, c) = Estimates(fitted, encoded, 0.95), pairs.T
     half = half_width(found.margins[:, a, c] - found.margins[:, b, c])
     lower, upper = found.bounds
@@ -115,13 +119,13 @@ def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str
     }
 
 
-def simulated_changes(fitted: Fitted, rows: np.ndarray, labels: np.ndarray) -> Iterator[dict]:
+def simulated_changes(fitted: Fitted, rows: EncodedRows, labels: np.ndarray) -> Iterator[dict]:
     rng = generator(0, "pairs")
     pairs = np.column_stack([np.arange(2 * PAIRS).reshape(-1, 2), np.ones(PAIRS, int)])
     for gap in (0, 0.04, 0.08):
         shares = np.add.outer(rng.uniform(0.1, 0.8, PAIRS), [0, gap]).ravel()
         picked = [drawn(labels, share, SIZE, rng) for share in shares]
-        own = verdicts(fitted, [(rows[each], labels[each]) for each in picked], pairs)
+        own = verdicts(fitted, [(rows.take(each), labels[each]) for each in picked], pairs)
         yield {"data": "imdb, simulated", "gap": f"{gap:g}", **own}
 
 

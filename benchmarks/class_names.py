@@ -44,7 +44,7 @@ def measure(name: str) -> dict[str, object]:
 
     def scores(learned_from: np.ndarray, new: np.ndarray) -> np.ndarray:
         model = qbench.fit(pd.DataFrame({"text": learned_from}), classes=described)
-        return model._fitted.encode(new).astype(float)
+        return model._fitted.encode(new).posteriors.astype(float)
 
     def counted(posteriors: np.ndarray) -> np.ndarray:
         return np.eye(len(described))[posteriors.argmax(axis=-1)].mean(axis=-2)

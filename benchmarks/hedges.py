@@ -39,7 +39,7 @@ def measure(name: str) -> list[dict[str, object]]:
     encoded, rows = plain.encode(held.documents), []
     for hedge, model in models.items():
         drawn = protocol.draw(dataset, held, 0, size, 30 if size else None)
-        estimated = model.aggregate_all(encoded, drawn.batches)
+        estimated = model.predict(encoded, drawn.batches).shares
         rows.append(
             {
                 "dataset": name,

@@ -62,7 +62,9 @@ def tfidf_posteriors(dataset: Any) -> tuple[Any, Any]:
         .fit(*dataset.train[:2])
         ._fitted.model
     )
-    return (model.validation.rows, model.validation.labels), model.encode(dataset.test.documents)
+    return (model.validation.rows, model.validation.labels), model.encode(
+        dataset.test.documents
+    ).posteriors
 
 
 def lacking() -> str:

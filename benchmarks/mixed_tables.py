@@ -24,10 +24,11 @@ def errors() -> list[dict]:
     (cell,) = cells(dataset="adult", protocol="upp")
     (documents, labels, _), test = cell.split.dataset.train, cell.split.dataset.test.documents
     model = qbench.quantifier().fit(documents["numbers"], labels)._fitted.model
-    pool = model.encode(test["numbers"])
+    encoded = model.encode(test["numbers"])
+    pool = np.arange(len(encoded.posteriors))
 
     def estimate(rows: np.ndarray) -> np.ndarray:
-        return model.aggregate(rows, Samples.of(np.arange(len(rows))))[0]
+        return model.aggregate(encoded, Samples.of(rows))[0]
 
     rows = [{"method": "auto on the numbers alone", "mae": error(cell, estimate, pool)}]
     one_hot, classifier = TableVectors.fit(documents), LogisticRegression(max_iter=1000)

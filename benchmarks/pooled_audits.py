@@ -68,13 +68,14 @@ def groups_of(name: str, folder: Path | None) -> Groups:
         fitted = read_fitted(path)
     else:
         names = pd.Categorical.from_codes(dataset.train.labels, dataset.classes, dataset.ordered)
-        fitted = Recipe.of("auto", None, 0, None, {}).fit(dataset.train.documents, names)
+        recipe = Recipe.of("auto", None, 0, None, {})
+        fitted = recipe.fit(*recipe.labelled_task(dataset.train.documents, names))
         if path:
             write_model(fitted, path)
     rows, group = fitted.encode(dataset.test.documents), pd.factorize(dataset.test.groups, True)[0]
     batches, members = list(of_groups(group)), pd.Series(group).groupby(group).indices.values()
-    by_model = fitted.model.pooled(rows, batches).aggregate_all(rows, batches)
-    scores = fitted.model.without_sketch(rows).astype(float)
+    by_model = fitted.predict(rows, batches).shares
+    scores = rows.posteriors.astype(float)
     labels = pd.Index(map(str, fitted.classes)).get_indexer(dataset.classes)[dataset.test.labels]
     is_in_time = bool((draw := DATASETS[name].draw) and draw.is_in_time)
     return Groups([scores[m] for m in members], [labels[m] for m in members], by_model, is_in_time)

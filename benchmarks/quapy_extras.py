@@ -74,11 +74,12 @@ def errors_on(name: str) -> list[dict[str, object]]:
     """Both sides get the posteriors and features of qbench's logistic regression."""
     data, sizes = load_dataset(name), {"quanet_steps": STEPS, "quanet_sample_size": SIZE}
     model = qbench.quantifier("quanet", "linear", **sizes).fit(*data.train[:2])._fitted.model
-    classes, held, pool = len(data.classes), model.validation, model.encode(data.test.documents)
+    classes, held = len(data.classes), model.validation
+    pool = model.encode(data.test.documents)
     drawn, true = shifted_samples(
         data.test.labels, classes, SAMPLES, SIZE, np.random.default_rng(0)
     )
-    plain, posteriors = (held.without_sketch.rows.astype(float), held.labels), pool[drawn, :classes]
+    plain, posteriors = (held.rows.astype(float), held.labels), pool.posteriors[drawn]
     found = {}
     for method, kind, settings in [
         ("rlls", aggregative.RLLS, {}),
@@ -88,11 +89,16 @@ def errors_on(name: str) -> list[dict[str, object]]:
         found[method] = qbench.from_posteriors(method, *plain).predict(posteriors), list(theirs)
     with TemporaryDirectory() as folder, quapy.util.temp_seed(0):
         torch.manual_seed(0)
-        classifier = WithFeatures().fit(held.rows, held.labels)
+        classifier = WithFeatures().fit(held.encoded.side_by_side(), held.labels)
         trainer = QuaNetTrainer(
             classifier, False, SIZE, EPOCHS + 1, checkpointdir=folder, device="cpu"
         )
-        theirs = list(map(trainer.fit(held.rows, held.labels).predict, pool[drawn]))
+        theirs = list(
+            map(
+                trainer.fit(held.encoded.side_by_side(), held.labels).predict,
+                pool.side_by_side()[drawn],
+            )
+        )
     found["quanet"] = model.aggregate(pool, Samples.of(drawn)), theirs
     return [
         {

@@ -161,9 +161,12 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
         fit = partial(fit_several, cells=cells, groups=read.groups, separator=asked.separator)
         return _on_columns(recipe, read, fit)
     labels = read.labels if read.table is None else typed(read.labels, read.table)
-    return _on_columns(
-        recipe, read, partial(Recipe.fit, names=labels, groups=read.groups, order=asked.order)
-    )
+
+    def fit_labels(how: Recipe, documents: Documents) -> Fitted:
+        task, classes = how.labelled_task(documents, labels, read.groups, asked.order)
+        return how.fit(task, classes)
+
+    return _on_columns(recipe, read, fit_labels)
 
 
 def _on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given: Classes) -> Fitted:
@@ -188,7 +191,12 @@ def _on_bags(recipe: Recipe, sources: list[Source], asked: Asked, bag: str, of: 
     assert read.columns is not None
     columns = without_share_giveaways(read.columns, read.documents, *bags[:2], asked)
     read = read.in_columns(columns, sources[0].name)
-    return _on_columns(recipe, read, lambda how, documents: how.fit_bags(documents, *bags))
+
+    def fit_bags(how: Recipe, documents: Documents) -> Fitted:
+        bag_of_row, shares, classes = bags
+        return how.fit(how.bag_task(documents, bag_of_row, shares), classes, holds_bags_out=True)
+
+    return _on_columns(recipe, read, fit_bags)
 
 
 def _on_columns(recipe: Recipe, read: Read, fit: Callable[[Recipe, Documents], Fitted]) -> Fitted:

@@ -155,7 +155,7 @@ def _trial_half_widths(
     fitted: Fitted, encoded: Encoded, groups: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """Of each group's widest interval, with labels drawn from the model's own posteriors."""
-    scores, rng = fitted.model.without_sketch(encoded.rows), generator(fitted.seed, "trial picks")
+    scores, rng = encoded.rows.posteriors, generator(fitted.seed, "trial picks")
     members = [rows for group, rows in enumerate(encoded.members) if group in groups]
     means, widths = np.array([scores[rows].mean(axis=0, dtype=float) for rows in members]), []
     sizes = np.array(list(map(len, members)))

@@ -148,8 +148,7 @@ class Estimates:
         weights, encoded = self.encoded.row_weights * rows, self.encoded.rows
         pieces = np.flatnonzero(np.bincount(self._piece, weights))
         batches = list(of_groups(self._piece, weights))
-        fitted = replace(self.fitted, model=self.fitted.model.pooled(encoded, batches))
-        shares, drift = fitted.shares(encoded, batches), fitted.model.drift(encoded, batches)
+        shares, drift = self.fitted.predict(encoded, batches)
         errors = self.errors and allowing_for(drift, self.errors)
         sizes = effective_sizes(self._piece, weights)[pieces]
         return _Source(pieces, ByModel(shares, sizes, errors, self.measures), drift)
@@ -358,7 +357,7 @@ def _in_words(drift: Drift, held: Validation | None) -> str:
         f"The rows drift by {np.median(drift.size):.2f} deviations from any mix of the training "
         f"classes, and {np.median(drift.strength):.0%} of a full correction was made (medians)."
     )
-    if held and not held.sketch_width:
+    if held and held.sketch is None:
         said += " Scores alone show only a part of any drift."
     if np.median(drift.size) > _LARGE_DRIFT:
         said += " That is much: label rows from `qbench pick`, and give --audit."
@@ -371,7 +370,9 @@ class LabelEstimates(Estimates):
     @cached_property
     def _by_label(self) -> list[Estimates]:
         encoded, found = self.encoded, []
-        parts = zip(*map(self.fitted.apart, (encoded.rows, encoded.binned)), strict=True)
+        parts = zip(
+            self.fitted.rows_apart(encoded.rows), self.fitted.apart(encoded.binned), strict=True
+        )
         for bit, ((fitted, rows), (_, binned)) in enumerate(parts):
             checked = self.checked and self.checked._replace(labels=self.checked.labels >> bit & 1)
             seen, asked = replace(encoded, rows=rows, binned=binned), (self.level, checked)

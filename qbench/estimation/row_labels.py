@@ -15,7 +15,7 @@ from qbench.files.roles import id_column, image_column
 from qbench.files.tables import column_key
 from qbench.files.unlabelled import tables_of
 from qbench.files.values import as_strings
-from qbench.methods.contracts import Rows
+from qbench.methods.contracts import EncodedRows
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import Encoded, NewData
 from qbench.model.several_labels import SeveralLabels
@@ -35,7 +35,7 @@ class RowFacts:
     ids: list[pd.DataFrame] = field(default_factory=list)
     id_names: dict[str, str] = field(default_factory=dict)  # as first spelled, by key
 
-    def add(self, documents: Documents, rows: Rows, table: pd.DataFrame | None) -> None:
+    def add(self, documents: Documents, rows: EncodedRows, table: pd.DataFrame | None) -> None:
         first = sum(map(len, self.model_labels))
         # A method that cannot label is refused here, on the first chunk.
         self.model_labels.append(self.fitted.labels(rows))

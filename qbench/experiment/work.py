@@ -16,8 +16,8 @@ from qbench.base.threads import one_thread
 from qbench.experiment.cells import Cell, Epoch, Event, Failed, Finished, Job, Notice, Split
 from qbench.experiment.store import cell_table
 from qbench.features.corpus import cached_tokens
-from qbench.methods.contracts import Rows
-from qbench.methods.fitting import Bagging, fit_method
+from qbench.methods.contracts import EncodedRows
+from qbench.methods.fitting import Bagging, fit
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.plugins.estimators import Encoding
 from qbench.methods.plugins.loading import described, load_plugins
@@ -80,16 +80,16 @@ class _Work:
             *cell.settings.items(),
             json.dumps([cell.tune, cell.tune_for, holds_bags_out]),
         )
-        fitted, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
-        model, protocol = fitted, protocol_named(cell.protocol)
+        model, fit_seconds = cache.timed(lambda: cache.once(fitting, lambda: self._fit(cell)))
+        protocol = protocol_named(cell.protocol)
         drawn = self._drawn(cell, protocol)
         pool, labels, true, size, shift, batches, groups = drawn
-        encoding = (id(model.representation), id(pool))
+        encoding = (id(model.representation), id(model.sketch), id(pool))
         rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
-        batches = list(batches) if cell.intervals or protocol.takes_whole_groups else batches
-        model = fitted.pooled(rows, list(batches)) if protocol.takes_whole_groups else fitted
-        estimated = model.aggregate_all(rows, batches)
+        batches = list(batches) if cell.intervals else batches
+        prediction = model.predict(rows, batches, together=protocol.takes_whole_groups)
+        estimated = prediction.shares
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():
             raise TrainingError("The model's estimates are not finite: training diverged.")
@@ -107,7 +107,7 @@ class _Work:
         if groups is not None:
             by_sample["group"] = groups
         if cell.intervals:
-            found = Estimated(fitted, model, rows, list(batches), estimated, size, split.seed)
+            found = Estimated(model, rows, list(batches), prediction, size, split.seed)
             if (bounds := bounds_of(found, cell.uncertainty, 0.95)) is not None:
                 by_sample["lower"], by_sample["upper"] = bounds
         aggregations = {each.name: each.model_dump() for each in model.aggregations}
@@ -164,13 +164,13 @@ class _Work:
             on_epoch=self.on_epoch,
             checkpoint=self.checkpoint,
             tune_for=cell.tune_for,
+            development=cell.split.development,
         )
         bagging = Bagging(cell.bag_size or 0, cell.bags or "")
-        development = cell.split.development
-        return fit_method(parts, task, cell.tune, development, bagging, cell.intervals)
+        return fit(parts, task, cell.tune, bagging, holds_bags_out=cell.intervals)
 
 
-def _accuracy(model: Pipeline, rows: Rows, labels: np.ndarray | None) -> float | None:
+def _accuracy(model: Pipeline, rows: EncodedRows, labels: np.ndarray | None) -> float | None:
     """On the rows of known classes."""
     if labels is None or (predicted := model.label(rows)) is None:
         return None

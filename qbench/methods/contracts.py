@@ -1,6 +1,15 @@
-"""The two halves of a method: how each is declared, and what each is once fitted."""
+"""The two halves of a method: how each is declared, and what each is once fitted.
 
-from collections.abc import Callable, Sequence
+| Half | Declared, with its settings | Fitted |
+| --- | --- | --- |
+| From documents to rows | `Learner` | `Representation` |
+| From a sample of rows to class shares | `Aggregation` | `Aggregator` |
+
+A learner also returns a `Validation`: rows that it did not train on, with their labels. The
+aggregation is calibrated on those. "Shares" are what the literature calls class prevalences.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -9,6 +18,7 @@ from numpy.typing import NDArray
 
 from qbench.base.documents import Documents
 from qbench.base.storable import storable
+from qbench.features.vectors import Features, Sketch
 from qbench.methods.settings import Part, Settings
 from qbench.methods.tasks import BagTask, Task
 from qbench.sampling.samples import Batch, Samples
@@ -17,14 +27,53 @@ Rows = NDArray[np.float32]  # (documents, d); word patterns are whole numbers in
 Shares = NDArray[np.float64]  # (samples, classes)
 
 
+@dataclass(frozen=True)
+class EncodedRows:
+    """Documents as a fitted method sees them.
+
+    Attributes:
+        posteriors: the representation's output. A classifier gives p(class | document), of shape
+            (documents, classes). DQN and ReadMe give their own features (documents, d) instead.
+        sketch: a few general features of each document (documents, width), in which drift is
+            measured. It is None unless the method's aggregation sets `reads_sketch`.
+    """
+
+    posteriors: Rows
+    sketch: Rows | None = None
+
+    def take(self, indices: np.ndarray) -> "EncodedRows":
+        """Return the documents that `indices` selects."""
+        sketch = None if self.sketch is None else self.sketch[indices]
+        return EncodedRows(self.posteriors[indices], sketch)
+
+    def side_by_side(self) -> Rows:
+        """Return both fields in one array, for a network that reads them as one input."""
+        if self.sketch is None:
+            return self.posteriors
+        return np.concatenate([self.posteriors, self.sketch], axis=-1)
+
+
 class Representation(Protocol):
     def encode(self, documents: Documents) -> Rows:
-        """One row a document, which depends on that document alone."""
+        """Return one row for each document, which depends on that document alone."""
 
 
 class Aggregator(Protocol):
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        """Each sample's shares, which depend on that sample alone."""
+        """Return each sample's shares, which depend on that sample alone.
+
+        Args:
+            rows: the pool of encoded documents (documents, d).
+            samples: indices into the pool, with weights.
+        """
+
+
+@runtime_checkable
+class SketchAggregator(Protocol):
+    """An aggregator that reads the sketch as well as the posteriors."""
+
+    def aggregate_encoded(self, rows: EncodedRows, samples: Samples) -> Shares:
+        """Return each sample's shares, which depend on that sample alone."""
 
 
 @runtime_checkable
@@ -32,47 +81,76 @@ class Memorising(Protocol):
     """An aggregator that keeps its validation rows, and so would recognise them."""
 
     def leave_one_out(self) -> Aggregator:
-        """For samples of those very rows: each is judged by the others alone."""
+        """Return a version for samples of those very rows, which judges each by the others."""
 
 
 class Drift(NamedTuple):
-    """Of each sample."""
+    """How far each sample's classes have drifted from the training data, and what follows.
 
-    size: np.ndarray  # τ: of its mean features from any mix of the classes', in their deviations
-    strength: np.ndarray  # of the correction, from 0 (none) to 1 (full)
-    trust: np.ndarray  # the weight that the errors on held-out data keep in its interval
-    variance: np.ndarray  # of arcsin √share, beside theirs: (samples, classes)
+    Attributes:
+        size: τ, the distance of the sample's mean features from the nearest mix of the class
+            means, in standard deviations (samples,).
+        strength: how much of the correction for prior shift was made, from 0 to 1 (samples,).
+        trust: the weight that the errors on held-out data keep in the interval (samples,).
+        variance: what drift adds to the variance of arcsin √share (samples, classes).
+    """
+
+    size: np.ndarray
+    strength: np.ndarray
+    trust: np.ndarray
+    variance: np.ndarray
+
+
+class Prediction(NamedTuple):
+    """A fitted method's answer to one call."""
+
+    shares: Shares
+    drift: Drift | None = None  # None if the method does not measure drift
 
 
 class Tempering(Protocol):
-    """What a pipeline does about drift, after its aggregators."""
+    """Weakens the aggregators' correction for prior shift in samples that have drifted."""
 
-    def applied(self, rows: Rows, samples: Samples, answer: Callable[[Samples], Shares]) -> Shares:
-        """`answer` gives the aggregators' shares, of those samples for which they are wanted."""
-
-    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "Tempering":
-        """For samples that form one body of data, and so share their evidence."""
-
-    def drift(self, rows: Rows, samples: Samples) -> Drift: ...
+    def predict(
+        self,
+        rows: EncodedRows,
+        batches: Iterable[Batch],
+        untempered: Callable[[Samples], Shares],
+        together: bool,
+    ) -> Prediction:
+        """Do the work of `Pipeline.predict`. `untempered` gives the aggregators' own shares."""
 
 
 @storable("validation")
 @dataclass(frozen=True)
 class Validation:
-    """Encoded documents that the representation was not fitted on."""
+    """Encoded documents that the representation was not fitted on, with their labels.
+
+    Attributes:
+        rows: the representation's output (n, d), which for a classifier is its posteriors.
+        labels: class numbers (n,).
+        weights: (n,). All are 1, except in a bootstrap resample.
+        prior: the class shares of the rows that the representation was fitted on (classes,).
+        groups: each row's real group, numbered from 0 (n,). No row was seen with its own group.
+        ordered: whether the classes are ordered.
+        is_balanced: whether the classifier was trained with class weights.
+        sketch: as in `EncodedRows`.
+    """
 
     rows: Rows
     labels: np.ndarray
-    weights: np.ndarray  # all 1, except in a bootstrap resample
-    prior: np.ndarray  # the class shares of the rows that it was fitted on
-    groups: np.ndarray | None = None  # numbered from 0; none of them was fitted on
+    weights: np.ndarray
+    prior: np.ndarray
+    groups: np.ndarray | None = None
     ordered: bool = False
-    is_balanced: bool = False  # whether the classifier was trained with class weights
-    sketch_width: int = 0  # columns after the posteriors, for an aggregator that reads a sketch
+    is_balanced: bool = False
+    sketch: Rows | None = None
 
     @classmethod
     def of(cls, rows: Rows, labels: np.ndarray, prior: np.ndarray | None = None) -> "Validation":
-        prior = np.bincount(labels) / len(labels) if prior is None else prior
+        """Give every row the weight 1. The prior is by default the labels' own shares."""
+        if prior is None:
+            prior = np.bincount(labels) / len(labels)
         return cls(rows, labels, np.ones(len(labels)), prior)
 
     @property
@@ -80,25 +158,33 @@ class Validation:
         return len(self.prior)
 
     @property
-    def without_sketch(self) -> "Validation":
-        rows = self.rows[:, : self.rows.shape[1] - self.sketch_width]
-        return replace(self, rows=rows, sketch_width=0)
+    def encoded(self) -> EncodedRows:
+        """The rows as a pool that a `Pipeline` can estimate samples of."""
+        return EncodedRows(self.rows, self.sketch)
 
     @property
     def classifier_prior(self) -> np.ndarray:
+        """The prior that the posteriors assume, which class weights make uniform."""
         return np.full(self.n_classes, 1 / self.n_classes) if self.is_balanced else self.prior
 
     @property
     def class_weights(self) -> np.ndarray:
+        """The total weight of each class's rows (classes,)."""
         return np.bincount(self.labels, self.weights, self.n_classes)
 
     def part(self, kept: np.ndarray) -> "Validation":
-        groups = None if self.groups is None else self.groups[kept]
-        rows, labels, weights = self.rows[kept], self.labels[kept], self.weights[kept]
-        return replace(self, rows=rows, labels=labels, weights=weights, groups=groups)
+        """Return the rows that `kept` indexes."""
+        return replace(
+            self,
+            rows=self.rows[kept],
+            labels=self.labels[kept],
+            weights=self.weights[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            sketch=None if self.sketch is None else self.sketch[kept],
+        )
 
     def class_means(self, values: np.ndarray) -> np.ndarray:
-        """(rows, d) -> (classes, d)."""
+        """Return the weighted mean of `values` (n, d) within each class: (classes, d)."""
         sums = [np.bincount(self.labels, self.weights * v, self.n_classes) for v in values.T]
         return np.stack(sums, axis=1) / self.class_weights[:, None]
 
@@ -106,46 +192,61 @@ class Validation:
 @storable("held-bags")
 @dataclass(frozen=True)
 class HeldBags:
-    """Groups of known shares, each estimated by a fit that did not see it."""
+    """Bags or groups of known shares, each estimated by a fit that did not see it."""
 
-    shares: Shares
+    shares: Shares  # the true ones
     estimated: Shares
-    sizes: np.ndarray
+    sizes: np.ndarray  # in rows
 
     @property
     def errors(self) -> np.ndarray:
+        """Each bag's mean absolute error."""
         return np.abs(self.shares - self.estimated).mean(axis=1)
 
     @property
     def spread(self) -> float:
-        """The error of giving every bag the shares of all together."""
+        """The mean absolute error of giving every bag the shares of all bags together."""
         return float(np.abs(self.shares - self.sizes @ self.shares / self.sizes.sum()).mean())
 
 
 class Learned(NamedTuple):
+    """What training gives. A learner fills in the first four fields, and `learn` the others."""
+
     representation: Representation
     validation: Validation | None = None  # None where no document has a label
     explanation: str = ""  # of what training chose
     held_bags: HeldBags | None = None
+    view: Features | None = None  # see `Pipeline`
+    sketch: Sketch | None = None
 
 
 @storable("shrinkage")
 @dataclass(frozen=True)
 class Shrinkage:
-    """Pulls class c towards its training share with the weight k_c / (k_c + n)."""
+    """Pulls the share of class c towards its training share, with the weight k_c / (k_c + n).
+
+    Attributes:
+        prior: the training shares (classes,).
+        rows: k, the number of rows that the prior is worth for each class (classes,).
+        validation_rows: the size of the validation set, which limits n.
+    """
 
     prior: np.ndarray
-    rows: np.ndarray  # k
+    rows: np.ndarray
     validation_rows: int
 
     def applied(self, shares: Shares, sizes: np.ndarray) -> Shares:
+        """Shrink the shares of samples that have `sizes` rows (samples,)."""
         # An estimate is no surer than the smaller of the sample and the validation set.
-        pull = self.rows / (self.rows + 1 / (1 / sizes[:, None] + 1 / self.validation_rows))
+        effective_sizes = 1 / (1 / sizes[:, None] + 1 / self.validation_rows)
+        pull = self.rows / (self.rows + effective_sizes)
         pulled = shares + pull * (self.prior - shares)
         return pulled / pulled.sum(axis=1, keepdims=True)
 
 
 class Choice(NamedTuple):
+    """What an aggregation decides on the validation data, before anything is calibrated."""
+
     aggregations: list["Aggregation"]  # to average, with every open setting filled in
     explanation: str = ""
     shrinkage: Shrinkage | None = None
@@ -157,10 +258,9 @@ class Learner(Part):
 
     reads: ClassVar[str] = ""  # what an encoder must feed: "linear" or "network"
     gives_posteriors: ClassVar[bool] = True
-    takes_mixed_rows: ClassVar[bool] = True
-    from_bags: ClassVar[bool] = False
+    takes_mixed_rows: ClassVar[bool] = True  # tables that have text or categories beside numbers
+    from_bags: ClassVar[bool] = False  # whether it learns from label proportions
     binary_only: ClassVar[bool] = False
-    reads_sketch: ClassVar[bool] = False
     measure: ClassVar[str] = "val. loss"  # what a network's progress shows
     # Defaults that are better for this learner, under "any" encoder or under one.
     tuned: ClassVar[dict[str, Settings]] = {}
@@ -168,16 +268,19 @@ class Learner(Part):
 
     @classmethod
     def tuned_defaults(cls, encoder: str | None) -> Settings:
-        """Those of its base classes, and then its own."""
+        """Merge the `tuned` tables of its base classes and its own, which wins."""
         defaults: Settings = {}
-        for table in (vars(base).get("tuned", {}) for base in reversed(cls.__mro__)):
+        for base in reversed(cls.__mro__):
+            table = vars(base).get("tuned", {})
             defaults |= table.get("any", {}) | table.get(encoder, {})
         return defaults
 
     def fit(self, task: Task) -> Learned:
+        """Train on labelled documents."""
         raise NotImplementedError
 
     def fit_bags(self, task: BagTask) -> Learned:
+        """Train on bags of known shares. Only a learner that sets `from_bags` has this."""
         raise NotImplementedError
 
 
@@ -185,18 +288,21 @@ class Aggregation(Part):
     """Declares an aggregator, and fits it: rows (n, d) -> prevalences (samples, classes)."""
 
     binary_only: ClassVar[bool] = False
-    reads_sketch: ClassVar[bool] = False
+    reads_sketch: ClassVar[bool] = False  # whether the encoded rows need a sketch
     # Whether intervals must calibrate it again on each resample of the validation rows.
     calibrates: ClassVar[bool] = False
 
     def settled(self, validation: Validation, seed: int) -> Choice:
+        """Make the choices that are left to the validation data. Most have none to make."""
         return Choice([self])
 
     def fit(self, learned: Learned, seed: int) -> Aggregator:
+        """Return the aggregator. Override this where the validation rows are not enough."""
         assert learned.validation is not None
         return self.calibrate(learned.validation)
 
     def calibrate(self, validation: Validation) -> Aggregator:
+        """Return the aggregator for these validation rows, heeding their weights."""
         raise NotImplementedError
 
 
@@ -208,4 +314,4 @@ class OnPosteriors(Aggregation):
     """
 
     calibrates = True
-    uses_prior: ClassVar[bool] = False
+    uses_prior: ClassVar[bool] = False  # whether a wrong `Validation.prior` changes its answer

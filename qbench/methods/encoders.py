@@ -141,6 +141,10 @@ class Numbers(Encoder):
     kinds, feeds = ("numbers", "images"), ("linear",)
 
 
+# The drift sketch and clustered bags use these features under every encoder, so that drift has one
+# scale and every method meets the same bags.
+PLAIN_WORDS = Terms(max_terms=20_000, word_pairs=False)
+
 # In order of preference: a method's default is the first that fits the data.
 ENCODERS = {
     kind.name: kind for kind in (Lstm, WordSum, Terms, Cnn, Mlp, Numbers, Pretrained, Transformer)

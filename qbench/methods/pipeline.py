@@ -1,6 +1,10 @@
-"""The one pipeline: fit a representation, or reuse it, and calibrate an aggregator on it."""
+"""A fitted method, and the two steps that make one.
 
-from collections.abc import Iterable, Sequence
+`learn` trains the representation, or finds it in the task's cache. `calibrate` fits the aggregator
+on its validation rows, and returns the `Pipeline`. `fitting.fit` runs one after the other.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -21,18 +25,19 @@ from qbench.methods.contracts import (
     Aggregation,
     Aggregator,
     Choice,
-    Drift,
+    EncodedRows,
     HeldBags,
     Learned,
     Learner,
+    Prediction,
     Representation,
-    Rows,
     Shares,
     Shrinkage,
+    SketchAggregator,
     Tempering,
     Validation,
 )
-from qbench.methods.encoders import Pretrained, Terms
+from qbench.methods.encoders import PLAIN_WORDS, Pretrained
 from qbench.methods.method import Parts
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import BagTask, Task
@@ -47,8 +52,157 @@ from qbench.methods.validation import (
 from qbench.sampling.samples import Batch, Samples, gathered, generator
 
 
-def view_of(parts: Parts, documents: Documents) -> Features | None:
-    encoder, learner = parts.encoder, parts.learner
+@storable("pipeline")
+@dataclass(frozen=True)
+class Pipeline:
+    """A fitted method: `encode` the documents once, and then `predict` any samples of them.
+
+    Attributes:
+        representation: turns documents into rows.
+        gives_posteriors: whether those rows are class probabilities.
+        validation: the held-out rows. None after learning from bags, and for some plugins.
+        aggregations: the aggregators' declarations, from which they can be calibrated again.
+        aggregators: the estimate is the mean of theirs. Only `auto` has several.
+        explanation: what training chose, in sentences for the user.
+        shrinkage: pulls that mean towards the training shares.
+        view: converts mixed rows or images for a representation that cannot take them.
+        held_bags: the errors on held-out bags, which give a bag learner its intervals.
+        tuned: the values that tuning chose.
+        tempering: weakens the correction for prior shift where a sample has drifted.
+        sketch: computes `EncodedRows.sketch`.
+    """
+
+    representation: Representation
+    gives_posteriors: bool
+    validation: Validation | None
+    aggregations: list[Aggregation]
+    aggregators: list[Aggregator]
+    explanation: str = ""
+    shrinkage: Shrinkage | None = None
+    view: Features | None = None
+    held_bags: HeldBags | None = None
+    tuned: Settings = field(default_factory=dict)
+    tempering: Tempering | None = None
+    sketch: Sketch | None = None
+
+    def encode(self, documents: Documents) -> EncodedRows:
+        if self.view:
+            documents = self.view.transform(documents)
+        posteriors = self.representation.encode(documents)
+        return EncodedRows(posteriors, self.sketch.transform(documents) if self.sketch else None)
+
+    def predict(
+        self, rows: EncodedRows, batches: Iterable[Batch], together: bool = False
+    ) -> Prediction:
+        """Estimate each sample's shares and, if the method measures it, its drift.
+
+        Args:
+            rows: the pool of encoded documents.
+            batches: the samples, as indices into the pool.
+            together: whether the samples are the real groups of one call, which then pool their
+                evidence of drift. Otherwise each sample stands alone.
+
+        Returns:
+            One entry for each sample, in the order of the samples' numbers.
+        """
+        untempered = partial(self._mean_of_aggregators, rows)
+        if self.tempering:
+            return self.tempering.predict(rows, batches, untempered, together)
+        return Prediction(gathered(untempered, batches))
+
+    def aggregate(self, rows: EncodedRows, samples: Samples) -> Shares:
+        """Return the shares of one batch of samples, each of which stands alone."""
+        return self.predict(rows, [(np.arange(len(samples.indices)), samples)]).shares
+
+    def label(self, rows: EncodedRows) -> np.ndarray | None:
+        """Return each document's likeliest class, or None if the method does not classify."""
+        return rows.posteriors.argmax(axis=1) if self.gives_posteriors else None
+
+    @property
+    def untempered(self) -> "Pipeline":
+        """The same method, heedless of drift."""
+        return replace(self, tempering=None)
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether held-out data show no sign that its estimates follow the shares."""
+        if all(isinstance(each, Constant) for each in self.aggregators):
+            return True
+        if held := self.validation:
+            return self.gives_posteriors and confuses_classes(held) and not beats_chance(held)
+        return bool(self.held_bags and self.held_bags.errors.mean() >= self.held_bags.spread)
+
+    def recalibrated(self, weights: np.ndarray) -> "Pipeline | None":
+        """Calibrate the aggregators again, with these weights (n,) on the validation rows.
+
+        Returns:
+            The new pipeline, or None if some aggregator is not calibrated on those rows.
+        """
+        if self.validation is None or not all(each.calibrates for each in self.aggregations):
+            return None
+        resampled = replace(self.validation, weights=weights)
+        return replace(self, aggregators=[each.calibrate(resampled) for each in self.aggregations])
+
+    def _mean_of_aggregators(self, rows: EncodedRows, samples: Samples) -> Shares:
+        estimates = [
+            each.aggregate_encoded(rows, samples)
+            if isinstance(each, SketchAggregator)
+            else each.aggregate(rows.posteriors, samples)
+            for each in self.aggregators
+        ]
+        shares = np.mean(estimates, axis=0)
+        return self.shrinkage.applied(shares, samples.sizes) if self.shrinkage else shares
+
+
+@one_thread("blas")
+def learn(parts: Parts, task: Task | BagTask) -> Learned:
+    """Train the representation, once for all methods that share it and the task's cache."""
+    learner = parts.learner
+    view = _view_for(parts, task.documents)
+    seen = replace(task, encoder=parts.encoder)
+    if view:
+        seen = seen.seen_through(view)
+    if isinstance(seen, BagTask):
+        train = partial(learner.fit_bags, seen)
+    else:
+        train = partial(learner.fit, seen)
+    learned = task.cache.once((parts.encoder, learner), train)
+    if parts.aggregation.reads_sketch and isinstance(seen, Task):
+        add_sketch = partial(_with_sketch, learned, learner, seen)
+        learned = task.cache.once((parts.encoder, learner, "sketched"), add_sketch)
+    return learned._replace(view=view)
+
+
+def calibrate(
+    learned: Learned, aggregation: Aggregation, gives_posteriors: bool, seed: int
+) -> Pipeline:
+    """Let the aggregation make its choices on the validation rows, and fit what it chose."""
+    choice = Choice([aggregation])
+    if learned.validation is not None:
+        _warn_of_weak_validation(learned.validation, gives_posteriors)
+        choice = aggregation.settled(learned.validation, seed)
+    explanation = f"{learned.explanation} {choice.explanation}".strip()
+    if explanation:
+        note(explanation)
+    return Pipeline(
+        representation=learned.representation,
+        gives_posteriors=gives_posteriors,
+        validation=learned.validation,
+        aggregations=choice.aggregations,
+        aggregators=[each.fit(learned, seed) for each in choice.aggregations],
+        explanation=explanation,
+        shrinkage=choice.shrinkage,
+        view=learned.view,
+        held_bags=learned.held_bags,
+        tempering=choice.tempering,
+        sketch=learned.sketch,
+    )
+
+
+def _view_for(parts: Parts, documents: Documents) -> Features | None:
+    """Return the conversion that these parts need to read the documents, if they need one."""
+    encoder = parts.encoder
+    learner = parts.learner
     if kind_of(documents) == "images":
         if isinstance(learner, MayEmbed) and learner.embeds(documents):
             encoder = learner.frozen
@@ -63,165 +217,30 @@ def view_of(parts: Parts, documents: Documents) -> Features | None:
     return TextAlone()
 
 
-# The same under every encoder, so that drift has one scale.
-_WORDS = Terms(max_terms=20_000, word_pairs=False)
-
-
-@storable("sketched")
-@dataclass(frozen=True)
-class Sketched:
-    posteriors: Representation
-    sketch: Sketch
-
-    def encode(self, documents: Documents) -> Rows:
-        return np.hstack([self.posteriors.encode(documents), self.sketch.transform(documents)])
-
-
-def with_sketch(learned: Learned, learner: Learner, task: Task) -> Learned:
-    if isinstance(learner, AsGiven) or (held := learned.validation) is None:
+def _with_sketch(learned: Learned, learner: Learner, task: Task) -> Learned:
+    """Fit the sketch on the training documents, and give the validation rows theirs."""
+    validation = learned.validation
+    if isinstance(learner, AsGiven) or validation is None:  # a user's scores have no features
         return learned
     with unreported():
-        features, vectors = task.vectors(_WORDS)
+        features, vectors = task.vectors(PLAIN_WORDS)
     sketch = Sketch.fit(features, vectors, generator(task.seed, "sketch"))
-    if isinstance(learner, Validating) and len(held.labels) < len(task.labels):
-        vectors = vectors[learner.hold_out(task)[1]]
-    columns = sketch.of_vectors(vectors)
-    held = replace(held, rows=np.hstack([held.rows, columns]), sketch_width=columns.shape[1])
-    return learned._replace(
-        representation=Sketched(learned.representation, sketch), validation=held
-    )
+    if isinstance(learner, Validating) and len(validation.labels) < len(task.labels):
+        _, held_rows = learner.hold_out(task)
+        vectors = vectors[held_rows]
+    validation = replace(validation, sketch=sketch.of_vectors(vectors))
+    return learned._replace(validation=validation, sketch=sketch)
 
 
-@storable("pipeline")
-@dataclass(frozen=True)
-class Pipeline:
-    """A fitted method. Its estimate is the mean of its aggregators', tempered under drift."""
-
-    representation: Representation
-    gives_posteriors: bool
-    validation: Validation | None
-    aggregations: list[Aggregation]
-    aggregators: list[Aggregator]
-    explanation: str = ""
-    shrinkage: Shrinkage | None = None
-    view: Features | None = (
-        None  # of mixed rows or images, for a representation that cannot take them
-    )
-    held_bags: HeldBags | None = None
-    tuned: Settings = field(default_factory=dict)
-    tempering: Tempering | None = None
-
-    def encode(self, documents: Documents) -> Rows:
-        seen = self.view.transform(documents) if self.view else documents
-        return self.representation.encode(seen)
-
-    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        if self.tempering:
-            return self.tempering.applied(rows, samples, partial(self.untempered.aggregate, rows))
-        seen = rows if _reads_sketch(self.aggregations) else self.without_sketch(rows)
-        shares = np.mean([each.aggregate(seen, samples) for each in self.aggregators], axis=0)
-        return self.shrinkage.applied(shares, samples.sizes) if self.shrinkage else shares
-
-    @property
-    def untempered(self) -> "Pipeline":
-        return replace(self, tempering=None)
-
-    def aggregate_all(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
-        return gathered(lambda samples: self.aggregate(rows, samples), batches)
-
-    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "Pipeline":
-        """For real groups that are estimated together."""
-        return replace(self, tempering=self.tempering and self.tempering.pooled(rows, batches))
-
-    def drift(self, rows: Rows, batches: Iterable[Batch]) -> Drift | None:
-        if not (tempering := self.tempering):
-            return None
-        seen = gathered(lambda samples: np.column_stack(tempering.drift(rows, samples)), batches)
-        return Drift(seen[:, 0], seen[:, 1], seen[:, 2], seen[:, 3:])
-
-    def without_sketch(self, rows: Rows) -> Rows:
-        width = self.validation.sketch_width if self.validation else 0
-        return rows[:, :-width] if width else rows
-
-    @property
-    def is_guess(self) -> bool:
-        """Whether held-out data show no sign that its estimates follow the shares."""
-        if all(isinstance(each, Constant) for each in self.aggregators):
-            return True
-        if held := self.validation and self.validation.without_sketch:
-            return self.gives_posteriors and confuses_classes(held) and not beats_chance(held)
-        return bool(self.held_bags and self.held_bags.errors.mean() >= self.held_bags.spread)
-
-    def label(self, rows: Rows) -> np.ndarray | None:
-        return self.without_sketch(rows).argmax(axis=1) if self.gives_posteriors else None
-
-    def recalibrated(self, weights: np.ndarray) -> "Pipeline | None":
-        """With these weights on the validation rows; None if an aggregator does not use them."""
-        if self.validation is None or not all(each.calibrates for each in self.aggregations):
-            return None
-        resampled = _seen_by(self.aggregations, replace(self.validation, weights=weights))
-        return replace(self, aggregators=[each.calibrate(resampled) for each in self.aggregations])
-
-
-def fit_pipeline(parts: Parts, task: Task | BagTask) -> Pipeline:
-    learned, view = learned_by(parts, task)
-    model = calibrated(learned, parts.aggregation, parts.learner.gives_posteriors, task.seed)
-    return replace(model, view=view, held_bags=learned.held_bags)
-
-
-@one_thread("blas")
-def learned_by(parts: Parts, task: Task | BagTask) -> tuple[Learned, Features | None]:
-    seen, learner = replace(task, encoder=parts.encoder), parts.learner
-    if view := view_of(parts, task.documents):
-        seen = seen.seen_through(view)
-    learned = task.cache.once(
-        (parts.encoder, learner),
-        lambda: learner.fit_bags(seen) if isinstance(seen, BagTask) else learner.fit(seen),
-    )
-    if parts.aggregation.reads_sketch and isinstance(seen, Task):
-        sketching = partial(with_sketch, learned, learner, seen)
-        learned = task.cache.once((parts.encoder, learner, "sketched"), sketching)
-    return learned, view
-
-
-def calibrated(
-    learned: Learned, aggregation: Aggregation, gives_posteriors: bool, seed: int
-) -> Pipeline:
-    representation, validation, explanation, _ = learned
-    choice = Choice([aggregation])
-    if validation is not None:
-        if gives_posteriors and confuses_classes(validation.without_sketch):
-            warn(
-                "On validation data the classifier cannot tell some classes apart (its confusion "
-                "matrix is singular within noise), so the estimates say little. Add labelled rows, "
-                "merge classes or try another encoder."
-            )
-        if validation.groups is not None and HeldGroups.of(validation) is None:
-            warn(
-                f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so choices "
-                "and intervals assume that only the shares shift."
-            )
-        choice = aggregation.settled(validation, seed)
-    aggregations, explanation = choice.aggregations, f"{explanation} {choice.explanation}".strip()
-    if explanation:
-        note(explanation)
-    seen = learned._replace(validation=validation and _seen_by(aggregations, validation))
-    aggregators = [each.fit(seen, seed) for each in aggregations]
-    return Pipeline(
-        representation,
-        gives_posteriors,
-        validation,
-        aggregations,
-        aggregators,
-        explanation,
-        choice.shrinkage,
-        tempering=choice.tempering,
-    )
-
-
-def _reads_sketch(aggregations: list[Aggregation]) -> bool:
-    return any(each.reads_sketch for each in aggregations)
-
-
-def _seen_by(aggregations: list[Aggregation], validation: Validation) -> Validation:
-    return validation if _reads_sketch(aggregations) else validation.without_sketch
+def _warn_of_weak_validation(validation: Validation, gives_posteriors: bool) -> None:
+    if gives_posteriors and confuses_classes(validation):
+        warn(
+            "On validation data the classifier cannot tell some classes apart (its confusion "
+            "matrix is singular within noise), so the estimates say little. Add labelled rows, "
+            "merge classes or try another encoder."
+        )
+    if validation.groups is not None and HeldGroups.of(validation) is None:
+        warn(
+            f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so choices "
+            "and intervals assume that only the shares shift."
+        )

@@ -14,7 +14,7 @@ from qbench.data.dataset import GivenSamples
 from qbench.methods.contracts import Learned, Shares, Validation
 from qbench.methods.dqn.variants import SampleDqn, first_untrained
 from qbench.methods.method import Parts
-from qbench.methods.pipeline import Pipeline, calibrated, fit_pipeline, learned_by
+from qbench.methods.pipeline import Pipeline, calibrate, learn
 from qbench.methods.settings import Settings
 from qbench.methods.tasks import Task, WorkCache
 from qbench.methods.validation import HeldGroups, Validating, folds_of
@@ -80,27 +80,26 @@ def applying(grid: Grid, parts: Parts) -> dict[str, list]:
     return checked
 
 
-def fit_tuned(
-    parts: Parts, grid: Grid, task: Task, development: GivenSamples | None = None
-) -> Pipeline:
-    """The task's cache holds each representation, for all settings and methods that share it."""
-    task = replace(task, development=development)
-    if not grid:
-        return fit_pipeline(parts, task)
-    task = replace(task, checkpoint=None)  # one file cannot serve several networks
+def best_settings(parts: Parts, grid: Grid, task: Task) -> Settings:
+    """Return the combination of the grid's values that has the least validation error.
+
+    The task's cache holds each representation, so combinations that differ only in the
+    aggregator's settings share one training.
+    """
     candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     errors = np.full(len(candidates), np.inf)
     for number, candidate in enumerate(candidates):
         with muted(), suppress(TrainingError):  # as when a learning rate is too large
             errors[number] = _error(parts.having(candidate), task)
-    if failed := [candidates[number] for number in np.flatnonzero(~np.isfinite(errors))]:
+    failed = [candidates[number] for number in np.flatnonzero(~np.isfinite(errors))]
+    if failed:
         warn(f"Training failed with {listed(failed, 3)}, which tuning therefore left out.")
-    best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()])
-    chosen: Settings = {name: best.settings[name] for name in grid}
-    said = ", ".join(f"{name}={value}" for name, value in chosen.items())
+    best = parts.having(candidates[np.nan_to_num(errors, nan=np.inf).argmin()]).settings
+    chosen = {name: best[name] for name in grid}
+    in_words = ", ".join(f"{name}={value}" for name, value in chosen.items())
     name = parts.aggregation.name or "the plugin"
-    note(f"Tuning {name} chose {said}, of {len(candidates):,} combinations.")
-    return replace(fit_pipeline(best, task), tuned=chosen)
+    note(f"Tuning {name} chose {in_words}, of {len(candidates):,} combinations.")
+    return chosen
 
 
 def _error(parts: Parts, task: Task) -> float:
@@ -112,10 +111,10 @@ def _error(parts: Parts, task: Task) -> float:
 
 
 def _on_development(parts: Parts, task: Task, given: GivenSamples) -> Trial:
-    model = fit_pipeline(parts, task)
-    rows = task.cache.once(
-        ("development", parts.encoder, parts.learner), lambda: model.encode(given.documents)
-    )
+    learned = learn(parts, task)
+    model = calibrate(learned, parts.aggregation, parts.learner.gives_posteriors, task.seed)
+    encoding = "development", parts.encoder, parts.learner, parts.aggregation.reads_sketch
+    rows = task.cache.once(encoding, lambda: model.encode(given.documents))
     count = len(given.shares)
     scored = np.arange(first_untrained(count) if isinstance(parts.learner, SampleDqn) else 0, count)
     samples = Samples.of(np.arange(len(given.documents)).reshape(-1, given.size)[scored])
@@ -123,7 +122,7 @@ def _on_development(parts: Parts, task: Task, given: GivenSamples) -> Trial:
 
 
 def _on_folds(parts: Parts, task: Task) -> list[Trial]:
-    learned = learned_by(parts, task)[0]
+    learned = learn(parts, task)
     # A plugin's quantifier hands back no validation rows, so it is fitted again for each fold.
     held = learned.validation or replace(
         Validation.of(np.empty((len(task.labels), 0), np.float32), task.labels),
@@ -141,11 +140,12 @@ def _on_folds(parts: Parts, task: Task) -> list[Trial]:
         known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
         trial = held.part(tried)
         if learned.validation is None:
-            model = fit_pipeline(parts, _part(task, known, k))
-            trial = replace(trial, rows=model.encode(task.documents[tried]))
+            rest = learn(parts, _part(task, known, k))
+            model = calibrate(rest, parts.aggregation, False, task.seed)
+            trial = replace(trial, rows=model.encode(task.documents[tried]).posteriors)
         else:
             rest = Learned(learned.representation, held.part(known))
-            model = calibrated(rest, parts.aggregation, False, task.seed)
+            model = calibrate(rest, parts.aggregation, False, task.seed)
         trials += _tried(model, trial, bool(groups), task.seed, k)
     return trials
 
@@ -163,9 +163,11 @@ def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
 def _tried(model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int) -> list[Trial]:
     if by_group:
         groups = HeldGroups.of(trial, fewest=1)
-        return [(groups.shares, groups.estimates(model), groups.sizes)] if groups else []
+        if groups is None:
+            return []
+        return [(groups.shares, model.predict(trial.encoded, groups.batches).shares, groups.sizes)]
     rng = generator(seed, "tuning samples", fold)
     indices, true = shifted_samples(trial.labels, trial.n_classes, _SAMPLES, _SAMPLE_SIZE, rng)
     return [
-        (true, model.aggregate(trial.rows, Samples.of(indices)), np.full(_SAMPLES, _SAMPLE_SIZE))
+        (true, model.aggregate(trial.encoded, Samples.of(indices)), np.full(_SAMPLES, _SAMPLE_SIZE))
     ]

@@ -148,9 +148,9 @@ def confusion_reach(fitted: Fitted, shares: np.ndarray, columns: np.ndarray) -> 
     reach = np.zeros((2, len(shares), columns.shape[1]))
     if isinstance(fitted, SeveralLabels) or not (held and fitted.model.tempering):
         return reach
-    if HeldGroups.of(held) or not confuses_classes(held.without_sketch):
+    if HeldGroups.of(held) or not confuses_classes(held):
         return reach
-    for own, is_confused in enumerate(confused_pairs(held.without_sketch)):
+    for own, is_confused in enumerate(confused_pairs(held)):
         moves = columns[is_confused] - columns[own]
         reach[0] -= shares[:, own, None] * moves.min(axis=0)
         reach[1] += shares[:, own, None] * moves.max(axis=0)

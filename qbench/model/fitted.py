@@ -22,7 +22,7 @@ from qbench.files.gaps import (
 )
 from qbench.files.labels import label_key, one_label_a_row
 from qbench.files.values import BLANKS
-from qbench.methods.contracts import Rows, Shares
+from qbench.methods.contracts import EncodedRows, Prediction, Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
 from qbench.model.model_file import read_model
@@ -80,8 +80,8 @@ class Fitted:
         labels = pd.Index(classes).get_indexer(keys.where(keys.isin(classes), keys.str.lstrip("'")))
         return labels, (labels < 0) & ~keys.isin(BLANKS).to_numpy()
 
-    def posteriors(self, rows: Rows) -> Rows | None:
-        return self.model.without_sketch(rows) if self.model.gives_posteriors else None
+    def posteriors(self, rows: EncodedRows) -> Rows | None:
+        return rows.posteriors if self.model.gives_posteriors else None
 
     @property
     def class_array(self) -> np.ndarray:
@@ -129,7 +129,7 @@ class Fitted:
         check_decisive_columns_vary(documents, self.columns)
         return gaps_in(documents, self.columns)
 
-    def encode(self, documents: Documents) -> Rows:
+    def encode(self, documents: Documents) -> EncodedRows:
         if self.columns and self.columns.is_mixed and not is_mixed(documents):
             raise InputError(
                 f"The model needs a table with the columns {listed(self.columns.names)}."
@@ -150,33 +150,41 @@ class Fitted:
             raise InputError(f"The model was fitted on {wanted}, but was given {given}.")
         return self.columns.filled(documents) if self.columns else documents
 
-    def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
-        estimated = self.model.aggregate_all(rows, batches)
-        if not np.isfinite(estimated).all():
+    def predict(self, rows: EncodedRows, batches: Iterable[Batch]) -> Prediction:
+        """Estimate the real groups of one call together: their shares, and their drift."""
+        prediction = self.model.predict(rows, batches, together=True)
+        if not np.isfinite(prediction.shares).all():
             raise InputError("The model overflows on these documents. Check their units.")
-        return estimated
+        return prediction
 
-    def interval(self, rows: Rows, sample: Samples, shares: Shares, level: float) -> np.ndarray:
-        """Of one sample with these estimates: (2, classes)."""
-        if (errors := errors_of(self.model, self.seed)) is None:
+    def shares(self, rows: EncodedRows, sample: Samples) -> Shares:
+        """Return the shares of one sample: (classes,)."""
+        return self.predict(rows, [(np.arange(1), sample)]).shares[0]
+
+    def interval(self, rows: EncodedRows, sample: Samples, level: float) -> np.ndarray:
+        """Return one sample's shares, lower bounds and upper bounds: (3, classes)."""
+        shares, drift = self.predict(rows, [(np.arange(1), sample)])
+        errors = errors_of(self.model, self.seed)
+        if errors is None:
             raise InputError(f"{self.method} has no held-out rows or bags, so no intervals.")
-        errors = allowing_for(self.model.drift(rows, [(np.arange(1), sample)]), errors)
-        return errors.intervals(shares[None], sample.sizes.round().astype(int), level)[:, 0]
+        sizes = sample.sizes.round().astype(int)
+        lower, upper = allowing_for(drift, errors).intervals(shares, sizes, level)
+        return np.vstack([shares, lower, upper])
 
     @property
     def is_guess(self) -> bool:
         return self.model.is_guess
 
-    def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
-        rows = self.model.without_sketch(rows)
+    def binned(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
         if self.profile is None:
-            return np.empty((len(rows), 0))
-        return self.profile.binned(as_profiled(self._as_in_training(documents), self.model), rows)
+            return np.empty((len(rows.posteriors), 0))
+        profiled = as_profiled(self._as_in_training(documents), self.model)
+        return self.profile.binned(profiled, rows.posteriors)
 
     def is_unlike(self, binned: np.ndarray) -> bool:
         return self.profile is not None and self.profile.is_unlike(binned)
 
-    def labels(self, rows: Rows) -> np.ndarray:
+    def labels(self, rows: EncodedRows) -> np.ndarray:
         if (numbers := self.model.label(rows)) is None:
             raise InputError(f"{self.method} estimates shares without labelling documents.")
         return self.class_array[numbers]

@@ -14,22 +14,19 @@ from qbench.base.threads import one_thread
 from qbench.data.dataset import GivenSamples
 from qbench.files.labels import FEWEST_ROWS, check_class_sizes, label_key, number_labels, order_of
 from qbench.files.shares import check_shares
-from qbench.methods import registry
+from qbench.methods import fitting, registry
 from qbench.methods.aggregators.counting import Cc
 from qbench.methods.classifiers.linear import Linear
 from qbench.methods.classifiers.pretrained import MayEmbed, from_descriptions
 from qbench.methods.contracts import Learned, Validation
-from qbench.methods.fitting import Bagging, fit_method
 from qbench.methods.method import Method
-from qbench.methods.pipeline import calibrated
+from qbench.methods.pipeline import calibrate
 from qbench.methods.plugins.loading import load_plugins
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
 from qbench.methods.tuning import Grid, applying, checked_grid
 from qbench.model.fitted import GUESS, Fitted, as_profiled
 from qbench.model.profile import Profile
 from qbench.model.trained import Trained
-
-_DEFAULT_BAGS = Bagging(16, "random")
 
 
 @dataclass(frozen=True)
@@ -68,13 +65,53 @@ class Recipe:
             note(f"{method.name} makes its own features, so the encoder {encoder} is not used.")
         return cls(method, encoder, int(seed), preset, chosen, grid)
 
-    def fit(
+    def fit(self, task: Task | BagTask, classes: list[Any], holds_bags_out: bool = False) -> Fitted:
+        """Choose the encoder, fit the method, and record what a model file must know of its data.
+
+        Args:
+            task: from `labelled_task`, `task` or `bag_task`.
+            classes: the class of each class number.
+            holds_bags_out: whether a method that learns from bags is to give intervals.
+        """
+        self.method.check_classes(len(classes))
+        documents = task.documents
+        encoder = self.method.encoder_for(documents, self.encoder, self.preset)
+        parts = self.method.parts(encoder, self.chosen, self.preset)
+        registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
+        model = fitting.fit(parts, task, applying(self.tune, parts), holds_bags_out=holds_bags_out)
+        if model.is_guess and self.method.family != "guess":
+            warn(GUESS)
+
+        if isinstance(task, Task):
+            labels = task.labels
+            groups = None if self.method.from_bags else task.groups
+            trained = Trained.of(documents, labels, task.groups)
+        else:
+            labels = np.zeros_like(task.bag_of_row)
+            groups = None
+            trained = Trained.of(documents, None, task.bag_of_row)
+        profiled = as_profiled(documents, model)
+        return Fitted(
+            method=self.method.name,
+            encoder=encoder,
+            settings=parts.settings | model.tuned,
+            seed=self.seed,
+            classes=classes,
+            document_shape=tuple(documents.shape[1:]),
+            model=model,
+            profile=Profile.fit(profiled, labels, groups, model.validation, self.seed),
+            trained=trained,
+            white=_white_in(documents),
+        )
+
+    def labelled_task(
         self,
         documents: Documents,
         names: Any,
         groups: np.ndarray | None = None,
         order: Sequence[str] = (),
-    ) -> Fitted:
+    ) -> tuple[Task, list[Any]]:
+        """Number a user's labels, and leave out rows with none. Return the task and its classes."""
         order = order_of(names, order)
         classes, labels, kept = number_labels(names, order)
         if groups is not None:
@@ -82,13 +119,12 @@ class Recipe:
         _check_lengths(documents, kept, "labels")
         check_class_sizes(labels, classes)
         groups = None if groups is None else groups[kept]
-        task = self.task(documents[np.flatnonzero(kept)], labels, groups, bool(order))
-        return self.fit_task(task, classes, labels)
+        return self.task(documents[np.flatnonzero(kept)], labels, groups, bool(order)), classes
 
     def task(
         self, documents: Documents, labels: np.ndarray, groups: np.ndarray | None, ordered: bool
     ) -> Task:
-        """Every class has a row."""
+        """Return the task for labels that are class numbers, of which each must have a row."""
         return Task(
             groups=groups,
             ordered=ordered,
@@ -97,54 +133,24 @@ class Recipe:
             n_classes=int(labels.max()) + 1,
             seed=self.seed,
             on_epoch=self.on_epoch,
+            development=self.development,
         )
 
-    def fit_bags(
-        self,
-        documents: Documents,
-        bag_of_row: np.ndarray,
-        shares: np.ndarray,
-        classes: list[Any],
-        intervals: bool = True,
-    ) -> Fitted:
+    def bag_task(self, documents: Documents, bag_of_row: np.ndarray, shares: np.ndarray) -> BagTask:
+        """Return the task for bags as `numbered_bags` gives them."""
         if not self.method.from_bags:
             raise InputError(f"{self.method.name} needs labels. To learn from bags, use llp-auto.")
         _check_lengths(documents, bag_of_row, "bag ids")
         if len(bag_of_row) < 2:
             raise InputError("Learning from bags needs two or more documents.")
-        task = BagTask(
+        return BagTask(
             documents=documents,
             bag_of_row=bag_of_row,
             shares=shares,
-            n_classes=len(classes),
+            n_classes=shares.shape[1],
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
-        return self.fit_task(task, classes, np.zeros_like(bag_of_row), intervals)
-
-    def fit_task(
-        self,
-        task: Task | BagTask,
-        classes: list[Any],
-        labels: np.ndarray,
-        holds_bags_out: bool = False,
-    ) -> Fitted:
-        self.method.check_classes(len(classes))
-        encoder = self.method.encoder_for(task.documents, self.encoder, self.preset)
-        parts = self.method.parts(encoder, self.chosen, self.preset)
-        registry.check_setting_names([*self.chosen, *self.tune], parts.settings)
-        grid = applying(self.tune, parts)
-        model = fit_method(parts, task, grid, self.development, _DEFAULT_BAGS, holds_bags_out)
-        if model.is_guess and self.method.family != "guess":
-            warn(GUESS)
-        groups = task.groups if isinstance(task, Task) and not self.method.from_bags else None
-        held = model.validation and model.validation.without_sketch
-        profile = Profile.fit(as_profiled(task.documents, model), labels, groups, held, self.seed)
-        settings, shape = parts.settings | model.tuned, tuple(task.documents.shape[1:])
-        known = (labels, task.groups) if isinstance(task, Task) else (None, task.bag_of_row)
-        fields = self.method.name, encoder, settings, self.seed, classes, shape, model, profile
-        trained = Trained.of(task.documents, *known)
-        return Fitted(*fields, trained=trained, white=_white_in(task.documents))
 
 
 def _white_in(documents: Documents) -> float:
@@ -191,14 +197,14 @@ def fit_described(
         )
         heard: list[tuple[str, str]] = []
         with listening(lambda *said: heard.append(said)):
-            stacked = recipe.fit_task(replace(task, described=found), classes, held.labels)
+            stacked = recipe.fit(replace(task, described=found), classes)
         if recipe.tune or _is_better(stacked.model.validation, held):
             for said in heard:
                 tell(*said)
             return replace(stacked, descriptions=descriptions)
         note(f"The {len(kept):,} labels give the intervals, and are too few to improve the model.")
     explanation = "It counts the answers of a classifier made from the classes' descriptions."
-    model = calibrated(Learned(classifier, held, explanation), Cc(), True, recipe.seed)
+    model = calibrate(Learned(classifier, held, explanation), Cc(), True, recipe.seed)
     profile = Profile.fit(texts, np.zeros_like(labels), None, None, recipe.seed)
     fields = recipe.method.name, None, parts.settings, recipe.seed, classes, (), model, profile
     trained = Trained.of(texts[kept], labels[kept], None) if len(kept) else None
@@ -210,7 +216,7 @@ def fit_described(
 def _is_better(stacked: Validation | None, described: Validation) -> bool:
     """With few labels, only if it is right more often by two standard errors (McNemar's test)."""
     assert stacked is not None
-    ours, theirs = (v.without_sketch.rows.argmax(axis=1) == v.labels for v in (stacked, described))
+    ours, theirs = (v.rows.argmax(axis=1) == v.labels for v in (stacked, described))
     is_enough = len(ours) >= _ROWS_A_CLASS_TO_CORRECT * stacked.n_classes
     return is_enough or ours.sum() - theirs.sum() > 2 * np.sqrt((ours != theirs).sum())
 

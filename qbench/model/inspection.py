@@ -70,7 +70,7 @@ def telling_columns(fitted: Fitted) -> dict[str, float]:
 
 def _posteriors(fitted: Fitted, documents: Documents) -> np.ndarray:
     with muted():
-        return fitted.model.without_sketch(fitted.encode(documents))
+        return fitted.encode(documents).posteriors
 
 
 def _within(part: object, kind: type) -> Iterator[object]:
@@ -170,7 +170,7 @@ def _of_labels(fitted: SeveralLabels, saved_by: str) -> Facts:
 def _confusion(fitted: Fitted) -> np.ndarray:
     """Held-out rows by true and by given class. None are counted if the model gives no labels."""
     counts, held = np.zeros((len(fitted.classes),) * 2, int), fitted.model.validation
-    if held and (given := fitted.model.label(held.rows)) is not None:
+    if held and (given := fitted.model.label(held.encoded)) is not None:
         np.add.at(counts, (held.labels, given), 1)
     return counts
 

@@ -9,7 +9,7 @@ from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from qbench import __version__
 from qbench.base.disk import DAMAGE, is_stream, replacing
 from qbench.base.notices import InputError
 from qbench.base.storable import STORABLE
+from qbench.features.vectors import Sketch
 from qbench.methods.aggregators.counting import Cc, Count
 from qbench.methods.aggregators.guesses import Constant, EmptyRows, Prior
 from qbench.methods.aggregators.readme import PatternMatching, PatternTables, WordPatterns
-from qbench.methods.contracts import Validation
+from qbench.methods.contracts import Representation, Validation
 from qbench.methods.dqn.model import MeanOverTuplets, TupletHead
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.registry import AGGREGATIONS
@@ -78,6 +79,27 @@ MIGRATIONS: dict[str, Callable[[Fields], object]] = {
     "labeller": lambda old: Pipeline(old["classifier"], True, None, [Cc()], [Count(True, None)]),
     "network": lambda old: stored_class("network")(architecture=old.pop("shape"), **old),
 }
+
+
+class _Sketched(NamedTuple):
+    """Format 3 stores a representation and its sketch as one part."""
+
+    posteriors: Representation
+    sketch: Sketch
+
+
+def _upgraded(tag: str, stored: Fields) -> object:
+    """Make the part under `tag`. Format 3 keeps the sketch in the last columns of the rows."""
+    if tag == "sketched":
+        return _Sketched(**stored)
+    if tag == "pipeline" and isinstance(stored["representation"], _Sketched):
+        stored["representation"], stored["sketch"] = stored["representation"]
+    if tag == "validation" and (width := stored.pop("sketch_width", 0)):
+        stored["rows"], stored["sketch"] = map(np.copy, np.hsplit(stored["rows"], [-width]))
+    if tag == "drift-tempering":  # it stores these two, but always at their defaults
+        stored.pop("shared", None)
+        stored.pop("withheld", None)
+    return stored_class(tag)(**stored)
 
 
 FORMAT, FORMAT_VERSION = "qbench-model", 4
@@ -202,7 +224,7 @@ def _unpacked(value: Any, file: zipfile.ZipFile, version: int, parts: dict[int, 
     tag, stored = value["class"], _unpacked({"dict": value["fields"]}, file, version, parts)
     if version == 1 and tag in MIGRATIONS:
         return MIGRATIONS[tag](stored)
-    parts[value.get("number", -1)] = part = stored_class(tag)(**stored)
+    parts[value.get("number", -1)] = part = _upgraded(tag, stored)
     return part
 
 

@@ -18,7 +18,7 @@ from qbench.files.roles import Asked
 from qbench.files.tables import Source, column_key, table_chunks
 from qbench.files.unlabelled import tables_of, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
-from qbench.methods.contracts import Rows
+from qbench.methods.contracts import EncodedRows
 from qbench.model.fitted import Fitted
 
 MAX_GROUPS = 10_000
@@ -91,7 +91,7 @@ class NewData:
 class Encoded:
     """One entry a document, over all files."""
 
-    rows: Rows
+    rows: EncodedRows
     binned: np.ndarray  # for the check of drift; no columns if the model makes none
     gaps: sparse.csr_array  # the cells that the model cannot read
     group: np.ndarray
@@ -146,10 +146,10 @@ class _Values:
 def encode_files(
     fitted: Fitted,
     data: NewData,
-    on_chunk: Callable[[Documents, Rows, pd.DataFrame | None], None] | None = None,
+    on_chunk: Callable[[Documents, EncodedRows, pd.DataFrame | None], None] | None = None,
 ) -> Encoded:
     """`on_chunk` is shown each chunk: its documents, their encoding, and their table if any."""
-    rows: list[Rows] = []
+    rows: list[EncodedRows] = []
     binned, gaps, sizes, weights = [], [], [], []
     values = list(map(_Values, data.by))
     for path in data.paths:
@@ -171,7 +171,7 @@ def encode_files(
                     each.add(table)
                 if data.weight:
                     weights.append(_weights(table, data.weight, path))
-        sizes.append((name, sum(map(len, rows[first:]))))
+        sizes.append((name, sum(len(chunk.posteriors) for chunk in rows[first:])))
     parts, group = _groups(values) if data.by else _files_as_groups(sizes)
     weighed = np.concatenate(weights) if weights else None
     whole = _joined(rows), np.concatenate(binned), sparse.vstack(gaps, "csr")
@@ -216,7 +216,15 @@ def _check_group_count(count: int, by: Sequence[Grouping]) -> None:
         )
 
 
-def _joined(chunks: list[np.ndarray]) -> np.ndarray:
+def _joined(chunks: list[EncodedRows]) -> EncodedRows:
+    """Concatenate the chunks, and empty the list."""
+    posteriors = [chunk.posteriors for chunk in chunks]
+    sketches = [chunk.sketch for chunk in chunks if chunk.sketch is not None]
+    chunks.clear()
+    return EncodedRows(_concatenated(posteriors), _concatenated(sketches) if sketches else None)
+
+
+def _concatenated(chunks: list[np.ndarray]) -> np.ndarray:
     """Concatenate, freeing each chunk as it is copied, so that the rows are never held twice."""
     whole, end = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype), 0
     while chunks:

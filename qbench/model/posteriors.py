@@ -14,8 +14,8 @@ from qbench.files.labels import check_class_sizes, number_labels, number_test_la
 from qbench.files.scores import unrounded
 from qbench.methods import registry
 from qbench.methods.classifiers.given import GivenPosteriors
-from qbench.methods.contracts import Learned, OnPosteriors, Rows, Validation
-from qbench.methods.pipeline import calibrated
+from qbench.methods.contracts import EncodedRows, Learned, OnPosteriors, Rows, Validation
+from qbench.methods.pipeline import calibrate
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
 from qbench.model.frames import new_documents
@@ -58,7 +58,7 @@ class PosteriorQuantifier(Quantifier):
         aggregation = recipe.method.aggregation.picking(recipe.chosen)
         if prior is None and isinstance(aggregation, OnPosteriors) and aggregation.uses_prior:
             _warn_if_prior_differs(validation)
-        model = calibrated(Learned(GivenPosteriors(), validation), aggregation, True, recipe.seed)
+        model = calibrate(Learned(GivenPosteriors(), validation), aggregation, True, recipe.seed)
         settings, shape = aggregation.model_dump(), (len(classes),)
         self._state = Fitted(
             recipe.method.name, None, settings, recipe.seed, classes, shape, model, None
@@ -100,7 +100,7 @@ class PosteriorQuantifier(Quantifier):
         else:
             indices = _checked_indices(indices, len(pool))
         shares = self._fitted.model.aggregate(
-            pool, checked_samples(indices, weights, survey_weights)
+            EncodedRows(pool), checked_samples(indices, weights, survey_weights)
         )
         return shares[0] if indices.ndim == 1 else shares
 

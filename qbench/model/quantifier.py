@@ -13,6 +13,7 @@ from qbench.base.arrow import as_pandas
 from qbench.base.notices import InputError, warn
 from qbench.files.dates import Grouping
 from qbench.files.gaps import check_no_column_is_empty
+from qbench.methods.contracts import EncodedRows
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
 from qbench.model.blind_spots import BlindSpots, confusion_reach
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
 class _OneSample(NamedTuple):
     fitted: Fitted  # the fit that served
     sample: Samples
-    shares: np.ndarray
-    rows: np.ndarray
+    rows: EncodedRows
     blind_reach: float  # by how much the interval must be widened
 
 
@@ -122,7 +122,8 @@ class Quantifier:
             raise InputError("groups must be one value a document.")
         named = None if groups is None else Grouping("").of_rows(pd.Series(as_pandas(groups)))
         read = labelled_documents(X, y, named, keep_copies)
-        fitted = self._recipe.fit(read.documents, read.labels, read.groups)
+        task, classes = self._recipe.labelled_task(read.documents, read.labels, read.groups)
+        fitted = self._recipe.fit(task, classes)
         self._state = replace(fitted, columns=read.columns)
         return self
 
@@ -144,9 +145,9 @@ class Quantifier:
             Itself, fitted.
         """
         documents, columns = training_documents(X)
-        fitted = self._recipe.fit_bags(
-            documents, *numbered_bags(bag_ids, shares), intervals=intervals
-        )
+        bag_of_row, bag_shares, classes = numbered_bags(bag_ids, shares)
+        task = self._recipe.bag_task(documents, bag_of_row, bag_shares)
+        fitted = self._recipe.fit(task, classes, holds_bags_out=intervals)
         self._state = replace(fitted, columns=columns)
         return self
 
@@ -166,7 +167,8 @@ class Quantifier:
             Prevalences (classes,), in the order of `classes_`. They sum to 1, unless the model was
             fitted with a `label_separator`.
         """
-        return self._estimate(X, weights, survey_weights).shares
+        fitted, sample, rows, _ = self._read(X, weights, survey_weights)
+        return fitted.shares(rows, sample)
 
     def predict_interval(
         self,
@@ -194,7 +196,7 @@ class Quantifier:
             The prevalences, the lower bounds and the upper bounds, each (classes,).
         """
         check_level(level)
-        fitted, sample, shares, rows, reach = self._estimate(X, weights, survey_weights)
+        fitted, sample, rows, reach = self._read(X, weights, survey_weights)
         size = sample.sizes.round().astype(int)
         if size[0] > 1.5 * (effective := sample.effective_sizes[0]):
             warn(
@@ -202,7 +204,7 @@ class Quantifier:
                 f"survey_weights=, which is how --weight-column reads them, they are worth "
                 f"{effective:,.0f}."
             )
-        lower, upper = fitted.interval(rows, sample, shares, level)
+        shares, lower, upper = fitted.interval(rows, sample, level)
         down, up = reach + confusion_reach(fitted, shares[None], np.eye(len(shares)))[:, 0]
         return shares, (lower - down).clip(0), (upper + up).clip(max=1)
 
@@ -230,7 +232,7 @@ class Quantifier:
         """
         write_model(self._fitted, Path(path))
 
-    def _estimate(
+    def _read(
         self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
     ) -> _OneSample:
         fitted, documents = new_documents(X, self._fitted)
@@ -247,8 +249,7 @@ class Quantifier:
             warn(GUESS)
         if fitted.is_unchecked:
             warn(UNCHECKED)
-        shares = fitted.shares(rows, [(np.arange(1), sample)])[0]
-        return _OneSample(fitted, sample, shares, rows, spot.reach)
+        return _OneSample(fitted, sample, rows, spot.reach)
 
 
 def quantifier(

@@ -13,11 +13,11 @@ from qbench.base.storable import storable
 from qbench.features.sharing import sharing
 from qbench.files.label_cells import NOT_LABELLED, label_key, labels_in, no_label_marks
 from qbench.files.label_sets import NO_LABEL, label_names, marked, two_classes
-from qbench.methods.contracts import Rows, Shares
+from qbench.methods.contracts import EncodedRows, Shares
 from qbench.methods.tasks import WorkCache
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
-from qbench.sampling.samples import Batch, Samples
+from qbench.sampling.samples import Samples
 
 APART = "Each label is estimated on its own, so the shares need not sum to 1."
 
@@ -32,6 +32,13 @@ class SeveralLabels(Fitted):
 
     def apart(self, side_by_side: np.ndarray) -> list[tuple[Fitted, np.ndarray]]:
         return list(zip(self.by_label, np.hsplit(side_by_side, len(self.classes)), strict=True))
+
+    def rows_apart(self, rows: EncodedRows) -> list[tuple[Fitted, EncodedRows]]:
+        """Return each label's fit, with its own part of the encoded rows."""
+        count = len(self.classes)
+        sketches = [None] * count if rows.sketch is None else np.hsplit(rows.sketch, count)
+        parts = map(EncodedRows, np.hsplit(rows.posteriors, count), sketches)
+        return list(zip(self.by_label, parts, strict=True))
 
     @property
     def is_binary(self) -> bool:
@@ -59,17 +66,20 @@ class SeveralLabels(Fitted):
         is_understood = np.array([bool(each) and each <= keys | {NO_LABEL} for each in given])
         return np.where(is_unchecked, -1, numbers), ~(is_unchecked | is_understood)
 
-    def posteriors(self, rows: Rows) -> None:
+    def posteriors(self, rows: EncodedRows) -> None:
         return None
 
-    def encode(self, documents: Documents) -> Rows:
+    def encode(self, documents: Documents) -> EncodedRows:
         with sharing():
             first = super().encode(documents)
-            return np.hstack([first, *(each.encode(documents) for each in self.by_label[1:])])
+            parts = [first, *(each.encode(documents) for each in self.by_label[1:])]
+        posteriors = np.hstack([part.posteriors for part in parts])
+        sketches = [part.sketch for part in parts if part.sketch is not None]
+        return EncodedRows(posteriors, np.hstack(sketches) if sketches else None)
 
-    def binned(self, documents: Documents, rows: Rows) -> np.ndarray:
+    def binned(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
         with sharing():
-            return np.hstack([each.binned(documents, part) for each, part in self.apart(rows)])
+            return np.hstack([each.binned(documents, part) for each, part in self.rows_apart(rows)])
 
     def is_unlike(self, binned: np.ndarray) -> bool:
         return any(each.is_unlike(part) for each, part in self.apart(binned))
@@ -78,19 +88,15 @@ class SeveralLabels(Fitted):
     def is_guess(self) -> bool:
         return all(each.is_guess for each in self.by_label)
 
-    def shares(self, rows: Rows, batches: Iterable[Batch]) -> Shares:
-        batches = list(batches)
-        return np.column_stack([each.shares(at, batches)[:, 1] for each, at in self.apart(rows)])
+    def shares(self, rows: EncodedRows, sample: Samples) -> Shares:
+        return np.array([each.shares(part, sample)[1] for each, part in self.rows_apart(rows)])
 
-    def interval(self, rows: Rows, sample: Samples, shares: Shares, level: float) -> np.ndarray:
-        bounds = [
-            each.interval(part, sample, np.array([1 - share, share]), level)[:, 1]
-            for (each, part), share in zip(self.apart(rows), shares, strict=True)
-        ]
-        return np.column_stack(bounds)
+    def interval(self, rows: EncodedRows, sample: Samples, level: float) -> np.ndarray:
+        by_label = [each.interval(part, sample, level) for each, part in self.rows_apart(rows)]
+        return np.column_stack([interval[:, 1] for interval in by_label])
 
-    def labels(self, rows: Rows) -> np.ndarray:
-        has = np.column_stack([e.labels(part) == e.classes[1] for e, part in self.apart(rows)])
+    def labels(self, rows: EncodedRows) -> np.ndarray:
+        has = np.column_stack([e.labels(part) == e.classes[1] for e, part in self.rows_apart(rows)])
         return np.array([self.separator.join(self.class_array[row]) or NO_LABEL for row in has])
 
 
@@ -116,7 +122,7 @@ def fit_several(
         for name, labels in zip(names, marked(cells, names, separator).T, strict=True):
             task = replace(recipe.task(documents, labels, groups, False), cache=WorkCache(features))
             with speaking_of(name):
-                by_label.append(recipe.fit_task(task, list(two_classes(name)), labels))
+                by_label.append(recipe.fit(task, list(two_classes(name))))
     note(APART)
     first = vars(replace(by_label[0], classes=names))
     return SeveralLabels(**first, by_label=by_label, separator=separator)

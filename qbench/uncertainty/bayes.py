@@ -24,12 +24,12 @@ class Bayesian(FromRows):
     def bounds(self, estimated: Estimated, level: float) -> np.ndarray:
         held = estimated.model.validation
         assert held is not None
-        rows = estimated.model.without_sketch(estimated.rows)
+        rows = estimated.rows.posteriors
         seed = int(generator(estimated.seed, "bayes").integers(2**31))
         divergent: list[bool] = []
 
         def of_batch(samples: Samples) -> np.ndarray:
-            bounds, shares = self.sampled(held.without_sketch, rows, samples, seed, level)
+            bounds, shares = self.sampled(held, rows, samples, seed, level)
             divergent.extend(shares > _MOST_DIVERGENT)
             return bounds
 

@@ -147,7 +147,7 @@ class SimulatedErrors:
             counts = largest_remainder(wanted, size)
             samples = Samples.of(pool[with_replacement(self.held.labels[pool], counts, rng)])
             with muted():
-                estimated.append(model.aggregate(self.held.rows, samples))
+                estimated.append(model.aggregate(self.held.encoded, samples))
             true.append(counts / size)
         return np.concatenate(true), np.concatenate(estimated)
 

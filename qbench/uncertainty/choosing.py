@@ -28,7 +28,7 @@ class FromPlugin(FromRows):
     def bounds(self, estimated: Estimated, level: float) -> np.ndarray:
         (aggregator,) = estimated.model.aggregators
         assert isinstance(aggregator, OneByOne)
-        of_batch = partial(aggregator.intervals, estimated.rows, level=level)
+        of_batch = partial(aggregator.intervals, estimated.rows.posteriors, level=level)
         return gathered(of_batch, estimated.batches).swapaxes(0, 1)
 
 
@@ -50,17 +50,17 @@ def errors_of(model: Pipeline, seed: int) -> Errors | None:
 
 def bounds_of(estimated: Estimated, name: str | None, level: float) -> np.ndarray | None:
     """(2, samples, classes), of the named kind, or else of a plugin's own or the usual one."""
-    fitted, model, rows, batches, shares, sizes, seed = estimated
+    model, _, _, (shares, drift), sizes, seed = estimated
     name = name or (FromPlugin.name if brings_intervals(model) else None)
     kind = UNCERTAINTIES[name]() if name else None
     if isinstance(kind, FromRows):
         return kind.bounds(estimated, level)
-    errors = kind.errors(fitted, seed) if kind else errors_of(fitted, seed)
+    errors = kind.errors(model, seed) if kind else errors_of(model, seed)
     if errors is None and name:
         raise InputError(f"Too little was held out for {name} intervals. Choose another kind.")
     if errors is None:
         return None
-    return allowing_for(model.drift(rows, batches), errors).intervals(shares, sizes, level)
+    return allowing_for(drift, errors).intervals(shares, sizes, level)
 
 
 def check_suits(name: str | None, method: str, parts: Parts, has_groups: bool) -> None:

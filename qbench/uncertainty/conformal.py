@@ -111,7 +111,7 @@ class Conformal(Uncertainty):
         with muted():
             model = model.untempered
             estimated, parts = _cross_fitted(model, groups, seed), _small_parts(groups, seed)
-            in_parts = np.square(angle_of(parts.estimates(model)) - angle_of(parts.shares))
+            in_parts = np.square(angle_of(_estimates(model, parts)) - angle_of(parts.shares))
         in_whole = np.square(angle_of(estimated) - angle_of(groups.shares)).mean(axis=0)
         # The line in 1/n through the mean squared errors of whole groups and of their small parts.
         inverse = np.mean(1 / groups.sizes)
@@ -120,6 +120,10 @@ class Conformal(Uncertainty):
         drift = np.maximum(in_whole - noise * inverse, in_whole / 2)
         held = HeldBags(groups.shares, estimated, groups.sizes)
         return GroupErrors(held, groups.validation.prior, drift, noise)
+
+
+def _estimates(model: Pipeline, groups: HeldGroups) -> np.ndarray:
+    return model.predict(groups.validation.encoded, groups.batches).shares
 
 
 def _cross_fitted(model: Pipeline, groups: HeldGroups, seed: int) -> np.ndarray:
@@ -133,7 +137,7 @@ def _cross_fitted(model: Pipeline, groups: HeldGroups, seed: int) -> np.ndarray:
         weights[groups.rows[rows]] = 0
         weights[np.bincount(labels, weights)[labels] == 0] = 1  # a class that only this fold has
         some = HeldGroups(groups.validation, groups.rows[rows], np.searchsorted(held, group[rows]))
-        return None, some.estimates(model.recalibrated(weights) or model)
+        return None, _estimates(model.recalibrated(weights) or model, some)
 
     return cross_fit(folds_of(fold), estimated)[1]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from qbench.methods.contracts import Rows, Shares
+from qbench.methods.contracts import EncodedRows, Prediction
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Part
 from qbench.sampling.samples import Batch
@@ -40,11 +40,10 @@ class Uncertainty(Part):
 class Estimated(NamedTuple):
     """Samples, and a model's estimates of them."""
 
-    fitted: Pipeline
-    model: Pipeline  # the same, pooled over the samples if they are one body of data
-    rows: Rows
+    model: Pipeline
+    rows: EncodedRows
     batches: Sequence[Batch]
-    shares: Shares
+    prediction: Prediction
     sizes: np.ndarray
     seed: int
 

@@ -41,9 +41,9 @@ def test_survey_weights_are_the_commands_and_are_worth_their_effective_size(cli,
 def test_rows_of_weight_zero_change_nothing():
     posteriors, labels = toy.posteriors([150, 150])
     model = qbench.from_posteriors("emq-map", posteriors, labels)._fitted.model
-    rows, group = model.validation.rows, np.zeros(300, int)
-    weighed = model.aggregate_all(rows, of_groups(group, 1.0 * (np.arange(300) < 5)))
-    np.testing.assert_allclose(weighed, model.aggregate_all(rows, of_groups(group[:5])), atol=1e-5)
+    rows, group = model.validation.encoded, np.zeros(300, int)
+    weighed = model.predict(rows, of_groups(group, 1.0 * (np.arange(300) < 5))).shares
+    np.testing.assert_allclose(weighed, model.predict(rows, of_groups(group[:5])).shares, atol=1e-5)
 
 
 def test_two_classes_make_one_change(cli, new):

@@ -89,7 +89,9 @@ def test_mc_sq_is_the_median_of_its_members(tmp_path):
     fitted = qbench.load(tmp_path / "m")
     model = fitted._fitted.model
     blocks = zip(
-        np.hsplit(model.validation.rows, 6), np.hsplit(model.encode(sample), 6), strict=True
+        np.hsplit(model.validation.rows, 6),
+        np.hsplit(model.encode(sample).posteriors, 6),
+        strict=True,
     )
     each = [
         qbench.from_posteriors("pacc", held, model.validation.labels).predict(block)

@@ -115,7 +115,7 @@ def test_whole_weights_give_what_repeating_the_rows_gives(case):
 
 def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
     model, group = case.fitted._fitted.model, np.repeat([2, 0, 1], [130, 33, 37])
-    together = model.aggregate_all(model.encode(np.array(case.sample, object)), of_groups(group))
+    together = model.predict(model.encode(np.array(case.sample, object)), of_groups(group)).shares
     alone = [case.fitted.predict(np.array(case.sample)[group == number]) for number in range(3)]
     np.testing.assert_allclose(together, alone, atol=1e-4)
 

@@ -9,10 +9,10 @@ from qbench import metrics
 from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.experiment import plan
 from qbench.experiment.spec import specs_of
+from qbench.methods.fitting import fit
 from qbench.methods.networks.training import Untrained
 from qbench.methods.registry import METHODS
 from qbench.methods.tasks import Task
-from qbench.methods.tuning import fit_tuned
 from qbench.nets.losses import LOSSES
 from qbench.sampling.samples import Samples
 from tests import toy
@@ -35,7 +35,7 @@ def test_development_samples_teach_it_what_the_labelled_rows_cannot():
         parts = METHODS["dqn-s-avg"].parts(
             "mlp", TINY | {"real_share": share, "tuplet_loss": "rae"}
         )
-        model = fit_tuned(parts, {}, task, given(0))
+        model = fit(parts, replace(task, development=given(0)))
         found = model.aggregate(
             model.encode(test.documents), Samples.of(np.arange(600).reshape(30, 20))
         )
@@ -56,7 +56,7 @@ def test_tuplets_come_from_one_or_two_samples_and_never_from_those_that_stop_it(
     parts = METHODS["dqn-s-gauss"].parts("mlp", TINY | {"real_share": 1}, "gmnet")
     development = given(0, 10) if source == "development" else None
     with pytest.raises(StopIteration) as stop:
-        fit_tuned(parts, {}, task, development)
+        fit(parts, replace(task, development=development))
     (indices, shares), untrained = stop.value.args
     assert untrained.architecture.pooling_settings == (("spaces", 9),)
     assert {len(set(tuplet // 20)) for tuplet in indices[0]} == {1, 2}

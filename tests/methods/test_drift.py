@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import qbench
-from qbench.sampling.samples import Samples
+from qbench.methods.auto.drift import Gauge
 from tests import toy
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
@@ -31,10 +31,29 @@ def test_it_corrects_a_shift_of_shares_and_not_a_drift(models):
 
 @pytest.mark.parametrize("step", [0, 0.2, 0.6])
 def test_drift_is_the_distance_from_the_classes_line_over_the_root_of_the_dimensions(models, step):
-    model = models[2]._fitted.model
-    rows = model.encode(toy.numbers([1000, 3000], 2, GAP)[0] + step * np.array([0, 0, 1, 1, 1]))
-    drift = model.drift(rows, [(np.arange(1), Samples.of(np.arange(4000)))])
-    assert drift.size[0] == pytest.approx(step * np.sqrt(3 / 5), abs=0.035)
+    rows = toy.numbers([1000, 3000], 2, GAP)[0] + step * np.array([0, 0, 1, 1, 1])
+    table = qbench.predict(models[2], pd.DataFrame(rows).add_prefix("x"))
+    assert table["drift"][0] == pytest.approx(step * np.sqrt(3 / 5), abs=0.035)
+
+
+@pytest.mark.parametrize(("call", "samples"), [("groups", 6), ("shares", 1), ("interval", 1)])
+def test_a_call_measures_the_drift_of_each_sample_once(models, monkeypatch, call, samples):
+    measured = []
+    measure = Gauge.measure
+
+    def counting(gauge, rows, batch):
+        measured.append(len(batch.indices))
+        return measure(gauge, rows, batch)
+
+    monkeypatch.setattr(Gauge, "measure", counting)
+    new = pd.DataFrame(toy.numbers([200, 400], 1, GAP)[0]).add_prefix("x")
+    if call == "groups":
+        qbench.predict(models[2], new.assign(shop=np.arange(600) % 6), by="shop")
+    elif call == "shares":
+        models[2].predict(new)
+    else:
+        models[2].predict_interval(new)
+    assert measured == [samples]
 
 
 def test_a_few_wild_values_are_no_drift(models):
@@ -73,8 +92,10 @@ def test_a_networks_held_out_rows_get_their_own_sketches():
     vectors, labels = toy.numbers([200, 200])
     settings = {"hidden_size": 8, "epochs": 1}
     model = qbench.quantifier("emq-drift", "mlp", **settings).fit(vectors, labels)._fitted.model
-    gaps = np.abs(model.validation.rows[:, None] - model.encode(vectors)).max(axis=2)
-    assert model.validation.sketch_width == 5 and gaps.min(axis=1).max() < 1e-4
+    held, encoded = model.validation, model.encode(vectors)
+    nearest = np.abs(held.sketch[:, None] - encoded.sketch).max(axis=2).argmin(axis=1)
+    np.testing.assert_allclose(held.sketch, encoded.sketch[nearest], atol=1e-4)
+    np.testing.assert_allclose(held.rows, encoded.posteriors[nearest], atol=1e-4)
 
 
 def test_auto_corrects_a_shift_and_not_a_drift_unless_a_hedge_is_set():

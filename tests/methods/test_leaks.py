@@ -41,7 +41,7 @@ def test_validation_rows_were_not_fitted_on(method, settings, own_registry):
 def test_dqn_does_not_train_on_its_validation_rows():
     dqn = qbench.quantifier("dqn-u-avg", "mlp", tuplet_size=4, batch_size=64, **SMALL)
     features, labels = held_out(dqn.fit(NOISE, LABELS))
-    encoded = dqn._fitted.encode(NOISE)
+    encoded = dqn._fitted.encode(NOISE).posteriors
     is_held = (encoded[:, None] == features).all(axis=2).any(axis=1)
     gaps = [
         np.linalg.norm(

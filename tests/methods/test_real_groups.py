@@ -26,7 +26,7 @@ def scored(quantifier, table):
     """(true shares, estimates, sizes) of the table's groups."""
     model, group = quantifier._fitted.model, pd.factorize(table["group"])[0]
     rows, batches = model.encode(table[FEATURES].to_numpy()), list(of_groups(group))
-    estimated = model.pooled(rows, batches).aggregate_all(rows, batches)
+    estimated = model.predict(rows, batches, together=True).shares
     return (
         pd.crosstab(group, table["label"], normalize="index").to_numpy(),
         estimated,

@@ -55,8 +55,8 @@ def test_a_row_does_not_depend_on_the_others_length_or_order(tmp_path):
     settings = {"base_model": tiny_bert.write(tmp_path), "epochs": 1}
     model = qbench.quantifier("pcc", "transformer", **settings).fit(*TRAIN)._fitted.model
     texts = np.array(tiny_bert.TEXTS[::-1], object)
-    alone = [model.encode(texts[[row]])[0] for row in range(3)]
-    np.testing.assert_allclose(model.encode(texts), alone, atol=1e-6)
+    alone = [model.encode(texts[[row]]).posteriors[0] for row in range(3)]
+    np.testing.assert_allclose(model.encode(texts).posteriors, alone, atol=1e-6)
 
 
 def test_auto_stacks_it_when_asked_and_says_the_cost(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 import qbench
 from qbench.methods.aggregators.likelihood import Kdey
+from qbench.methods.contracts import EncodedRows
 from qbench.sampling.samples import Samples
 from qbench.uncertainty.choosing import bounds_of
 from qbench.uncertainty.contracts import Estimated
@@ -37,7 +38,10 @@ def by_importance(name, model, rows, rng, draws=40_000):
 def test_the_bounds_are_the_posteriors_quantiles(name):
     model, rows = qbench.from_posteriors("pacc", *HELD)._fitted.model, SAMPLE.astype(np.float32)
     batches = [(np.arange(1), Samples.of(np.arange(200)))]
-    estimated = Estimated(model, model, rows, batches, np.full((1, 2), 0.5), np.array([200]), 0)
+    encoded = EncodedRows(rows)
+    estimated = Estimated(
+        model, encoded, batches, model.predict(encoded, batches), np.array([200]), 0
+    )
     lower, upper = bounds_of(estimated, name, 0.8)[:, 0]
     shares, weights = by_importance(name, model, rows, np.random.default_rng(0))
     expected = np.quantile(shares, [0.1, 0.9], weights=weights, method="inverted_cdf")

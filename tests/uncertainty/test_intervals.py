@@ -17,8 +17,8 @@ def test_the_bootstrap_does_not_let_a_kernel_know_its_own_row(method):
         model = qbench.from_posteriors(method, posteriors, labels, bandwidth=0.02)._fitted.model
     one_class = Samples.of(np.flatnonzero(labels == 0))
     replicates = Bootstrap().errors(model, 0).replicates[:5]
-    assert model.aggregate(model.validation.rows, one_class)[0, 0] > 0.9
-    found = [each.aggregate(model.validation.rows, one_class)[0, 0] for each, _ in replicates]
+    assert model.aggregate(model.validation.encoded, one_class)[0, 0] > 0.9
+    found = [each.aggregate(model.validation.encoded, one_class)[0, 0] for each, _ in replicates]
     assert np.mean(found) < 0.45
 
 

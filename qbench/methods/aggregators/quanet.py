@@ -9,7 +9,7 @@ from qbench.base.notices import muted
 from qbench.base.storable import storable
 from qbench.methods.aggregators.counting import Acc, Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
-from qbench.methods.contracts import Aggregator, Learned, OnPosteriors, Rows, Shares
+from qbench.methods.contracts import Aggregator, EncodedRows, Learned, OnPosteriors, Shares
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_row
@@ -28,9 +28,9 @@ class SortedRowsNetwork:
     scale: np.ndarray
     weights: dict[str, np.ndarray]
 
-    def inputs(self, rows: Rows, samples: Samples) -> np.ndarray:
+    def inputs(self, rows: EncodedRows, samples: Samples) -> np.ndarray:
         """The helpers' estimates, then the rows at evenly spaced quantiles of the sorted sample."""
-        posteriors = np.ascontiguousarray(rows[:, : self.n_classes])
+        posteriors = rows.posteriors
         estimates = [helper.aggregate(posteriors, samples) for helper in self.helpers]
         scores = posteriors[:, 0].astype(float)
         if self.n_classes > 2:
@@ -41,7 +41,7 @@ class SortedRowsNetwork:
             order = np.argsort(scores[indices], kind="stable")
             ends = np.cumsum(weights[order], dtype=float)
             read.append(indices[order[np.searchsorted(ends, levels * ends[-1])]])
-        sequences = (rows[np.array(read)] - self.centre) / self.scale
+        sequences = (rows.take(np.array(read)).side_by_side() - self.centre) / self.scale
         return np.hstack([*estimates, sequences.reshape(len(read), -1)], dtype=np.float32)
 
     def of_inputs(self, inputs: np.ndarray) -> Shares:
@@ -52,7 +52,7 @@ class SortedRowsNetwork:
 
         return normalised(over_items(shares, jax.device_put(self.weights), inputs))
 
-    def aggregate(self, rows: Rows, samples: Samples) -> Shares:
+    def aggregate_encoded(self, rows: EncodedRows, samples: Samples) -> Shares:
         starts = range(0, len(samples.indices), _SAMPLES_AT_ONCE)
         parts = (samples.part(np.s_[first : first + _SAMPLES_AT_ONCE]) for first in starts)
         return np.concatenate([self.of_inputs(self.inputs(rows, part)) for part in parts])
@@ -76,19 +76,19 @@ class Quanet(OnPosteriors):
     quanet_sample_size: int = setting(500, "Rows in QuaNet's training samples", 2, 10_000)
     quanet_width: int = setting(1024, "Of QuaNet's first dense layer", 2, 8192)
 
-    def fit(self, learned: Learned, seed: int) -> SortedRowsNetwork:
+    def fit(self, learned: Learned, seed: int) -> SortedRowsNetwork:  # type: ignore[override]
         from qbench.nets.quanet import initial_weights, trained
 
         held = learned.validation
         assert held is not None
-        plain, classes = learned._replace(validation=held.without_sketch), held.n_classes
-        helpers = [kind().fit(plain, seed) for kind in (Cc, Acc, Pcc, Pacc, Emq)]
-        centre, scale = held.rows.mean(axis=0), held.rows.std(axis=0)
+        columns, classes = held.encoded.side_by_side(), held.n_classes
+        helpers = [kind().fit(learned, seed) for kind in (Cc, Acc, Pcc, Pacc, Emq)]
+        centre, scale = columns.mean(axis=0), columns.std(axis=0)
         # Features get a unit length in all, so that many of them do not drown the posteriors.
-        scale = np.where(scale > 0, scale, 1) * np.float32(held.sketch_width**0.5)
+        scale = np.where(scale > 0, scale, 1) * np.float32((columns.shape[1] - classes) ** 0.5)
         centre[:classes], scale[:classes], rng = 0, 1, generator(seed, "quanet")
         state = -(-self.quanet_width // 16)
-        sizes = held.rows.shape[1], len(helpers) * classes, state, self.quanet_width, classes
+        sizes = columns.shape[1], len(helpers) * classes, state, self.quanet_width, classes
         length = min(_MOST_ROWS_READ, self.quanet_sample_size)
         network = SortedRowsNetwork(
             helpers, classes, length, centre, scale, initial_weights(*sizes, rng)
@@ -101,7 +101,7 @@ class Quanet(OnPosteriors):
                 held.labels[rows], classes, count, self.quanet_sample_size, rng
             )
             with muted():
-                return network.inputs(held.rows, Samples.of(rows[drawn])), true
+                return network.inputs(held.encoded, Samples.of(rows[drawn])), true
 
         stops = fold_of_row(held.labels, 3, seed, "quanet") == 0
         inputs, true = examples(stops, _VALIDATION_SAMPLES)

@@ -1,8 +1,22 @@
-"""Drift in new rows, and tempered EM whose strength comes from it."""
+"""Drift in new rows, and tempered EM whose strength comes from it.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+A sample's scores can move for two reasons: its class shares changed (prior shift), or the classes
+themselves did (drift). A change of shares moves the sample's mean feature vector only among the
+class means, so movement in any other direction is drift. The more there is, the less a correction
+for prior shift can be trusted.
+
+`Gauge` measures the drift, and `DriftTempering` turns it into the strength of the correction and a
+wider interval. docs/real-shift.md has the formulas, and these are its symbols:
+
+    π   the training shares
+    r²  the classifier's skill
+    τ²  a sample's drift
+    v   the movement of its mean posterior from π
+    λ   the strength of tempered EM, from 0 (PCC) to 1 (EMQ)
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,244 +24,45 @@ from scipy import sparse
 
 from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import EmqBcts, PosteriorRatios
-from qbench.methods.contracts import Choice, Drift, OnPosteriors, Rows, Shares, Validation
+from qbench.methods.contracts import (
+    Choice,
+    Drift,
+    EncodedRows,
+    OnPosteriors,
+    Prediction,
+    Shares,
+    Validation,
+)
 from qbench.methods.validation import HeldGroups
-from qbench.sampling.samples import Batch, Samples, gathered
+from qbench.sampling.samples import Batch, Samples
 from qbench.solvers.shares import angle_of, sample_means
 
-# Why did a sample's scores move: did the shares change, or the classes themselves (drift)?
-# A change of shares moves its mean feature vector only along the class means. Movement in any other
-# direction is drift.
+_ROWS_AT_ONCE = 2**14  # bounds the memory of one step
 
-_ROWS_AT_ONCE = 2**14
-_MOST_SCORE_FEATURES = 48
-_USUAL_REPEATS = 5  # times those of the validation rows, which a change of shares could explain
+# All the constants below were set by hand.
 
+# The measurement.
+_TRIAL_STRENGTHS = (0, 0.8, 1)  # their estimates are the mixes from which drift is measured
+_MOST_SCORE_FEATURES = 48  # that stand in for a missing sketch
+_DUPLICATE_ALLOWANCE = 5  # times the validation rows' duplicates, which prior shift could explain
 
-class DriftEvidence(NamedTuple):
-    """One value a sample."""
-
-    drift: np.ndarray  # τ², less what chance gives; it may be negative
-    sample_chance: np.ndarray  # what the sample's own rows add to it
-    training_chance: np.ndarray  # and the class means
-    movement: np.ndarray  # v
-    size: np.ndarray
-
-
-@storable("drift-gauge")
-@dataclass(frozen=True)
-class Gauge:
-    ratios: PosteriorRatios
-    whitening: np.ndarray  # (features, d), to unit variance within a class
-    means: np.ndarray  # M: (classes, d)
-    mean_variances: np.ndarray  # of each class's mean, along an average axis
-    skill: float  # r²
-    validation_rows: float
-    repeats: float = 0.0  # what equal rows add to the chance term, in the validation rows
-
-    @classmethod
-    def of(cls, validation: Validation) -> "Gauge":
-        labels, n_classes, count = validation.labels, validation.n_classes, len(validation.labels)
-        ratios = EmqBcts().calibrate(plain := validation.without_sketch)
-        misses = ratios.densities(plain.rows) * ratios.prior - np.eye(n_classes)[labels]
-        brier = np.square(misses).sum(axis=1).mean()
-        skill = float(np.clip(1 - brier / (1 - ratios.prior @ ratios.prior), 1e-3, 1 - 1e-3))
-        features = _features(validation.rows, n_classes).astype(float)
-        means = validation.class_means(features)
-        within, spare = features - means[labels], max(1, count - n_classes)
-        variances, axes = np.linalg.eigh(within.T @ within / spare + 1e-12 * np.eye(len(means.T)))
-        kept = variances > 1e-6 * variances.max()
-        # An estimated covariance has too large an inverse, by this factor on average.
-        inflation = spare / max(spare - kept.sum() - 1, 1)
-        whitening = axes[:, kept] / np.sqrt(variances[kept] * inflation)
-        spreads = np.square(within @ whitening).mean(axis=1)
-        of_means = np.bincount(labels, spreads) / np.square(validation.class_weights)
-        kinds = np.unique(_hashed(validation.rows, n_classes), return_inverse=True)[1]
-        repeats = (np.bincount(kinds)[kinds] - 1) @ spreads / count**2
-        return cls(ratios, whitening, means @ whitening, of_means, skill, count, float(repeats))
-
-    def tempered(self, rows: Rows, samples: Samples, strength: np.ndarray | float) -> Shares:
-        return self.ratios.aggregate(rows[:, : len(self.means)], samples, strength)
-
-    def evidence(self, rows: Rows, samples: Samples) -> DriftEvidence:
-        prior, n_classes, sizes = self.ratios.prior, len(self.means), samples.sizes
-        features = _features(rows, n_classes)
-        trials = np.stack([self.tempered(rows, samples, each) for each in (0, 0.8, 1)])
-        mean = sample_means(features, samples) @ self.whitening
-        misses = np.square(mean - trials @ self.means).mean(axis=2)
-        by_training = np.square(trials) @ self.mean_variances
-        best = (misses - by_training).argmin(axis=0), np.arange(len(sizes))
-        by_sample = (self._chance(rows, features, samples) - misses[0] / sizes).clip(0)
-        spread = self.skill * (1 - self.skill) * (1 - prior @ prior)
-        movement = np.square(trials[0] - prior).sum(axis=1) / spread
-        drift = misses[best] - by_training[best] - by_sample
-        return DriftEvidence(drift, by_sample, by_training[best], movement, sizes)
-
-    def _chance(self, rows: Rows, features: np.ndarray, samples: Samples) -> np.ndarray:
-        """The variance of each sample's mean, from its own rows, so that an outlier is no drift.
-
-        Nor are copies of a row, as when samples are drawn from a small pool.
-        """
-        n_classes, (count, size) = len(self.means), samples.indices.shape
-        used, places = np.unique(samples.indices, return_inverse=True)
-        spreads, hashes = np.empty(len(used)), np.empty(len(used), np.uint64)
-        for first in range(0, len(used), _ROWS_AT_ONCE):
-            at = used[block := np.s_[first : first + _ROWS_AT_ONCE]]
-            expected = (
-                self.ratios.densities(rows[at, :n_classes]) * self.ratios.prior
-            ) @ self.means
-            spreads[block] = np.square(features[at] @ self.whitening - expected).mean(axis=1)
-            hashes[block] = _hashed(rows[at], n_classes)
-        _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-        entries = (samples.weights / samples.totals[:, None]).ravel(), kinds[places.ravel()]
-        shares = sparse.csr_array((*entries, size * np.arange(count + 1)), (count, len(firsts)))
-        independent = shares @ spreads[firsts] / samples.sizes
-        shares.sum_duplicates()
-        merged = shares.power(2) @ spreads[firsts] - _USUAL_REPEATS * self.repeats
-        return np.maximum(independent, merged)
-
-
-def _features(rows: Rows, n_classes: int) -> np.ndarray:
-    """The sketch. A user's own scores come with none, and then their shape stands in for it."""
-    if rows.shape[1] > n_classes:
-        return rows[:, n_classes:]
-    return np.hstack([rows, np.sqrt(rows), np.square(rows)])[:, :_MOST_SCORE_FEATURES]
-
-
-def _hashed(rows: Rows, n_classes: int) -> np.ndarray:
-    """A random linear form of the features' bits, modulo 2⁶⁴."""
-    bits = _features(rows, n_classes).astype(np.float32, copy=False).view(np.uint32)
-    return bits @ np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
-
-
-# Tempered EM whose strength comes from the new rows' own drift.
-# The more of it there is, the less a correction can be trusted. docs/real-shift.md has the
-# formulas.
-
-_WEIGHT_OF_DRIFT = 40  # scores drift more than the average direction does
+# The strength.
+_DRIFT_PENALTY = 40  # scores drift more than the average direction does
 _LARGEST_SHIFT = 2  # of |p - π|² / (1 - Σπ²); scores that imply more have moved for another reason
-_BEYOND_CHANCE, _STANDS_OUT = 2, 10
-_DOUBTED, _TRUSTED = 0.5, 0.8  # between these parts of a full correction, one answer fades to other
-_WORTH_IN_GROUPS = 10
-_HALF_A_VOTE = 50  # rows; tiny samples are mostly noise
-_WEIGHT_OF_NOISE, _WEIGHT_OF_WITHHELD, _WEIGHT_OF_SIZE, _LARGEST_SIZE = 1.3, 0.2, 0.2, 0.05
+_NOISE_MARGIN = 2  # drift and movement count only beyond this multiple of their noise
+_POOLED_NOISE_MARGIN = 10  # the same, for the own movement of a group that is pooled with others
+_POOLING_HALF_SIZE = 50  # a group of n rows weighs n / (n + this) in the pool
 
+# The blend of tempered EM with the model's own aggregators.
+_NO_TRUST_BELOW = 0.5  # as parts of a full correction
+_FULL_TRUST_ABOVE = 0.8
+_PRIOR_GROUPS = 10  # the number of held-out groups that tempered EM's answer is worth
 
-class _Verdict(NamedTuple):
-    evidence: DriftEvidence
-    drift: np.ndarray  # τ², as far as it is sure
-    strength: np.ndarray  # λ
-    trust: np.ndarray  # the weight of the model's own aggregators
-
-
-@storable("drift-tempering")
-@dataclass(frozen=True)
-class DriftTempering:
-    """The mean of a model's answer and of tempered EM's, weighted by the drift that is seen."""
-
-    gauge: Gauge
-    # Where held-out groups chose the model's answer: its weight, the strength that they chose,
-    # and the variance that `drift` gives them, which their errors therefore have in them.
-    held_trust: float | None = None
-    held_strength: float = 1.0
-    held_variance: np.ndarray | None = None
-    # Of a body of samples: their sure drift and movement, and the correction withheld from them.
-    shared: tuple[float, float] = (0.0, 0.0)
-    withheld: float | None = None
-
-    @classmethod
-    def beside(cls, groups: HeldGroups, strength: float, error: float) -> "DriftTempering":
-        """Drift counts for some groups, and for fewer if on these it does worse than `error`."""
-        alone, rows = cls(Gauge.of(groups.validation)), groups.validation.rows
-        pooled = alone.pooled(rows, batches := groups.batches)
-        variances = gathered(lambda samples: pooled._spread(rows, samples)[1], batches)
-        by_drift = gathered(partial(pooled._tempered, rows), batches)
-        worth = _WORTH_IN_GROUPS * min(1, error / (groups.error_of(by_drift) + 1e-12)) ** 2
-        trust = len(variances) / (len(variances) + worth)
-        return cls(alone.gauge, trust, strength, variances.mean(axis=0))
-
-    def applied(self, rows: Rows, samples: Samples, answer: Callable[[Samples], Shares]) -> Shares:
-        _, _, strength, trust = self._verdict(rows, samples)
-        shares = np.zeros((len(trust), len(self.gauge.means)))
-        if len(some := np.flatnonzero(trust > 0)):
-            shares[some] += trust[some, None] * answer(samples.part(some))
-        if len(some := np.flatnonzero(trust < 1)):
-            doubted = self.gauge.tempered(rows, samples.part(some), strength[some])
-            shares[some] += (1 - trust[some, None]) * doubted
-        return shares
-
-    def pooled(self, rows: Rows, batches: Sequence[Batch]) -> "DriftTempering":
-        if sum(len(numbers) for numbers, _ in batches) == 1:
-            return self
-        each = [self.gauge.evidence(rows, samples) for _, samples in batches]
-        whole = DriftEvidence(*np.hstack(each))
-        votes = whole.size / (whole.size + _HALF_A_VOTE)
-        votes = votes[:, None] / votes.sum()
-        mean = DriftEvidence(*np.array(whole) @ votes)._replace(
-            sample_chance=np.sqrt(np.square(whole.sample_chance) @ np.square(votes)),
-            size=1 / ((1 / whole.size) @ votes),
-        )
-        drift, movement = self._sure(mean, _BEYOND_CHANCE)
-        pooled = replace(self, shared=(drift.item(), movement.item()), withheld=0.0)
-        gaps = [
-            pooled._gaps(rows, samples, pooled._judged(evidence).strength)
-            for evidence, (_, samples) in zip(each, batches, strict=True)
-        ]
-        return replace(pooled, withheld=float((votes.T @ np.concatenate(gaps)).mean()))
-
-    def drift(self, rows: Rows, samples: Samples) -> Drift:
-        (evidence, _, strength, trust), variance = self._spread(rows, samples)
-        size, strength = (
-            np.sqrt(evidence.drift.clip(0)),
-            strength + trust * (self.held_strength - strength),
-        )
-        if self.held_variance is not None:
-            variance = variance - trust[:, None] * np.minimum(variance, self.held_variance)
-        return Drift(size, strength, trust, variance)
-
-    def _tempered(self, rows: Rows, samples: Samples) -> Shares:
-        return self.gauge.tempered(rows, samples, self._verdict(rows, samples).strength)
-
-    def _spread(self, rows: Rows, samples: Samples) -> tuple[_Verdict, np.ndarray]:
-        """With the variance of arcsin √share that the model's own errors leave out."""
-        evidence, drift, strength, _ = verdict = self._verdict(rows, samples)
-        doubt, gaps = 1 - self.gauge.skill, self._gaps(rows, samples, strength)
-        gain = 1 / (1 - strength * doubt)
-        noise = gain * doubt / 4 * (1 / evidence.size + gain / self.gauge.validation_rows)
-        usual = gaps.mean(axis=1, keepdims=True) if self.withheld is None else self.withheld
-        tempered = _WEIGHT_OF_NOISE * noise[:, None] + _WEIGHT_OF_WITHHELD * (gaps + usual) / 2
-        unseen = _WEIGHT_OF_SIZE * doubt * drift.clip(max=_LARGEST_SIZE) / len(self.gauge.means)
-        return verdict, (1 - self._trust(strength))[:, None] * tempered + unseen[:, None]
-
-    def _gaps(self, rows: Rows, samples: Samples, strength: np.ndarray) -> np.ndarray:
-        made, full = (angle_of(self.gauge.tempered(rows, samples, k)) for k in (strength, 1))
-        return np.square(full - made)
-
-    def _verdict(self, rows: Rows, samples: Samples) -> _Verdict:
-        return self._judged(self.gauge.evidence(rows, samples))
-
-    def _judged(self, evidence: DriftEvidence) -> _Verdict:
-        """In a body of samples, one goes by its own movement only if that stands out."""
-        skill, margin = self.gauge.skill, _BEYOND_CHANCE if self.withheld is None else _STANDS_OUT
-        drift, movement = np.maximum(self._sure(evidence, margin), np.array(self.shared)[:, None])
-        movement = movement / (1 + movement * (1 - skill) / (_LARGEST_SHIFT * skill))
-        doubt = 2 / evidence.size + _WEIGHT_OF_DRIFT * drift
-        strength = movement / (movement + doubt * skill)
-        trust = self._trust(strength)
-        if self.held_trust is not None:
-            trust = np.full(len(drift), self.held_trust)
-        return _Verdict(evidence, drift, strength, trust)
-
-    def _sure(self, evidence: DriftEvidence, margin: float) -> tuple[np.ndarray, np.ndarray]:
-        """Drift and movement, less what chance could have made of them."""
-        gauge, chance = self.gauge, evidence.sample_chance + evidence.training_chance
-        drift = evidence.drift - _BEYOND_CHANCE * chance * np.sqrt(2 / gauge.means.shape[1])
-        noise = (1 / evidence.size + 1 / gauge.validation_rows) / (1 - gauge.skill)
-        return drift.clip(0), (evidence.movement - margin * noise).clip(0)
-
-    def _trust(self, strength: np.ndarray) -> np.ndarray:
-        part = strength * self.gauge.skill / (1 - strength * (1 - self.gauge.skill))
-        return ((part - _DOUBTED) / (_TRUSTED - _DOUBTED)).clip(0, 1)
+# The variance that is added to intervals.
+_SAMPLING_VARIANCE_FACTOR = 1.3
+_WITHHELD_VARIANCE_FACTOR = 0.2
+_DRIFT_VARIANCE_FACTOR = 0.2
+_LARGEST_COUNTED_DRIFT = 0.05
 
 
 class DriftEmq(OnPosteriors):
@@ -259,8 +74,338 @@ class DriftEmq(OnPosteriors):
     movement count only beyond chance. Where nearly the full correction is made, it is `emq-bcts`.
     """
 
-    name, about = "emq-drift", "EM that corrects less where the new rows have drifted"
-    version, reads_sketch = 2, True
+    name = "emq-drift"
+    about = "EM that corrects less where the new rows have drifted"
+    version = 2
+    reads_sketch = True
 
     def settled(self, validation: Validation, seed: int) -> Choice:
         return Choice([EmqBcts()], tempering=DriftTempering(Gauge.of(validation)))
+
+
+class DriftEvidence(NamedTuple):
+    """What the gauge measures. Each field has the shape (samples,)."""
+
+    drift: np.ndarray  # τ², less the next two; it may be negative
+    sample_noise: np.ndarray  # what the sample's own rows add to τ² by chance
+    training_noise: np.ndarray  # what the error of the class means adds to it
+    movement: np.ndarray  # v
+    size: np.ndarray  # in rows
+
+
+@storable("drift-gauge")
+@dataclass(frozen=True)
+class Gauge:
+    """Measures how far samples have drifted from the validation rows.
+
+    Attributes:
+        ratios: calibrated EM.
+        whitening: maps features to d axes of unit variance within a class (features, d).
+        means: M, the class means on those axes (classes, d).
+        mean_variances: the variance of each class's mean, along an average axis (classes,).
+        skill: r².
+        validation_rows: their number.
+        repeats: what duplicates among the validation rows add to the variance of their mean.
+    """
+
+    ratios: PosteriorRatios
+    whitening: np.ndarray
+    means: np.ndarray
+    mean_variances: np.ndarray
+    skill: float
+    validation_rows: float
+    repeats: float = 0.0
+
+    @classmethod
+    def of(cls, validation: Validation) -> "Gauge":
+        labels = validation.labels
+        count = len(labels)
+        ratios = EmqBcts().calibrate(validation)
+        posteriors = ratios.densities(validation.rows) * ratios.prior
+        brier = np.square(posteriors - np.eye(validation.n_classes)[labels]).sum(axis=1).mean()
+        skill = float(np.clip(1 - brier / (1 - ratios.prior @ ratios.prior), 1e-3, 1 - 1e-3))
+
+        features = _features(validation.encoded).astype(float)
+        means = validation.class_means(features)
+        residuals = features - means[labels]
+        whitening = _whitening(residuals, max(1, count - validation.n_classes))
+        row_variances = np.square(residuals @ whitening).mean(axis=1)
+        mean_variances = np.bincount(labels, row_variances) / np.square(validation.class_weights)
+
+        _, distinct_of_row = np.unique(_row_hashes(features), return_inverse=True)
+        duplicates = np.bincount(distinct_of_row)[distinct_of_row] - 1
+        repeats = float(duplicates @ row_variances / count**2)
+        return cls(ratios, whitening, means @ whitening, mean_variances, skill, count, repeats)
+
+    def measure(self, rows: EncodedRows, samples: Samples) -> tuple[DriftEvidence, Shares]:
+        """Return each sample's evidence, and its shares under a full correction."""
+        prior = self.ratios.prior
+        sizes = samples.sizes
+        features = _features(rows)
+        trials = np.stack(  # (trials, samples, classes)
+            [self.ratios.aggregate(rows.posteriors, samples, each) for each in _TRIAL_STRENGTHS]
+        )
+
+        # The squared distance of each sample's mean from the mean that a trial's shares imply.
+        mean = sample_means(features, samples) @ self.whitening
+        distances = np.square(mean - trials @ self.means).mean(axis=2)
+        training_noise = np.square(trials) @ self.mean_variances
+        nearest = (distances - training_noise).argmin(axis=0), np.arange(len(sizes))
+        mean_variance = self._variance_of_means(rows.posteriors, features, samples)
+        sample_noise = (mean_variance - distances[0] / sizes).clip(0)
+        drift = distances[nearest] - training_noise[nearest] - sample_noise
+
+        uncorrected = trials[0]
+        scale = self.skill * (1 - self.skill) * (1 - prior @ prior)
+        movement = np.square(uncorrected - prior).sum(axis=1) / scale
+        evidence = DriftEvidence(drift, sample_noise, training_noise[nearest], movement, sizes)
+        return evidence, trials[-1]
+
+    def _variance_of_means(
+        self, posteriors: np.ndarray, features: np.ndarray, samples: Samples
+    ) -> np.ndarray:
+        """Return the variance of each sample's mean features, along an average axis (samples,).
+
+        It is estimated from the sample's own rows, so that an outlier is not taken for drift. Nor
+        are copies of a row, as when samples are drawn from a small pool: they count as one row of
+        a larger weight.
+        """
+        used, places = np.unique(samples.indices, return_inverse=True)
+        row_variances = np.empty(len(used))
+        hashes = np.empty(len(used), np.uint64)
+        for first in range(0, len(used), _ROWS_AT_ONCE):
+            block = slice(first, first + _ROWS_AT_ONCE)
+            some = features[used[block]]
+            calibrated = self.ratios.densities(posteriors[used[block]]) * self.ratios.prior
+            residuals = some @ self.whitening - calibrated @ self.means
+            row_variances[block] = np.square(residuals).mean(axis=1)
+            hashes[block] = _row_hashes(some)
+
+        # Each distinct row's part of each sample's weight: (samples, distinct rows).
+        _, distinct, distinct_of_used = np.unique(hashes, return_index=True, return_inverse=True)
+        count, size = samples.indices.shape
+        values = (samples.weights / samples.totals[:, None]).ravel()
+        entries = values, distinct_of_used[places.ravel()], size * np.arange(count + 1)
+        weights = sparse.csr_array(entries, (count, len(distinct)))
+
+        if_independent = weights @ row_variances[distinct] / samples.sizes
+        weights.sum_duplicates()
+        with_copies = weights.power(2) @ row_variances[distinct]
+        return np.maximum(if_independent, with_copies - _DUPLICATE_ALLOWANCE * self.repeats)
+
+
+class _Signal(NamedTuple):
+    """Drift (τ²) and movement (v), less what chance could have made of them."""
+
+    drift: np.ndarray
+    movement: np.ndarray
+
+
+class _Assessment(NamedTuple):
+    """What the rule makes of one batch of samples."""
+
+    evidence: DriftEvidence
+    drift: np.ndarray  # τ² beyond chance
+    strength: np.ndarray  # λ
+    shares: Shares  # of tempered EM at λ
+    withheld: np.ndarray  # (arcsin √full - arcsin √shares)², the correction that was not made
+    usual_withheld: np.ndarray | float  # its mean over the classes, and over any pooled groups
+
+
+@storable("drift-tempering")
+@dataclass(frozen=True)
+class DriftTempering:
+    """Blends a model's own answer with tempered EM's, by the drift that is seen.
+
+    Attributes:
+        gauge: measures the drift.
+        held_trust: the fixed weight of the model's own answer, if held-out groups chose that
+            answer. If None, each sample's weight follows from its drift.
+        held_strength: the strength of the correction in the model's own answer.
+        held_variance: the variance that this rule gives the held-out groups (classes,). Their
+            errors already hold that much, so it is not added to intervals again.
+    """
+
+    gauge: Gauge
+    held_trust: float | None = None
+    held_strength: float = 1.0
+    held_variance: np.ndarray | None = None
+
+    @classmethod
+    def beside(cls, groups: HeldGroups, strength: float, error: float) -> "DriftTempering":
+        """Return the tempering for an answer that held-out groups chose.
+
+        That answer weighs as much as the number of groups. Tempered EM weighs `_PRIOR_GROUPS`, or
+        less if it does worse on these groups.
+
+        Args:
+            groups: the held-out groups.
+            strength: of the chosen answer's correction.
+            error: of the chosen answer on the groups.
+        """
+        alone = cls(Gauge.of(groups.validation))
+        count = len(groups.sizes)
+        shares = np.empty((count, groups.validation.n_classes))
+        variances = np.empty_like(shares)
+        assessed = alone._assessed(groups.validation.encoded, groups.batches, together=True)
+        for (numbers, _), assessment in assessed:
+            shares[numbers] = assessment.shares
+            variances[numbers] = alone._added_variance(assessment)
+        worth = _PRIOR_GROUPS * min(1, error / (groups.error_of(shares) + 1e-12)) ** 2
+        return cls(alone.gauge, count / (count + worth), strength, variances.mean(axis=0))
+
+    def predict(
+        self,
+        rows: EncodedRows,
+        batches: Iterable[Batch],
+        untempered: Callable[[Samples], Shares],
+        together: bool,
+    ) -> Prediction:
+        """Return the blended shares and the drift, from one measurement of each sample."""
+        numbers = []
+        shares = []
+        drifts = []
+        for (own_numbers, samples), assessment in self._assessed(rows, batches, together):
+            drift = self._drift(assessment)
+            blend = (1 - drift.trust[:, None]) * assessment.shares
+            trusted = np.flatnonzero(drift.trust > 0)
+            if len(trusted):
+                blend[trusted] += drift.trust[trusted, None] * untempered(samples.part(trusted))
+            numbers.append(own_numbers)
+            shares.append(blend)
+            drifts.append(drift)
+        order = np.argsort(np.concatenate(numbers))
+        joined = (np.concatenate(values)[order] for values in zip(*drifts, strict=True))
+        return Prediction(np.concatenate(shares)[order], Drift(*joined))
+
+    def _assessed(
+        self, rows: EncodedRows, batches: Iterable[Batch], together: bool
+    ) -> Iterator[tuple[Batch, _Assessment]]:
+        """Assess each batch. Samples that stand alone are never all in memory at once."""
+        if together:
+            batches = list(batches)
+            if sum(len(numbers) for numbers, _ in batches) > 1:
+                assessments = self._assess_pooled(rows, [samples for _, samples in batches])
+                yield from zip(batches, assessments, strict=True)
+                return
+        for numbers, samples in batches:
+            evidence, full = self.gauge.measure(rows, samples)
+            signal = self._beyond_chance(evidence, _NOISE_MARGIN)
+            yield (numbers, samples), self._assess(rows, samples, evidence, full, signal)
+
+    def _assess_pooled(self, rows: EncodedRows, batches: list[Samples]) -> list[_Assessment]:
+        """A group uses the pooled drift and movement, unless its own are larger beyond chance."""
+        measured = [self.gauge.measure(rows, samples) for samples in batches]
+        groups = DriftEvidence(*np.hstack([evidence for evidence, _ in measured]))
+        weights = groups.size / (groups.size + _POOLING_HALF_SIZE)
+        weights /= weights.sum()
+        mean = DriftEvidence(
+            drift=groups.drift @ weights,
+            sample_noise=np.sqrt(np.square(groups.sample_noise) @ np.square(weights)),
+            training_noise=groups.training_noise @ weights,
+            movement=groups.movement @ weights,
+            size=1 / ((1 / groups.size) @ weights),
+        )
+        pooled = self._beyond_chance(mean, _NOISE_MARGIN)
+
+        assessments = []
+        for samples, (evidence, full) in zip(batches, measured, strict=True):
+            own = self._beyond_chance(evidence, _POOLED_NOISE_MARGIN)
+            signal = _Signal(
+                np.maximum(own.drift, pooled.drift), np.maximum(own.movement, pooled.movement)
+            )
+            assessments.append(self._assess(rows, samples, evidence, full, signal))
+        withheld = np.concatenate([each.withheld for each in assessments])
+        usual = float((weights @ withheld).mean())
+        return [each._replace(usual_withheld=usual) for each in assessments]
+
+    def _beyond_chance(self, evidence: DriftEvidence, movement_margin: float) -> _Signal:
+        gauge = self.gauge
+        # A mean of d squared normal errors has √(2/d) times its mean as its standard deviation.
+        axes = gauge.means.shape[1]
+        drift_noise = (evidence.sample_noise + evidence.training_noise) * np.sqrt(2 / axes)
+        movement_noise = (1 / evidence.size + 1 / gauge.validation_rows) / (1 - gauge.skill)
+        return _Signal(
+            np.maximum(evidence.drift - _NOISE_MARGIN * drift_noise, 0),
+            np.maximum(evidence.movement - movement_margin * movement_noise, 0),
+        )
+
+    def _assess(
+        self,
+        rows: EncodedRows,
+        samples: Samples,
+        evidence: DriftEvidence,
+        full: Shares,
+        signal: _Signal,
+    ) -> _Assessment:
+        """Compute λ, and run tempered EM at it. `full` holds the shares at λ = 1."""
+        skill = self.gauge.skill
+        movement = signal.movement / (1 + signal.movement * (1 - skill) / (_LARGEST_SHIFT * skill))
+        noise = 2 / evidence.size + _DRIFT_PENALTY * signal.drift
+        strength = movement / (movement + noise * skill)
+        shares = self.gauge.ratios.aggregate(rows.posteriors, samples, strength)
+        withheld = np.square(angle_of(full) - angle_of(shares))
+        usual = withheld.mean(axis=1, keepdims=True)
+        return _Assessment(evidence, signal.drift, strength, shares, withheld, usual)
+
+    def _drift(self, assessment: _Assessment) -> Drift:
+        """Describe the drift of the blended answer, for the user and for its interval."""
+        strength = assessment.strength
+        if self.held_trust is None:
+            trust = self._trust(strength)
+        else:
+            trust = np.full(len(strength), self.held_trust)
+        variance = self._added_variance(assessment)
+        if self.held_variance is not None:
+            variance = variance - trust[:, None] * np.minimum(variance, self.held_variance)
+        return Drift(
+            size=np.sqrt(assessment.evidence.drift.clip(0)),
+            strength=strength + trust * (self.held_strength - strength),
+            trust=trust,
+            variance=variance,
+        )
+
+    def _added_variance(self, assessment: _Assessment) -> np.ndarray:
+        """Return the variance of arcsin √share that held-out errors omit (samples, classes)."""
+        gauge = self.gauge
+        unexplained = 1 - gauge.skill
+        gain = 1 / (1 - assessment.strength * unexplained)  # by which EM magnifies an error
+        inverse_size = 1 / assessment.evidence.size + gain / gauge.validation_rows
+        sampling = gain * unexplained / 4 * inverse_size
+        withheld = (assessment.withheld + assessment.usual_withheld) / 2
+        of_tempered_em = (
+            _SAMPLING_VARIANCE_FACTOR * sampling[:, None] + _WITHHELD_VARIANCE_FACTOR * withheld
+        )
+        drift = assessment.drift.clip(max=_LARGEST_COUNTED_DRIFT)
+        of_drift = _DRIFT_VARIANCE_FACTOR * unexplained * drift / len(gauge.means)
+        return (1 - self._trust(assessment.strength))[:, None] * of_tempered_em + of_drift[:, None]
+
+    def _trust(self, strength: np.ndarray) -> np.ndarray:
+        """Return the weight of the model's own answer, which grows with the correction made."""
+        skill = self.gauge.skill
+        part_made = strength * skill / (1 - strength * (1 - skill))
+        return ((part_made - _NO_TRUST_BELOW) / (_FULL_TRUST_ABOVE - _NO_TRUST_BELOW)).clip(0, 1)
+
+
+def _features(rows: EncodedRows) -> np.ndarray:
+    """Return the sketch. A user's own scores have none, so powers of them stand in for it."""
+    if rows.sketch is not None and rows.sketch.shape[1]:
+        return rows.sketch
+    scores = rows.posteriors
+    return np.hstack([scores, np.sqrt(scores), np.square(scores)])[:, :_MOST_SCORE_FEATURES]
+
+
+def _whitening(residuals: np.ndarray, degrees_of_freedom: int) -> np.ndarray:
+    """Return the map (features, d) that gives residuals (rows, features) a unit covariance."""
+    covariance = residuals.T @ residuals / degrees_of_freedom
+    variances, axes = np.linalg.eigh(covariance + 1e-12 * np.eye(len(covariance)))
+    kept = variances > 1e-6 * variances.max()
+    # An estimated covariance has too large an inverse, by this factor on average.
+    inflation = degrees_of_freedom / max(degrees_of_freedom - kept.sum() - 1, 1)
+    return axes[:, kept] / np.sqrt(variances[kept] * inflation)
+
+
+def _row_hashes(features: np.ndarray) -> np.ndarray:
+    """Hash each row, as a random linear form of its bits modulo 2⁶⁴."""
+    bits = features.astype(np.float32, copy=False).view(np.uint32)
+    return bits @ np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)

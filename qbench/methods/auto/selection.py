@@ -49,24 +49,24 @@ class Selection(Aggregation):
     def settled(self, validation: Validation, seed: int) -> Choice:
         if groups := HeldGroups.of(validation):
             return _on_groups(groups, seed)
-        plain = validation.without_sketch
-        dense = [Kdey(bandwidth=self.bandwidth)] * (len(plain.labels) <= _MOST_ROWS_FOR_KDEY)
-        errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], plain, seed)
+        dense = [Kdey(bandwidth=self.bandwidth)] * (len(validation.labels) <= _MOST_ROWS_FOR_KDEY)
+        errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], validation, seed)
         chosen = [
             each for each, error in errors.items() if error <= _AS_GOOD * min(errors.values())
         ]
         said = f"On shifted held-out samples it chose {' + '.join(each.name for each in chosen)}."
         if self.hedge >= 0:
-            return Choice(chosen, said, shrinkage(plain, self.hedge) if self.hedge else None)
+            return Choice(chosen, said, shrinkage(validation, self.hedge) if self.hedge else None)
         said += " It corrects less where new rows have drifted."
-        return Choice(chosen, said, shrinkage(plain, _HEDGE), DriftTempering(Gauge.of(validation)))
+        return Choice(
+            chosen, said, shrinkage(validation, _HEDGE), DriftTempering(Gauge.of(validation))
+        )
 
 
 def _on_groups(groups: HeldGroups, seed: int) -> Choice:
-    plain = groups._replace(validation=groups.validation.without_sketch)
-    tempered, said, *_ = TemperedEmq().settled(plain.validation, seed)
-    adjusted, guess = (each.calibrate(plain.validation) for each in (*tempered, Prior()))
-    if (error := plain.error(adjusted)) >= (guessing := plain.error(guess)):
+    tempered, said, *_ = TemperedEmq().settled(groups.validation, seed)
+    adjusted, guess = (each.calibrate(groups.validation) for each in (*tempered, Prior()))
+    if (error := groups.error(adjusted)) >= (guessing := groups.error(guess)):
         said = "On held-out groups nothing beat the training shares, so it leans on those."
         return Choice([Prior()], said, tempering=DriftTempering.beside(groups, 0, guessing))
     assert isinstance(adjusted, Tempered)
