@@ -1,4 +1,4 @@
-"""Constant guesses, which every method has to beat, and representations that learn nothing."""
+"""Constant guesses: the baselines that ignore the sample, and that every method has to beat."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ from qbench.sampling.samples import Samples, class_shares
 @storable("constant")
 @dataclass(frozen=True)
 class Constant:
+    """A fitted guess, which gives every sample the same `shares` (classes,)."""
+
     shares: np.ndarray
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
@@ -23,18 +25,20 @@ class Constant:
 
 
 class Uniform(Aggregation):
-    """p_c = 1 / classes: the mean prevalence of the samples of APP and UPP."""
+    """Guess 1 / classes for each class, which is the mean prevalence under APP and UPP."""
 
-    name, about = "uniform", "Equal prevalences, whatever the sample"
+    name = "uniform"
+    about = "Equal prevalences, whatever the sample"
 
     def calibrate(self, validation: Validation) -> Constant:
         return Constant(np.full(validation.n_classes, 1 / validation.n_classes))
 
 
 class Prior(Aggregation):
-    """p_c = n_c / n over the training labels: the right answer if there is no prior shift."""
+    """Guess the training prevalences, which is the right answer if there is no prior shift."""
 
-    name, about = "prior", "The training prevalences, whatever the sample"
+    name = "prior"
+    about = "The training prevalences, whatever the sample"
 
     def calibrate(self, validation: Validation) -> Constant:
         return Constant(validation.prior)
@@ -43,19 +47,28 @@ class Prior(Aggregation):
 @storable("empty-rows")
 @dataclass(frozen=True)
 class EmptyRows:
+    """The representation under a guess: one row for each document, with no columns."""
+
     def encode(self, documents: Documents) -> Rows:
         return np.empty((documents.shape[0], 0), dtype=np.float32)
 
 
 class Nothing(Learner):
-    name, gives_posteriors = "nothing", False
+    """The learner under a guess. It keeps the training prevalences and reads no document."""
+
+    name = "nothing"
+    gives_posteriors = False
 
     def fit(self, task: Task) -> Learned:
-        if task.groups is not None:  # a guess can then be scored on them like any method
-            rows = EmptyRows().encode(task.labels)
-            return Learned(EmptyRows(), CrossValidating().out_of_fold(task, rows))
-        labels, prior = np.arange(task.n_classes), class_shares(task.labels, task.n_classes)
-        return Learned(EmptyRows(), Validation.of(EmptyRows().encode(labels), labels, prior))
+        representation = EmptyRows()
+        if task.groups is not None:
+            # Every row is kept, so that a guess can be scored on held-out groups like any method.
+            rows = representation.encode(task.labels)
+            return Learned(representation, CrossValidating().out_of_fold(task, rows))
+        one_of_each_class = np.arange(task.n_classes)
+        rows = representation.encode(one_of_each_class)
+        prior = class_shares(task.labels, task.n_classes)
+        return Learned(representation, Validation.of(rows, one_of_each_class, prior))
 
 
 METHODS = [Method(each.name, "guess", each.about, (Nothing,), each) for each in (Uniform, Prior)]

@@ -1,4 +1,9 @@
-"""Likelihood methods: p = argmax Σ_x log Σ_c p_c f_c(x), for several kinds of density f."""
+"""Maximum likelihood under prior shift: EMQ (SLD), its calibrated and tempered forms, and KDEy.
+
+All of them find p = argmax Σ_x log Σ_c p_c f_c(x) over the rows x of a sample. They differ in the
+class densities f_c. EMQ takes the ratio s_c(x) / π_c, which by Bayes' rule is the density up to a
+factor for each row. KDEy takes a kernel density estimate of each class's held-out posteriors.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,99 +24,156 @@ from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling,
 from qbench.solvers.mixtures import mixture_shares
 from qbench.solvers.shares import checked
 
-_KERNELS_AT_ONCE = 2**20  # a block that stays in the processor's cache
+# Kernels are computed in blocks of about this many, which stay in the processor's cache.
+_KERNELS_AT_ONCE = 2**20
+# Kernel centres are padded to a multiple of this, so that JAX compiles for fewer shapes.
+_CENTRES_MULTIPLE = 128
+
+# The values of λ that tempered EM tries on held-out groups: 0, 0.05, ..., 1.
+_CANDIDATE_STRENGTHS = np.arange(21) / 20
+# It takes the mean of those whose error is within this factor (set by hand) of the least, because
+# the middle of a flat valley moves less with noise than its lowest point.
+_NEAR_BEST_FACTOR = 1.05
 
 
 @storable("emq")
 @dataclass(frozen=True)
 class PosteriorRatios:
+    """A fitted EMQ, whose class densities are the posteriors over the prior.
+
+    Attributes:
+        prior: π, (classes,): the prevalences under which the posteriors hold.
+        sharpness: 1 / temperature, (1,), or None to leave the posteriors uncalibrated.
+        bias: (classes,), added to the scaled log posteriors.
+    """
+
     prior: np.ndarray
     sharpness: np.ndarray | None = None
     bias: np.ndarray | None = None
 
     def densities(self, posteriors: np.ndarray) -> np.ndarray:
+        """Return s_c(x) / π_c for each row, after any calibration: (rows, classes)."""
         if self.sharpness is not None and self.bias is not None:
             posteriors = calibrated(log_of(posteriors)[:, None], self.sharpness, self.bias)
         return posteriors / self.prior
 
     def aggregate(self, rows: Rows, samples: Samples, strength: ArrayLike = 1.0) -> Shares:
-        ratios = of_used_rows(lambda at: self.densities(rows[at]), rows, samples)
-        return mixture_shares(ratios, self.prior, samples, strength)
+        """Run EM on each sample. `strength` is λ of `TemperedEmq`, for all samples or for each."""
+        densities = of_used_rows(lambda numbers: self.densities(rows[numbers]), rows, samples)
+        return mixture_shares(densities, self.prior, samples, strength)
 
 
 @storable("kdey")
 @dataclass(frozen=True)
 class KernelDensities:
-    centres: np.ndarray  # (rows, classes): the validation posteriors
-    members: np.ndarray  # (rows, classes): each centre's weight in its class
+    """A fitted KDEy: a Gaussian kernel density estimate of each class's posteriors.
+
+    Attributes:
+        centres: the held-out posteriors, (centres, classes).
+        members: each centre's weight in each class, (centres, classes). A column sums to 1.
+        bandwidth: the kernel's standard deviation.
+    """
+
+    centres: np.ndarray
+    members: np.ndarray
     bandwidth: float
 
     leaves_one_out: ClassVar[bool] = False
 
     def densities(self, rows: Rows, samples: Samples, is_relative: bool) -> Rows:
-        """Each class's density at the rows that the samples use: (rows, classes)."""
+        """Return each class's density at the rows that the samples use: (pool, classes).
+
+        Args:
+            rows: the pool's posteriors, (pool, classes).
+            samples: rows that none of these uses get zeros.
+            is_relative: whether to scale each row so that its largest density is 1. That avoids
+                underflow, and does not move the maximum of the likelihood.
+        """
         import jax
 
         from qbench.solvers.likelihood import kernel_densities, mean_kernels
 
         centres, members = jax.device_put((self.centres, self.members))
-        block = max(64, _KERNELS_AT_ONCE // len(centres))
-        compute = kernel_densities if is_relative else mean_kernels
+        block_size = max(64, _KERNELS_AT_ONCE // len(centres))
+        evaluate = kernel_densities if is_relative else mean_kernels
 
         def of_block(numbers: np.ndarray) -> np.ndarray:
-            padded = np.pad(numbers, (0, block - len(numbers)))
+            # Every block has the same shape, so that JAX compiles once.
+            padded = np.pad(numbers, (0, block_size - len(numbers)))
             left_out = padded if self.leaves_one_out else None
-            found = compute(rows[padded], centres, members, self.bandwidth, left_out)
-            return np.asarray(found)[: len(numbers)]
+            densities = evaluate(rows[padded], centres, members, self.bandwidth, left_out)
+            return np.asarray(densities)[: len(numbers)]
 
-        return of_used_rows(of_block, rows, samples, block)
+        return of_used_rows(of_block, rows, samples, block_size)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        start = np.full(rows.shape[1], 1 / rows.shape[1], dtype=np.float32)
-        return mixture_shares(self.densities(rows, samples, is_relative=True), start, samples)
+        n_classes = rows.shape[1]
+        uniform = np.full(n_classes, 1 / n_classes, dtype=np.float32)
+        return mixture_shares(self.densities(rows, samples, is_relative=True), uniform, samples)
 
     def leave_one_out(self) -> "KernelDensities":
-        return _OnItsCentres(self.centres, self.members, self.bandwidth)
+        """Return the aggregator for samples of the held-out rows themselves."""
+        return _LeaveOneOutDensities(self.centres, self.members, self.bandwidth)
 
 
-class _OnItsCentres(KernelDensities):
-    """It is always asked about the same rows, so it works out their densities once."""
+class _LeaveOneOutDensities(KernelDensities):
+    """Densities at the centres themselves, each without its own kernel.
+
+    The pool is always the held-out rows, so their densities are computed once and cached.
+    """
 
     leaves_one_out = True
 
     @cached_property
-    def _known(self) -> dict[bool, Rows]:
+    def _cache(self) -> dict[bool, Rows]:
         return {}
 
     def densities(self, rows: Rows, samples: Samples, is_relative: bool) -> Rows:
-        if is_relative not in self._known:
+        if is_relative not in self._cache:
             everything = Samples.of(np.arange(len(rows)))
-            self._known[is_relative] = super().densities(rows, everything, is_relative)
-        return self._known[is_relative]
+            self._cache[is_relative] = super().densities(rows, everything, is_relative)
+        return self._cache[is_relative]
 
 
 @storable("scaled-by-class")
 @dataclass(frozen=True)
 class VectorScaled(PosteriorRatios):
+    """EMQ on softmax(sharpness × centred log posteriors + bias).
+
+    Here `sharpness` is one number for temperature scaling, or one a class for vector scaling.
+    """
+
     def densities(self, posteriors: np.ndarray) -> np.ndarray:
-        return softmax(_logits(posteriors) * self.sharpness + self.bias, axis=1) / self.prior
+        logits = _centred_logs(posteriors) * self.sharpness + self.bias
+        return softmax(logits, axis=1) / self.prior
 
 
 @storable("penalised")
 @dataclass(frozen=True)
 class Penalised:
+    """A fitted EMQ that maximises the mean log likelihood - p·Qp / 2 + k Σ_c log p_c / n.
+
+    Attributes:
+        prior: π, (classes,).
+        penalty: Q, (classes, classes), which `o-emq` uses to smooth the prevalences.
+        rows_a_class: k, the pseudo-count that a Dirichlet prior adds to each class of n rows.
+    """
+
     prior: np.ndarray
-    penalty: np.ndarray  # Q
-    rows_a_class: float  # k
+    penalty: np.ndarray
+    rows_a_class: float
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers.batching import over_samples
         from qbench.solvers.likelihood import penalised_weights
 
-        state = tuple(np.float32(value) for value in (self.prior, self.penalty, self.rows_a_class))
+        prior = self.prior.astype(np.float32)
+        state = (prior, self.penalty.astype(np.float32), np.float32(self.rows_a_class))
+        # The pseudo-counts are weighed against rows, so a sample's weights must sum to its size.
         weights = samples.weights * (samples.sizes / samples.totals)[:, None]
-        counted = Samples.of(samples.indices, weights)
-        return checked("EM", *over_samples(penalised_weights, state, rows / state[0], counted))
+        rescaled = Samples.of(samples.indices, weights)
+        shares, converged = over_samples(penalised_weights, state, rows / prior, rescaled)
+        return checked("EM", shares, converged)
 
 
 class Emq(OnPosteriors):
@@ -120,17 +182,24 @@ class Emq(OnPosteriors):
     p = argmax Σ_x log Σ_c p_c posterior_c(x) / prior_c, found by expectation maximisation.
     """
 
-    name, about = "emq", "SLD: expectation maximisation for prior (label) shift"
-    calibrates, uses_prior = False, True
+    name = "emq"
+    about = "SLD: expectation maximisation for prior (label) shift"
+    calibrates = False
+    uses_prior = True
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
         return PosteriorRatios(validation.classifier_prior.astype(np.float32))
 
 
 class EmqBcts(OnPosteriors):
-    """EMQ on softmax(log posterior / T + bias), fitted by log loss (Alexandari and others 2020)."""
+    """EMQ after bias-corrected temperature scaling (Alexandari and others 2020).
 
-    name, about = "emq-bcts", "The same, after calibration"
+    The posteriors become softmax(log s / T + bias), with T and the bias of least held-out log loss.
+    The prior is the mean of the calibrated held-out posteriors.
+    """
+
+    name = "emq-bcts"
+    about = "The same, after calibration"
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
         logs = log_of(validation.rows)[:, None]
@@ -140,100 +209,95 @@ class EmqBcts(OnPosteriors):
 
 
 class EmqTs(OnPosteriors):
-    """EMQ on softmax(log posterior / T), fitted by log loss (Guo and others 2017)."""
+    """EMQ after temperature scaling (Guo and others 2017).
 
-    name, about, uses_prior = "emq-ts", "SLD after temperature scaling", True
+    The posteriors become softmax(log s / T), with the T of least held-out log loss.
+    """
+
+    name = "emq-ts"
+    about = "SLD after temperature scaling"
+    uses_prior = True
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
-        # With no bias to absorb it, the classifier's own prior must come out first.
+        # No bias is fitted that could absorb a difference between the classifier's prior and the
+        # held-out prevalences, so the posteriors are moved to those prevalences first.
         prior = validation.class_weights / validation.weights.sum()
         offset = np.log(prior / validation.classifier_prior)
-        logs = _logits(validation.rows) + offset
+        logs = _centred_logs(validation.rows) + offset
         sharpness, _ = fit_scaling(logs, validation.labels, validation.weights, by_class=False)
         return VectorScaled(prior.astype(np.float32), sharpness, sharpness * offset)
 
 
 class EmqVs(OnPosteriors):
-    """EMQ on softmax(a_c logit_c + b_c), fitted by log loss (Guo and others 2017)."""
+    """EMQ after vector scaling (Guo and others 2017).
 
-    name, about = "emq-vs", "SLD after vector scaling"
+    The posteriors become softmax(a_c logit_c + b_c), with the a and b of least held-out log loss.
+    """
+
+    name = "emq-vs"
+    about = "SLD after vector scaling"
 
     def calibrate(self, validation: Validation) -> PosteriorRatios:
-        logits = _logits(validation.rows)
-        scaling = fit_scaling(logits, validation.labels, validation.weights, by_class=True)
-        # A fitted bias makes the mean posterior the labels' shares.
+        logits = _centred_logs(validation.rows)
+        scale, bias = fit_scaling(logits, validation.labels, validation.weights, by_class=True)
+        # With a fitted bias, the mean calibrated posterior equals the held-out prevalences.
         prior = validation.class_weights / validation.weights.sum()
-        return VectorScaled(prior.astype(np.float32), *scaling)
+        return VectorScaled(prior.astype(np.float32), scale, bias)
 
 
 class EmqMap(OnPosteriors):
-    """p = argmax of EMQ's log likelihood + (α - 1) Σ_c log p_c (Ye and others 2024).
+    """The maximum a posteriori form of EMQ (Ye and others 2024).
+
+    p = argmax of EMQ's log likelihood + (α - 1) Σ_c log p_c.
 
     Args:
-        concentration: α, of the symmetric Dirichlet prior on the prevalences.
+        concentration: α, of the symmetric Dirichlet prior on the prevalences. At 1 this is EMQ.
     """
 
-    name, about = "emq-map", "SLD with a Dirichlet prior"
-    calibrates, uses_prior = False, True
+    name = "emq-map"
+    about = "SLD with a Dirichlet prior"
+    calibrates = False
+    uses_prior = True
 
     concentration: float = setting(2.0, "Of the Dirichlet prior; 1 is flat", 1)
 
     def calibrate(self, validation: Validation) -> Penalised:
-        flat = np.zeros((validation.n_classes,) * 2)
-        return Penalised(validation.classifier_prior, flat, self.concentration - 1)
+        no_penalty = np.zeros((validation.n_classes, validation.n_classes))
+        pseudo_count = self.concentration - 1
+        return Penalised(validation.classifier_prior, no_penalty, pseudo_count)
 
 
 class Kdey(OnPosteriors):
-    """p = argmax Σ_x log Σ_c p_c f_c(x), with f_c a kernel density of class c's posteriors
-    (Moreo, González and del Coz 2025).
+    """KDEy-ML: maximum likelihood under kernel densities (Moreo, González and del Coz 2025).
+
+    p = argmax Σ_x log Σ_c p_c f_c(s(x)), where f_c is a kernel density estimate of the held-out
+    posteriors of class c.
 
     Args:
         bandwidth: the standard deviation of the Gaussian kernel.
     """
 
-    name, about = "kdey", "Kernel densities of posteriors"
+    name = "kdey"
+    about = "Kernel densities of posteriors"
 
     bandwidth: float = setting(0.1, "Of KDEy's Gaussian kernel", 1e-3)
 
     def calibrate(self, validation: Validation) -> KernelDensities:
-        labels, members = validation.labels, np.zeros_like(validation.rows)
-        in_class = validation.weights / validation.class_weights[labels]
-        members[np.arange(len(labels)), labels] = in_class
-        # Copies of a real centre, with no weight, round the shape up.
-        filler = ((0, -len(labels) % 128), (0, 0))
-        centres = np.pad(validation.rows, filler, mode="edge")
-        return KernelDensities(centres, np.pad(members, filler), self.bandwidth)
-
-
-def _logits(posteriors: np.ndarray) -> np.ndarray:
-    logs = log_of(posteriors)
-    return logs - logs.mean(axis=1, keepdims=True)
-
-
-def of_used_rows(
-    function: Callable[[np.ndarray], np.ndarray], rows: Rows, samples: Samples, block: int = 2**16
-) -> Rows:
-    """`function(row numbers)`, once for each row that some sample uses, and zero for the rest."""
-    is_used = np.zeros(len(rows), dtype=bool)
-    is_used[samples.indices] = True
-    used, values = np.flatnonzero(is_used), np.zeros(rows.shape, dtype=np.float32)
-    for first in range(0, len(used), block):
-        numbers = used[first : first + block]
-        values[numbers] = function(numbers)
-    return values
-
-
-# Tempered EM, for real groups.
-# They differ in their wording as well as their shares. Scores then move for both reasons, and a
-# full correction, which reads all of it as shares, overshoots.
-
-_STRENGTHS = np.arange(21) / 20
-_AS_GOOD = 1.05  # the middle of a flat valley of errors moves less with noise than its lowest point
+        labels = validation.labels
+        weight_in_class = validation.weights / validation.class_weights[labels]
+        members = np.zeros_like(validation.rows)
+        members[np.arange(len(labels)), labels] = weight_in_class
+        # The padding is copies of the last centre, with no weight.
+        padding = ((0, -len(labels) % _CENTRES_MULTIPLE), (0, 0))
+        centres = np.pad(validation.rows, padding, mode="edge")
+        return KernelDensities(centres, np.pad(members, padding), self.bandwidth)
 
 
 @storable("tempered")
 @dataclass(frozen=True)
 class Tempered:
+    """A fitted tempered EM: a calibrated EMQ, `ratios`, that is run at the `strength` λ."""
+
     ratios: PosteriorRatios
     strength: float
 
@@ -242,30 +306,75 @@ class Tempered:
 
 
 class TemperedEmq(OnPosteriors):
-    """p = the mean of softmax(log s + λ log(p / π)), for calibrated posteriors s with prior π.
+    """Tempered EM, which makes only a part of EMQ's correction.
+
+    Real groups differ in their wording as well as their prevalences. Posteriors then move for both
+    reasons, and a full correction, which reads all of it as prior shift, overshoots. The estimate
+    is the fixed point p = mean of softmax(log s + λ log(p / π)), for calibrated posteriors s.
 
     Args:
         strength: λ, where 0 is PCC and 1 is EMQ (SLD). Below 0, held-out groups choose it.
     """
 
-    name, about = "emq-tempered", "SLD that corrects only as far as held-out groups bear out"
+    name = "emq-tempered"
+    about = "SLD that corrects only as far as held-out groups bear out"
 
     strength: float = setting(
         -1.0, "λ of tempered EM, from 0 to 1; below 0 chooses it on groups", -1, 1
     )
 
     def settled(self, validation: Validation, seed: int) -> Choice:
+        """Choose λ by the error on held-out groups, unless the user has set it."""
         if self.strength >= 0:
             return Choice([self])
-        if (groups := HeldGroups.of(validation)) is None:
-            said = "With no groups to choose on, its strength is 1."
-            return Choice([TemperedEmq(strength=1)], said)
+        groups = HeldGroups.of(validation)
+        if groups is None:
+            explanation = "With no groups to choose on, its strength is 1."
+            return Choice([TemperedEmq(strength=1)], explanation)
         ratios = EmqBcts().calibrate(validation)
         with muted():
-            errors = np.array([groups.error(Tempered(ratios, each)) for each in _STRENGTHS])
-        best = _STRENGTHS[errors <= _AS_GOOD * errors.min()].mean().round(3)
-        said = f"Held-out groups chose strength {best:g} (0 is no adjustment, and 1 a full one)."
-        return Choice([TemperedEmq(strength=best)], said)
+            errors = np.array(
+                [groups.error(Tempered(ratios, strength)) for strength in _CANDIDATE_STRENGTHS]
+            )
+        is_near_best = errors <= _NEAR_BEST_FACTOR * errors.min()
+        chosen = _CANDIDATE_STRENGTHS[is_near_best].mean().round(3)
+        explanation = (
+            f"Held-out groups chose strength {chosen:g} (0 is no adjustment, and 1 a full one)."
+        )
+        return Choice([TemperedEmq(strength=chosen)], explanation)
 
     def calibrate(self, validation: Validation) -> Tempered:
         return Tempered(EmqBcts().calibrate(validation), self.strength)
+
+
+def of_used_rows(
+    function: Callable[[np.ndarray], np.ndarray],
+    rows: Rows,
+    samples: Samples,
+    block_size: int = 2**16,
+) -> Rows:
+    """Evaluate a function once on each row that some sample uses.
+
+    Args:
+        function: from row numbers (n,) to their values (n, classes).
+        rows: the pool, (pool, classes). Only its shape is read.
+        samples: samples of that pool.
+        block_size: the most rows that one call of `function` gets.
+
+    Returns:
+        The values, (pool, classes), with zeros for the unused rows.
+    """
+    is_used = np.zeros(len(rows), dtype=bool)
+    is_used[samples.indices] = True
+    used = np.flatnonzero(is_used)
+    values = np.zeros(rows.shape, dtype=np.float32)
+    for first in range(0, len(used), block_size):
+        numbers = used[first : first + block_size]
+        values[numbers] = function(numbers)
+    return values
+
+
+def _centred_logs(posteriors: np.ndarray) -> np.ndarray:
+    """Return the logits that give these posteriors and sum to 0 in each row."""
+    logs = log_of(posteriors)
+    return logs - logs.mean(axis=1, keepdims=True)

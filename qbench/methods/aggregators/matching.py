@@ -1,4 +1,9 @@
-"""Distribution matching: the mixture of class histograms or densities nearest to the sample's."""
+"""Distribution matching: HDy, DMy and DyS on histograms, and KDEy-HD on kernel densities.
+
+Each finds the mixture Σ_c p_c H_c of the classes' held-out distributions of posteriors that is
+nearest to the sample's distribution H. A "channel" is one of several histograms of the same rows:
+there is one for each posterior in DMy, and one for each number of bins in HDy.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,148 +17,173 @@ from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples, generator
 from qbench.solvers.shares import checked, histograms, normalised
 
+# HDy's numbers of bins, 10, 20, ..., 110, as in González-Castro and others 2013.
 _HDY_BINS = np.arange(10, 111, 10)
+# DyS's bisection ends within 2⁻²⁵ of the minimum, which is below single precision.
+_DYS_BISECTIONS = 24
+# These two bound KDEy-HD's memory. They are set by hand.
+_ROWS_A_BLOCK = 256
+_SAMPLES_AT_ONCE = 1024
+# Its kernels' exponents are clipped to ± this, so that sums stay normal numbers in float32.
+_LARGEST_EXPONENT = 40
 
 
 @storable("dmy")
 @dataclass(frozen=True)
 class Histograms:
+    """A fitted DMy, which holds each class's histogram of each posterior."""
+
     by_class: np.ndarray  # (classes, channels, bins)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching
+        from qbench.solvers.batching import over_items
+        from qbench.solvers.matching import nearest_mixture
 
-        observed = histograms(_dmy_bins(rows, bins := self.by_class.shape[2]), bins, samples)
-        solved = batching.over_items(matching.nearest_mixture, self.by_class, observed)
-        return checked("Hellinger", *solved)
+        bins = self.by_class.shape[2]
+        observed = histograms(_dmy_bins(rows, bins), bins, samples)
+        shares, converged = over_items(nearest_mixture, self.by_class, observed)
+        return checked("Hellinger", shares, converged)
 
 
 @storable("hdy")
 @dataclass(frozen=True)
 class HistogramsOfEachSize:
+    """A fitted HDy, which holds both classes' histograms at each number of bins."""
+
     by_class: np.ndarray  # (2, 11, 110): one channel for each number of bins
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, matching
+        from qbench.solvers.batching import over_items
+        from qbench.solvers.matching import nearest_mixture
 
         observed = histograms(_hdy_bins(rows), self.by_class.shape[2], samples)
-        solved = [
-            batching.over_items(matching.nearest_mixture, self.by_class[:, [c]], observed[:, [c]])
-            for c in range(len(_HDY_BINS))
-        ]
-        shares, converged = map(np.stack, zip(*solved, strict=True))
-        median = np.median(normalised(shares), axis=0)
-        return checked("Hellinger", median, converged.min(axis=0))
+        estimates = []
+        all_converged = np.ones(len(observed), dtype=bool)
+        for channel in range(len(_HDY_BINS)):
+            by_class = self.by_class[:, [channel]]
+            shares, converged = over_items(nearest_mixture, by_class, observed[:, [channel]])
+            estimates.append(normalised(shares))
+            all_converged &= converged
+        return checked("Hellinger", np.median(estimates, axis=0), all_converged)
 
 
 @storable("dys")
 @dataclass(frozen=True)
 class TopsoeHistograms:
+    """A fitted DyS, which holds both classes' histograms of the positive posterior."""
+
     by_class: np.ndarray  # (2, 1, bins)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        binned = _binned(rows[:, 1:], np.float32(self.by_class.shape[2]))
-        observed = histograms(binned, self.by_class.shape[2], samples)[:, 0]
-        (negative, positive), share = self.by_class[:, 0].astype(float), np.full(len(observed), 0.5)
-        for halving in range(2, 26):  # the distance is convex, so its slope tells the side
+        bins = self.by_class.shape[2]
+        binned = _bin_numbers(rows[:, 1:], np.float32(bins))
+        observed = histograms(binned, bins, samples)[:, 0]
+        negative, positive = self.by_class[:, 0].astype(float)
+        # The distance is convex in the positive share, so bisect on the sign of its slope.
+        share = np.full(len(observed), 0.5)
+        step = 0.25
+        for _ in range(_DYS_BISECTIONS):
             mixture = negative + share[:, None] * (positive - negative) + 1e-30
             slope = np.log(mixture / (mixture + observed)) @ (positive - negative)
-            share -= np.sign(slope) / 2**halving
+            share -= np.sign(slope) * step
+            step /= 2
         return np.stack([1 - share, share], axis=1)
 
 
 class Hdy(OnPosteriors):
-    """argmin ||√(Σ p_c H_c) - √H||, median over bin counts (González-Castro and others 2013)."""
+    """HDy: Hellinger distance matching for two classes (González-Castro and others 2013).
 
-    name, about, binary_only = "hdy", "Hellinger distance of histograms", True
+    For each number of bins, p = argmin ||√(Σ_c p_c H_c) - √H|| over histograms of the positive
+    posterior. The estimate is the median of those.
+    """
+
+    name = "hdy"
+    about = "Hellinger distance of histograms"
+    binary_only = True
 
     def calibrate(self, validation: Validation) -> HistogramsOfEachSize:
         binned = _hdy_bins(validation.rows)
-        return HistogramsOfEachSize(_by_class(binned, _HDY_BINS[-1], validation))
+        return HistogramsOfEachSize(_held_out_histograms(binned, _HDY_BINS[-1], validation))
 
 
 class Dmy(OnPosteriors):
-    """p = argmin of the mean over posteriors of ||√(Σ p_c H_c) - √H|| (Firat 2016).
+    """DMy: Hellinger distance matching for any number of classes (Firat 2016).
+
+    Each class's posterior has a histogram, and p minimises the mean of ||√(Σ_c p_c H_c) - √H||
+    over them.
 
     Args:
-        bins: of H, the sample's histogram of a posterior, and of H_c, class c's.
+        bins: the number of equal bins on [0, 1] in each histogram.
     """
 
-    name, about = "dmy", "The same, for any number of classes"
+    name = "dmy"
+    about = "The same, for any number of classes"
 
     bins: int = setting(8, "Of the histograms of DMy and DyS", 2, 255)
 
     def calibrate(self, validation: Validation) -> Histograms:
-        return Histograms(_by_class(_dmy_bins(validation.rows, self.bins), self.bins, validation))
+        binned = _dmy_bins(validation.rows, self.bins)
+        return Histograms(_held_out_histograms(binned, self.bins, validation))
 
 
 class Dys(OnPosteriors):
-    """p = argmin Σ a ln(2a / (a + b)) + b ln(2b / (a + b)) over the bins of the mixture a and the
-    sample b: Topsøe's distance (Maletzke and others 2019).
+    """DyS with Topsøe's distance, for two classes (Maletzke and others 2019).
+
+    p = argmin Σ a ln(2a / (a + b)) + b ln(2b / (a + b)), summed over the bins of the mixture's
+    histogram a and the sample's histogram b.
 
     Args:
-        bins: of the histograms of the positive posterior.
+        bins: the number of equal bins on [0, 1] for the positive posterior.
     """
 
-    name, about, binary_only = "dys", "Topsøe distance of histograms", True
+    name = "dys"
+    about = "Topsøe distance of histograms"
+    binary_only = True
 
     bins: int = Dmy.same_setting("bins")
 
     def calibrate(self, validation: Validation) -> TopsoeHistograms:
-        binned = _binned(validation.rows[:, 1:], np.float32(self.bins))
-        return TopsoeHistograms(_by_class(binned, self.bins, validation))
-
-
-def class_histograms(
-    binned: np.ndarray, bins: int, labels: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """Bin numbers (rows, channels) -> each class's distribution (classes, channels, bins)."""
-    entries = (labels.max() + 1) * bins
-    counts = np.stack(
-        [np.bincount(labels * bins + b, weights, entries).reshape(-1, bins) for b in binned.T], 1
-    )
-    return (counts / counts.sum(axis=-1, keepdims=True)).astype(np.float32)
-
-
-def _by_class(binned: np.ndarray, bins: int, validation: Validation) -> np.ndarray:
-    return class_histograms(binned, bins, validation.labels, validation.weights)
-
-
-def _dmy_bins(posteriors: np.ndarray, bins: int) -> np.ndarray:
-    # With two classes the second column mirrors the first.
-    return _binned(posteriors[:, :1] if posteriors.shape[1] == 2 else posteriors, np.float32(bins))
-
-
-def _hdy_bins(posteriors: np.ndarray) -> np.ndarray:
-    return _binned(posteriors[:, 1:], _HDY_BINS.astype(np.float32))
-
-
-def _binned(values: np.ndarray, bins: np.ndarray | np.float32) -> np.ndarray:
-    return np.minimum(values * bins, bins - 1).astype(np.uint8)
-
-
-_ROWS_A_BLOCK, _SAMPLES_AT_ONCE = 256, 1024
+        binned = _bin_numbers(validation.rows[:, 1:], np.float32(self.bins))
+        return TopsoeHistograms(_held_out_histograms(binned, self.bins, validation))
 
 
 @storable("kdey-hd")
 @dataclass(frozen=True)
 class DensitiesAtPoints:
-    points: np.ndarray  # (points, classes)
-    offsets: np.ndarray  # a log factor on each point's kernels, so that none underflows
+    """A fitted KDEy-HD: the classes' kernel densities f_c at Monte Carlo points drawn from r.
+
+    Attributes:
+        points: (points, classes), drawn from r, the mean of the classes' densities.
+        offsets: (points,), added to the exponent of each point's kernels. They divide by r, which
+            also keeps the kernels from underflowing.
+        bandwidth: the kernel's standard deviation.
+        by_class: f_c / r at each point, (points, classes).
+    """
+
+    points: np.ndarray
+    offsets: np.ndarray
     bandwidth: float
-    by_class: np.ndarray  # f_c / r: (points, classes)
+    by_class: np.ndarray
 
     def densities(self, rows: Rows, weights: sparse.csc_array) -> np.ndarray:
-        """Of sets with these weights (sets, rows): (sets, points). Each row is visited once."""
-        scale, used = np.float32(self.bandwidth**-2), np.flatnonzero(np.diff(weights.indptr))
-        constants = self.offsets - scale * np.square(self.points).sum(axis=1) / 2
-        found = np.zeros((weights.shape[0], len(self.points)))
+        """Return the kernel density of several sets of rows at each point: (sets, points).
+
+        Args:
+            rows: the pool's posteriors, (pool, classes). Each row's kernels are computed once.
+            weights: each row's weight in each set, (sets, pool).
+        """
+        precision = np.float32(self.bandwidth**-2)
+        used = np.flatnonzero(np.diff(weights.indptr))
+        # -||x - y||² / 2 is expanded to x·y - ||x||² / 2 - ||y||² / 2, for a matrix product.
+        point_terms = self.offsets - precision * np.square(self.points).sum(axis=1) / 2
+        densities = np.zeros((weights.shape[0], len(self.points)))
         for block in np.split(used, range(_ROWS_A_BLOCK, len(used), _ROWS_A_BLOCK)):
-            exponents = scale * rows[block] @ self.points.T + constants
-            exponents -= scale * np.square(rows[block]).sum(axis=1, keepdims=True) / 2
-            kernels = np.exp(exponents.clip(-40, 40, out=exponents), out=exponents)
-            found += weights[:, block].toarray().astype(np.float32) @ kernels
-        return found
+            exponents = precision * rows[block] @ self.points.T + point_terms
+            exponents -= precision * np.square(rows[block]).sum(axis=1, keepdims=True) / 2
+            exponents.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=exponents)
+            kernels = np.exp(exponents, out=exponents)
+            densities += weights[:, block].toarray().astype(np.float32) @ kernels
+        return densities
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
         from qbench.solvers.batching import over_items
@@ -161,47 +191,106 @@ class DensitiesAtPoints:
 
         solved = []
         for first in range(0, len(samples.indices), _SAMPLES_AT_ONCE):
-            some = samples.part(np.s_[first : first + _SAMPLES_AT_ONCE])
-            sets = np.broadcast_to(np.arange(len(some.indices))[:, None], some.indices.shape)
-            weights = _weights(sets, some.indices, some.weights / some.totals[:, None], len(rows))
+            chunk = samples.part(np.s_[first : first + _SAMPLES_AT_ONCE])
+            sample_numbers = np.arange(len(chunk.indices))[:, None]
+            sets = np.broadcast_to(sample_numbers, chunk.indices.shape)
+            weight_in_sample = chunk.weights / chunk.totals[:, None]
+            weights = _weight_matrix(sets, chunk.indices, weight_in_sample, len(rows))
             solved.append(over_items(nearest_density, self.by_class, self.densities(rows, weights)))
-        return checked("Hellinger", *map(np.concatenate, zip(*solved, strict=True)))
+        shares, converged = zip(*solved, strict=True)
+        return checked("Hellinger", np.concatenate(shares), np.concatenate(converged))
 
 
 class KdeyHd(OnPosteriors):
-    """p = argmin of the mean of (√(Σ p_c f_c) - √q)² / r over points drawn from r, the mean of the
-    classes' kernel densities f. q is the sample's (Moreo, González and del Coz 2025).
+    """KDEy-HD: Hellinger distance between kernel densities (Moreo, González and del Coz 2025).
+
+    With f_c the density of class c's posteriors and q the sample's, the distance is an integral. It
+    is estimated by importance sampling from r, the mean of the f_c: p minimises the mean of
+    (√(Σ_c p_c f_c) - √q)² / r over the points drawn.
 
     Args:
         bandwidth: the standard deviation of the Gaussian kernel.
-        kdey_points: how many points are drawn.
+        kdey_points: how many points are drawn, in equal numbers from each class.
     """
 
-    name, about = "kdey-hd", "Kernel densities, by Hellinger distance"
+    name = "kdey-hd"
+    about = "Kernel densities, by Hellinger distance"
 
     bandwidth: float = Kdey.same_setting("bandwidth")
     kdey_points: int = setting(10_000, "Monte Carlo points of kdey-hd", 500, 100_000)
 
     def calibrate(self, validation: Validation) -> DensitiesAtPoints:
-        labels, n_classes, rng = validation.labels, validation.n_classes, generator(0, "kdey-hd")
-        in_class = validation.weights / validation.class_weights[labels]
+        labels = validation.labels
+        weight_in_class = validation.weights / validation.class_weights[labels]
+
+        # A draw from a kernel density is one of its centres, plus Gaussian noise.
+        rng = generator(0, "kdey-hd")
+        points_a_class = self.kdey_points // validation.n_classes
         chosen = [
-            rng.choice(len(labels), self.kdey_points // n_classes, p=in_class * (labels == c))
-            for c in range(n_classes)
+            rng.choice(len(labels), points_a_class, p=weight_in_class * (labels == label))
+            for label in range(validation.n_classes)
         ]
         centres = validation.rows[np.concatenate(chosen)]
         noise = rng.standard_normal(centres.shape, np.float32)
-        points, offsets = centres + self.bandwidth * noise, np.square(noise).sum(axis=1) / 2
-        drawn = DensitiesAtPoints(points, offsets, self.bandwidth, np.zeros(0))
-        members = _weights(labels, np.arange(len(labels)), in_class, len(labels))
-        by_class = drawn.densities(validation.rows, members).T
-        mean = by_class.mean(axis=1)
+        points = centres + self.bandwidth * noise
+        # These offsets make each point's kernel at its own centre 1, so its r cannot underflow.
+        offsets = np.square(noise).sum(axis=1) / 2
+        drawn = DensitiesAtPoints(points, offsets, self.bandwidth, by_class=np.zeros(0))
+
+        members = _weight_matrix(labels, np.arange(len(labels)), weight_in_class, len(labels))
+        class_densities = drawn.densities(validation.rows, members).T
+        reference = class_densities.mean(axis=1)
         # With r in the offsets, a sample's densities come out as q / r too.
-        offsets, ratios = (
-            x.astype(np.float32) for x in (offsets - np.log(mean), by_class / mean[:, None])
+        return replace(
+            drawn,
+            offsets=(offsets - np.log(reference)).astype(np.float32),
+            by_class=(class_densities / reference[:, None]).astype(np.float32),
         )
-        return replace(drawn, offsets=offsets, by_class=ratios)
 
 
-def _weights(sets: np.ndarray, rows: np.ndarray, values: np.ndarray, pool: int) -> sparse.csc_array:
-    return sparse.csc_array((values.ravel(), (sets.ravel(), rows.ravel())), (sets.max() + 1, pool))
+def class_histograms(
+    binned: np.ndarray, bins: int, labels: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Return each class's histograms, each summing to 1: (classes, channels, bins).
+
+    Args:
+        binned: each row's bin number in each channel, (rows, channels).
+        bins: the number of bins.
+        labels: each row's class number, (rows,).
+        weights: each row's weight, (rows,), or None for equal weights.
+    """
+    cells = (labels.max() + 1) * bins
+    by_channel = [
+        np.bincount(labels * bins + channel, weights, cells).reshape(-1, bins)
+        for channel in binned.T
+    ]
+    counts = np.stack(by_channel, axis=1)
+    return (counts / counts.sum(axis=-1, keepdims=True)).astype(np.float32)
+
+
+def _held_out_histograms(binned: np.ndarray, bins: int, validation: Validation) -> np.ndarray:
+    return class_histograms(binned, bins, validation.labels, validation.weights)
+
+
+def _dmy_bins(posteriors: np.ndarray, bins: int) -> np.ndarray:
+    """Bin each posterior. With two classes the second mirrors the first, and is left out."""
+    channels = posteriors[:, :1] if posteriors.shape[1] == 2 else posteriors
+    return _bin_numbers(channels, np.float32(bins))
+
+
+def _hdy_bins(posteriors: np.ndarray) -> np.ndarray:
+    """Bin the positive posterior at each of HDy's numbers of bins: (rows, 11)."""
+    return _bin_numbers(posteriors[:, 1:], _HDY_BINS.astype(np.float32))
+
+
+def _bin_numbers(values: np.ndarray, bins: np.ndarray | np.float32) -> np.ndarray:
+    """Return which of `bins` equal bins on [0, 1] each value is in. The last one includes 1."""
+    return np.minimum(values * bins, bins - 1).astype(np.uint8)
+
+
+def _weight_matrix(
+    sets: np.ndarray, rows: np.ndarray, weights: np.ndarray, pool_size: int
+) -> sparse.csc_array:
+    """Return the matrix (sets, pool) that sums `weights` at the places (`sets`, `rows`)."""
+    places = (sets.ravel(), rows.ravel())
+    return sparse.csc_array((weights.ravel(), places), shape=(sets.max() + 1, pool_size))

@@ -1,6 +1,6 @@
-"""Methods for ordered classes, which prefer smooth shares (Bunse and others 2024).
+"""Ordinal quantification: methods that prefer smooth prevalences (Bunse and others 2024).
 
-Their penalty is R(p) = Σ_c (p_{c-1} - 2 p_c + p_{c+1})² / 2.
+Both penalise the curvature R(p) = Σ_c (p_{c-1} - 2 p_c + p_{c+1})² / 2 of the ordered classes.
 """
 
 from dataclasses import dataclass
@@ -19,18 +19,29 @@ from qbench.solvers.shares import checked, sample_means
 @storable("smooth-count")
 @dataclass(frozen=True)
 class SmoothCount:
-    system: np.ndarray  # PACC's matrix, above rows that should come to 0
+    """A fitted o-PACC, as one least-squares problem.
+
+    Attributes:
+        system: (2 × classes - 2, classes). PACC's confusion matrix stands above the scaled second
+            differences, whose targets are 0.
+    """
+
+    system: np.ndarray
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers import batching, least_squares
+        from qbench.solvers.batching import over_items
+        from qbench.solvers.least_squares import unmix
 
-        means = sample_means(rows, samples)
-        observed = np.pad(means, ((0, 0), (0, len(self.system) - means.shape[1])))
-        solved = batching.over_items(least_squares.unmix, self.system, observed)
-        return checked("least-squares", *solved)
+        mean_posteriors = sample_means(rows, samples)
+        penalty_rows = len(self.system) - mean_posteriors.shape[1]
+        targets = np.pad(mean_posteriors, ((0, 0), (0, penalty_rows)))
+        shares, converged = over_items(unmix, self.system, targets)
+        return checked("least-squares", shares, converged)
 
 
 class _Smoothing(OnPosteriors):
+    """What both methods share: the weight τ, and a note if the classes were given no order."""
+
     smoothing: float = setting(
         1e-3, "τ: weight of the shares' curvature, for ordered classes", 0, 10
     )
@@ -42,35 +53,45 @@ class _Smoothing(OnPosteriors):
 
 
 class OrdinalPacc(_Smoothing):
-    """p = argmin ||Mp - q||² + τ R(p), with PACC's M and q (Bunse and others 2024).
+    """o-PACC (Bunse and others 2024): p = argmin ||Mp - q||² + τ R(p), with PACC's M and q.
 
     Args:
-        smoothing: τ, the weight of the curvature R.
+        smoothing: τ, the weight of the curvature R. At 0 this is PACC.
     """
 
-    name, about = "o-pacc", "PACC with smooth prevalences, for ordered classes"
+    name = "o-pacc"
+    about = "PACC with smooth prevalences, for ordered classes"
 
     def calibrate(self, validation: Validation) -> SmoothCount:
-        curvature = np.diff(np.eye(validation.n_classes), 2, axis=0) * np.sqrt(self.smoothing / 2)
-        system = np.vstack([validation.class_means(validation.rows).T, curvature])
-        return SmoothCount(system.astype(np.float32))
+        confusion = validation.class_means(validation.rows).T
+        curvature = _differences(validation.n_classes, order=2) * np.sqrt(self.smoothing / 2)
+        return SmoothCount(np.vstack([confusion, curvature]).astype(np.float32))
 
 
 class OrdinalLikelihood(_Smoothing):
-    """p = argmax of EMQ's mean log likelihood - τ₀ Σ_c (p_{c+1} - p_c)² / 2 - τ R(p)
-    (Bunse and others 2024).
+    """EMQ with a penalised likelihood (Bunse and others 2024).
+
+    p = argmax of EMQ's mean log likelihood - τ₀ Σ_c (p_{c+1} - p_c)² / 2 - τ R(p).
 
     Args:
-        smoothing: τ, the weight of the curvature R.
-        flattening: τ₀.
+        smoothing: τ, the weight of the curvature R, which draws p towards a straight line.
+        flattening: τ₀, the weight of the slope, which draws p towards equal prevalences.
     """
 
-    name, about = "o-emq", "Penalised likelihood, for ordered classes"
-    calibrates, uses_prior = False, True
+    name = "o-emq"
+    about = "Penalised likelihood, for ordered classes"
+    calibrates = False
+    uses_prior = True
 
     flattening: float = setting(0.0, "τ₀: weight of the steps between neighbouring shares", 0, 10)
 
     def calibrate(self, validation: Validation) -> Penalised:
-        steps, bends = (np.diff(np.eye(validation.n_classes), n, axis=0) for n in (1, 2))
-        penalty = self.flattening * steps.T @ steps + self.smoothing * bends.T @ bends
-        return Penalised(validation.classifier_prior, penalty, 0.0)
+        slope = _differences(validation.n_classes, order=1)
+        curvature = _differences(validation.n_classes, order=2)
+        penalty = self.flattening * slope.T @ slope + self.smoothing * curvature.T @ curvature
+        return Penalised(validation.classifier_prior, penalty, rows_a_class=0.0)
+
+
+def _differences(n_classes: int, order: int) -> np.ndarray:
+    """Return the matrix (classes - order, classes) that takes differences of that order of p."""
+    return np.diff(np.eye(n_classes), order, axis=0)
