@@ -1,4 +1,8 @@
-"""Classifiers on a frozen pretrained encoder: when it is used, and one from class descriptions."""
+"""Classifiers on a frozen pretrained encoder.
+
+`MayEmbed` decides whether `auto` and `llp-auto` use the encoder. `from_descriptions` learns a
+classifier from a description of each class, with few labels or none.
+"""
 
 from typing import Literal
 
@@ -14,8 +18,22 @@ from qbench.methods.settings import setting
 from qbench.methods.tasks import Described
 from qbench.sampling.samples import generator
 
+# These settings of `from_descriptions` are set by hand.
+_MOST_TEXTS = 5000
+_FEWEST_TEXTS_A_CLASS = 10
+_SELF_TRAINING_ROUNDS = 3
+_SELF_TRAINING_C = 0.3
+
 
 class MayEmbed(NamedModel):
+    """Declares the settings of a learner that may add a frozen pretrained encoder to its features.
+
+    Args:
+        pretrained: whether it does. "if-affordable" means that the extra is installed and that the
+            training texts are few enough.
+        pretrained_words: the most training words that count as affordable.
+    """
+
     pretrained: Literal["if-affordable", "yes", "no"] = setting(
         "if-affordable", "Whether auto uses that encoder"
     )
@@ -23,13 +41,14 @@ class MayEmbed(NamedModel):
 
     @property
     def frozen(self) -> Pretrained:
+        """The encoder, with this learner's settings for it."""
         return Pretrained.picking(self.model_dump())
 
     def outside_version(self, documents: Documents) -> str:
         return self.frozen.outside_version(documents) if self.embeds(documents) else ""
 
     def embeds(self, documents: Documents) -> bool:
-        """Whether the encoder is used. One that is wanted but cannot be had stops the fit."""
+        """Return whether the encoder is used, and refuse if it is wanted but cannot be loaded."""
         if not self._wants_encoder(documents):
             return False
         try:
@@ -41,6 +60,7 @@ class MayEmbed(NamedModel):
         return True
 
     def _wants_encoder(self, documents: Documents) -> bool:
+        """Apply the `pretrained` setting to these documents, with a note if it is left out."""
         is_text = kind_of(documents) == "text"
         if not is_text and not are_image_files(documents):
             return False
@@ -66,48 +86,65 @@ class MayEmbed(NamedModel):
 
     @property
     def _names_an_encoder(self) -> bool:
+        """Whether the user asked for an encoder other than the default."""
         is_default = self.model == DEFAULT_MODEL and self.image_model == DEFAULT_IMAGE_MODEL
         return not is_default or self.multilingual == "yes"
 
 
 def _words_in(text: str) -> int:
-    """Roughly. Scripts without spaces take three bytes a character, and about two make a word."""
-    return max(text.count(" ") + 1, (len(text.encode(errors="replace")) - len(text)) // 4)
-
-
-_MOST_TEXTS, _FEWEST_A_CLASS = 5000, 10
-_ROUNDS, _C = 3, 0.3
+    """Roughly count the words of a text, in any script."""
+    spaced_words = text.count(" ") + 1
+    # Scripts without spaces take two extra bytes a character, and two characters make a word.
+    extra_bytes = len(text.encode(errors="replace")) - len(text)
+    return max(spaced_words, extra_bytes // 4)
 
 
 def from_descriptions(
     encoder: Pretrained, descriptions: list[str], texts: np.ndarray, labels: np.ndarray, seed: int
 ) -> Described:
-    """Each text gets the class whose description is nearest, and logistic regression is fitted to
-    those guesses, and then to its own.
+    """Learn a linear classifier from class descriptions, by self-training.
 
-    A class's similarities are standardised over the texts, which assumes that no class is rare.
+    Each text first gets the class whose description is nearest. Logistic regression is fitted to
+    those pseudo-labels, and then again to its own predictions. A class's similarities are
+    standardised over the texts, which assumes that no class is rare.
 
     Args:
-        labels: known class numbers, which replace the guesses; -1 for the other texts.
+        encoder: embeds both the texts and the descriptions.
+        descriptions: one for each class.
+        texts: (rows,). At most 5,000 are used, the labelled ones first.
+        labels: known class numbers (rows,), which replace the pseudo-labels; -1 for other texts.
+        seed: chooses the texts.
     """
     rows = generator(seed, "described texts").permutation(len(texts))
-    rows = rows[[bool(text.strip()) for text in texts[rows]]]
-    rows = rows[np.argsort(labels[rows] < 0, kind="stable")][:_MOST_TEXTS]
-    if len(rows) < (needed := _FEWEST_A_CLASS * len(descriptions)):
+    has_words = [bool(text.strip()) for text in texts[rows]]
+    rows = rows[has_words]
+    labelled_first = np.argsort(labels[rows] < 0, kind="stable")
+    rows = rows[labelled_first][:_MOST_TEXTS]
+    needed = _FEWEST_TEXTS_A_CLASS * len(descriptions)
+    if len(rows) < needed:
         raise InputError(f"--class learns from the texts, and needs {needed} or more of them.")
+
     features, vectors = encoder.vectors(texts[rows])
     similarities = vectors @ features.transform(np.array(descriptions, object)).T
     scores = (similarities - similarities.mean(axis=0)) / (similarities.std(axis=0) + 1e-9)
-    for _ in range(_ROUNDS):
-        guesses = np.where(labels[rows] < 0, scores.argmax(axis=1), labels[rows])
-        # A class that no text is nearest to keeps the one that is nearest to it.
-        for absent in np.setdiff1d(np.arange(len(descriptions)), guesses):
-            guesses[scores[:, absent].argmax()] = absent
-        if len(lost := np.setdiff1d(np.arange(len(descriptions)), guesses)):
-            raise InputError(
-                f"No text is nearest to {listed(descriptions[c] for c in lost)}. Describe the "
-                "classes so that they differ more."
-            )
-        weights = logistic(vectors, guesses, _C, is_balanced=True)
+    for _ in range(_SELF_TRAINING_ROUNDS):
+        pseudo_labels = _pseudo_labels(scores, labels[rows], descriptions)
+        weights = logistic(vectors, pseudo_labels, _SELF_TRAINING_C, is_balanced=True)
         scores = weights.logits(vectors)
-    return Described(features, *weights)
+    return Described(features, weights.coefficients, weights.intercepts)
+
+
+def _pseudo_labels(scores: np.ndarray, labels: np.ndarray, descriptions: list[str]) -> np.ndarray:
+    """Give each unlabelled text its best class by `scores` (rows, classes), leaving none empty."""
+    classes = np.arange(len(descriptions))
+    guesses = np.where(labels < 0, scores.argmax(axis=1), labels)
+    # A class that no text is nearest to keeps the one that is nearest to it.
+    for absent in np.setdiff1d(classes, guesses):
+        guesses[scores[:, absent].argmax()] = absent
+    still_absent = np.setdiff1d(classes, guesses)
+    if len(still_absent):
+        raise InputError(
+            f"No text is nearest to {listed(descriptions[c] for c in still_absent)}. Describe the "
+            "classes so that they differ more."
+        )
+    return guesses

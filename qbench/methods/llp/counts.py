@@ -1,7 +1,8 @@
-"""The likelihood of each bag's class counts (Shukla and others 2023), in its normal approximation.
+"""`llp-count`: the likelihood of each bag's class counts (after Shukla and others 2023).
 
-A loss on a bag's mean is content with posteriors that all sit at that mean. This one is not: for a
-count k, it is (Σp - k)² / 2v + ln(v) / 2 with v = Σp(1 - p) + 1/4, for each class against the rest.
+A loss on a bag's mean posterior is satisfied by posteriors that all equal the bag's shares. The
+likelihood of its counts is not, because confident posteriors make the right count more probable.
+A count is a sum of Bernoulli variables, whose distribution is approximated here by a normal one.
 """
 
 from functools import partial
@@ -17,10 +18,12 @@ from qbench.methods.llp.dllp import NetworkDllp
 from qbench.methods.method import Method
 from qbench.methods.tasks import BagTask
 
-# Bags give few numbers to learn from, so wide rows are cut to their leading directions.
+# All of these are set by hand. Bags give few numbers to learn from, so wide rows are projected on
+# their leading singular directions, at each of these ranks.
 _RANKS = (32, 100, 256)
 _MOST_ROWS_FOR_DIRECTIONS = 20_000
-_ITERATIONS = 60
+_ITERATIONS = 60  # of L-BFGS, at each C
+_LEAST_VARIANCE = 0.25  # keeps the loss finite when every posterior is 0 or 1
 
 
 class LinearCounts(LinearFromBags):
@@ -30,63 +33,100 @@ class LinearCounts(LinearFromBags):
     mean of the fits at each rank and C, weighted by how they predict held-out bags.
     """
 
-    name, about, reads = "llp-count", "The likelihood of each bag's counts", "linear"
+    name = "llp-count"
+    about = "The likelihood of each bag's counts"
+    reads = "linear"
     candidates = (3.0, 10.0, 30.0, 100.0, 300.0)
 
     def tuned_weights(self, task: BagTask) -> LinearWeights:
-        whole = Bags(task.vectors()[1], task.bag_of_row, task.shares)
+        _, vectors = task.vectors()
+        whole = Bags(vectors, task.bag_of_row, task.shares)
         path = [self.c] if self.c else self.scaled_candidates(whole)
-        basis, fold = _directions(whole.vectors, task.seed), bag_folds(len(task.shares), task.seed)
-        projected = np.asarray(whole.vectors @ basis)
-        fits, errors = [], []
-        for rank in sorted({min(rank, basis.shape[1]) for rank in _RANKS}):
+        basis = _leading_directions(vectors, task.seed)
+        projected = np.asarray(vectors @ basis)
+        full_rank = basis.shape[1]
+        fold_of_bag = bag_folds(len(task.shares), task.seed)
+
+        coefficients = []
+        intercepts = []
+        errors = []
+        for rank in sorted({min(rank, full_rank) for rank in _RANKS}):
             bags = whole._replace(vectors=np.ascontiguousarray(projected[:, :rank]))
-            unused = (0, basis.shape[1] - rank), (0, 0)
-            fits += [(np.pad(w.coefficients, unused), w.intercepts) for w in _along(bags, path)]
-            errors.append(np.zeros(len(path)))
-            for k in np.unique(fold) if fold.any() else ():
-                held = bags.only(fold == k)
-                for i, fit in enumerate(_along(bags.only(fold != k), path)):
-                    misses = held.misses(softmax(fit.logits(held.vectors), axis=1))
-                    errors[-1][i] += np.square(misses).sum()
-        # With few bags their errors are noisy, and the weights stay even.
-        mix = softmax(-len(fold) / 4 * np.log(np.concatenate(errors) + 1e-12))
-        coefficients, intercepts = (np.tensordot(mix, part, 1) for part in zip(*fits, strict=True))
-        return LinearWeights(basis @ coefficients.astype(np.float32), intercepts.astype(np.float32))
+            for fit in _regularisation_path(bags, path):
+                coefficients.append(np.pad(fit.coefficients, ((0, full_rank - rank), (0, 0))))
+                intercepts.append(fit.intercepts)
+            errors.append(_held_out_errors(bags, path, fold_of_bag))
+
+        # A fit's weight is its error to the power -bags / 4. With few bags the errors are noisy,
+        # and the weights stay nearly even.
+        mix = softmax(-len(task.shares) / 4 * np.log(np.concatenate(errors) + 1e-12))
+        mean_coefficients = np.tensordot(mix, coefficients, axes=1).astype(np.float32)
+        mean_intercepts = np.tensordot(mix, intercepts, axes=1).astype(np.float32)
+        return LinearWeights(basis @ mean_coefficients, mean_intercepts)
 
 
 class NetworkCounts(NetworkDllp):
     """A network under the loss of `LinearCounts` (after Shukla and others 2023)."""
 
-    name, loss = "llp-count", "count"
+    name = "llp-count"
+    loss = "count"
 
 
 def count_loss(bags: Bags, logits: np.ndarray) -> tuple[float, np.ndarray]:
-    """The loss, and its gradient in the logits. Halved, since two classes say the same twice."""
-    posteriors, sizes = softmax(logits.astype(float), axis=1), bags.sizes[:, None]
+    """Return half the loss of `LinearCounts`, and its gradient in the logits (rows, classes).
+
+    It is halved because, with two classes, both classes' terms say the same.
+    """
+    posteriors = softmax(logits.astype(float), axis=1)
+    sizes = bags.sizes[:, None]
     averaging = bags.averaging()
-    variance = sizes * (averaging @ (posteriors * (1 - posteriors))) + 0.25
-    miss = sizes * (averaging @ posteriors - bags.shares) / variance
-    by_variance = (1 / variance - miss**2) / 2
-    slope = (miss[bags.bag_of_row] + by_variance[bags.bag_of_row] * (1 - 2 * posteriors)) / 2
-    gradient = posteriors * (slope - (slope * posteriors).sum(axis=1, keepdims=True))
-    return (miss**2 * variance + np.log(variance)).sum() / 4, gradient
+    variance = sizes * (averaging @ (posteriors * (1 - posteriors))) + _LEAST_VARIANCE
+    scaled_miss = sizes * (averaging @ posteriors - bags.shares) / variance  # (Σp - k) / v
+    loss = (scaled_miss**2 * variance + np.log(variance)).sum() / 4
+
+    # A posterior moves both the expected count and its variance.
+    via_count = scaled_miss[bags.bag_of_row]
+    variance_gradient = (1 / variance - scaled_miss**2) / 2
+    via_variance = variance_gradient[bags.bag_of_row] * (1 - 2 * posteriors)
+    slope = (via_count + via_variance) / 2
+    logit_gradient = posteriors * (slope - (slope * posteriors).sum(axis=1, keepdims=True))
+    return loss, logit_gradient
 
 
-def _along(bags: Bags, path: list[float]) -> list[LinearWeights]:
-    """The loss is not convex, so each fit starts from the one with the next stronger penalty."""
-    loss, fits = partial(count_loss, bags), [bags.blank_weights()]
+def _regularisation_path(bags: Bags, path: list[float]) -> list[LinearWeights]:
+    """Fit at each ascending C. The loss is not convex, so each fit starts from the one before."""
+    loss = partial(count_loss, bags)
+    weights = bags.blank_weights()
+    fits = []
     for c in path:
-        fits.append(minimise_linear(bags.vectors, loss, 1 / c, fits[-1], _ITERATIONS))
-    return fits[1:]
+        weights = minimise_linear(bags.vectors, loss, 1 / c, weights, _ITERATIONS)
+        fits.append(weights)
+    return fits
 
 
-def _directions(vectors: Documents, seed: int) -> np.ndarray:
+def _held_out_errors(bags: Bags, path: list[float], fold_of_bag: np.ndarray) -> np.ndarray:
+    """Return, for each C, the summed squared error of held-out bags' mean posteriors."""
+    errors = np.zeros(len(path))
+    if len(fold_of_bag) == 1:  # a single bag cannot be held out
+        return errors
+    for fold in np.unique(fold_of_bag):
+        known = bags.only(fold_of_bag != fold)
+        held = bags.only(fold_of_bag == fold)
+        for number, fit in enumerate(_regularisation_path(known, path)):
+            posteriors = softmax(fit.logits(held.vectors), axis=1)
+            errors[number] += np.square(held.misses(posteriors)).sum()
+    return errors
+
+
+def _leading_directions(vectors: Documents, seed: int) -> np.ndarray:
+    """Return the leading right singular vectors of evenly spaced rows: (features, rank)."""
     from sklearn.utils.extmath import randomized_svd
 
-    some = vectors[:: 1 + (vectors.shape[0] - 1) // _MOST_ROWS_FOR_DIRECTIONS]
-    rank = min(max(_RANKS), *some.shape)
-    return randomized_svd(some, rank, n_iter=2, random_state=seed)[2].T
+    stride = 1 + (vectors.shape[0] - 1) // _MOST_ROWS_FOR_DIRECTIONS
+    some_rows = vectors[::stride]
+    rank = min(max(_RANKS), *some_rows.shape)
+    _, _, directions = randomized_svd(some_rows, rank, n_iter=2, random_state=seed)
+    return directions.T
 
 
 METHODS = [

@@ -1,7 +1,11 @@
-"""Each bag's estimate from a fit that did not see it; and the method that chooses by that."""
+"""Cross-validation over bags, and `llp-auto`, which chooses its method by that.
+
+The same held-out errors give the label-proportion methods their intervals.
+"""
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,37 +22,53 @@ from qbench.methods.tasks import BagTask, WorkCache
 from qbench.methods.validation import cross_fit, folds_of
 from qbench.sampling.samples import gathered, of_groups
 
-FEWEST_BAGS = 5
-_MOST_ROWS_FOR_THE_FOREST = 10_000
+# Both are set by hand.
+FEWEST_BAGS = 5  # fewer give too few errors to choose by, or to make intervals from
+_MOST_ROWS_FOR_THE_FOREST = 10_000  # on more, cross-validating the forests is too slow
 
 
 def held_bags(learner: Learner, aggregation: Aggregation, task: BagTask) -> HeldBags | None:
-    if len(task.shares) < FEWEST_BAGS:
-        return None
-    bags, numbers = Bags(task.documents, task.bag_of_row, task.shares), np.arange(len(task.shares))
+    """Estimate each bag's shares by a fit on the other two of three folds of bags.
 
-    def estimated(known_bags: np.ndarray, other_bags: np.ndarray) -> tuple[None, Shares]:
-        known, held = (bags.only(np.isin(numbers, some)) for some in (known_bags, other_bags))
-        rest = replace(
+    Returns:
+        The known and the estimated shares, both (bags, classes), or None if the bags are too few.
+    """
+    n_bags = len(task.shares)
+    if n_bags < FEWEST_BAGS:
+        return None
+    bags = Bags(task.documents, task.bag_of_row, task.shares)
+
+    def fit_fold(known_numbers: np.ndarray, held_numbers: np.ndarray) -> tuple[None, Shares]:
+        known = bags.only(np.isin(np.arange(n_bags), known_numbers))
+        held = bags.only(np.isin(np.arange(n_bags), held_numbers))
+        fold_task = replace(
             task,
             documents=known.vectors,
             bag_of_row=known.bag_of_row,
             shares=known.shares,
-            cache=task.cache.once(("without bags", other_bags[0]), WorkCache),
+            # Each fold has a cache of its own, which the learners that are compared on it share.
+            cache=task.cache.once(("without bags", held_numbers[0]), WorkCache),
             checkpoint=None,
         )
         with muted():
-            learned = learner.fit_bags(rest)
+            learned = learner.fit_bags(fold_task)
             rows = learned.representation.encode(held.vectors)
-        estimate = partial(aggregation.fit(learned, task.seed).aggregate, rows)
-        return None, gathered(estimate, of_groups(held.bag_of_row))
+        aggregator = aggregation.fit(learned, task.seed)
+        return None, gathered(partial(aggregator.aggregate, rows), of_groups(held.bag_of_row))
 
-    folds = folds_of(bag_folds(len(numbers), task.seed))
-    return HeldBags(task.shares, cross_fit(folds, estimated)[1], task.sizes)
+    _, estimated = cross_fit(folds_of(bag_folds(n_bags, task.seed)), fit_fold)
+    return HeldBags(task.shares, estimated, task.sizes)
+
+
+class _Candidate(NamedTuple):
+    """A learner that `llp-auto` may choose, and the task that gives it its features."""
+
+    learner: Learner
+    task: BagTask
 
 
 class BestOnBags(MayEmbed, Learner):
-    """The counts' likelihood on the better features; or a forest, if that wins clearly.
+    """`llp-auto` takes `llp-count` on the better features, or a forest if that wins clearly.
 
     Candidates are compared by their MAE on held-out bags. A forest must gain a standard error.
 
@@ -57,32 +77,43 @@ class BestOnBags(MayEmbed, Learner):
         trees, rounds, round_trees: `AnnealedForest`'s.
     """
 
-    name, about, from_bags = "llp-auto", "llp-count or a forest, as held-out bags choose", True
+    name = "llp-auto"
+    about = "llp-count or a forest, as held-out bags choose"
+    from_bags = True
 
     trees: int = AnnealedForest.same_setting("trees")
     rounds: int = AnnealedForest.same_setting("rounds")
     round_trees: int = AnnealedForest.same_setting("round_trees")
 
     def fit_bags(self, task: BagTask) -> Learned:
-        candidates: list[tuple[Learner, BagTask]] = [(LinearCounts(), task)]
-        if self.embeds(task.documents):
-            candidates.append((LinearCounts(), replace(task, encoder=self.frozen)))
-        if len(task.bag_of_row) <= _MOST_ROWS_FOR_THE_FOREST:
-            given = self.model_dump() | {"warm_start": "llp-count"}
-            candidates += [(forest.picking(given), task) for forest in (WarmForest, AnnealedForest)]
-        best, held = candidates[0], None
-        for learner, its_task in candidates:
-            if (rival := held_bags(learner, BagCounting(), its_task)) is None:
+        best, *rivals = self._candidates(task)
+        best_held = held_bags(best.learner, BagCounting(), best.task)
+        for rival in rivals:
+            rival_held = held_bags(rival.learner, BagCounting(), rival.task)
+            if best_held is None or rival_held is None:  # too few bags to compare on
                 break
-            gain = (held or rival).errors - rival.errors
-            doubt = gain.std() / np.sqrt(len(gain)) if isinstance(learner, AnnealedForest) else 0
-            if held is None or gain.mean() > doubt:
-                best, held = (learner, its_task), rival
-        learner, its_task = best
-        said = (
-            f"It uses {learner.name}{' on pretrained' * isinstance(its_task.encoder, Pretrained)}."
-        )
-        return learner.fit_bags(its_task)._replace(explanation=said, held_bags=held)
+            gains = best_held.errors - rival_held.errors
+            standard_error = gains.std() / np.sqrt(len(gains))
+            needed_gain = standard_error if isinstance(rival.learner, AnnealedForest) else 0
+            if gains.mean() > needed_gain:
+                best = rival
+                best_held = rival_held
+
+        features = " on pretrained" if isinstance(best.task.encoder, Pretrained) else ""
+        explanation = f"It uses {best.learner.name}{features}."
+        learned = best.learner.fit_bags(best.task)
+        return learned._replace(explanation=explanation, held_bags=best_held)
+
+    def _candidates(self, task: BagTask) -> list[_Candidate]:
+        """List what is worth trying on this task, with the default first."""
+        candidates = [_Candidate(LinearCounts(), task)]
+        if self.embeds(task.documents):
+            candidates.append(_Candidate(LinearCounts(), replace(task, encoder=self.frozen)))
+        if len(task.bag_of_row) <= _MOST_ROWS_FOR_THE_FOREST:
+            settings = self.model_dump() | {"warm_start": "llp-count"}
+            candidates.append(_Candidate(WarmForest.picking(settings), task))
+            candidates.append(_Candidate(AnnealedForest.picking(settings), task))
+        return candidates
 
 
 METHODS = [Method.of(BestOnBags, "llp", BagCounting, Terms)]

@@ -1,6 +1,7 @@
 """alter-∝SVM (Yu and others 2013): alternate an SVM fit with relabelling each bag."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,21 +14,37 @@ from qbench.methods.method import Method
 from qbench.methods.settings import setting
 from qbench.sampling.samples import generator
 
-_ANNEALING = np.append(1e-4 * 1.5 ** np.arange(23), 1)
-_ALTERNATIONS = 5
+# C is annealed by these factors, which grow by half from 10⁻⁴ up to 1, against poor local minima.
+_ANNEALING_FACTORS = np.append(1e-4 * 1.5 ** np.arange(23), 1)
+# Both are set by hand.
+_MOST_ALTERNATIONS = 5  # at each C
+_STRICT_PENALTY = 100.0  # stands in for "the shares must be met"
+
+
+class _Solution(NamedTuple):
+    """The result of one run from random labels."""
+
+    objective: float
+    coefficients: np.ndarray  # (features,)
+    intercept: float
 
 
 class ProportionSvm(LinearFromBags, MeetsShares):
-    """Minimise ||w||²/2 + C (hinge loss + penalty × |count - share × size|) over w and labels
-    (Yu and others 2013).
+    """alter-∝SVM (Yu and others 2013), for two classes.
+
+    It minimises ||w||² / 2 + C (hinge loss + penalty × Σ_bags |positives - share × size|) over both
+    the weights w and the unknown labels, by holding each fixed in turn.
 
     Args:
         share_penalty: the penalty; 0 means 100.
-        restarts: runs from random labels, of which the best is kept.
+        restarts: the number of runs from random labels, of which the best is kept.
     """
 
-    name, about, binary_only = "psvm", "alter-∝SVM", True
-    version, candidates = 2, (0.1, 1.0, 10.0)
+    name = "psvm"
+    about = "alter-∝SVM"
+    binary_only = True
+    version = 2
+    candidates = (0.1, 1.0, 10.0)
 
     restarts: int = setting(10, "Random restarts", 1)
 
@@ -38,56 +55,73 @@ class ProportionSvm(LinearFromBags, MeetsShares):
         from sklearn import config_context
         from sklearn.exceptions import ConvergenceWarning
 
-        vectors, basis = bags.vectors.astype(np.float64), None
+        vectors = bags.vectors.astype(np.float64)
+        basis = None
         if not sparse.issparse(vectors) and vectors.shape[1] > vectors.shape[0]:
             # The same problem in the span of the rows, which is much smaller.
             basis, triangle = np.linalg.qr(vectors.T)
             vectors = np.ascontiguousarray(triangle.T)
-        small, penalty = bags._replace(vectors=vectors), self.share_penalty or 100.0
+        reduced = bags._replace(vectors=vectors)
+        penalty = self.share_penalty or _STRICT_PENALTY
         with (
             warnings.catch_warnings(),
             config_context(assume_finite=True, skip_parameter_validation=True),
         ):
             warnings.simplefilter("ignore", ConvergenceWarning)
             streams = (generator(seed, "restart", i) for i in range(self.restarts))
-            runs = [_anneal(small, c, penalty, rng) for rng in streams]
-        _, weights, bias = min(runs, key=lambda run: run[0])
-        weights = weights if basis is None else basis @ weights
-        return LinearWeights.of_scores(weights[None], np.array([bias]))
+            runs = [_anneal(reduced, c, penalty, rng) for rng in streams]
+        best = min(runs, key=lambda run: run.objective)
+        coefficients = best.coefficients if basis is None else basis @ best.coefficients
+        return LinearWeights.of_scores(coefficients[None], np.array([best.intercept]))
 
 
 def relabel(bags: Bags, scores: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
-    """The ±1 labels of least hinge loss + penalty × |count - share × size|, and that sum."""
-    as_negative, sizes = np.maximum(0, 1 + scores), bags.sizes
-    gain = as_negative - np.maximum(0, 1 - scores)
-    order = np.lexsort((-gain, bags.bag_of_row))
-    bag, starts = bags.bag_of_row[order], np.cumsum(sizes) - sizes
-    count, wanted = np.arange(len(order)) - starts[bag] + 1, (bags.shares[:, 1] * sizes)[bag]
+    """Find the labels of least hinge loss + penalty × Σ_bags |positives - share × size|.
+
+    All rows start negative, and turn positive in the order of the hinge loss that this saves.
+
+    Args:
+        bags: the rows' bags, and their shares.
+        scores: the SVM's decision values, (rows,).
+        penalty: the cost of each row by which a bag misses its share.
+
+    Returns:
+        The labels (rows,), which are -1 or 1, and their cost.
+    """
+    loss_if_negative = np.maximum(0, 1 + scores)
+    hinge_saving = loss_if_negative - np.maximum(0, 1 - scores)
+    order = np.lexsort((-hinge_saving, bags.bag_of_row))
+    bag = bags.bag_of_row[order]
+    bag_starts = np.cumsum(bags.sizes) - bags.sizes
+    positives = np.arange(len(order)) - bag_starts[bag] + 1  # in its bag, once this row has turned
+    wanted = (bags.shares[:, 1] * bags.sizes)[bag]
+    added_miss = np.abs(positives - wanted) - np.abs(positives - 1 - wanted)
     # The cost is convex in the count, so the best prefix is the rows that each lower it.
-    saving = gain[order] - penalty * (np.abs(count - wanted) - np.abs(count - 1 - wanted))
+    saving = hinge_saving[order] - penalty * added_miss
     labels = np.empty(len(order))
     labels[order] = np.where(saving > 0, 1, -1)
-    all_negative = as_negative.sum() + penalty * wanted[starts].sum()
-    return labels, all_negative - saving[saving > 0].sum()
+    cost_if_all_negative = loss_if_negative.sum() + penalty * wanted[bag_starts].sum()
+    return labels, cost_if_all_negative - saving[saving > 0].sum()
 
 
-def _anneal(
-    bags: Bags, c: float, penalty: float, rng: np.random.Generator
-) -> tuple[float, np.ndarray, float]:
-    """One restart: (objective, weights, bias)."""
+def _anneal(bags: Bags, c: float, penalty: float, rng: np.random.Generator) -> _Solution:
+    """Start from random labels, and alternate SVM fits with relabelling as C grows to `c`."""
     from sklearn.svm import LinearSVC
 
-    labels = relabel(bags, rng.standard_normal(len(bags.bag_of_row)), penalty)[0]
-    for annealed_c in c * _ANNEALING:
-        for _ in range(_ALTERNATIONS):
-            if np.ptp(labels) == 0:
-                return np.inf, np.zeros(bags.vectors.shape[1]), labels[0]
+    labels, _ = relabel(bags, rng.standard_normal(len(bags.bag_of_row)), penalty)
+    for annealed_c in c * _ANNEALING_FACTORS:
+        for _ in range(_MOST_ALTERNATIONS):
+            if np.ptp(labels) == 0:  # no SVM can be fitted to one class
+                return _Solution(np.inf, np.zeros(bags.vectors.shape[1]), intercept=labels[0])
             svm = LinearSVC(C=annealed_c, loss="hinge", tol=0.1, max_iter=100, random_state=0)
-            weights, bias = svm.fit(bags.vectors, labels).coef_[0], svm.intercept_[0]
-            previous, (labels, cost) = labels, relabel(bags, bags.vectors @ weights + bias, penalty)
+            svm.fit(bags.vectors, labels)
+            coefficients = svm.coef_[0]
+            intercept = svm.intercept_[0]
+            previous = labels
+            labels, cost = relabel(bags, bags.vectors @ coefficients + intercept, penalty)
             if (labels == previous).all():
                 break
-    return weights @ weights / 2 + c * cost, weights, bias
+    return _Solution(coefficients @ coefficients / 2 + c * cost, coefficients, intercept)
 
 
 METHODS = [Method.of(ProportionSvm, "llp", Cc, Terms)]

@@ -1,4 +1,8 @@
-"""A plugin's classifier or quantifier as a representation, and the quantifier as an aggregator."""
+"""Adapters that fit a user's estimator into the two halves of a method.
+
+A user's classifier is a representation, under a built-in aggregator. A user's quantifier is both
+halves: `Encoding` prepares its input, and `OneByOne` asks it about each sample.
+"""
 
 import ast
 import copy
@@ -22,7 +26,7 @@ PREFIX = "plugin__"  # of the settings that are an estimator's own parameters
 
 
 def _as_typed(value: object) -> object:
-    """As Python reads it, so that 10 is a number and rbf a name."""
+    """Read a setting's text as a Python literal if it is one, so 10 is a number and rbf a name."""
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError):
             return ast.literal_eval(value)
@@ -34,13 +38,19 @@ Parameter = Annotated[bool | int | float | str | None, BeforeValidator(_as_typed
 
 @dataclass(frozen=True)
 class Encoding:
+    """A fitted user's estimator, as a representation.
+
+    Its rows are a classifier's posteriors, the output of an aggregative quantifier's `classify`, or
+    else the vectors themselves. With `features` None, the estimator reads the raw documents.
+    """
+
     features: Features | None
     estimator: Any  # a user's object, which promises only what `register` checks
     n_classes: int
 
     @property
     def classifies_once(self) -> bool:
-        """QuaPy's aggregative quantifiers can classify the pool once and aggregate often."""
+        """Whether, like QuaPy's aggregative quantifiers, it can classify the pool just once."""
         has_steps = all(hasattr(self.estimator, step) for step in ("classify", "aggregate"))
         return has_steps and not hasattr(self.estimator, "predict_interval")  # which takes X
 
@@ -53,7 +63,13 @@ class Encoding:
 
 @dataclass(frozen=True)
 class OneByOne:
-    """Hands each sample's rows to a user's function."""
+    """The aggregator that hands each sample's rows to a user's function, and checks its answers.
+
+    Attributes:
+        predict: from one sample's rows to its prevalences (classes,). Weights become repeated rows.
+        n_classes: how many prevalences it must return.
+        predict_interval: from one sample's rows and a level to its bounds, if the user has one.
+    """
 
     predict: Callable[[Rows], object]
     n_classes: int
@@ -65,12 +81,13 @@ class OneByOne:
         )
 
     def intervals(self, rows: Rows, samples: Samples, level: float) -> np.ndarray:
-        """(samples, 2, classes)"""
+        """Return the plugin's own lower and upper bounds: (samples, 2, classes)."""
         assert self.predict_interval is not None
         answers = (self.predict_interval(rows[sample], level) for sample in samples.repeated())
         return np.array(list(map(self._checked_bounds, answers)))
 
     def _checked_bounds(self, answer: object) -> np.ndarray:
+        """Accept (lower, upper) or (estimate, lower, upper), and return the bounds (2, classes)."""
         with suppress(TypeError, ValueError):
             bounds = np.asarray(answer, dtype=float)
             has_shape = bounds.shape in [(2, self.n_classes), (3, self.n_classes)]
@@ -82,10 +99,10 @@ class OneByOne:
         )
 
     def _checked(self, answer: object) -> np.ndarray:
+        """Accept prevalences that are on the simplex within rounding, and put them on it."""
         shares = np.asarray(answer, dtype=float)
-        if shares.shape != (self.n_classes,) or not (
-            shares.min() > -1e-6 and abs(shares.sum() - 1) < 1e-3
-        ):
+        has_shape = shares.shape == (self.n_classes,)
+        if not (has_shape and shares.min() > -1e-6 and abs(shares.sum() - 1) < 1e-3):
             raise TrainingError(
                 f"The plugin's predict must return {self.n_classes} shares that sum to 1, but it "
                 f"returned {np.array2string(shares, precision=3, threshold=8)}."
@@ -94,21 +111,29 @@ class OneByOne:
 
 
 class FromUser(Aggregation):
+    """An aggregation that runs a user's code, which may bring a `predict_interval` of its own."""
+
     brings_intervals: ClassVar[bool] = False
 
 
 class PluginAggregation(FromUser):
+    """The aggregation of a user's quantifier, which `EstimatorLearner` has fitted already."""
+
     def fit(self, learned: Learned, seed: int) -> OneByOne:
         encoding = learned.representation
         assert isinstance(encoding, Encoding)
-        predict = (
-            encoding.estimator.aggregate if encoding.classifies_once else encoding.estimator.predict
-        )
-        bounding = getattr(encoding.estimator, "predict_interval", None)
-        return OneByOne(predict, encoding.n_classes, bounding)
+        quantifier = encoding.estimator
+        predict = quantifier.aggregate if encoding.classifies_once else quantifier.predict
+        predict_interval = getattr(quantifier, "predict_interval", None)
+        return OneByOne(predict, encoding.n_classes, predict_interval)
 
 
 class EstimatorLearner(CrossValidating):
+    """Fits copies of a user's estimator: one on all rows and, for a classifier, one on each fold.
+
+    `register` makes a subclass for each estimator, whose settings are that estimator's parameters.
+    """
+
     estimator: ClassVar[Any]
 
     def fit(self, task: Task) -> Learned:
@@ -138,19 +163,22 @@ class EstimatorLearner(CrossValidating):
         final = Encoding(features, fitted_on(np.arange(len(task.labels))), task.n_classes)
         if not self.gives_posteriors:
             return Learned(final)
-        _, posteriors = cross_fit(
-            self.folds(task),
-            lambda known, held: (None, fitted_on(known).predict_proba(vectors[held])),
-        )
+
+        def fit_fold(known: np.ndarray, held: np.ndarray) -> tuple[None, np.ndarray]:
+            return None, fitted_on(known).predict_proba(vectors[held])
+
+        _, posteriors = cross_fit(self.folds(task), fit_fold)
         return Learned(final, self.out_of_fold(task, posteriors))
 
 
 def is_classifier(estimator: object) -> bool:
+    """Return whether scikit-learn's tags call it a classifier. Anything else is a quantifier."""
     tags = getattr(estimator, "__sklearn_tags__", None)
     return tags is not None and tags().estimator_type == "classifier"
 
 
 def _unfitted_copy(estimator: Any) -> Any:
+    """Clone the estimator as scikit-learn does, or copy it whole where that does not apply."""
     from sklearn.base import clone
 
     # QuaPy's way to say that its classifier is to stay as it is.
@@ -161,8 +189,10 @@ def _unfitted_copy(estimator: Any) -> Any:
 
 
 def _seeded_copy(estimator: Any, seed: int) -> Any:
+    """Return an unfitted copy, with the run's seed in each `random_state` that was left open."""
     fresh = _unfitted_copy(estimator)
-    for name, value in fresh.get_params().items() if hasattr(fresh, "get_params") else ():
+    parameters = fresh.get_params() if hasattr(fresh, "get_params") else {}
+    for name, value in parameters.items():
         if name.endswith("random_state") and value is None:
             fresh.set_params(**{name: seed})
     return fresh

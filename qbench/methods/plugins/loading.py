@@ -1,4 +1,8 @@
-"""Run plugin files and entry points, show where they fail, and tell their versions."""
+"""Run plugin files and installed plugins, and work out their versions.
+
+A plugin's version is a digest of its source and of the user's own modules that it imports. That
+version is part of a cell's id, so an edit to any of them makes the cells run again.
+"""
 
 import hashlib
 import importlib
@@ -21,70 +25,46 @@ from typing import IO, NamedTuple
 from qbench.base.disk import cache_folder, save
 from qbench.base.notices import InputError, warn
 
-_PLAIN_FOLDER = -1
-
-
-class _Finder(ModuleFinder):
-    def find_module(self, name: str, path: str | None, parent: Module | None = None) -> tuple:
-        try:
-            return super().find_module(name, path, parent)
-        except AttributeError:  # modulefinder fails on a folder without __init__.py
-            spec = PathFinder.find_spec(name, path or self.path)
-            folder = next(iter(spec.submodule_search_locations or ())) if spec else ""
-            return None, folder, ("", "", _PLAIN_FOLDER)
-
-    def load_module(self, fqname: str, fp: IO[str], pathname: str, file_info: tuple) -> Module:
-        if file_info[2] != _PLAIN_FOLDER:
-            return super().load_module(fqname, fp, pathname, file_info)
-        module = self.add_module(fqname)
-        vars(module)["__path__"] = [pathname]
-        return module
-
-
-def source_digest(source: str, *folders: Path) -> str:
-    imported = b"".join(path.read_bytes() for path in user_imports(source, *folders))
-    return hashlib.sha256(source.encode() + imported).hexdigest()[:12]
-
-
-def user_imports(source: str, *folders: Path) -> list[Path]:
-    """The files that `source` imports, however indirectly, but for Python's and installed ones."""
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    searched = [Path(entry).resolve() for entry in (*map(str, folders), *sys.path)]
-    user_paths = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
-    finder = _Finder(user_paths, excludes=["qbench"])
-    with suppress(SyntaxError):  # running the plugin reports it
-        finder.scan_code(compile(source, "", "exec"), finder.add_module("__main__"))
-    modules = (vars(module) for _, module in sorted(finder.modules.items()))
-    return [Path(str(module["__file__"])) for module in modules if module["__file__"]]
-
-
 ENTRY_POINT_GROUP = "qbench.methods"
+_NAMESPACE_PACKAGE = -1  # a kind of module beside modulefinder's own, which are not negative
 
 origin: ContextVar[str] = ContextVar("origin", default="1")  # the version of the plugin being run
 _loading = threading.Lock()
-_imported: dict[str, "PluginFile"] = {}  # each plugin as it was last run, by name
+_last_run: dict[str, "PluginFile"] = {}  # each plugin as it was last run, by name
 
 
 class PluginFile(NamedTuple):
-    """A plugin's source travels to workers, which need not share a file system."""
+    """A plugin's source, in a form that can travel to workers that share no file system.
+
+    Attributes:
+        name: its path, as the user gave it.
+        source: its text.
+        folder: the folder that it imports from.
+        siblings: the contents of the modules that it imports from there, by relative path.
+    """
 
     name: str
     source: str
-    folder: Path  # that it imports from
-    siblings: dict[str, bytes]  # the modules that it imports from there, by relative path
+    folder: Path
+    siblings: dict[str, bytes]
 
     @classmethod
     def read(cls, path: Path) -> "PluginFile":
+        """Read a plugin and its siblings, without running any of them."""
         try:
-            source, folder = path.read_text(encoding="utf-8-sig"), path.resolve().parent
-            beside = (file for file in user_imports(source, folder) if file.is_relative_to(folder))
-            siblings = {file.relative_to(folder).as_posix(): file.read_bytes() for file in beside}
+            source = path.read_text(encoding="utf-8-sig")
+            folder = path.resolve().parent
+            siblings = {
+                file.relative_to(folder).as_posix(): file.read_bytes()
+                for file in user_imports(source, folder)
+                if file.is_relative_to(folder)
+            }
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"Cannot read the plugin {path}: {error}.") from None
         return cls(str(path), source, folder, siblings)
 
     def unpacked(self) -> "PluginFile":
-        """On another machine, with its siblings in the cache."""
+        """Write the siblings to this machine's cache, and return the plugin with that folder."""
         content = repr(self.siblings).encode()
         folder = cache_folder("plugins") / hashlib.sha256(content).hexdigest()[:16]
         for name, module in self.siblings.items():
@@ -94,6 +74,7 @@ class PluginFile(NamedTuple):
 
 
 def load_plugins(files: tuple[PluginFile, ...] = ()) -> None:
+    """Run the installed plugins, once in a process, and then these files."""
     with _loading:
         _load_entry_points()
         for file in files:
@@ -101,35 +82,62 @@ def load_plugins(files: tuple[PluginFile, ...] = ()) -> None:
 
 
 def described(error: Exception) -> str:
-    """With its traceback, from the first frame outside qbench."""
-    package, frame = str(Path(__file__).parents[2]), error.__traceback__
-    while frame and frame.tb_frame.f_code.co_filename.startswith(package):
-        frame = frame.tb_next
+    """Describe an error in a user's code by its traceback, from the first frame outside qbench."""
     if isinstance(error, InputError):
         return str(error)
+    package = str(Path(__file__).parents[2])
+    frame = error.__traceback__
+    while frame and frame.tb_frame.f_code.co_filename.startswith(package):
+        frame = frame.tb_next
     return "".join(traceback.format_exception(type(error), error, frame, chain=False)).strip()
 
 
-def _forget_older(file: PluginFile) -> None:
-    """A worker or a notebook outlives an edit, and Python would keep the modules as they were."""
-    older, _imported[file.name] = _imported.get(file.name, file), file
-    if (older.folder, older.siblings) != (file.folder, file.siblings):
-        sys.path[:] = [entry for entry in sys.path if entry != str(older.folder)]
-        for parts in (PurePosixPath(path).with_suffix("").parts for path in older.siblings):
-            for depth in range(len(parts)):  # the module, and the packages above it
-                sys.modules.pop(".".join(parts[: depth + 1]), None)
-        importlib.invalidate_caches()
+def source_digest(source: str, *folders: Path) -> str:
+    """Hash `source` and the user's modules that it imports from `folders` or from `sys.path`."""
+    imported = b"".join(path.read_bytes() for path in user_imports(source, *folders))
+    return hashlib.sha256(source.encode() + imported).hexdigest()[:12]
+
+
+def user_imports(source: str, *folders: Path) -> list[Path]:
+    """List the files that `source` imports, however indirectly, except installed packages'."""
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    searched = [Path(entry).resolve() for entry in (*map(str, folders), *sys.path)]
+    user_paths = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
+    finder = _Finder(user_paths, excludes=["qbench"])
+    with suppress(SyntaxError):  # running the plugin reports it
+        finder.scan_code(compile(source, "", "exec"), finder.add_module("__main__"))
+    files = [vars(module)["__file__"] for _, module in sorted(finder.modules.items())]
+    return [Path(file) for file in files if file]
+
+
+@cache
+def _load_entry_points() -> None:
+    """Import each installed plugin. An editable one's version also covers its source."""
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        version = point.dist.version if point.dist else "1"
+        source = f"import {point.module}"
+        is_editable = bool(user_imports(source))
+        token = origin.set(f"{version}+{source_digest(source)}" if is_editable else version)
+        try:
+            point.load()
+        except Exception as error:  # someone else's broken package must not stop every run
+            warn(f"The installed plugin {point.name} failed: {type(error).__name__}: {error}")
+        finally:
+            origin.reset(token)
 
 
 def _run(file: PluginFile) -> None:
+    """Run a plugin file as a module of its own, with its digest as the `origin`."""
     _forget_older(file)
     digest = source_digest(file.source, file.folder)
-    module = sys.modules[f"qbench_plugin_{digest}"] = types.ModuleType(f"qbench_plugin_{digest}")
+    module = types.ModuleType(f"qbench_plugin_{digest}")
     module.__file__ = file.name
+    sys.modules[module.__name__] = module
     # On a worker the file may be missing, and a traceback must still show its lines.
-    linecache.cache[file.name] = (len(file.source), None, file.source.splitlines(True), file.name)
-    if (folder := str(file.folder)) not in sys.path:
-        sys.path.append(folder)
+    lines = file.source.splitlines(keepends=True)
+    linecache.cache[file.name] = (len(file.source), None, lines, file.name)
+    if str(file.folder) not in sys.path:
+        sys.path.append(str(file.folder))
     token = origin.set(digest)
     try:
         exec(compile(file.source, file.name, "exec"), vars(module))
@@ -139,15 +147,38 @@ def _run(file: PluginFile) -> None:
         origin.reset(token)
 
 
-@cache
-def _load_entry_points() -> None:
-    for point in entry_points(group=ENTRY_POINT_GROUP):
-        version, source = point.dist.version if point.dist else "1", f"import {point.module}"
-        is_editable = bool(user_imports(source))
-        token = origin.set(f"{version}+{source_digest(source)}" if is_editable else version)
+def _forget_older(file: PluginFile) -> None:
+    """Unload the siblings of this plugin's last run, if they have changed since.
+
+    A worker or a notebook outlives an edit, and Python would keep the modules as they were.
+    """
+    older = _last_run.get(file.name, file)
+    _last_run[file.name] = file
+    if older.folder == file.folder and older.siblings == file.siblings:
+        return
+    sys.path[:] = [entry for entry in sys.path if entry != str(older.folder)]
+    for path in older.siblings:
+        parts = PurePosixPath(path).with_suffix("").parts
+        for depth in range(len(parts)):  # the module, and the packages above it
+            sys.modules.pop(".".join(parts[: depth + 1]), None)
+    importlib.invalidate_caches()
+
+
+class _Finder(ModuleFinder):
+    """Python's finder of imports, extended to folders without `__init__.py`, on which it fails."""
+
+    def find_module(self, name: str, path: str | None, parent: Module | None = None) -> tuple:
         try:
-            point.load()
-        except Exception as error:  # someone else's broken package must not stop every run
-            warn(f"The installed plugin {point.name} failed: {type(error).__name__}: {error}")
-        finally:
-            origin.reset(token)
+            return super().find_module(name, path, parent)
+        except AttributeError:
+            spec = PathFinder.find_spec(name, path or self.path)
+            folder = next(iter(spec.submodule_search_locations or ())) if spec else ""
+            return None, folder, ("", "", _NAMESPACE_PACKAGE)
+
+    def load_module(self, fqname: str, fp: IO[str], pathname: str, file_info: tuple) -> Module:
+        _, _, kind = file_info
+        if kind != _NAMESPACE_PACKAGE:
+            return super().load_module(fqname, fp, pathname, file_info)
+        module = self.add_module(fqname)
+        vars(module)["__path__"] = [pathname]
+        return module

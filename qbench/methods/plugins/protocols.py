@@ -1,4 +1,4 @@
-"""`qbench.register_protocol`"""
+"""`qbench.register_protocol`, which adds a user's own way to draw test samples."""
 
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -42,6 +42,8 @@ def register_protocol(name: str, draw: Draw) -> None:
 
 
 class _UserProtocol(Protocol):
+    """A protocol that calls a user's `function`. Each registered one is a subclass."""
+
     function: ClassVar[Draw]
 
     def sample_size(
@@ -50,39 +52,48 @@ class _UserProtocol(Protocol):
         return wanted or min(protocols.DEFAULT_SAMPLE_SIZE, *map(len, pools))
 
     def version(self, dataset: Dataset, size: int, repeats: int | None) -> str:
-        """A hash of what it draws, so that an edit makes new cells just when it changes those."""
+        """Hash the samples that it draws, so that an edit makes new cells only if those change."""
         labels = (dataset.test or dataset.train).labels
-        first, again = (content_hash(*self._samples(labels, 0, size, repeats)) for _ in range(2))
-        if first != again:
+        digest = content_hash(*self._samples(labels, 0, size, repeats))
+        digest_again = content_hash(*self._samples(labels, 0, size, repeats))
+        if digest != digest_again:
             raise InputError(
                 f"Protocol {self.name} draws other samples each time, so methods would not meet "
                 "the same ones. Take all its randomness from rng."
             )
-        return first[:12]
+        return digest[:12]
 
     def draw(
         self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
     ) -> Drawn:
         assert test is not None
         samples = self._samples(test.labels, seed, size, repeats)
-        sizes, rows = np.array(list(map(len, samples))), np.concatenate(samples)
-        numbers = np.repeat(np.arange(len(sizes)), sizes)
+        sizes = np.array([len(sample) for sample in samples])
+        rows = np.concatenate(samples)
+        sample_of_row = np.repeat(np.arange(len(sizes)), sizes)
         # Shuffled within each sample, or a method could read the labels off the positions.
-        rows = rows[np.lexsort((generator(seed, "test rows").random(len(rows)), numbers))]
-        shares = shares_of_bags(numbers, test.labels[rows], len(dataset.classes))
-        batches = [(at, Samples.of(rows[s.indices], s.weights)) for at, s in of_groups(numbers)]
+        random_keys = generator(seed, "test rows").random(len(rows))
+        rows = rows[np.lexsort((random_keys, sample_of_row))]
+        shares = shares_of_bags(sample_of_row, test.labels[rows], len(dataset.classes))
+        batches = [
+            (places, Samples.of(rows[batch.indices], batch.weights))
+            for places, batch in of_groups(sample_of_row)
+        ]
         shift = protocols.positive_shares(shares)
         return Drawn(test.documents, test.labels, shares, sizes, shift, batches)
 
     def _samples(
         self, labels: np.ndarray, seed: int, size: int, repeats: int | None
     ) -> list[np.ndarray]:
-        samples, total = [], 0
+        """Run the user's function, and return each sample's checked row numbers."""
+        samples = []
+        total = 0
         try:
             drawn = type(self).function(labels.copy(), size, generator(seed, "test shares"))
             for rows in map(np.array, islice(drawn, repeats)):
                 samples.append(_checked(rows, len(labels)))
-                if (total := total + len(rows)) > MOST_INDICES or len(samples) > MAX_SAMPLES:
+                total += len(rows)
+                if total > MOST_INDICES or len(samples) > MAX_SAMPLES:
                     raise InputError(
                         f"it drew over {MAX_SAMPLES:,} samples or {MOST_INDICES:,} rows. End it, "
                         "or give --repeats."
@@ -95,6 +106,7 @@ class _UserProtocol(Protocol):
 
 
 def _checked(rows: np.ndarray, count: int) -> np.ndarray:
+    """Refuse a sample unless it is a list of row numbers below `count`."""
     is_list = rows.ndim == 1 and rows.size > 0 and rows.dtype.kind in "iu"
     if not (is_list and rows.min() >= 0 and rows.max() < count):
         raise InputError(
