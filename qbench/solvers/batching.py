@@ -13,13 +13,25 @@ from jax import Array
 from qbench.base.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
-_VALUES_A_CALL = 2**22
+_VALUES_A_CALL = 2**22  # bounds the memory of one compiled call; set by hand
+_ROWS_A_BLOCK = 1024  # a sum of this many terms loses little in single precision
 
 
 def over_samples(
     function: Callable[..., Any], state: Any, rows: np.ndarray, samples: Samples
 ) -> Any:
-    """Stack `function(state, rows of the sample (n, d), weights (n,))` over the samples."""
+    """Call `function(state, sample_rows, weights)` on each sample, and stack the results.
+
+    Args:
+        function: a JAX function of the state, one sample's rows (n, d) and their weights (n,).
+            Samples are padded with rows of weight 0.
+        state: the arrays that all samples share.
+        rows: the pool that the samples index, (pool, d).
+        samples: the row numbers and weights of each sample.
+
+    Returns:
+        What `function` returns, as NumPy arrays with a leading axis of samples.
+    """
     indices, weights = samples.padded()
 
     def arguments(numbers: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -29,9 +41,35 @@ def over_samples(
 
 
 def over_items(function: Callable[..., Any], state: Any, items: np.ndarray) -> Any:
-    """Stack `function(state, item)` over the first axis of `items`."""
+    """Call `function(state, item)` on each item, and stack the results.
+
+    Args:
+        function: a JAX function of the state and one item.
+        state: the arrays that all items share.
+        items: (items, ...), such as each sample's mean posterior. They are cast to float32.
+
+    Returns:
+        What `function` returns, as NumPy arrays with a leading axis of items.
+    """
     single = items.astype(np.float32, copy=False)
     return _in_chunks(function, state, lambda chunk: (single[chunk],), len(items), items[0].size)
+
+
+def long_dot(weights: Array, values: Array) -> Array:
+    """Return Σ_i weights_i values_i, summed by blocks and then by blocks of those sums.
+
+    One running sum would round each term to the precision of the total, and so lose small ones.
+
+    Args:
+        weights: (n,).
+        values: (n, ...). The result has the shape of one value.
+    """
+    block = math.gcd(len(weights), _ROWS_A_BLOCK)
+    if len(weights) <= 2 * _ROWS_A_BLOCK or block == 1:
+        return weights @ values
+    blocks = values.reshape(-1, block, *values.shape[1:])
+    sums = jnp.einsum("bn,bn...->b...", weights.reshape(-1, block), blocks)
+    return long_dot(jnp.ones(len(sums)), sums)
 
 
 def _in_chunks(
@@ -41,15 +79,26 @@ def _in_chunks(
     count: int,
     values_an_item: int,
 ) -> Any:
-    size = min(
-        max(1, _VALUES_A_CALL // values_an_item), 64 if count > 16 else 16 if count > 2 else 1
-    )
+    """Map `function` over `count` items, whose data `arguments(item numbers)` gathers."""
+    size = _chunk_size(count, values_an_item)
+    # The last chunk is filled with repeats of the last item, so that all have one shape.
+    padded_count = count + -count % size
+    chunks = np.arange(padded_count).clip(max=count - 1).reshape(-1, size)
+    in_lockstep = platform() != "cpu"
     results: list[Any] = []
-    for numbers in np.arange(count + -count % size).clip(max=count - 1).reshape(-1, size):
-        results.append(_mapped(function, platform() != "cpu", state, arguments(numbers)))
+    for numbers in chunks:
+        results.append(_mapped(function, in_lockstep, state, arguments(numbers)))
         # The next chunk is gathered while this one computes, but no more are kept waiting.
         jax.block_until_ready(results[-3:-2])
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _chunk_size(count: int, values_an_item: int) -> int:
+    """Choose 1, 16 or 64 items if memory allows, since each new size is compiled again."""
+    if count <= 2:
+        return 1
+    wanted = 16 if count <= 16 else 64
+    return min(wanted, max(1, _VALUES_A_CALL // values_an_item))
 
 
 @partial(precise_jit, static=(0, 1))
@@ -59,19 +108,3 @@ def _mapped(function: Any, in_lockstep: bool, state: Any, items: tuple[Array, ..
 
     # Samples converge at different speeds, so a CPU does better taking them in turn.
     return jax.vmap(one)(items) if in_lockstep else jax.lax.map(one, items)
-
-
-_ROWS_A_BLOCK = 1024
-
-
-def long_dot(weights: Array, values: Array) -> Array:
-    """Σ_i weights_i values_i, by blocks and then by blocks of those sums.
-
-    One running sum would round each term to the precision of the total, and so lose small ones.
-    """
-    block = math.gcd(len(weights), _ROWS_A_BLOCK)
-    if len(weights) <= 2 * _ROWS_A_BLOCK or block == 1:
-        return weights @ values
-    blocks = values.reshape(-1, block, *values.shape[1:])
-    sums = jnp.einsum("bn,bn...->b...", weights.reshape(-1, block), blocks)
-    return long_dot(jnp.ones(len(sums)), sums)

@@ -8,14 +8,28 @@ import jax.numpy as jnp
 from blackjax.adaptation.base import get_filter_adapt_info_fn
 from jax import Array
 
-_WARM_UP, _DRAWS, _MOST_DOUBLINGS = 300, 1000, 7
+# The sampler's lengths are set by hand. A trajectory has at most 2⁷ steps.
+_WARM_UP = 300
+_DRAWS = 1000
+_MOST_DOUBLINGS = 7
+
 
 # From the model's further parameters: their log prior, and each class's density at each row.
 Densities = Callable[[Array], tuple[Array, Array]]
 
 
 def of_counts(state: tuple[Array, Array, Array], counts: Array) -> tuple[Array, Array]:
-    """The rows are the predicted labels, for the state (held-out confusion counts, seed, level)."""
+    """Bound a sample's shares from its predicted labels, with the confusion matrix uncertain too.
+
+    The shares and each class's rates have flat Dirichlet priors (Ziegler and Czyż 2024).
+
+    Args:
+        state: the held-out counts (true classes, predicted classes), the seed and the level.
+        counts: how many of the sample's rows have each predicted label, (classes,).
+
+    Returns:
+        The lower and upper bounds (2, classes), and the share of the draws that diverged.
+    """
     confusion, seed, level = state
     shapes = confusion + 1
 
@@ -30,16 +44,30 @@ def of_counts(state: tuple[Array, Array, Array], counts: Array) -> tuple[Array, 
 
 
 def of_densities(state: tuple[Array, Array], fixed: Array, weights: Array) -> tuple[Array, Array]:
-    """Of known densities (rows, classes), for the state (seed, level)."""
+    """Bound a sample's shares under a flat prior, taking the class densities as known.
+
+    Args:
+        state: the seed and the level.
+        fixed: each class's density at each row of the sample, (rows, classes).
+        weights: how many documents each row stands for, (rows,).
+
+    Returns:
+        The lower and upper bounds (2, classes), and the share of the draws that diverged.
+    """
     return _bounds(lambda _: (jnp.zeros(()), fixed), 0, weights, *state)
 
 
 def _bounds(
     densities: Densities, parameters: int, weights: Array, seed: Array, level: Array
 ) -> tuple[Array, Array]:
-    """Bounds (2, classes), and the share of the draws that diverged."""
+    """Sample the posterior, and return the bounds (2, classes) and the share of divergent draws.
+
+    The sampler's position holds the `parameters` numbers that `densities` takes, and then the log
+    ratio of each other class's share to the largest class's.
+    """
     start = densities(jnp.zeros(parameters))[1]
-    n_classes, scales = start.shape[1], start.sum(axis=1) + 1e-30
+    n_classes = start.shape[1]
+    scales = start.sum(axis=1) + 1e-30
     # Ratios to the largest class are nearly independent, so a diagonal mass matrix serves.
     largest = ((weights / scales) @ start).argmax()
 
@@ -79,6 +107,6 @@ def _bounds(
         drawn = own_shares(state.position, jax.random.fold_in(labelling, number))
         return state, (drawn, info.is_divergent)
 
-    draws, diverged = jax.lax.scan(step, warm, jnp.arange(_DRAWS))[1]
+    _, (draws, diverged) = jax.lax.scan(step, warm, jnp.arange(_DRAWS))
     tails = jnp.stack([1 - level, 1 + level]) / 2
     return jnp.quantile(draws, tails, axis=0).clip(0, 1), diverged.mean()

@@ -1,4 +1,4 @@
-"""Closed forms on shares, which need no compiler: means over samples, and the arcsine scale."""
+"""Closed forms on shares, in NumPy: means and histograms of samples, and the arcsine scale."""
 
 import numpy as np
 from scipy import sparse
@@ -6,18 +6,29 @@ from scipy import sparse
 from qbench.base.notices import warn
 from qbench.sampling.samples import Samples
 
+_ROWS_A_PIECE = 2**16  # bounds the rows that `sample_means` copies at once; set by hand
+
 
 def angle_of(shares: np.ndarray) -> np.ndarray:
+    """Return arcsin √share, the scale on which sampling variance is the same at every share."""
     return np.arcsin(np.sqrt(shares.clip(0, 1)))
 
 
 def share_of(angles: np.ndarray) -> np.ndarray:
+    """Invert `angle_of`. Angles outside [0, π/2] give shares of 0 or 1."""
     return np.square(np.sin(angles.clip(0, np.pi / 2)))
 
 
 def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarray:
-    """The shares in double precision, with a warning for any solve that stopped early."""
-    if failed := int((~converged).sum()):
+    """Return a solver's shares normalised, and warn if any solve stopped at its limit of steps.
+
+    Args:
+        solver: what the warning calls it.
+        shares: (samples, classes).
+        converged: whether each solve converged, (samples,).
+    """
+    failed = int((~converged).sum())
+    if failed:
         warn(
             f"The {solver} solver did not converge on {failed:,} of {converged.size:,} samples; "
             "their estimates are its last iterate."
@@ -26,35 +37,53 @@ def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarra
 
 
 def normalised(shares: np.ndarray) -> np.ndarray:
+    """Return the shares (..., classes) in double precision, clipped at 0 and summing to 1."""
     exact = np.maximum(shares.astype(np.float64), 0)
     return exact / exact.sum(axis=-1, keepdims=True)
 
 
-_ROWS_A_PIECE = 2**16
-
-
 def sample_means(rows: np.ndarray, samples: Samples) -> np.ndarray:
-    """(pool, d) -> (samples, d), summed in double precision."""
-    total = np.zeros((len(samples.indices), rows.shape[1]))
-    # A large pool's rows are copied, so there all samples together get one piece's worth.
-    sharing = len(total) if len(rows) > _ROWS_A_PIECE else 1
-    width = max(1, _ROWS_A_PIECE // max(1, sharing))
-    for first in range(0, samples.indices.shape[1], width):
-        indices, weights = samples.part(np.s_[:, first : first + width])
-        starts, places, pool = np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), rows
-        if indices.size < len(rows):  # so that a large pool is never copied whole
-            places, pool = np.arange(indices.size, dtype=np.int32), rows[places]
-        entries = weights.astype(float).ravel(), places, starts
-        total += sparse.csr_array(entries, shape=(len(indices), len(pool))) @ pool
-    return total / samples.totals[:, None]
+    """Return each sample's weighted mean row, summed in double precision: (samples, d).
+
+    Args:
+        rows: the pool that the samples index, (pool, d).
+        samples: the row numbers and weights of each sample.
+    """
+    n_samples, sample_size = samples.indices.shape
+    # The samples are summed a few positions at a time. A large pool's rows are copied, so there
+    # all the samples together get one piece's worth.
+    width = _ROWS_A_PIECE
+    if len(rows) > _ROWS_A_PIECE:
+        width = max(1, _ROWS_A_PIECE // max(1, n_samples))
+    sums = np.zeros((n_samples, rows.shape[1]))
+    for first in range(0, sample_size, width):
+        piece = samples.part(np.s_[:, first : first + width])
+        pool = rows
+        places = piece.indices.ravel()
+        if len(places) < len(rows):  # so that a large pool is never converted to float64 whole
+            pool = rows[places]
+            places = np.arange(len(places), dtype=np.int32)
+        starts = np.arange(n_samples + 1) * piece.indices.shape[1]
+        entries = (piece.weights.astype(float).ravel(), places, starts)
+        sums += sparse.csr_array(entries, shape=(n_samples, len(pool))) @ pool
+    return sums / samples.totals[:, None]
 
 
 def histograms(binned: np.ndarray, bins: int, samples: Samples) -> np.ndarray:
-    """Bin numbers (pool, channels) -> each sample's shares in them: (samples, channels, bins)."""
-    count, weights = len(samples.indices), samples.weights.astype(float).ravel()
-    offsets = bins * np.arange(count)[:, None]
-    sums = [
-        np.bincount((channel.take(samples.indices) + offsets).ravel(), weights, count * bins)
+    """Return each sample's weighted histograms, each summing to 1: (samples, channels, bins).
+
+    Args:
+        binned: each row's bin number in each of several histograms, (pool, channels).
+        bins: the number of bins.
+        samples: the row numbers and weights of each sample.
+    """
+    n_samples = len(samples.indices)
+    weights = samples.weights.astype(float).ravel()
+    # Each sample gets a range of bins of its own, so that one `bincount` serves them all.
+    offsets = bins * np.arange(n_samples)[:, None]
+    by_channel = [
+        np.bincount((channel.take(samples.indices) + offsets).ravel(), weights, n_samples * bins)
         for channel in binned.T
     ]
-    return np.stack(sums).reshape(-1, count, bins).swapaxes(0, 1) / samples.totals[:, None, None]
+    counts = np.stack(by_channel).reshape(-1, n_samples, bins).swapaxes(0, 1)
+    return counts / samples.totals[:, None, None]
