@@ -1,4 +1,8 @@
-"""What a job says while it runs. Events cross process boundaries, so they hold plain data."""
+"""The units of a run, and the events that a job emits. All cross process boundaries.
+
+A `Cell` is one method with its settings on one `Split` under one protocol, and gives one result
+file. A `Job` is the cells that share a trained representation.
+"""
 
 import hashlib
 import json
@@ -59,12 +63,14 @@ class Split:
     def rows(self) -> tuple[np.ndarray, np.ndarray | None]:
         """(training rows, test rows) of `dataset.train`; no test rows if it has a test split."""
         labels = self.dataset.train.labels
-        train, test = np.arange(len(labels)), None
+        train = np.arange(len(labels))
+        test = None
         if self.folds is not None:
             groups = self.dataset.train.groups
             deal, dealt = (fold_of_row, labels) if groups is None else (fold_of_group, groups)
             held = deal(dealt, self.folds, self.seed, "folds") == self.fold
-            train, test = np.flatnonzero(~held), np.flatnonzero(held)
+            train = np.flatnonzero(~held)
+            test = np.flatnonzero(held)
         train = train[labels[train] != self.hidden]
         available = min(len(train), self.row_limit or len(train))
         wanted = self.train_size or available
@@ -88,6 +94,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Cell:
+    """One result file's worth of work. Its id hashes all that could change the numbers."""
+
     split: Split
     method: str
     version: str
@@ -159,6 +167,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Job:
+    """The cells that one worker runs in turn, so that they train once."""
+
     cells: tuple[Cell, ...]
     plugins: tuple[PluginFile, ...]
     device: str | None

@@ -95,7 +95,8 @@ def _cells(spec: Spec, whole: Split, source: dict, skipped: list[str]) -> list[C
     dataset = whole.dataset
     if dataset.test is not None and spec.folds is not None:
         note(f"{dataset.name} has a fixed test split, so --folds does not apply to it.")
-    variants, cells = _variants(spec, whole, skipped), []
+    variants = _variants(spec, whole, skipped)
+    cells = []
     for train_size, name, sample_size in product(spec.train_size, spec.protocol, spec.sample_size):
         protocol = type(_protocol(name, dataset, spec.preset))(spec.replace)
         try:
@@ -111,15 +112,18 @@ def _cells(spec: Spec, whole: Split, source: dict, skipped: list[str]) -> list[C
         for split in splits:
             documents = dataset.train.documents[split.rows()[0]]
             for variant, parts in variants:
-                version, training = parts.version(documents), parts.training(documents)
+                version = parts.version(documents)
+                training = parts.training(documents)
                 cells.append(Cell(split, version=version, training=training, **variant, **common))
     return cells
 
 
 def _variants(spec: Spec, whole: Split, skipped: list[str]) -> list[tuple[dict, Parts]]:
     """The fields of a cell that describe its method, and the parts, for each that fits the data."""
-    dataset, n_classes = whole.dataset, len(whole.classes)
-    variants, encoders = [], (GIVEN,) if spec.asked.brings_classifier else spec.encoder
+    dataset = whole.dataset
+    n_classes = len(whole.classes)
+    variants = []
+    encoders = (GIVEN,) if spec.asked.brings_classifier else spec.encoder
     for method, wanted in product(registry.methods_matching(spec.method), encoders):
         try:
             method.check_classes(n_classes)
@@ -137,19 +141,21 @@ def _variants(spec: Spec, whole: Split, skipped: list[str]) -> list[tuple[dict, 
             skipped.append(f"{dataset.name}: {error}")
             continue
         bag_sizes = spec.bag_size if method.from_bags and spec.bags != "groups" else (None,)
+        defaults = method.parts(encoder, {}, spec.preset).settings
         for multiple, bag_size in product(spec.tuplet_multiple, bag_sizes):
             swept = {"tuplet_size": multiple * n_classes} if multiple else {}
             parts = method.parts(encoder, spec.set | swept, spec.preset)
-            settings, plain = parts.settings, method.parts(encoder, {}, spec.preset).settings
+            settings = parts.settings
+            grid = applying(spec.tune, parts)
             fields = {
                 "method": method.name,
                 "encoder": encoder,
                 "settings": settings,
-                "tune": (grid := applying(spec.tune, parts)),
+                "tune": grid,
                 "tune_for": spec.tune_for if grid else None,
                 "bag_size": bag_size,
                 "bags": spec.bags if method.from_bags else None,
-                "changed": tuple(name for name in settings if settings[name] != plain[name]),
+                "changed": tuple(name for name in settings if settings[name] != defaults[name]),
             }
             for kind in spec.uncertainty:
                 try:
@@ -167,7 +173,8 @@ def _trained_on(parts: Parts, whole: Split) -> str:
     """A hash of the development samples for a method that trains on them, or its refusal."""
     if not isinstance(parts.learner, SampleDqn):
         return ""
-    dataset, given = whole.dataset, whole.development
+    dataset = whole.dataset
+    given = whole.development
     parts.learner.check_data(
         dataset.train.groups, len(given.shares) if given else 0, dataset.ordered
     )

@@ -65,15 +65,22 @@ def _checkpoint_of(job: Job) -> Path | None:
 
 
 class _Work:
+    """One job's data, and the fits and encodings that its cells share."""
+
     def __init__(self, split: Split, checkpoint: Path | None, on_epoch: OnEpoch) -> None:
         train_rows, test_rows = split.rows()
         labelled = split.dataset.train
         self.train = labelled.take(train_rows)._replace(labels=split.training_labels())
         self.test = split.dataset.test if test_rows is None else labelled.take(test_rows)
-        self.checkpoint, self.on_epoch, self.cache = checkpoint, on_epoch, WorkCache()
+        self.checkpoint = checkpoint
+        self.on_epoch = on_epoch
+        self.cache = WorkCache()
 
     def result(self, cell: Cell) -> pa.Table:
-        split, dataset, cache = cell.split, cell.split.dataset, self.cache
+        """Fit, estimate the protocol's samples, and return one row for each sample."""
+        split = cell.split
+        dataset = cell.split.dataset
+        cache = self.cache
         holds_bags_out = bool(cell.bags) and cell.intervals
         fitting = (
             cell.method,
@@ -137,7 +144,9 @@ class _Work:
         return cell_table(constants, by_sample)
 
     def _drawn(self, cell: Cell, protocol: Protocol) -> Drawn:
-        split, size, repeats = cell.split, cell.sample_size, cell.repeats
+        split = cell.split
+        size = cell.sample_size
+        repeats = cell.repeats
         if protocol.version(split.dataset, size, repeats) != cell.protocol_version:
             raise InputError("The protocol is not the one that the run was planned with.")
         drawn = protocol.draw(split.dataset, self.test, split.seed, size, repeats)
@@ -147,6 +156,7 @@ class _Work:
         return drawn
 
     def _fit(self, cell: Cell) -> Pipeline:
+        # A cell crosses processes as plain data, so its parts are made here, once for a fit.
         parts = method_named(cell.method).parts(cell.encoder, cell.settings)
         if parts.version(self.train.documents) != cell.version:
             raise InputError(

@@ -1,4 +1,8 @@
-"""The encoders: what a linear model or a network reads a document as."""
+"""The encoders: what a linear model or a network reads a document as.
+
+An encoder declares a name and settings. One that feeds a linear model also makes the vectors. The
+layers of one that feeds a network are in `qbench.nets`.
+"""
 
 from dataclasses import replace
 from typing import ClassVar, Literal
@@ -21,18 +25,24 @@ from qbench.nets.sentences import SentenceEncoder
 
 
 class Encoder(Part):
+    """The base of all encoders. On its own, it scales numbers."""
+
     kinds: ClassVar[tuple[str, ...]] = ("text", "numbers", "images")
     feeds: ClassVar[tuple[str, ...]] = ()  # "linear", "network" or both
     takes_mixed_rows: ClassVar[bool] = True
     typical_seconds: ClassVar[float] = 2  # of a job on two cores; only their order matters
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
-        """For a linear model: a fitted transform, and the training vectors."""
+        """Return a fitted transform for a linear model, and the training vectors (n, features)."""
         return fit_numbers(documents)
 
 
 class Words(Encoder):
-    kinds, feeds, takes_mixed_rows = ("text",), ("network",), False
+    """Word embeddings that are trained with the network."""
+
+    kinds = ("text",)
+    feeds = ("network",)
+    takes_mixed_rows = False
 
     vocabulary_size: int = setting(20_000, "Commonest training words kept", 1)
     max_tokens: int = setting(
@@ -44,7 +54,9 @@ class Words(Encoder):
 
 
 class Lstm(Words):
-    name, about, typical_seconds = "lstm", "Word embeddings and an LSTM, as in the paper", 100
+    name = "lstm"
+    about = "Word embeddings and an LSTM, as in the paper"
+    typical_seconds = 100
 
     recurrent_dropout: float = setting(0.2, "Dropout rate of the LSTM's state", 0, 0.95)
     activation: Literal["tanh", "relu"] = setting("tanh", "Inside the LSTM")
@@ -53,12 +65,17 @@ class Lstm(Words):
 
 
 class WordSum(Words):
-    name, about, typical_seconds = "bag", "Summed word embeddings; fast on long texts", 15
+    name = "bag"
+    about = "Summed word embeddings; fast on long texts"
+    typical_seconds = 15
 
 
 class Terms(Encoder):
-    name, about = "tfidf", "TF-IDF of words and pairs, with a linear model"
-    kinds, feeds, typical_seconds = ("text",), ("linear",), 10
+    name = "tfidf"
+    about = "TF-IDF of words and pairs, with a linear model"
+    kinds = ("text",)
+    feeds = ("linear",)
+    typical_seconds = 10
 
     max_terms: int = setting(200_000, "Commonest TF-IDF terms kept", 1)
     word_pairs: bool = setting(True, "Count pairs of words in TF-IDF too")
@@ -70,6 +87,8 @@ class Terms(Encoder):
 
 
 class NamedModel(Part):
+    """The settings that name frozen pretrained models."""
+
     model: str = setting(DEFAULT_MODEL, "Hub name or folder of a sentence encoder")
     multilingual: Literal["if-needed", "yes", "no"] = setting(
         "if-needed", "Whether the default, English model gives way to a multilingual one"
@@ -77,15 +96,19 @@ class NamedModel(Part):
     image_model: str = setting(DEFAULT_IMAGE_MODEL, "Hub name or folder of a ResNet from timm")
 
     def model_for(self, documents: Documents) -> str:
+        """Return the sentence encoder's name. The default depends on the texts' language."""
         if self.model != DEFAULT_MODEL or self.multilingual == "no":
             return self.model
-        stays = self.multilingual == "if-needed" and is_english(text_of(documents))
-        return DEFAULT_MODEL if stays else MULTILINGUAL_MODEL
+        keeps_default = self.multilingual == "if-needed" and is_english(text_of(documents))
+        return DEFAULT_MODEL if keeps_default else MULTILINGUAL_MODEL
 
 
 class Pretrained(NamedModel, Encoder):
-    name, about = "pretrained", "A frozen sentence or image encoder (an extra)"
-    kinds, feeds, typical_seconds = ("text", "images"), ("linear", "network"), 60
+    name = "pretrained"
+    about = "A frozen sentence or image encoder (an extra)"
+    kinds = ("text", "images")
+    feeds = ("linear", "network")
+    typical_seconds = 60
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
         if kind_of(documents) != "text":  # images, which the pipeline's view has embedded
@@ -107,7 +130,7 @@ class Pretrained(NamedModel, Encoder):
 
 
 class PretrainedKernel(Pretrained):
-    """For `auto` alone."""
+    """Kernel features of the pretrained embeddings. Only `auto`'s stack uses them."""
 
     def vectors(self, documents: Documents) -> tuple[Features, Documents]:
         features = Landmarks.fit(*super().vectors(documents))
@@ -115,8 +138,12 @@ class PretrainedKernel(Pretrained):
 
 
 class Transformer(Encoder):
-    name, about = "transformer", "A fine-tuned BERT-family model (the pretrained extra)"
-    kinds, feeds, takes_mixed_rows, typical_seconds = ("text",), ("network",), False, 600
+    name = "transformer"
+    about = "A fine-tuned BERT-family model (the pretrained extra)"
+    kinds = ("text",)
+    feeds = ("network",)
+    takes_mixed_rows = False
+    typical_seconds = 600
 
     base_model: str = setting(DEFAULT_TRANSFORMER, "Hub name or folder of the model to fine-tune")
     subwords: int = setting(64, "Tokens that a transformer reads, from a text's start", 4, 512)
@@ -127,18 +154,27 @@ class Transformer(Encoder):
 
 
 class Cnn(Encoder):
-    name, about = "cnn", "A small convolutional network"
-    kinds, feeds, typical_seconds = ("images",), ("network",), 15
+    name = "cnn"
+    about = "A small convolutional network"
+    kinds = ("images",)
+    feeds = ("network",)
+    typical_seconds = 15
 
 
 class Mlp(Encoder):
-    name, about, version = "mlp", "Two dense layers", 2
-    kinds, feeds, typical_seconds = ("numbers", "images"), ("network",), 10
+    name = "mlp"
+    about = "Two dense layers"
+    version = 2
+    kinds = ("numbers", "images")
+    feeds = ("network",)
+    typical_seconds = 10
 
 
 class Numbers(Encoder):
-    name, about = "linear", "Scaled numbers, with a linear model"
-    kinds, feeds = ("numbers", "images"), ("linear",)
+    name = "linear"
+    about = "Scaled numbers, with a linear model"
+    kinds = ("numbers", "images")
+    feeds = ("linear",)
 
 
 # The drift sketch and clustered bags use these features under every encoder, so that drift has one

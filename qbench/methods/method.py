@@ -12,11 +12,12 @@ from qbench.methods.settings import PRESETS, Settings
 
 GIVEN = "given"  # in an encoder's place: the documents are the output of a user's classifier
 
-
 Declared = tuple[type[Encoder], type[Learner], type[Aggregation]]
 
 
 class Parts(NamedTuple):
+    """A method's three parts, each with its settings checked and converted to their types."""
+
     encoder: Encoder
     learner: Learner
     aggregation: Aggregation
@@ -24,43 +25,63 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, declared: Declared, values: Mapping[str, object], origin: str) -> "Parts":
+        """Give each part those of the values that it has a setting for."""
         encoder, learner, aggregation = declared
-        picked = encoder.picking(values), learner.picking(values), aggregation.picking(values)
-        return cls(*picked, origin)
+        return cls(
+            encoder.picking(values), learner.picking(values), aggregation.picking(values), origin
+        )
 
     @property
     def settings(self) -> Settings:
         return self.encoder.model_dump() | self.learner.model_dump() | self.aggregation.model_dump()
 
     def having(self, changes: Mapping[str, object]) -> "Parts":
-        declared = type(self.encoder), type(self.learner), type(self.aggregation)
+        """Return the same parts, with some settings changed."""
+        declared = (type(self.encoder), type(self.learner), type(self.aggregation))
         return Parts.of(declared, {**self.settings, **changes}, self.origin)
 
     def version(self, documents: Documents) -> str:
+        """Return the version in a cell's id, which covers plugins and pretrained models too."""
+        # Each part starts at 1, and so does the whole. It rises whenever any part's does.
         built_in = self.encoder.version + self.learner.version + self.aggregation.version - 2
         outside = (part.outside_version(documents) for part in (self.encoder, self.learner))
         return "+".join(filter(None, [str(built_in), self.origin, *outside]))
 
     def training(self, documents: Documents) -> str:
-        """Methods that agree on this share one representation, and one checkpoint."""
+        """Return a key for the training. Methods with one key share a job and a checkpoint."""
         return " ".join(
-            f"{p.name} {p.version} {p!r} {p.outside_version(documents)}"
-            for p in (self.encoder, self.learner)
+            f"{part.name} {part.version} {part!r} {part.outside_version(documents)}"
+            for part in (self.encoder, self.learner)
         )
 
 
 @dataclass(frozen=True)
 class Method:
+    """What a method's name stands for, before an encoder and settings are chosen.
+
+    Attributes:
+        name: what a user types.
+        family: such as "guess", "classifier", "dqn", "llp" or "plugin".
+        about: its line in `qbench list methods`.
+        learners: the first that can read the chosen encoder is used.
+        aggregation: turns the learner's rows into shares.
+        features: the encoder, if the learners read none that the user can choose.
+        kinds: the kinds of documents that it takes.
+        origin: a plugin's version, which enters its cells' ids.
+        on_given: the learner for the output of a user's classifier, if it can take that.
+        source: the digest or version of the plugin that added it.
+    """
+
     name: str
     family: str
     about: str
-    learners: tuple[type[Learner], ...]  # the first that can read the encoder is used
+    learners: tuple[type[Learner], ...]
     aggregation: type[Aggregation]
-    features: type[Encoder] = Encoder  # where the learner reads none that the user can choose
+    features: type[Encoder] = Encoder
     kinds: tuple[str, ...] = Encoder.kinds
     origin: str = ""
     on_given: type[Learner] | None = None
-    source: str = ""  # the digest or version of the plugin that added it
+    source: str = ""
 
     @classmethod
     def of(
@@ -70,7 +91,7 @@ class Method:
         aggregation: type[Aggregation],
         features: type[Encoder] = Encoder,
     ) -> "Method":
-        """Named after its one learner."""
+        """Return a method that takes its name and description from its one learner."""
         return cls(learner.name, family, learner.about, (learner,), aggregation, features)
 
     @property
@@ -83,21 +104,27 @@ class Method:
 
     @property
     def encoders(self) -> tuple[str, ...]:
-        """In order of preference. Bags teach a linear model more than they do a network."""
+        """The names of the encoders that its learners can read, in order of preference."""
         reads = {learner.reads for learner in self.learners}
         fed = [name for name, encoder in ENCODERS.items() if reads & set(encoder.feeds)]
-        fed.sort(key=lambda name: self.from_bags and "linear" not in ENCODERS[name].feeds)
+        if self.from_bags:  # bags teach a linear model more than they do a network
+            fed.sort(key=lambda name: "linear" not in ENCODERS[name].feeds)
         return tuple(fed)
 
     def encoder_for(
         self, documents: Documents, wanted: str | None, preset: str | None = None
     ) -> str | None:
-        """The encoder to use on this kind of data, or a refusal that says why there is none."""
+        """Return the encoder's name: the wanted one, or else the default for these documents.
+
+        It is None for a method that makes its own features. A method or an encoder that does not
+        fit the documents is refused.
+        """
         if wanted == GIVEN and self.family != "guess":
             if self.on_given is None:
                 raise InputError(f"{self.name} cannot correct another classifier. Try auto.")
             return GIVEN
-        if (kind := kind_of(documents)) not in self.kinds:
+        kind = kind_of(documents)
+        if kind not in self.kinds:
             raise InputError(
                 f"{self.name} needs {' or '.join(self.kinds)}, but the data is {kind}."
             )
@@ -115,6 +142,7 @@ class Method:
         return wanted
 
     def check_classes(self, n_classes: int) -> None:
+        """Refuse more than two classes, if the method is binary."""
         if self.is_binary_only and n_classes > 2:
             other = "llp-rf" if self.from_bags else "dmy"
             raise InputError(
@@ -122,6 +150,7 @@ class Method:
             )
 
     def declared(self, encoder: str | None) -> Declared:
+        """Return the classes of its three parts, under the encoder that `encoder_for` gave."""
         if encoder == GIVEN and self.on_given:
             return Encoder, self.on_given, self.aggregation
         if encoder is None:
@@ -132,7 +161,12 @@ class Method:
     def parts(
         self, encoder: str | None, chosen: Mapping[str, object], preset: str | None = None
     ) -> Parts:
-        """Defaults, then the preset, then those of the user's settings that apply."""
-        _, learner, _ = declared = self.declared(encoder)
+        """Return the parts, ready to fit.
+
+        A setting is the user's if `chosen` has it, else the preset's, else the learner's tuned
+        default, else the part's own default. Names that no part has are ignored here.
+        """
+        declared = self.declared(encoder)
+        _, learner, _ = declared
         values = {**learner.tuned_defaults(encoder), **PRESETS.get(preset or "", {}), **chosen}
         return Parts.of(declared, values, self.origin)

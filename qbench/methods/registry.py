@@ -18,21 +18,29 @@ from qbench.methods.encoders import ENCODERS
 from qbench.methods.method import Method
 from qbench.methods.settings import PRESETS, Part
 
-# The order of lists and tables: the papers' baselines as they stand there, and others by family.
-_ORDER = """
-    uniform prior cc pcc acc pacc ha readme classifier dqn auto
-    llp-rf llp-rf-warm meanmap invcal psvm dllp llp ceiling
-""".split()  # noqa: SIM905
+# The order of `qbench list methods` and of a report's rows. A method that is not here comes last.
+_ORDER = (
+    *("uniform", "prior", "cc", "pcc", "acc", "pacc", "ha", "readme", "emq-drift", "kdey-hd"),
+    *("emq", "emq-bcts", "emq-ts", "emq-vs", "emq-map", "kdey", "hdy", "dmy", "dys"),
+    *("o-pacc", "o-emq", "edy", "kdey-cs", "quanet", "rlls", "emq-tempered"),
+    *("t50", "x", "max", "ms", "ms2", "sord", "mc-sq"),
+    *("dqn-r-*", "dqn-z-*", "dqn-u-*", "dqn-doc", "dqn-s-*", "auto"),
+    *("llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp", "llp-count", "llp-auto"),
+    "forest",
+)
 
 
 def on_classifier(aggregation: type[Aggregation], family: str = "classifier") -> Method:
-    name, about = aggregation.name, aggregation.about
+    """Return the method that puts this aggregation on the classifier that all such share."""
     learners = (linear.Logistic, network.NetworkClassifier)
-    return Method(name, family, about, learners, aggregation, on_given=given.AsGiven)
+    return Method(
+        aggregation.name, family, aggregation.about, learners, aggregation, on_given=given.AsGiven
+    )
 
 
 def _place(method: Method) -> int:
-    return next((_ORDER.index(k) for k in (method.name, method.family) if k in _ORDER), len(_ORDER))
+    matches = (place for place, name in enumerate(_ORDER) if fnmatchcase(method.name, name))
+    return next(matches, len(_ORDER))
 
 
 _MODULES = [
@@ -40,6 +48,7 @@ _MODULES = [
     for package in (aggregators, classifiers, dqn, auto, llp)
     for found in iter_modules(package.__path__, f"{package.__name__}.")
 ]
+# The built-in aggregations, under the names by which model files store them.
 AGGREGATIONS = {
     value.name: value
     for module in _MODULES
@@ -49,10 +58,12 @@ AGGREGATIONS = {
 }
 _FOUND = [on_classifier(each) for each in AGGREGATIONS.values() if issubclass(each, OnPosteriors)]
 _FOUND += [method for module in _MODULES for method in getattr(module, "METHODS", ())]
+# Plugins add theirs at the end when they are loaded.
 METHODS = {method.name: method for method in sorted(_FOUND, key=_place)}
 
 
 def method_named(name: str) -> Method:
+    """Return the method, however its name is capitalised, or refuse with the nearest names."""
     spelled = name if name in METHODS else name.lower()
     if spelled.startswith("dqn-") and spelled.endswith("-cat"):
         spelled = spelled.removesuffix("cat") + "con"  # the paper uses both
@@ -71,12 +82,13 @@ def methods_matching(patterns: Iterable[str]) -> list[Method]:
 
 
 def posterior_aggregations() -> dict[str, type[OnPosteriors]]:
-    """Built in or from a plugin."""
+    """Return the aggregations that need only posteriors, whether built in or from a plugin."""
     used = (method.aggregation for method in METHODS.values())
     return {each.name: each for each in used if issubclass(each, OnPosteriors)}
 
 
 def check_choices(encoders: Iterable[str | None], preset: str | None) -> None:
+    """Refuse an unknown encoder or preset."""
     for encoder in encoders:
         if encoder is not None and encoder not in ENCODERS:
             raise unknown("encoder", encoder, ENCODERS)
@@ -87,7 +99,9 @@ def check_choices(encoders: Iterable[str | None], preset: str | None) -> None:
 def check_setting_names(chosen: Iterable[str], accepted: Iterable[str]) -> None:
     """Refuse a setting that nothing would use, since the user expects it to have an effect."""
     known = sorted(set(accepted))
-    for name in (name for name in chosen if name not in known):
+    for name in chosen:
+        if name in known:
+            continue
         if name in described_settings():
             raise InputError(
                 f"Setting {name!r} does not apply to the chosen methods and encoders. They take: "
@@ -97,23 +111,24 @@ def check_setting_names(chosen: Iterable[str], accepted: Iterable[str]) -> None:
 
 
 def described_settings() -> dict[str, str]:
-    """Each setting's meaning, choices and default, with the learners that depart from it."""
+    """Describe each setting: its meaning, choices and default, and any learner's own default."""
     parts: dict[type[Part], None] = dict.fromkeys(
         part
         for method in METHODS.values()
-        for e in method.encoders or [None]
-        for part in method.declared(e)
+        for encoder in method.encoders or [None]
+        for part in method.declared(encoder)
     )
     described = {}
-    for name, field in (item for part in parts for item in part.model_fields.items()):
-        choices = ", ".join(
-            choice for choice in get_args(field.annotation) if isinstance(choice, str)
-        )
-        meaning = f"{field.description}: {choices}" if choices else field.description
-        described[name] = f"{meaning}. Default: {field.default}"
-    for learner in dict.fromkeys(base for part in parts for base in part.__mro__[::-1]):
-        for encoder, values in vars(learner).get("tuned", {}).items():
-            where = vars(learner)["tuned_for"] + ("" if encoder == "any" else f" with {encoder}")
-            for name, value in values.items():
+    for part in parts:
+        for name, field in part.model_fields.items():
+            choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+            meaning = f"{field.description}: {', '.join(choices)}" if choices else field.description
+            described[name] = f"{meaning}. Default: {field.default}"
+    for learner in dict.fromkeys(base for part in parts for base in reversed(part.__mro__)):
+        for encoder, defaults in vars(learner).get("tuned", {}).items():
+            where = vars(learner)["tuned_for"]
+            if encoder != "any":
+                where += f" with {encoder}"
+            for name, value in defaults.items():
                 described[name] += f"; {value} for {where}"
     return described

@@ -15,14 +15,25 @@ T = TypeVar("T")
 
 
 def setting(default: T, meaning: str, low: float = 0, high: float | None = None) -> T:
-    """A field that `--set` accepts. A number's limits are inclusive."""
+    """Declare a field of a `Part`, which `--set` then accepts.
+
+    Args:
+        default: its value unless the user, a preset or a learner's `tuned` table gives another.
+        meaning: its line in `qbench list settings`.
+        low: the least value of a number.
+        high: the greatest value of a number.
+    """
     if isinstance(default, bool | str):
         return Field(default, description=meaning)
     return Field(default, description=meaning, ge=low, le=high)
 
 
 class Part(Validated):
-    """Its fields are its settings. JAX and scikit-learn are imported only where it computes."""
+    """An encoder, a learner, an aggregation or a kind of interval. Its fields are its settings.
+
+    A part imports JAX and scikit-learn only inside the methods that compute, so that listing and
+    planning stay fast.
+    """
 
     name: ClassVar[str] = ""
     about: ClassVar[str] = ""
@@ -30,23 +41,26 @@ class Part(Validated):
 
     @classmethod
     def picking(cls, settings: Mapping[str, object]) -> Self:
-        """With its own of all a method's settings."""
+        """Make the part from those of a method's settings that are its own."""
         return cls.of({name: settings[name] for name in cls.model_fields if name in settings})
 
     @classmethod
     def same_setting(cls, name: str) -> Any:
-        """For a part that hands a setting on to this one."""
+        """Return a copy of a setting's field, for a part that hands the setting on to this one."""
         return copy(cls.model_fields[name])
 
     @classmethod
     def variant(cls, **attributes: object) -> type[Self]:
+        """Return a subclass with other class attributes, such as another name."""
         return type(cls.__name__, (cls,), {"__module__": cls.__module__, **attributes})
 
     def outside_version(self, documents: Documents) -> str:
-        """Of any files outside qbench that it uses on these training documents."""
+        """Identify any files outside qbench, such as weights, that it uses on these documents."""
         return ""
 
 
+# What `--preset` sets. "paper" trains DQN as its paper does; "quick" trades accuracy for time.
+# The others are the published sizes of those networks.
 PRESETS: dict[str, Settings] = {
     "paper": {
         "optimizer": "sgd",
@@ -76,6 +90,10 @@ _IN_EVERY_ID = """
 
 
 def identifying(settings: Settings, changed: Iterable[str]) -> Settings:
-    """The settings that tell cells apart: a newer one counts only away from its default."""
+    """Return the settings that enter a cell's id.
+
+    Any but those of result format 1 enters only if the user `changed` it, so that adding a setting
+    does not make finished cells run again.
+    """
     counted = {*_IN_EVERY_ID.split(), *changed}
     return {name: value for name, value in settings.items() if name in counted}

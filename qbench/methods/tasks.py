@@ -1,4 +1,4 @@
-"""What a representation is fitted on."""
+"""What a representation is fitted on: a `Task` of labelled rows, or a `BagTask` of bags."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
@@ -19,26 +19,41 @@ T = TypeVar("T")
 OnEpoch = Callable[[int, int, float], None]  # epochs done, epochs in all, validation error
 
 
+class _Done(NamedTuple):
+    result: object
+    seconds: float
+    notices: list[tuple[str, str]]  # the level and the message of each
+
+
 class WorkCache:
-    """Work that methods with the same training data and seed do only once."""
+    """Work that methods with the same training data and seed do only once.
+
+    Attributes:
+        label_free: the cache for work that needs no labels, such as TF-IDF. Tasks that differ only
+            in their labels share it.
+        seconds_spared: the time that reuse has saved, so that `timed` can charge it all the same.
+    """
 
     def __init__(self, label_free: "WorkCache | None" = None) -> None:
-        self.label_free = label_free or self  # for work that other labels of these rows share
-        self._done: dict[Hashable, tuple[object, float, list[tuple[str, str]]]] = {}
-        self.seconds_spared = 0.0  # so that each method is still charged its full cost
+        self.label_free = label_free or self
+        self.seconds_spared = 0.0
+        self._done: dict[Hashable, _Done] = {}
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return the result of `compute`, which is called only when `key` is first seen."""
         if key in self._done:
-            self.seconds_spared += self._done[key][1]
-            for said in self._done[key][2]:  # it may first have been done in a muted trial
-                tell(*said)
+            self.seconds_spared += self._done[key].seconds
+            # The work may first have been done in a muted trial, so its notices are told again.
+            for level, message in self._done[key].notices:
+                tell(level, message)
         else:
-            with overhearing() as heard:
-                self._done[key] = *self.timed(compute), heard
-        return cast(T, self._done[key][0])
+            with overhearing() as notices:
+                result, seconds = self.timed(compute)
+            self._done[key] = _Done(result, seconds, notices)
+        return cast(T, self._done[key].result)
 
     def timed(self, compute: Callable[[], T]) -> tuple[T, float]:
-        """The result, and the seconds it would have taken with nothing shared."""
+        """Return the result, and the seconds that it would have taken with nothing shared."""
         start = perf_counter() + self.seconds_spared
         result = compute()
         return result, perf_counter() + self.seconds_spared - start
@@ -46,6 +61,18 @@ class WorkCache:
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """What both kinds of task have.
+
+    Attributes:
+        documents: the n training documents.
+        n_classes: the number of classes.
+        seed: of all that is random in the fit.
+        encoder: how the learner is to read the documents; `pipeline.learn` fills it in.
+        cache: shared by all methods that are fitted on this data.
+        on_epoch: is told of a network's progress.
+        checkpoint: the file from which a network's interrupted training goes on.
+    """
+
     documents: Documents
     n_classes: int
     seed: int
@@ -55,15 +82,18 @@ class Training:
     checkpoint: Path | None = None
 
     def vectors(self, encoder: Encoder | None = None) -> tuple[Features, Documents]:
-        encoder, cache = encoder or self.encoder, self.cache.label_free
+        """Return an encoder's fitted transform, and the training vectors (n, features)."""
+        encoder = encoder or self.encoder
+        cache = self.cache.label_free
         if is_mixed(self.documents):
             return cache.once(encoder, lambda: fit_mixed(self.documents, encoder.vectors))
         return cache.once(encoder, lambda: encoder.vectors(self.documents))
 
     def seen_through(self, view: Features) -> Self:
-        """With other documents, and so with other work to share."""
-        key = type(view), getattr(view, "identity", "")
-        cache = label_free = self.cache.label_free.once(key, WorkCache)
+        """Return the task on the view's output, with a cache that belongs to that view."""
+        key = (type(view), getattr(view, "identity", ""))
+        label_free = self.cache.label_free.once(key, WorkCache)
+        cache = label_free
         if self.cache.label_free is not self.cache:
             cache = self.cache.once(key, lambda: WorkCache(label_free))
         return replace(self, documents=view.transform(self.documents), cache=cache)
@@ -86,7 +116,7 @@ class Task(Training):
     ordered: bool = False
     development: GivenSamples | None = None  # of known shares, and never those that are scored
     tune_for: str | None = None  # the error that tuning lowers, if not the usual one
-    described: Described | None = None
+    described: Described | None = None  # a further member for `auto`'s stack
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,11 +22,15 @@ from qbench.methods.validation import HeldGroups, Validating, folds_of
 from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_group, fold_of_row
 
-Grid = Mapping[str, Sequence[object]]
+Grid = Mapping[str, Sequence[object]]  # the values to try, by setting
 
 MAX_COMBINATIONS = 1000
-_FOLDS, _SAMPLES, _SAMPLE_SIZE = 4, 64, 500  # the samples are drawn for each fold
+# These three are set by hand.
+_FOLDS = 4
+_SAMPLES = 64  # for each fold
+_SAMPLE_SIZE = 500
 _DECIDE_THE_VALIDATION = ("use_groups", "folds_by")
+# Each takes the true shares, the estimates and the samples' sizes.
 _MEASURES: dict[str, Callable[[Shares, Shares, np.ndarray], np.ndarray]] = {
     "mae": lambda true, estimated, sizes: metrics.mae(true, estimated),
     "rae": metrics.rae,
@@ -34,10 +39,18 @@ _MEASURES: dict[str, Callable[[Shares, Shares, np.ndarray], np.ndarray]] = {
     "macro-nmd": lambda true, estimated, sizes: metrics.macro_nmd(true, estimated),
 }
 FOR_ORDERED_CLASSES = ("nmd", "macro-nmd")
-Trial = tuple[Shares, Shares, np.ndarray]  # true and estimated shares, and the samples' sizes
+
+
+class _Trial(NamedTuple):
+    """Validation samples, as one combination of settings estimated them."""
+
+    true: Shares
+    estimated: Shares
+    sizes: np.ndarray
 
 
 def checked_measure(written: str) -> str:
+    """Return the name of the error that `--tune-for` means."""
     name = written.strip().lower().replace("_", "-").replace("rmae", "rae")
     if name not in _MEASURES:
         raise unknown("error to tune for", written, _MEASURES)
@@ -45,6 +58,7 @@ def checked_measure(written: str) -> str:
 
 
 def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[object, ...]]:
+    """Return each tuned setting's distinct values. `fixed` holds the settings of `--set`."""
     if not isinstance(grid, Mapping):
         raise InputError("tune maps each setting to its values, as in {'c': [0.1, 1, 10]}.")
     values = {}
@@ -60,7 +74,8 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
                 f"{name} decides what is held out, so tuning would choose the easier test and not "
                 f"the better model. Choose it with --set {name}=VALUE."
             )
-    if (count := math.prod(map(len, values.values()))) > MAX_COMBINATIONS:
+    count = math.prod(map(len, values.values()))
+    if count > MAX_COMBINATIONS:
         raise InputError(
             f"The grid has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
             "Tune fewer values."
@@ -69,7 +84,7 @@ def checked_grid(grid: object, fixed: Mapping[str, object]) -> dict[str, tuple[o
 
 
 def applying(grid: Grid, parts: Parts) -> dict[str, list]:
-    """The settings that these parts have, with their values checked."""
+    """Return the grid's settings that these parts have, with the values checked and converted."""
     checked = {
         name: list(dict.fromkeys(parts.having({name: value}).settings[name] for value in values))
         for name, values in sorted(grid.items())
@@ -103,54 +118,73 @@ def best_settings(parts: Parts, grid: Grid, task: Task) -> Settings:
 
 
 def _error(parts: Parts, task: Task) -> float:
-    given = task.development
-    usual = "nmd" if task.ordered else "mae" if given is None else "rae"  # the last is LeQua's
-    trials = _on_folds(parts, task) if given is None else [_on_development(parts, task, given)]
+    """Return the mean error of these parts, on the development samples if there are any."""
+    if task.development is None:
+        trials = _on_folds(parts, task)
+        measure = "mae"
+    else:
+        trials = [_on_development(parts, task, task.development)]
+        measure = "rae"  # as in LeQua, whose tasks have such samples
+    if task.ordered:
+        measure = "nmd"
     true, estimated, sizes = map(np.concatenate, zip(*trials, strict=True))
-    return float(_MEASURES[task.tune_for or usual](true, estimated, sizes).mean())
+    return float(_MEASURES[task.tune_for or measure](true, estimated, sizes).mean())
 
 
-def _on_development(parts: Parts, task: Task, given: GivenSamples) -> Trial:
+def _on_development(parts: Parts, task: Task, given: GivenSamples) -> _Trial:
+    """Fit on the whole task, and estimate the development samples that were not trained on."""
     learned = learn(parts, task)
     model = calibrate(learned, parts.aggregation, parts.learner.gives_posteriors, task.seed)
-    encoding = "development", parts.encoder, parts.learner, parts.aggregation.reads_sketch
+    encoding = ("development", parts.encoder, parts.learner, parts.aggregation.reads_sketch)
     rows = task.cache.once(encoding, lambda: model.encode(given.documents))
     count = len(given.shares)
-    scored = np.arange(first_untrained(count) if isinstance(parts.learner, SampleDqn) else 0, count)
-    samples = Samples.of(np.arange(len(given.documents)).reshape(-1, given.size)[scored])
-    return given.shares[scored], model.aggregate(rows, samples), np.full(len(scored), given.size)
+    first = first_untrained(count) if isinstance(parts.learner, SampleDqn) else 0
+    indices = np.arange(len(given.documents)).reshape(count, given.size)[first:]
+    estimated = model.aggregate(rows, Samples.of(indices))
+    return _Trial(given.shares[first:], estimated, np.full(len(indices), given.size))
 
 
-def _on_folds(parts: Parts, task: Task) -> list[Trial]:
+def _on_folds(parts: Parts, task: Task) -> list[_Trial]:
+    """Cross-validate the aggregator within the validation rows.
+
+    It is calibrated on all folds but one, and estimates that fold's real groups or, without groups,
+    samples of its rows with shifted shares. The representation is trained once.
+    """
     learned = learn(parts, task)
-    # A plugin's quantifier hands back no validation rows, so it is fitted again for each fold.
-    held = learned.validation or replace(
-        Validation.of(np.empty((len(task.labels), 0), np.float32), task.labels),
-        groups=Validating().groups(task),
-        ordered=task.ordered,
-    )
-    if (groups := HeldGroups.of(held)) and held.groups is not None:
-        fold = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
+    held = learned.validation
+    if held is None:  # a plugin's quantifier has no validation rows, and is refitted for each fold
+        no_rows = np.empty((len(task.labels), 0), np.float32)
+        held = Validation.of(no_rows, task.labels)
+        held = replace(held, groups=Validating().groups(task), ordered=task.ordered)
+    by_group = HeldGroups.of(held) is not None
+    if by_group and held.groups is not None:
+        fold_numbers = fold_of_group(held.groups, _FOLDS, task.seed, "tuning")
     else:
         count = min(_FOLDS, np.bincount(held.labels).min())
-        fold = fold_of_row(held.labels, count, task.seed, "tuning")
+        fold_numbers = fold_of_row(held.labels, count, task.seed, "tuning")
+
     trials = []
-    for k, (others, tried) in enumerate(folds_of(fold)):
+    for fold, (known, tested) in enumerate(folds_of(fold_numbers)):
         # A class that only this fold has must still be calibrated.
-        known = np.union1d(others, np.flatnonzero(~np.isin(held.labels, held.labels[others])))
-        trial = held.part(tried)
+        known = np.union1d(known, np.flatnonzero(~np.isin(held.labels, held.labels[known])))
+        test = held.part(tested)
         if learned.validation is None:
-            rest = learn(parts, _part(task, known, k))
+            rest = learn(parts, _subtask(task, known, fold))
             model = calibrate(rest, parts.aggregation, False, task.seed)
-            trial = replace(trial, rows=model.encode(task.documents[tried]).posteriors)
+            test = replace(test, rows=model.encode(task.documents[tested]).posteriors)
         else:
             rest = Learned(learned.representation, held.part(known))
             model = calibrate(rest, parts.aggregation, False, task.seed)
-        trials += _tried(model, trial, bool(groups), task.seed, k)
+        if not by_group:
+            trials.append(_on_shifted_samples(model, test, task.seed, fold))
+        elif groups := HeldGroups.of(test, fewest=1):
+            estimated = model.predict(test.encoded, groups.batches).shares
+            trials.append(_Trial(groups.shares, estimated, groups.sizes))
     return trials
 
 
-def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
+def _subtask(task: Task, rows: np.ndarray, fold: int) -> Task:
+    """Return the task on some of its rows, with a cache that belongs to this fold."""
     return replace(
         task,
         documents=task.documents[rows],
@@ -160,14 +194,8 @@ def _part(task: Task, rows: np.ndarray, fold: int) -> Task:
     )
 
 
-def _tried(model: Pipeline, trial: Validation, by_group: bool, seed: int, fold: int) -> list[Trial]:
-    if by_group:
-        groups = HeldGroups.of(trial, fewest=1)
-        if groups is None:
-            return []
-        return [(groups.shares, model.predict(trial.encoded, groups.batches).shares, groups.sizes)]
+def _on_shifted_samples(model: Pipeline, test: Validation, seed: int, fold: int) -> _Trial:
     rng = generator(seed, "tuning samples", fold)
-    indices, true = shifted_samples(trial.labels, trial.n_classes, _SAMPLES, _SAMPLE_SIZE, rng)
-    return [
-        (true, model.aggregate(trial.encoded, Samples.of(indices)), np.full(_SAMPLES, _SAMPLE_SIZE))
-    ]
+    indices, true = shifted_samples(test.labels, test.n_classes, _SAMPLES, _SAMPLE_SIZE, rng)
+    estimated = model.aggregate(test.encoded, Samples.of(indices))
+    return _Trial(true, estimated, np.full(_SAMPLES, _SAMPLE_SIZE))

@@ -1,4 +1,9 @@
-"""Who is held out from whom, and what the held-out rows and groups show."""
+"""Which training rows are held out for validation, and what those rows and groups show.
+
+A learner that is slow to train derives from `Validating`, and holds out one part of the rows. A
+cheap one derives from `CrossValidating`, and gives every row an out-of-fold posterior. Where the
+data has real groups, both hold whole groups out, so that validation meets drift as new data will.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,23 +23,34 @@ from qbench.sampling import splits
 from qbench.sampling.bags import shares_of_bags
 from qbench.sampling.samples import Batch, Samples, class_shares, gathered, of_groups
 
-FEWEST_GROUPS, FEWEST_ROWS = 3, 10
+# All are set by hand.
+FEWEST_GROUPS = 3  # for validation on groups
+FEWEST_ROWS = 10  # for a held-out group's shares to be worth estimating
+_HOLD_OUT_FOLDS = 5  # of groups, of which one is held out
+_CONFIDENCE = 0.99  # of the tests of a classifier's skill
+
+FoldModel = TypeVar("FoldModel")
+Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on
 
 
 class HeldGroups(NamedTuple):
+    """Real groups among the validation rows, as samples of known shares."""
+
     validation: Validation
-    rows: np.ndarray  # places among the validation rows
-    group_of_row: np.ndarray
+    rows: np.ndarray  # indices of the validation rows that are in these groups
+    group_of_row: np.ndarray  # for each of `rows`, numbered from 0
 
     @classmethod
     def of(cls, validation: Validation, fewest: int = FEWEST_GROUPS) -> "HeldGroups | None":
-        """Those large enough to have shares worth the name, if there are enough of them."""
+        """Return the groups of `FEWEST_ROWS` or more, or None if there are fewer than `fewest`."""
         if validation.groups is None:
             return None
         is_large = np.bincount(validation.groups) >= FEWEST_ROWS
+        if is_large.sum() < fewest:
+            return None
         rows = np.flatnonzero(is_large[validation.groups])
-        numbers = (np.cumsum(is_large) - 1)[validation.groups[rows]]
-        return cls(validation, rows, numbers) if is_large.sum() >= fewest else None
+        new_numbers = np.cumsum(is_large) - 1
+        return cls(validation, rows, new_numbers[validation.groups[rows]])
 
     @property
     def sizes(self) -> np.ndarray:
@@ -42,14 +58,17 @@ class HeldGroups(NamedTuple):
 
     @property
     def shares(self) -> Shares:
+        """The true shares (groups, classes)."""
         labels = self.validation.labels[self.rows]
         return shares_of_bags(self.group_of_row, labels, self.validation.n_classes)
 
     @property
     def batches(self) -> list[Batch]:
-        """As samples of the validation rows."""
-        placed = of_groups(self.group_of_row)
-        return [(at, Samples.of(self.rows[some.indices], some.weights)) for at, some in placed]
+        """The groups as samples, whose pool is the validation rows."""
+        return [
+            (numbers, Samples.of(self.rows[samples.indices], samples.weights))
+            for numbers, samples in of_groups(self.group_of_row)
+        ]
 
     def estimates(self, aggregator: Aggregator) -> Shares:
         return gathered(partial(aggregator.aggregate, self.validation.rows), self.batches)
@@ -58,7 +77,7 @@ class HeldGroups(NamedTuple):
         return self.error_of(self.estimates(aggregator))
 
     def error_of(self, estimated: Shares) -> float:
-        """NMD for ordered classes, and otherwise MAE."""
+        """Return the mean error over the groups: NMD for ordered classes, and otherwise MAE."""
         measure = metrics.nmd if self.validation.ordered else metrics.mae
         return float(measure(self.shares, estimated).mean())
 
@@ -68,14 +87,18 @@ def confuses_classes(validation: Validation) -> bool:
 
     The test is an analysis of variance along the direction in which the class means differ least.
     """
-    rows, n_classes = validation.rows.shape
+    count, n_classes = validation.rows.shape
     means = validation.class_means(validation.rows)
-    _, spreads, directions = np.linalg.svd(means - means.mean(axis=0))
-    scores, centres = validation.rows @ directions[-2], means @ directions[-2]
-    between = validation.class_weights @ np.square(centres - scores.mean())
-    spare = max(1, rows - n_classes)
-    within = np.square(scores - centres[validation.labels]).sum() / spare
-    return bool(spreads[-2] < 1e-5 or between < within * fdtri(1, spare, 0.99))
+    _, singular_values, directions = np.linalg.svd(means - means.mean(axis=0))
+    # Centring makes the last singular value 0, so the weakest direction is the one before it.
+    weakest = directions[-2]
+    scores = validation.rows @ weakest
+    class_scores = means @ weakest
+    between = validation.class_weights @ np.square(class_scores - scores.mean())
+    degrees_of_freedom = max(1, count - n_classes)
+    within = np.square(scores - class_scores[validation.labels]).sum() / degrees_of_freedom
+    critical_ratio = fdtri(1, degrees_of_freedom, _CONFIDENCE)
+    return bool(singular_values[-2] < 1e-5 or between < within * critical_ratio)
 
 
 def confused_pairs(validation: Validation) -> np.ndarray:
@@ -88,55 +111,66 @@ def confused_pairs(validation: Validation) -> np.ndarray:
     means = validation.class_means(leads)
     variances = validation.class_means(np.square(leads)) - np.square(means)
     squared_errors = variances.clip(0) / validation.class_weights[:, None]
-    return means + means.T <= ndtri(0.99) * np.sqrt(squared_errors + squared_errors.T)
+    return means + means.T <= ndtri(_CONFIDENCE) * np.sqrt(squared_errors + squared_errors.T)
 
 
 def beats_chance(validation: Validation) -> bool:
-    """Whether rows give their own class more than other rows give it."""
-    rows, labels = validation.rows, validation.labels
+    """Whether a row's posterior for its true class exceeds that class's mean, by a z-test."""
+    rows = validation.rows
+    labels = validation.labels
     gains = rows[np.arange(len(rows)), labels] - rows.mean(axis=0, dtype=float)[labels]
-    return bool(gains.mean() > ndtri(0.99) * gains.std() / np.sqrt(len(gains)) + 1e-6)
-
-
-M = TypeVar("M")
-Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, and rows to validate on
-
-_HOLD_OUT_FOLDS = 5  # of groups, of which one is held out
+    return bool(gains.mean() > ndtri(_CONFIDENCE) * gains.std() / np.sqrt(len(gains)) + 1e-6)
 
 
 def folds_of(fold_of_item: np.ndarray) -> list[Fold]:
+    """Return the items outside and inside each fold, given each item's fold number."""
     numbers = np.unique(fold_of_item)
     return [(np.flatnonzero(fold_of_item != k), np.flatnonzero(fold_of_item == k)) for k in numbers]
 
 
 def cross_fit(
     folds: list[Fold],
-    fit: Callable[[np.ndarray, np.ndarray], tuple[M, np.ndarray]],
+    fit: Callable[[np.ndarray, np.ndarray], tuple[FoldModel, np.ndarray]],
     side_by_side: bool = False,
-) -> tuple[list[M], np.ndarray]:
-    """Each fold's model, and each held item's prediction from the model that did not see it.
+) -> tuple[list[FoldModel], np.ndarray]:
+    """Fit a model for each fold, and predict each item with the model that did not see it.
 
-    `fit(known, held)` gives a model of the known items and its predictions for the held ones. The
-    result is in the order of the items, which may be rows, groups or bags. With `side_by_side`,
-    the folds are fitted in threads.
+    Args:
+        folds: of items, which may be rows, groups or bags.
+        fit: `fit(known, held)` returns a model of the known items, and its predictions for the
+            held ones.
+        side_by_side: whether to fit the folds in threads.
+
+    Returns:
+        The folds' models, and the predictions in the order of the items.
     """
-    each = (on_all_cores if side_by_side else map)(fit, *zip(*folds, strict=True))
-    models, predictions = zip(*each, strict=True)
-    order = np.argsort(np.concatenate([held for _, held in folds]))
+    map_folds = on_all_cores if side_by_side else map
+    known_items, held_items = zip(*folds, strict=True)
+    models, predictions = zip(*map_folds(fit, known_items, held_items), strict=True)
+    order = np.argsort(np.concatenate(held_items))
     return list(models), np.concatenate(predictions, dtype=float)[order]
 
 
 class Validating(Learner):
+    """A learner that holds out one part of its training rows.
+
+    Args:
+        folds_by: "runs" keeps neighbouring rows of the file together, since they are often alike.
+        use_groups: whether the task's real groups are held out whole.
+    """
+
     folds_by: Literal["runs", "rows"] = setting(
         "runs", "Without groups, validate on runs of neighbours or on shuffled rows"
     )
     use_groups: bool = setting(True, "Validate on whole groups where the training data has them")
 
     def groups(self, task: Task) -> np.ndarray | None:
+        """Return each row's group number, or None if validation is not to use groups."""
         if task.groups is None or not self.use_groups:
             return None
         numbers = splits.numbered(task.groups)
-        if (count := numbers.max() + 1) < FEWEST_GROUPS:
+        count = numbers.max() + 1
+        if count < FEWEST_GROUPS:
             warn(
                 f"Validating on groups needs {FEWEST_GROUPS} or more, and there are {count}. They "
                 "are ignored, and only the shares are assumed to shift."
@@ -145,14 +179,18 @@ class Validating(Learner):
         return numbers
 
     def hold_out(self, task: Task) -> Fold:
+        """Return the rows to fit on, and the rows to validate on."""
         is_held = np.zeros(len(task.labels), bool)
-        is_held[splits.hold_out(task.labels, task.seed, self.folds_by)[1]] = True
-        if (groups := self.groups(task)) is not None:
+        _, held_rows = splits.hold_out(task.labels, task.seed, self.folds_by)
+        is_held[held_rows] = True
+        groups = self.groups(task)
+        if groups is not None:
             fold = splits.fold_of_group(groups, _HOLD_OUT_FOLDS, task.seed, "validation folds")
             is_held = _with_every_class_spread(_a_fifth(fold), is_held, task.labels)
         return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     def held_out(self, task: Task, rows: Rows, held: np.ndarray) -> Validation:
+        """Return the validation set of the task's rows `held`, which are encoded as `rows`."""
         groups = self.groups(task)
         numbers = None if groups is None else splits.numbered(groups[held])
         prior = class_shares(np.delete(task.labels, held), task.n_classes)
@@ -160,26 +198,35 @@ class Validating(Learner):
 
 
 class CrossValidating(Validating):
+    """A learner that validates on all its training rows, by cross-validation."""
+
     validation_folds: int = setting(5, "Folds for out-of-fold posteriors", 2, 100)
 
     def folds(self, task: Task) -> list[Fold]:
+        """Return folds of whole groups if there are groups, and otherwise stratified ones."""
         count = min(self.validation_folds, len(task.labels))
         if self.folds_by == "runs":
             fold = splits.fold_of_run(task.labels, count, task.seed)
         else:
             fold = splits.fold_of_row(task.labels, count, task.seed, "validation folds")
-        if (groups := self.groups(task)) is not None:
+        groups = self.groups(task)
+        if groups is not None:
             whole = splits.fold_of_group(groups, count, task.seed, "validation folds")
             fold = _with_every_class_spread(whole, fold, task.labels)
         return folds_of(fold)
 
     def out_of_fold(self, task: Task, posteriors: np.ndarray) -> Validation:
+        """Return the validation set of all rows, from out-of-fold posteriors (n, classes)."""
         plain = Validation.of(posteriors.astype(np.float32), task.labels)
         return replace(plain, groups=self.groups(task), ordered=task.ordered)
 
 
 def _a_fifth(fold: np.ndarray) -> np.ndarray:
-    """The first fold has the largest group. If that is much of the data, others are held out."""
+    """Mark about a fifth of the rows, in whole folds.
+
+    That is the first fold. But it has the largest group, so if it is over two fifths of the data,
+    the smallest folds are taken instead.
+    """
     parts = np.bincount(fold) / len(fold)
     if parts[0] <= 2 / _HOLD_OUT_FOLDS:
         return fold == 0
@@ -191,7 +238,10 @@ def _a_fifth(fold: np.ndarray) -> np.ndarray:
 def _with_every_class_spread(
     by_group: np.ndarray, by_row: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """A class that lies in one part alone could not be both fitted and validated."""
+    """Return each row's fold: `by_group`, but `by_row` for a class that is then in one fold alone.
+
+    Such a class could not be both fitted and validated.
+    """
     confined = [c for c in np.unique(labels) if len(np.unique(by_group[labels == c])) == 1]
     if confined:
         warn(

@@ -1,14 +1,27 @@
-"""Errors under prior shift alone, from a bootstrap of the held-out rows.
+"""Intervals under prior shift alone, from a bootstrap of the held-out rows.
 
-Each replicate resamples the validation rows and calibrates again, then estimates resampled
-samples whose shares are known. An interval is read off the replicates whose estimate was nearest
-to the one in hand, so it also corrects a method's bias, and is wide when estimates say nothing.
+The interval for a share that was estimated as p in a sample of n rows is made like this:
+
+1. Resample the validation rows within each class, and calibrate the aggregator on the resample.
+   Each of 100 such replicates is a model that other labelled rows could have given.
+2. For each replicate, draw 16 vectors of true shares from the simplex, draw a sample of n
+   validation rows with each, and estimate it. That gives 1,600 pairs (estimate, truth) a class.
+3. Take the 400 pairs whose estimates are nearest to p, and regress the truth on the estimate. The
+   interval is that line's value at p, plus the quantiles of its residuals.
+4. Widen it for what the simulation cannot show: a class that may be absent, and mistakes that are
+   too rare to occur among the validation rows.
+
+So this is not the percentile bootstrap, which only shows how an estimate varies. Asking which
+truths lead to this estimate also corrects a method's bias, and gives a wide interval when the
+estimates say nothing.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle, repeat
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,20 +35,52 @@ from qbench.methods.pipeline import Pipeline
 from qbench.sampling.samples import Samples, generator, largest_remainder, with_replacement
 from qbench.uncertainty.contracts import Uncertainty
 
-# Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.
-LARGEST_SIMULATED = 10_000
-_USUAL_SIZE = 1000
-_REPLICATES, _SAMPLES_A_REPLICATE = 100, 16
-_SAMPLES_LACKING_CLASSES = 4
+# All are set by hand. docs/coverage.md shows the coverage that they give.
+_REPLICATES = 100
+_SAMPLES_PER_REPLICATE = 16
+_ABSENT_SAMPLES_PER_REPLICATE = 4  # further samples, which lack some classes
+_NEIGHBOURS = 400  # the pairs in one regression
+_WINDOW_STRIDE = 20  # a regression is fitted at every so many pairs
 _JOINT_DRAWS = 300
-_NEIGHBOURS, _WINDOW_STRIDE = 400, 20
-# A sample's cost grows with its classes, but so do the errors that it shows. Past this many,
-# fewer samples are simulated, and classes with errors of like size share them.
-_CLASSES_THAT_STAND_ALONE, _MOST_CLASSES_POOLED = 20, 10
+_USUAL_SIZE = 1000  # of the samples for which `expectation` states the error
+_SIZE_STEP = 1.25  # between the sample sizes that are simulated
+# Beyond this size sampling noise is below what drift adds, so intervals stop narrowing.
+_LARGEST_SIMULATED = 10_000
+# A sample's cost grows with its classes, but so does the number of errors that it shows. Past this
+# many classes there are fewer replicates, and classes with errors of like size pool their pairs.
+_MOST_CLASSES_UNPOOLED = 20
+_LARGEST_POOL = 10
+
+
+class Bootstrap(Uncertainty):
+    """Quantiles of the true prevalence, among simulated samples with nearly the same estimate.
+
+    It needs held-out rows, and covers prior shift (label shift) but not drift within a class.
+    """
+
+    name = "bootstrap"
+    about = "Simulated samples, from resamples of the held-out rows"
+
+    def errors(self, model: Pipeline, seed: int) -> "SimulatedErrors | None":
+        return SimulatedErrors(model, model.validation, seed) if model.validation else None
+
+
+class _Replicate(NamedTuple):
+    model: Pipeline
+    pool: np.ndarray  # the validation rows from which its samples are drawn
+
+
+class _Simulation(NamedTuple):
+    """Simulated samples of all replicates in turn. Both fields are (samples, classes)."""
+
+    true: np.ndarray
+    estimated: np.ndarray
 
 
 @dataclass(frozen=True)
 class SimulatedErrors:
+    """The `Errors` of a model on samples that are simulated from its validation rows, `held`."""
+
     model: Pipeline
     held: Validation
     seed: int
@@ -53,138 +98,190 @@ class SimulatedErrors:
             "grow."
         )
 
-    @property
-    def _count(self) -> int:
-        pooled = min(_MOST_CLASSES_POOLED, -(-self.held.n_classes // _CLASSES_THAT_STAND_ALONE))
-        return -(-_REPLICATES // pooled)
-
-    @cached_property
-    @one_thread("blas")
-    def replicates(self) -> list[tuple[Pipeline, np.ndarray]]:
-        """Each a model, and the rows that its samples draw on."""
-        model, labels, replicates = self.model.untempered, self.held.labels, []
-        rng, everything = generator(self.seed, "bootstrap"), np.arange(len(labels))
-        for _ in range(self._count):
-            resampled = with_replacement(labels, np.bincount(labels)[None], rng)[0]
-            again = model.recalibrated(np.bincount(resampled, minlength=len(labels)) * 1.0)
-            # With nothing to calibrate, the held-out rows' own noise enters through the samples.
-            pool = everything if again else resampled
-            replicates.append((_leaving_one_out(again or model), pool))
-        return replicates
-
     def expectation(self) -> str:
-        true, estimated = self._simulated(_USUAL_SIZE, with_extremes=False)
-        error, guessing = (
-            metrics.mae(true, guess).mean() for guess in (estimated, self.held.prior)
-        )
+        simulation = self._over_the_simplex(_USUAL_SIZE, with_extremes=False)
+        error = metrics.mae(simulation.true, simulation.estimated).mean()
+        guessing = metrics.mae(simulation.true, self.held.prior).mean()
         return (
             f"Expect a share to be off by about {error:.3f} (MAE on held-out shifted samples of "
             f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f})."
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        rounded = np.array([simulated_size(size) for size in sizes]) if np.ptp(sizes) else sizes
+        """Run one simulation for each size. Sizes are rounded only if they differ."""
+        if np.ptp(sizes):
+            sizes = np.array([_rounded_size(size) for size in sizes])
         bounds = np.empty((2, *estimated.shape))
-        for size in np.unique(rounded):
-            bounds[:, rounded == size] = self._at_size(estimated[rounded == size], int(size), level)
+        for size in np.unique(sizes):
+            has_size = sizes == size
+            bounds[:, has_size] = self._intervals_at_size(estimated[has_size], int(size), level)
         return bounds
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """All samples of a draw meet one replicate's model, and so share its error."""
+        """Simulate samples whose true shares are the estimates in hand, and return their errors.
+
+        All samples of one draw are estimated by the same replicate, and so share its error.
+        """
         rng = generator(self.seed, "joint errors")
-        rounded = np.array([simulated_size(size) for size in sizes])
-        repeats = -(-_JOINT_DRAWS // len(self.replicates))
-        errors = np.empty((len(self.replicates), repeats, *estimated.shape))
-        for size in np.unique(rounded):
-            shares = np.tile(estimated[rounded == size], (repeats, 1))
-            true, simulated = self._estimated(repeat(shares), size, rng)
-            missed = (simulated - true).reshape(*errors.shape[:2], -1, shares.shape[1])
-            errors[:, :, rounded == size] = missed
+        sizes = np.array([_rounded_size(size) for size in sizes])
+        count = len(self.replicates)
+        repeats = math.ceil(_JOINT_DRAWS / count)
+        errors = np.empty((count, repeats, *estimated.shape))
+        for size in np.unique(sizes):
+            shares = np.tile(estimated[sizes == size], (repeats, 1))
+            simulation = self._simulate(repeat(shares), size, rng)
+            missed = simulation.estimated - simulation.true
+            errors[:, :, sizes == size] = missed.reshape(count, repeats, -1, self.held.n_classes)
         return errors.reshape(-1, *estimated.shape)
 
     def reach(self, level: float) -> float:
-        return float(stdtrit(self._count, (1 + level) / 2))
+        """Return Student's quantile, as the draws come from a limited number of replicates."""
+        return float(stdtrit(self._replicate_count, (1 + level) / 2))
 
-    def _at_size(self, estimated: np.ndarray, size: int, level: float) -> np.ndarray:
-        size = min(size, LARGEST_SIMULATED)
-        true, simulated = self._simulated(size, with_extremes=True)
-        lower, upper = np.empty((2, *estimated.shape))
-        by_error = np.argsort(np.abs(true - simulated).mean(axis=0))
-        for pooled in np.array_split(by_error, len(by_error) * len(self.replicates) // _REPLICATES):
-            pairs = true[:, pooled].ravel(), simulated[:, pooled].ravel()
-            lower[:, pooled], upper[:, pooled] = _bounds(*pairs, estimated[:, pooled], level)
-        lower[estimated <= self._if_absent(size, (1 + level) / 2)] = 0
-        # No error among k held-out rows still allows an error rate of about 3 / k.
-        sizes, unseen = np.bincount(self.held.labels), -np.log(1 - level)
-        missed = estimated * unseen / sizes
-        mistaken = (1 - estimated) * unseen / (sizes.sum() - sizes)
-        bounds = np.minimum(lower, estimated - mistaken), np.maximum(upper, estimated + missed)
-        return np.clip(bounds, 0, 1)
+    @cached_property
+    @one_thread("blas")
+    def replicates(self) -> list[_Replicate]:
+        """Step 1. They are untempered, since `uncertainty.drift` allows for drift afterwards."""
+        model = self.model.untempered
+        labels = self.held.labels
+        all_rows = np.arange(len(labels))
+        rng = generator(self.seed, "bootstrap")
+        replicates = []
+        for _ in range(self._replicate_count):
+            resample = with_replacement(labels, np.bincount(labels)[None], rng)[0]
+            times_drawn = np.bincount(resample, minlength=len(labels)).astype(float)
+            recalibrated = model.recalibrated(times_drawn)
+            if recalibrated is None:
+                # With nothing to calibrate, the held-out rows' noise enters through the samples.
+                replicates.append(_Replicate(_leaving_one_out(model), resample))
+            else:
+                replicates.append(_Replicate(_leaving_one_out(recalibrated), all_rows))
+        return replicates
 
-    def _if_absent(self, size: int, quantile: float) -> np.ndarray:
-        """How high each class's estimate comes in samples that have none of it."""
-        rng, n_classes = generator(self.seed, "absent classes"), self.held.n_classes
-        shape = len(self.replicates), _SAMPLES_LACKING_CLASSES, n_classes
+    @property
+    def _replicate_count(self) -> int:
+        pool_size = min(_LARGEST_POOL, math.ceil(self.held.n_classes / _MOST_CLASSES_UNPOOLED))
+        return math.ceil(_REPLICATES / pool_size)
+
+    def _intervals_at_size(self, estimated: np.ndarray, size: int, level: float) -> np.ndarray:
+        """Steps 2 to 4, for samples of one size. Return (2, samples, classes)."""
+        size = min(size, _LARGEST_SIMULATED)
+        simulation = self._over_the_simplex(size, with_extremes=True)
+
+        # With all the replicates, each class is a pool of its own.
+        by_error = np.argsort(np.abs(simulation.true - simulation.estimated).mean(axis=0))
+        pool_count = self.held.n_classes * len(self.replicates) // _REPLICATES
+        lower = np.empty(estimated.shape)
+        upper = np.empty(estimated.shape)
+        for classes in np.array_split(by_error, pool_count):
+            lower[:, classes], upper[:, classes] = _regression_bounds(
+                simulation.true[:, classes].ravel(),
+                simulation.estimated[:, classes].ravel(),
+                estimated[:, classes],
+                level,
+            )
+
+        # The simplex never gives a share of exactly 0, so that case is simulated apart.
+        lower[estimated <= self._estimate_if_absent(size, (1 + level) / 2)] = 0
+
+        # The rule of three: no error among k rows still allows a rate of 3 / k, at the level 95%.
+        unseen_errors = -np.log(1 - level)
+        class_sizes = np.bincount(self.held.labels)
+        false_negatives = estimated * unseen_errors / class_sizes
+        false_positives = (1 - estimated) * unseen_errors / (class_sizes.sum() - class_sizes)
+        lower = np.minimum(lower, estimated - false_positives)
+        upper = np.maximum(upper, estimated + false_negatives)
+        return np.clip([lower, upper], 0, 1)
+
+    def _over_the_simplex(self, size: int, with_extremes: bool) -> _Simulation:
+        """Simulate samples whose true shares are uniform on the simplex.
+
+        Among many classes such shares are all small. With `with_extremes`, every second replicate
+        therefore draws from a sparser Dirichlet distribution, which also reaches large ones.
+        """
+        rng = generator(self.seed, "simulated samples")
+        n_classes = self.held.n_classes
+        concentrations = cycle([1, 2 / n_classes if with_extremes else 1])
+        shares = (rng.dirichlet([k] * n_classes, _SAMPLES_PER_REPLICATE) for k in concentrations)
+        return self._simulate(shares, size, rng)
+
+    def _estimate_if_absent(self, size: int, quantile: float) -> np.ndarray:
+        """Return this quantile of each class's estimate in samples that lack it: (classes,)."""
+        rng = generator(self.seed, "absent classes")
+        n_classes = self.held.n_classes
+        shape = (len(self.replicates), _ABSENT_SAMPLES_PER_REPLICATE, n_classes)
+        # Each sample lacks a random quarter of the classes, and is uniform over the others.
         is_absent = rng.random(shape).argsort() < max(1, n_classes // 4)
         shares = rng.exponential(size=shape) * ~is_absent
-        estimated = self._estimated(shares / shares.sum(axis=2, keepdims=True), size, rng)[1]
-        lacking = np.where(is_absent.reshape(-1, n_classes), estimated, np.nan)
-        return np.nanquantile(np.vstack([lacking, np.zeros(n_classes)]), quantile, axis=0)
+        simulation = self._simulate(shares / shares.sum(axis=2, keepdims=True), size, rng)
+        of_absent = np.where(is_absent.reshape(-1, n_classes), simulation.estimated, np.nan)
+        # The row of zeros gives a value to a class that happened never to be absent.
+        return np.nanquantile(np.vstack([of_absent, np.zeros(n_classes)]), quantile, axis=0)
 
-    def _simulated(self, size: int, with_extremes: bool) -> tuple[np.ndarray, np.ndarray]:
-        rng, n_classes = generator(self.seed, "simulated samples"), self.held.n_classes
-        # Among many classes, uniform shares are all small; a sparser draw reaches large ones.
-        concentrations = cycle([1, 2 / n_classes if with_extremes else 1])
-        shares = (rng.dirichlet([k] * n_classes, _SAMPLES_A_REPLICATE) for k in concentrations)
-        return self._estimated(shares, size, rng)
-
-    def _estimated(
+    def _simulate(
         self, shares: Iterable[np.ndarray], size: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The true and the estimated shares of samples, with some `shares` for each replicate."""
-        true, estimated = [], []
+    ) -> _Simulation:
+        """Draw samples of `size` validation rows, and let the replicates estimate them.
+
+        Args:
+            shares: for each replicate, the shares that its samples are to have (samples, classes).
+            size: the rows in a sample.
+            rng: draws the rows, with replacement.
+        """
+        true = []
+        estimated = []
         for (model, pool), wanted in zip(self.replicates, shares, strict=False):
             counts = largest_remainder(wanted, size)
             samples = Samples.of(pool[with_replacement(self.held.labels[pool], counts, rng)])
             with muted():
                 estimated.append(model.aggregate(self.held.encoded, samples))
             true.append(counts / size)
-        return np.concatenate(true), np.concatenate(estimated)
+        return _Simulation(np.concatenate(true), np.concatenate(estimated))
 
 
-class Bootstrap(Uncertainty):
-    """Quantiles of the true prevalence, among simulated samples with nearly the same estimate.
+def _regression_bounds(
+    true: np.ndarray, simulated: np.ndarray, estimated: np.ndarray, level: float
+) -> np.ndarray:
+    """Step 3: bound the truth behind each estimate, by a local linear regression.
 
-    It needs held-out rows, and covers prior shift (label shift) but not drift within a class.
+    Args:
+        true: the true shares of the simulated samples (pairs,).
+        simulated: their estimates (pairs,).
+        estimated: the estimates in hand, of any shape.
+        level: the part of the residuals that lies between the bounds.
+
+    Returns:
+        The lower and the upper bounds: (2, *estimated.shape).
     """
+    # Overlapping windows of pairs, in the order of their estimates: (windows, neighbours).
+    order = np.argsort(simulated, kind="stable")
+    x = sliding_window_view(simulated[order], _NEIGHBOURS)[::_WINDOW_STRIDE]
+    y = sliding_window_view(true[order], _NEIGHBOURS)[::_WINDOW_STRIDE]
 
-    name, about = "bootstrap", "Simulated samples, from resamples of the held-out rows"
+    # Least squares in each window. A negative slope could only be noise.
+    x_mean = x.mean(axis=1)
+    y_mean = y.mean(axis=1)
+    dx = x - x_mean[:, None]
+    dy = y - y_mean[:, None]
+    slope = ((dx * dy).mean(axis=1) / (np.square(dx).mean(axis=1) + 1e-8)).clip(0)
+    residuals = dy - slope[:, None] * dx
+    quantiles = np.quantile(residuals, [(1 - level) / 2, (1 + level) / 2], axis=1)
 
-    def errors(self, model: Pipeline, seed: int) -> SimulatedErrors | None:
-        return SimulatedErrors(model, model.validation, seed) if model.validation else None
+    window = np.searchsorted(x_mean, estimated).clip(max=len(x) - 1)
+    expected_truth = y_mean[window] + slope[window] * (estimated - x_mean[window])
+    return expected_truth + quantiles[:, window]
 
 
 def _leaving_one_out(model: Pipeline) -> Pipeline:
-    fair = [a.leave_one_out() if isinstance(a, Memorising) else a for a in model.aggregators]
-    return replace(model, aggregators=fair)
+    """Keep aggregators that store the validation rows from recognising them in a sample."""
+    aggregators = [
+        each.leave_one_out() if isinstance(each, Memorising) else each for each in model.aggregators
+    ]
+    return replace(model, aggregators=aggregators)
 
 
-def simulated_size(size: int) -> int:
+def _rounded_size(size: int) -> int:
     """Round down by at most a fifth, so that groups of similar size share one simulation."""
-    if size >= LARGEST_SIMULATED:
-        return LARGEST_SIMULATED
-    return min(size, round(1.25 ** int(np.log(size) / np.log(1.25))))
-
-
-def _bounds(
-    true: np.ndarray, simulated: np.ndarray, estimated: np.ndarray, level: float
-) -> np.ndarray:
-    """A line through the nearest (estimate, truth) pairs, plus residual quantiles."""
-    order = np.argsort(simulated, kind="stable")
-    x, y = (sliding_window_view(v[order], _NEIGHBOURS)[::_WINDOW_STRIDE] for v in (simulated, true))
-    x_mean, y_mean = x.mean(axis=1), y.mean(axis=1)
-    dx, dy = x - x_mean[:, None], y - y_mean[:, None]
-    slope = ((dx * dy).mean(axis=1) / (np.square(dx).mean(axis=1) + 1e-8)).clip(0)
-    spread = np.quantile(dy - slope[:, None] * dx, [(1 - level) / 2, (1 + level) / 2], axis=1)
-    near = np.searchsorted(x_mean, estimated).clip(max=len(x) - 1)
-    return y_mean[near] + slope[near] * (estimated - x_mean[near]) + spread[:, near]
+    if size >= _LARGEST_SIMULATED:
+        return _LARGEST_SIMULATED
+    return min(size, round(_SIZE_STEP ** int(np.log(size) / np.log(_SIZE_STEP))))

@@ -18,12 +18,16 @@ from qbench.uncertainty.drift import allowing_for
 
 
 def brings_intervals(model: Pipeline) -> bool:
+    """Whether the model is a plugin that has its own `predict_interval`."""
     aggregator = model.aggregators[0]
     return isinstance(aggregator, OneByOne) and aggregator.predict_interval is not None
 
 
 class FromPlugin(FromRows):
-    name, about = "plugin", "A plugin's own predict_interval"
+    """The bounds that a plugin gives, as they are."""
+
+    name = "plugin"
+    about = "A plugin's own predict_interval"
 
     def bounds(self, estimated: Estimated, level: float) -> np.ndarray:
         (aggregator,) = estimated.model.aggregators
@@ -41,44 +45,57 @@ UNCERTAINTIES: dict[str, type[Uncertainty | FromRows]] = {
 
 @one_thread("blas")
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
-    for part in _USUAL:
-        if errors := part().errors(model, seed):
+    """Measure the model's errors in the first of the usual ways that its held-out data allow."""
+    for kind in _USUAL:
+        errors = kind().errors(model, seed)
+        if errors is not None:
             return errors
     note("This model has no held-out rows or bags, so it gives no intervals.")
     return None
 
 
 def bounds_of(estimated: Estimated, name: str | None, level: float) -> np.ndarray | None:
-    """(2, samples, classes), of the named kind, or else of a plugin's own or the usual one."""
-    model, _, _, (shares, drift), sizes, seed = estimated
-    name = name or (FromPlugin.name if brings_intervals(model) else None)
-    kind = UNCERTAINTIES[name]() if name else None
-    if isinstance(kind, FromRows):
-        return kind.bounds(estimated, level)
-    errors = kind.errors(model, seed) if kind else errors_of(model, seed)
-    if errors is None and name:
-        raise InputError(f"Too little was held out for {name} intervals. Choose another kind.")
-    if errors is None:
-        return None
-    return allowing_for(drift, errors).intervals(shares, sizes, level)
+    """Return the bounds (2, samples, classes) of a benchmark's samples, or None if there are none.
+
+    Args:
+        estimated: the samples and their estimates.
+        name: a key of `UNCERTAINTIES`. None asks for a plugin's own kind, or else the usual one.
+        level: the coverage aimed at.
+    """
+    model = estimated.model
+    if name is None and brings_intervals(model):
+        name = FromPlugin.name
+    if name is None:
+        errors = errors_of(model, estimated.seed)
+        if errors is None:
+            return None
+    else:
+        kind = UNCERTAINTIES[name]()
+        if isinstance(kind, FromRows):
+            return kind.bounds(estimated, level)
+        errors = kind.errors(model, estimated.seed)
+        if errors is None:
+            raise InputError(f"Too little was held out for {name} intervals. Choose another kind.")
+    shares, drift = estimated.prediction
+    return allowing_for(drift, errors).intervals(shares, estimated.sizes, level)
 
 
 def check_suits(name: str | None, method: str, parts: Parts, has_groups: bool) -> None:
     """Refuse, before any training, a kind that the method cannot have."""
-    learner, aggregation = parts.learner, parts.aggregation
-    has_rows = not learner.from_bags and not isinstance(aggregation, PluginAggregation)
-    has_groups &= has_rows and bool(parts.settings.get("use_groups", True))
-    posteriors = has_rows and learner.gives_posteriors, "a classifier's held-out posteriors"
+    if name is None:
+        return
+    learner = parts.learner
+    aggregation = parts.aggregation
+    holds_rows = not learner.from_bags and not isinstance(aggregation, PluginAggregation)
+    holds_groups = holds_rows and has_groups and bool(parts.settings.get("use_groups", True))
+    holds_posteriors = holds_rows and learner.gives_posteriors
+    has_own = isinstance(aggregation, FromUser) and aggregation.brings_intervals
     is_met, need = {
-        None: (True, ""),
-        Conformal.name: (has_groups or learner.from_bags, "held-out groups or bags"),
-        Bootstrap.name: (has_rows, "held-out rows"),
-        BayesianCounts.name: posteriors,
-        BayesianKdey.name: posteriors,
-        FromPlugin.name: (
-            isinstance(aggregation, FromUser) and aggregation.brings_intervals,
-            "a plugin's predict_interval",
-        ),
+        Conformal.name: (holds_groups or learner.from_bags, "held-out groups or bags"),
+        Bootstrap.name: (holds_rows, "held-out rows"),
+        BayesianCounts.name: (holds_posteriors, "a classifier's held-out posteriors"),
+        BayesianKdey.name: (holds_posteriors, "a classifier's held-out posteriors"),
+        FromPlugin.name: (has_own, "a plugin's predict_interval"),
     }[name]
     if not is_met:
         raise InputError(f"--uncertainty {name} needs {need}, which {method} lacks.")

@@ -1,4 +1,9 @@
-"""A model's errors on held-out data, changed by the drift that it sees in the samples at hand."""
+"""A model's errors on held-out data, widened by the drift that it sees in the samples at hand.
+
+`methods.auto.drift` gives each sample a trust t and an added variance V, on the scale of
+arcsin √share. If the held-out errors put a bound at the distance h on that scale, it moves to
+√(t h² + z² V), where z is the normal quantile of the level.
+"""
 
 from dataclasses import dataclass
 
@@ -10,12 +15,20 @@ from qbench.sampling.samples import generator
 from qbench.solvers.shares import angle_of, share_of
 from qbench.uncertainty.contracts import Errors
 
-_DRAWS = 500
-_COMMON = 0.2  # of the variance that drift adds, this part is one error of all samples
+# Both are set by hand.
+_JOINT_DRAWS = 500
+_CORRELATION = 0.2  # between the errors that drift adds to any two samples of one call
+
+
+def allowing_for(drift: Drift | None, errors: Errors) -> Errors:
+    """Return the errors of samples with this drift. None stands for a method that measures none."""
+    return errors if drift is None else WithDrift(errors, drift)
 
 
 @dataclass(frozen=True)
 class WithDrift:
+    """The `Errors` of exactly those samples that `drift` describes, in their order."""
+
     held: Errors
     drift: Drift
 
@@ -27,26 +40,35 @@ class WithDrift:
         return self.held.expectation()
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        centre, squares = angle_of(estimated), np.zeros((2, *estimated.shape))
-        if len(some := np.flatnonzero(self.drift.trust)):
-            reach = (
-                angle_of(self.held.intervals(estimated[some], sizes[some], level)) - centre[some]
-            )
-            squares[:, some] = self.drift.trust[some, None] * np.square(reach)
-        lower, upper = np.sqrt(squares + ndtri((1 + level) / 2) ** 2 * self.drift.variance)
-        bounds = share_of(np.stack([centre - lower, centre + upper]))
-        return np.stack([np.minimum(bounds[0], estimated), np.maximum(bounds[1], estimated)])
+        centre = angle_of(estimated)
+        squared_distances = np.zeros((2, *estimated.shape))
+        trusted = np.flatnonzero(self.drift.trust)
+        if len(trusted):
+            held_bounds = self.held.intervals(estimated[trusted], sizes[trusted], level)
+            distances = angle_of(held_bounds) - centre[trusted]
+            squared_distances[:, trusted] = self.drift.trust[trusted, None] * np.square(distances)
+        z = ndtri((1 + level) / 2)
+        down, up = np.sqrt(squared_distances + z**2 * self.drift.variance)
+        lower = np.minimum(share_of(centre - down), estimated)
+        upper = np.maximum(share_of(centre + up), estimated)
+        return np.stack([lower, upper])
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        some = np.flatnonzero(self.drift.trust)
-        held = (
-            self.held.draws(estimated[some], sizes[some]) if len(some) else np.zeros((_DRAWS, 1, 1))
-        )
-        errors, rng = np.zeros((len(held), *estimated.shape)), generator(0, "drift")
-        errors[:, some] = np.sqrt(self.drift.trust[some, None]) * held
-        noise = np.sqrt(1 - _COMMON) * rng.normal(size=errors.shape)
-        noise += np.sqrt(_COMMON) * rng.normal(size=errors[:, :1].shape)
-        # What one class gains, the others lose.
+        """Return the held-out errors times √t, plus correlated normal errors of variance V."""
+        trusted = np.flatnonzero(self.drift.trust)
+        if len(trusted):
+            held_draws = self.held.draws(estimated[trusted], sizes[trusted])
+            errors = np.zeros((len(held_draws), *estimated.shape))
+            errors[:, trusted] = np.sqrt(self.drift.trust[trusted, None]) * held_draws
+        else:
+            errors = np.zeros((_JOINT_DRAWS, *estimated.shape))
+
+        rng = generator(0, "drift")
+        own = rng.normal(size=errors.shape)
+        common = rng.normal(size=errors[:, :1].shape)
+        noise = np.sqrt(1 - _CORRELATION) * own + np.sqrt(_CORRELATION) * common
+        # What one class gains, the others lose. The roots of shares lie on the unit sphere, so the
+        # noise is projected on its tangent. That leaves a variance of 1 - share, which is undone.
         roots = np.sqrt(estimated)
         noise -= roots * (roots * noise).sum(axis=2, keepdims=True)
         noise *= np.sqrt(self.drift.variance / (1 - estimated).clip(1e-12))
@@ -54,7 +76,3 @@ class WithDrift:
 
     def reach(self, level: float) -> float:
         return self.held.reach(level)
-
-
-def allowing_for(drift: Drift | None, errors: Errors) -> Errors:
-    return errors if drift is None else WithDrift(errors, drift)

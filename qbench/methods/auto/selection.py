@@ -15,10 +15,15 @@ from qbench.methods.validation import HeldGroups, folds_of
 from qbench.sampling.samples import Samples, generator, shifted_samples
 from qbench.sampling.splits import fold_of_row
 
+# `python -m benchmarks.hedges` measures this: it is the largest that costs at most 1% of accuracy
+# under simulated shift.
+_DEFAULT_HEDGE = 2
+# The others are set by hand.
 _MOST_ROWS_FOR_KDEY = 5000  # its cost grows with the square of the validation rows
-_AS_GOOD = 1.1  # errors this close to the least differ by noise, and averaging reduces noise
-_HEDGE = 2
-_TRIAL_SAMPLES, _TRIAL_SIZE, _TRIAL_FOLDS = 64, 1000, 4
+_ERROR_TOLERANCE = 1.1  # errors this close to the least differ by noise, which averaging reduces
+_TRIAL_FOLDS = 4
+_TRIAL_SAMPLES = 64  # for each fold
+_TRIAL_SIZE = 1000
 
 
 class Selection(Aggregation):
@@ -36,7 +41,9 @@ class Selection(Aggregation):
             no drift is seen.
     """
 
-    name, version, reads_sketch = "auto", 3, True
+    name = "auto"
+    version = 3
+    reads_sketch = True
 
     bandwidth: float = Kdey.same_setting("bandwidth")
     bins: int = Dmy.same_setting("bins")
@@ -47,58 +54,78 @@ class Selection(Aggregation):
     )
 
     def settled(self, validation: Validation, seed: int) -> Choice:
-        if groups := HeldGroups.of(validation):
+        groups = HeldGroups.of(validation)
+        if groups is not None:
             return _on_groups(groups, seed)
-        dense = [Kdey(bandwidth=self.bandwidth)] * (len(validation.labels) <= _MOST_ROWS_FOR_KDEY)
-        errors = trial_errors([Emq(), Pacc(), *dense, Dmy(bins=self.bins)], validation, seed)
-        chosen = [
-            each for each, error in errors.items() if error <= _AS_GOOD * min(errors.values())
-        ]
-        said = f"On shifted held-out samples it chose {' + '.join(each.name for each in chosen)}."
-        if self.hedge >= 0:
-            return Choice(chosen, said, shrinkage(validation, self.hedge) if self.hedge else None)
-        said += " It corrects less where new rows have drifted."
-        return Choice(
-            chosen, said, shrinkage(validation, _HEDGE), DriftTempering(Gauge.of(validation))
-        )
+
+        candidates: list[Aggregation] = [Emq(), Pacc()]
+        if len(validation.labels) <= _MOST_ROWS_FOR_KDEY:
+            candidates.append(Kdey(bandwidth=self.bandwidth))
+        candidates.append(Dmy(bins=self.bins))
+        errors = trial_errors(candidates, validation, seed)
+        limit = _ERROR_TOLERANCE * min(errors.values())
+        chosen = [candidate for candidate, error in errors.items() if error <= limit]
+
+        names = " + ".join(each.name for each in chosen)
+        explanation = f"On shifted held-out samples it chose {names}."
+        if self.hedge == 0:
+            return Choice(chosen, explanation)
+        if self.hedge > 0:
+            return Choice(chosen, explanation, shrinkage(validation, self.hedge))
+        explanation += " It corrects less where new rows have drifted."
+        tempering = DriftTempering(Gauge.of(validation))
+        return Choice(chosen, explanation, shrinkage(validation, _DEFAULT_HEDGE), tempering)
 
 
 def _on_groups(groups: HeldGroups, seed: int) -> Choice:
-    tempered, said, *_ = TemperedEmq().settled(groups.validation, seed)
-    adjusted, guess = (each.calibrate(groups.validation) for each in (*tempered, Prior()))
-    if (error := groups.error(adjusted)) >= (guessing := groups.error(guess)):
-        said = "On held-out groups nothing beat the training shares, so it leans on those."
-        return Choice([Prior()], said, tempering=DriftTempering.beside(groups, 0, guessing))
-    assert isinstance(adjusted, Tempered)
-    tempering = DriftTempering.beside(groups, adjusted.strength, error)
-    return Choice(tempered, f"It uses emq-tempered. {said}", tempering=tempering)
+    """Choose tempered EM at the strength that suits the groups, unless the prior does as well."""
+    validation = groups.validation
+    choice = TemperedEmq().settled(validation, seed)
+    tempered = choice.aggregations[0].calibrate(validation)
+    assert isinstance(tempered, Tempered)
+    error = groups.error(tempered)
+    error_of_prior = groups.error(Prior().calibrate(validation))
+    if error >= error_of_prior:
+        explanation = "On held-out groups nothing beat the training shares, so it leans on those."
+        tempering = DriftTempering.beside(groups, 0, error_of_prior)
+        return Choice([Prior()], explanation, tempering=tempering)
+    explanation = f"It uses emq-tempered. {choice.explanation}"
+    tempering = DriftTempering.beside(groups, tempered.strength, error)
+    return Choice(choice.aggregations, explanation, tempering=tempering)
 
 
 def shrinkage(validation: Validation, rows_a_class: float) -> Shrinkage:
-    """The linear Bayes estimate under a Dirichlet prior around the training shares.
+    """Return the linear Bayes estimate's shrinkage, under a Dirichlet prior at the training shares.
 
     If a posterior explains the part R² of its class's variance, a row is worth R² / (1 - R²) rows
     of that prior. So a perfect classifier is left alone, and a useless one gives the prior.
+
+    Args:
+        validation: the posteriors and labels that give each class's R².
+        rows_a_class: the prior's weight, in rows for each class.
     """
-    count, means = len(validation.labels), validation.rows.mean(axis=0, dtype=float)
+    count = len(validation.labels)
     shares = validation.class_weights / count
+    # R² is the squared correlation of a class's posterior with its indicator, less chance's 1/n.
+    means = validation.rows.mean(axis=0, dtype=float)
     covariance = shares * (np.diag(validation.class_means(validation.rows)) - means)
     variances = validation.rows.var(axis=0, dtype=float) * shares * (1 - shares) + 1e-30
-    chance = 1 / count
-    explained = (covariance.clip(0) ** 2 / variances - chance).clip(1e-9, 1)
-    worth = rows_a_class * len(shares) * (1 - explained) / explained
-    return Shrinkage(validation.prior, worth, count)
+    explained = (covariance.clip(0) ** 2 / variances - 1 / count).clip(1e-9, 1)
+    prior_rows = rows_a_class * len(shares) * (1 - explained) / explained
+    return Shrinkage(validation.prior, prior_rows, count)
 
 
 def trial_errors(
     candidates: list[Aggregation], validation: Validation, seed: int
 ) -> dict[Aggregation, float]:
-    """Each candidate's MAE on shifted samples of rows that it was not calibrated on."""
-    labels, rows = validation.labels, validation.rows
-    folds = min(_TRIAL_FOLDS, np.bincount(labels).min())
-    fold, errors = fold_of_row(labels, folds, seed, "trials"), dict.fromkeys(candidates, 0.0)
-    for k, (known, held) in enumerate(folds_of(fold)):
-        rng = generator(seed, "trial samples", k)
+    """Return each candidate's MAE on shifted samples of rows that it was not calibrated on."""
+    labels = validation.labels
+    rows = validation.rows
+    fold_count = min(_TRIAL_FOLDS, np.bincount(labels).min())
+    folds = folds_of(fold_of_row(labels, fold_count, seed, "trials"))
+    errors = dict.fromkeys(candidates, 0.0)
+    for fold, (known, held) in enumerate(folds):
+        rng = generator(seed, "trial samples", fold)
         indices, true = shifted_samples(
             labels[held], validation.n_classes, _TRIAL_SAMPLES, _TRIAL_SIZE, rng
         )
@@ -108,5 +135,5 @@ def trial_errors(
             tried = EmqBcts() if isinstance(candidate, Emq) else candidate
             with muted():
                 estimated = tried.calibrate(rest).aggregate(rows[held], Samples.of(indices))
-            errors[candidate] += float(metrics.mae(true, estimated).mean()) / folds
+            errors[candidate] += float(metrics.mae(true, estimated).mean()) / fold_count
     return errors

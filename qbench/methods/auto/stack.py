@@ -1,4 +1,9 @@
-"""`auto`'s representation: several classifiers, weighted by their out-of-fold logits."""
+"""`auto`'s representation: several classifiers, weighted by their out-of-fold logits.
+
+Texts get three linear models on TF-IDF and, where they are available, pretrained embeddings and a
+fine-tuned transformer. Numbers get a linear model and, if they add to it, a forest and boosted
+trees. Each member is cross-fitted, and one weight for each is then learned from those logits.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -38,11 +43,19 @@ from qbench.methods.validation import CrossValidating, Fold, cross_fit
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
 
 _OPERATIONS_A_SECOND = 1e11  # about what two cores of a CPU reach in training
+# These are set by hand, as are the members' fixed values of c and alpha.
+_VOTE_FLOOR = 0.02  # added to a forest's vote shares, so that no logit is infinite
+_FEWEST_ROWS_TO_BOOST = 1000
+_MOST_COLUMNS_TO_BOOST = 1000
+_FEWEST_ROWS_TO_JUDGE = 600  # in the first fold; with fewer, the forest is always a member
+_LEAST_GAIN = 0.005  # the part of the log loss that a forest must remove
 
 
 @storable("fine-tuned")
 @dataclass(frozen=True)
 class FineTuned:
+    """A member that averages the log posteriors of fine-tuned transformers."""
+
     networks: list[Representation]  # one a fold
     weight: float = 1.0
 
@@ -51,6 +64,8 @@ class FineTuned:
 
 
 class MayFineTune(Part):
+    """The settings and the training of the stack's transformer."""
+
     transformer: Literal["on-accelerator", "yes", "no"] = setting(
         "on-accelerator", "Whether auto fine-tunes one"
     )
@@ -58,8 +73,11 @@ class MayFineTune(Part):
     subwords: int = Transformer.same_setting("subwords")
 
     def fine_tunes(self, documents: Documents) -> bool:
-        if kind_of(documents) != "text" or self.transformer != "on-accelerator":
-            return kind_of(documents) == "text" and self.transformer == "yes"
+        """Whether the stack gets a transformer. A model that cannot be fetched is refused."""
+        if kind_of(documents) != "text":
+            return False
+        if self.transformer != "on-accelerator":
+            return self.transformer == "yes"
 
         from qbench.base.runtime import platform
 
@@ -74,7 +92,7 @@ class MayFineTune(Part):
         return True
 
     def fine_tuned(self, task: Task, folds: list[Fold]) -> tuple[FineTuned, np.ndarray]:
-        """The folds' networks, and each row's logits from the one that did not train on it."""
+        """Return the folds' networks, and each row's logits from the one that did not see it."""
         encoder = Transformer(base_model=self.base_model, subwords=self.subwords)
         learner = NetworkClassifier.picking(NetworkClassifier.tuned_defaults(encoder.name))
         operations = self._operations(task.documents) * learner.epochs * (len(folds) - 1)
@@ -86,33 +104,30 @@ class MayFineTune(Part):
         task = replace(task, encoder=encoder, checkpoint=None)
 
         def trained(known: np.ndarray, held: np.ndarray) -> tuple[Representation, np.ndarray]:
-            network, validation, *_ = learner.fit_on(task, known, held)
-            assert validation is not None
-            return network, log_of(validation.rows)
+            learned = learner.fit_on(task, known, held)
+            assert learned.validation is not None
+            return learned.representation, log_of(learned.validation.rows)
 
         with muted():
             networks, logits = cross_fit(folds, trained)
         return FineTuned(networks), logits
 
     def _operations(self, texts: Documents) -> float:
-        """Of one epoch: six for each token and weight."""
-        model, some = Published(self.base_model), texts[:: 1 + len(texts) // 1000]
+        """Estimate the arithmetic operations of one epoch, at six for each token and weight."""
+        model = Published(self.base_model)
+        some = texts[:: 1 + len(texts) // 1000]
         with muted():
             kept = model.subwords(self.subwords).transform(some) > 0
         tokens = kept.sum() * len(texts) / len(some)
-        width, inner = model.sizes.hidden_size, model.sizes.intermediate_size
+        width = model.sizes.hidden_size
+        inner = model.sizes.intermediate_size
         return 6.0 * tokens * model.sizes.num_hidden_layers * (4 * width + 2 * inner) * width
-
-
-_VOTE_FLOOR = 0.02
-_FEWEST_ROWS_TO_BOOST, _MOST_COLUMNS_TO_BOOST = 1000, 1000
-_FEWEST_ROWS_TO_JUDGE, _LEAST_GAIN = 600, 0.005  # of a forest, as a part of the log loss
 
 
 @storable("votes")
 @dataclass(frozen=True)
 class Votes:
-    """A forest's vote shares as logits."""
+    """A member whose logits are the logarithms of a forest's vote shares."""
 
     forest: Forest
     weight: float
@@ -127,6 +142,8 @@ Member = Linear | Votes | Boosted | FineTuned
 @storable("stack")
 @dataclass(frozen=True)
 class Stack:
+    """The fitted stack. Its posteriors are the softmax of the members' summed logits."""
+
     parts: list[Member]  # already weighted
     bias: np.ndarray
     beside_table: list[Member] = field(default_factory=list)  # these read the text of mixed rows
@@ -139,9 +156,11 @@ class Stack:
 
 
 class _Candidate(NamedTuple):
+    """A member that has no weight yet."""
+
     name: str
     part: Member
-    logits: np.ndarray  # out of fold
+    logits: np.ndarray  # out of fold (rows, classes)
 
 
 class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFineTune):
@@ -154,31 +173,41 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         transformer: whether a member is a fine-tuned `base_model`.
     """
 
-    name, version = "stack", 3
+    name = "stack"
+    version = 3
 
     def fit(self, task: Task) -> Learned:
-        is_text, beside = kind_of(task.documents) == "text", []
+        is_text = kind_of(task.documents) == "text"
+        beside_table = []
         if is_text and is_mixed(task.documents):
             with unreported():
-                beside = self._text_members(task.seen_through(TextAlone()))
+                beside_table = self._text_members(task.seen_through(TextAlone()))
             main = self._number_members(task.seen_through(WithoutText()))
         else:
             main = self._text_members(task) if is_text else self._number_members(task)
-        members = main + beside
-        logits = np.stack([member.logits for member in members], axis=1)
+
+        members = main + beside_table
+        logits = np.stack([member.logits for member in members], axis=1)  # (rows, members, classes)
         weights, bias = fit_calibration(logits, task.labels, np.ones(len(logits)))
+        stack = Stack(
+            _weighted(main, weights[: len(main)]),
+            bias,
+            _weighted(beside_table, weights[len(main) :]),
+        )
+        validation = self.out_of_fold(task, calibrated(logits, weights, bias))
+
+        # Members' logits differ in scale, so a weight alone does not say how much one counts.
         influence = weights * logits.std(axis=2).mean(axis=0)
-        mix = zip(members, influence / (influence.sum() or 1), strict=True)
-        weighted = list(zip(members, weights.tolist(), strict=True))
-        stack = Stack(_weighted(weighted[: len(main)]), bias, _weighted(weighted[len(main) :]))
-        said = f"auto stacked {', '.join(f'{member.name} ({share:.0%})' for member, share in mix)}."
-        return Learned(stack, self.out_of_fold(task, calibrated(logits, weights, bias)), said)
+        fractions = influence / (influence.sum() or 1)
+        mix = [f"{each.name} ({part:.0%})" for each, part in zip(members, fractions, strict=True)]
+        return Learned(stack, validation, f"auto stacked {', '.join(mix)}.")
 
     def outside_version(self, documents: Documents) -> str:
         tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
         return MayEmbed.outside_version(self, documents) + tuned
 
     def _text_members(self, task: Task) -> list[_Candidate]:
+        """Cross-fit every member that can read these texts."""
         # These refuse a model that cannot be fetched, so they come before any training.
         embeds = self.embeds(task.documents)
         fine_tunes = self.fine_tunes(task.documents)
@@ -206,46 +235,59 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         return members + self._ordinal_members(task, encoders)
 
     def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Candidate]:
-        wanted = encoders.items() if task.ordered and task.n_classes > 2 else ()
+        """Return a regression of the rank on each encoder, if the classes have an order."""
+        if not task.ordered or task.n_classes <= 2:
+            return []
         return [
-            self._member(f"ordinal {name}", task, encoder, _ordinal) for name, encoder in wanted
+            self._member(f"ordinal {name}", task, encoder, _ordinal)
+            for name, encoder in encoders.items()
         ]
 
     def _number_members(self, task: Task) -> list[_Candidate]:
-        """The trees race on the first fold, and only those that earn a place get the others."""
-        folds, plain = self.folds(task), self._member("linear", task, task.encoder)
-        forests, held = FoldForests(task, folds, self.trees), folds[0][1]
-        votes = np.log(forests.first.votes + _VOTE_FLOOR)
-        others = self._boosted_members(task, [plain.logits[held], votes])
+        """Cross-fit a linear model, and those trees that earn a place on the first fold."""
+        folds = self.folds(task)
+        _, held = folds[0]
+        plain = self._member("linear", task, task.encoder)
+        forests = FoldForests(task, folds, self.trees)
+        forest_logits = np.log(forests.first.votes + _VOTE_FLOOR)
+        others = self._boosted_members(task, [plain.logits[held], forest_logits])
         others += self._ordinal_members(task, {"linear": task.encoder})
         rivals = [member.logits[held] for member in (plain, *others)]
-        if len(held) >= _FEWEST_ROWS_TO_JUDGE and not _adds_to(rivals, votes, task.labels[held]):
+        can_judge = len(held) >= _FEWEST_ROWS_TO_JUDGE
+        if can_judge and not _adds_to(rivals, forest_logits, task.labels[held]):
             return [plain, *others]
         trees, votes = forests.cross_fitted()
         return [plain, _Candidate("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)), *others]
 
     def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Candidate]:
-        """One, if on the first fold it has a lower log loss than each of the rivals' logits."""
-        (features, vectors), labels = tree_inputs(task), task.labels
+        """Return boosted trees, if their log loss on the first fold beats each rival's logits."""
+        features, vectors = tree_inputs(task)
+        labels = task.labels
         rows, width = vectors.shape
         if is_sparse(vectors) or rows < _FEWEST_ROWS_TO_BOOST or width > _MOST_COLUMNS_TO_BOOST:
             return []
-        first, *others = self.folds(task)
-        trial, held = boosted_logits(task, features, vectors, [first]), first[1]
+        first_fold, *other_folds = self.folds(task)
+        known, held = first_fold
+        trial = boosted_logits(task, features, vectors, [first_fold])
         rival_loss = min(linear.log_loss(rival, labels[held]) for rival in rivals)
         if linear.log_loss(trial, labels[held]) >= rival_loss:
             return []
         logits = np.empty((rows, task.n_classes))
         logits[held] = trial
-        logits[first[0]] = boosted_logits(task, features, vectors, others)
+        logits[known] = boosted_logits(task, features, vectors, other_folds)
         final = Boosted.fit(features, vectors, labels, task.seed)
         return [_Candidate("gradient boosting", final, logits)]
 
     def _member(
         self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
     ) -> _Candidate:
-        """The mean of the folds' weights: a refit on all rows would have larger logits."""
-        (features, vectors), folds = task.vectors(encoder), self.folds(task)
+        """Cross-fit a linear member, by default a tuned logistic regression.
+
+        Its weights are the mean of the folds'. A refit on all rows would have larger logits than
+        those on which the stack was weighted.
+        """
+        features, vectors = task.vectors(encoder)
+        folds = self.folds(task)
         fitter = fitter or linear.tuned_logistic(self.c, vectors, task.labels, folds)
         weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
@@ -253,6 +295,8 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
 
 
 def _adds_to(rivals: list[np.ndarray], logits: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether these logits lower the log loss of a stack of the rivals by `_LEAST_GAIN`."""
+
     def stacked_loss(members: list[np.ndarray]) -> float:
         stacked = np.stack(members, axis=1, dtype=float)
         weights, bias = fit_calibration(stacked, labels, np.ones(len(labels)))
@@ -273,15 +317,20 @@ def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:
 
 
 def _ordinal(vectors: Documents, labels: np.ndarray) -> LinearWeights:
-    """Logits of rank × a ridge regression of the rank: one direction that all classes teach."""
+    """Fit a ridge regression of the rank, which gives one direction that all classes teach.
+
+    A class's logit is its centred rank times that regression's prediction.
+    """
     from sklearn.linear_model import Ridge
 
-    fitted, ranks = Ridge().fit(vectors, labels), np.arange(labels.max() + 1) - labels.max() / 2
+    fitted = Ridge().fit(vectors, labels)
+    ranks = np.arange(labels.max() + 1) - labels.max() / 2
     coefficients = np.outer(fitted.coef_, ranks).astype(np.float32)
     return LinearWeights(coefficients, (fitted.intercept_ * ranks).astype(np.float32))
 
 
 def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
+    """Fit complement naive Bayes, whose scores are linear in the terms."""
     from sklearn.naive_bayes import ComplementNB
 
     scores = ComplementNB(alpha=0.1).fit(vectors, labels).feature_log_prob_
@@ -289,15 +338,21 @@ def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
 
 
-def _weighted(members: list[tuple[_Candidate, float]]) -> list[Member]:
-    """Linear members on the same features add up to one, so documents are transformed once."""
+def _weighted(members: list[_Candidate], weights: np.ndarray) -> list[Member]:
+    """Fold each weight into its member.
+
+    Linear members on the same features are summed into one, so documents are transformed once.
+    """
     parts: dict[int, Member] = {}
-    for (_, part, _), weight in members:
+    for member, weight in zip(members, weights.tolist(), strict=True):
+        part = member.part
         if not isinstance(part, Linear):
             parts[id(part)] = replace(part, weight=weight)
             continue
-        coefficients, intercepts = weight * part.coefficients, weight * part.intercepts
-        if isinstance(other := parts.get(id(part.features)), Linear):
+        coefficients = weight * part.coefficients
+        intercepts = weight * part.intercepts
+        other = parts.get(id(part.features))
+        if isinstance(other, Linear):
             coefficients = coefficients + other.coefficients
             intercepts = intercepts + other.intercepts
         parts[id(part.features)] = Linear(part.features, coefficients, intercepts)
