@@ -23,7 +23,7 @@ from qbench.methods.registry import METHODS
 from qbench.methods.tasks import Task
 from qbench.nets import network
 from qbench.nets.batches import Batches
-from qbench.nets.training import initial_state, train_steps
+from qbench.nets.step import initial_state, train_steps
 
 ON_GPU = platform() == "gpu"
 STEPS = {"agnews": 20 if ON_GPU else 10, "imdb": 20 if ON_GPU else 2}
@@ -47,17 +47,19 @@ def matmul_rate() -> float:
 def own_calls(
     untrained: Untrained, batches: Batches, documents: np.ndarray
 ) -> tuple[Callable[[], Any], ...]:
-    shape, objective = untrained.architecture, untrained.objective("jsd")
-    state, inputs = [initial_state(shape, 0)], jax.device_put(untrained.inputs)
+    blueprint = untrained.blueprint()
+    objective = untrained.objective()
+    state = [initial_state(blueprint, 0)]
+    inputs = jax.device_put(untrained.inputs)
     rates = np.full(len(batches.indices), 1e-3, np.float32)
 
     def steps() -> None:
         state[0], loss = train_steps(
-            shape, objective, state[0], inputs, batches, rates, jax.random.key(0)
+            blueprint, objective, state[0], inputs, batches, rates, jax.random.key(0)
         )
         loss.block_until_ready()
 
-    return steps, lambda: network.encode(shape, state[0].parameters, documents)
+    return steps, lambda: network.features(untrained.architecture, state[0].parameters, documents)
 
 
 def hopeless_forms(shape: Any, tokens: np.ndarray, shares: np.ndarray, part: int) -> set[str]:

@@ -19,7 +19,8 @@ from qbench.methods.encoders import Transformer
 from qbench.methods.networks.training import Untrained
 from qbench.methods.tasks import Training
 from qbench.nets.batches import Batches, in_batches, of_like_length
-from qbench.nets.training import each_at_its_width, initial_state, train_steps
+from qbench.nets.step import initial_state, train_steps
+from qbench.nets.training import each_at_its_width
 
 STEPS, SIZE, RATE = 12, 32, 1e-4
 
@@ -59,8 +60,8 @@ def prepared() -> tuple[Untrained, Batches]:
 
 
 def own_steps(untrained: Untrained, batches: Batches):
-    step = partial(train_steps, untrained.architecture, untrained.objective("cross-entropy"))
-    states = [initial_state(untrained.architecture, 0, untrained.pretrained())]
+    step = partial(train_steps, untrained.blueprint(), untrained.objective())
+    states = [initial_state(untrained.blueprint(), 0, untrained.pretrained())]
 
     def ours() -> None:
         given = untrained.inputs, batches, np.full(STEPS, RATE, np.float32), jax.random.key(0)

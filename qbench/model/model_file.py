@@ -24,7 +24,7 @@ from qbench.methods.aggregators.counting import Cc, Count
 from qbench.methods.aggregators.guesses import Constant, EmptyRows, Prior
 from qbench.methods.aggregators.readme import PatternMatching, PatternTables, WordPatterns
 from qbench.methods.contracts import Representation, Validation
-from qbench.methods.dqn.model import MeanOverTuplets, TupletHead
+from qbench.methods.dqn.training import MeanOverTuplets, TupletHead
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.registry import AGGREGATIONS
 

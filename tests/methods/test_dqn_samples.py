@@ -9,11 +9,11 @@ from qbench import metrics
 from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.experiment import plan
 from qbench.experiment.spec import specs_of
+from qbench.methods.dqn.model import TUPLET_LOSSES
 from qbench.methods.fitting import fit
 from qbench.methods.networks.training import Untrained
 from qbench.methods.registry import METHODS
 from qbench.methods.tasks import Task
-from qbench.nets.losses import LOSSES
 from qbench.sampling.samples import Samples
 from tests import toy
 
@@ -47,7 +47,7 @@ def test_development_samples_teach_it_what_the_labelled_rows_cannot():
 def test_tuplets_come_from_one_or_two_samples_and_never_from_those_that_stop_it(
     monkeypatch, source
 ):
-    def stopped(self, loss, batches, error):
+    def stopped(self, batches, error):
         raise StopIteration(batches(0), self)
 
     monkeypatch.setattr(Untrained, "train", stopped)
@@ -85,6 +85,6 @@ def test_other_development_samples_make_another_cell_for_it_alone(monkeypatch):
 
 def test_the_losses_are_the_measures():
     true, found = np.random.default_rng(0).dirichlet([0.5] * 4, (2, 6))
-    losses = [LOSSES[name](np.log(found), true, np.ones((6, 50))) for name in ("rae", "nmd")]
+    losses = [TUPLET_LOSSES[name](np.log(found), true, np.ones((6, 50))) for name in ("rae", "nmd")]
     expected = metrics.rae(true, found, 50).sum(), metrics.nmd(true, found).sum()
     np.testing.assert_allclose(losses, expected, rtol=1e-4)

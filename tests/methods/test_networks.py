@@ -57,7 +57,7 @@ def test_a_dqn_that_learned_nothing_says_so():
 
 def test_the_head_of_dqn_doc_undoes_a_weak_classifiers_confusion_as_pacc_does():
     from qbench.methods.contracts import Learned, Validation
-    from qbench.methods.dqn.model import HeldOutHead
+    from qbench.methods.dqn.variants import HeldOutHead
     from qbench.sampling.samples import Samples
 
     held, (sample, _) = toy.posteriors([2000] * 3, gap=1), toy.posteriors([700, 200, 100], 1, 1)

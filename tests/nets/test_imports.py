@@ -5,9 +5,9 @@ SCRIPT = """
 import sys, jax, numpy
 from qbench.methods.networks import training
 from qbench.nets.architecture import Architecture
-from qbench.nets.network import assemble, initial_weights
+from qbench.nets.network import Blueprint, assemble, initial_weights
 
-shape, key = Architecture("lstm", (9,), 2), jax.random.key(0)
+shape, key = Blueprint(Architecture("lstm", (9,), 2)), jax.random.key(0)
 tokens = numpy.ones((4, 3), "int32")
 jax.eval_shape(lambda: assemble(shape, initial_weights(shape, key)[0]).encoder(tokens, key))
 print([name for name in sys.modules if "pallas" in name and "triton" in name])

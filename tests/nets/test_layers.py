@@ -6,11 +6,16 @@ from flax import nnx
 from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
+from qbench.methods.dqn.model import (
+    POOLINGS,
+    PoolingHead,
+    jensen_shannon,
+    median_pool,
+    with_documents,
+)
 from qbench.nets.architecture import Architecture
 from qbench.nets.layers import embedding_sum
-from qbench.nets.losses import cross_entropy, hybrid, jensen_shannon, with_documents
-from qbench.nets.network import PoolingHead
-from qbench.nets.poolings import POOLINGS, median_pool
+from qbench.nets.losses import cross_entropy, hybrid
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(2, 10, 8)).astype(np.float32)
@@ -19,7 +24,7 @@ FEATURES = RNG.normal(size=(2, 10, 8)).astype(np.float32)
 @pytest.mark.parametrize("pooling", POOLINGS)
 def test_every_pooling_but_con_ignores_order(pooling):
     shape = Architecture("mlp", (8,), 3, pooling, tuplet_size=10, hidden_size=8)
-    head = PoolingHead(shape, pooling, nnx.Rngs(0))
+    head = PoolingHead(shape, nnx.Rngs(0))
     plain, reordered = head(FEATURES, False), head(FEATURES[:, ::-1], False)
     assert np.allclose(plain, reordered, atol=1e-5) == (pooling != "con")
     assert not np.allclose(plain[0], plain[1], atol=1e-5)

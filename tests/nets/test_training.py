@@ -6,11 +6,12 @@ from qbench.base.notices import TrainingError
 from qbench.nets import training
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import Batches
-from qbench.nets.network import TABLE
-from qbench.nets.training import Objective, initial_state, train_steps
+from qbench.nets.losses import cross_entropy
+from qbench.nets.network import TABLE, Blueprint
+from qbench.nets.step import Objective, initial_state, train_steps
 
-SHAPE = Architecture("bag", (1024,), 2, embedding_size=4, hidden_size=4, dropout=0.2)
-OBJECTIVE = Objective("cross-entropy", "adam", 1e-3)
+SHAPE = Blueprint(Architecture("bag", (1024,), 2, embedding_size=4, hidden_size=4, dropout=0.2))
+OBJECTIVE = Objective(cross_entropy, "adam", 1e-3)
 TOKENS = np.random.default_rng(0).integers(2, 20, (40, 4)).astype(np.uint16)
 
 
@@ -62,7 +63,7 @@ def test_only_the_embeddings_of_words_in_a_batch_move():
 def test_weight_decay_is_the_gradient_of_the_penalty():
     def stepped(decay):
         batch = Batches(*(part[:1] for part in batches_of_epoch(0)))
-        objective, state = Objective("cross-entropy", "sgd", decay), initial_state(SHAPE, 0)
+        objective, state = Objective(cross_entropy, "sgd", decay), initial_state(SHAPE, 0)
         rates, key = np.float32([0.1]), jax.random.key(0)
         return train_steps(SHAPE, objective, state, TOKENS, batch, rates, key)[0].parameters
 

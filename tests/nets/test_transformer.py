@@ -13,7 +13,7 @@ from qbench.methods.networks.training import Untrained
 from qbench.methods.tasks import Training
 from qbench.nets.batches import of_like_length
 from qbench.nets.network import assemble
-from qbench.nets.training import initial_state
+from qbench.nets.step import initial_state
 from tests import tiny_bert, toy
 from tests.fresh import predicted_in_a_new_process
 
@@ -28,9 +28,9 @@ def test_its_output_is_the_reference_implementations(tmp_path, family):
         documents=np.array(tiny_bert.TEXTS, object), n_classes=2, seed=0, encoder=encoder
     )
     untrained = Untrained.of(NetworkClassifier(), task, np.arange(3))
-    state = initial_state(untrained.architecture, 0, untrained.pretrained())
+    state = initial_state(untrained.blueprint(), 0, untrained.pretrained())
     found = jax.jit(
-        lambda weights: assemble(untrained.architecture, weights).encoder(untrained.inputs, None)
+        lambda weights: assemble(untrained.blueprint(), weights).encoder(untrained.inputs, None)
     )(state.parameters | state.statistics)
     np.testing.assert_allclose(
         found, json.loads(tiny_bert.REFERENCE.read_text())[family], atol=2e-5

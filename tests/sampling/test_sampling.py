@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from qbench import InputError
 from qbench.data.dataset import Dataset, Named
-from qbench.methods.dqn.tuplets import partitions, training_tuplets
+from qbench.methods.dqn.tuplets import partitions, random_tuplets, uniform_tuplets, zipf_tuplets
 from qbench.sampling import bags, protocols, splits
 from qbench.sampling.samples import generator, largest_remainder, zipf_shares
 from tests import toy
@@ -74,7 +74,11 @@ def test_a_grid_of_billions_is_refused_at_once():
 @pytest.mark.parametrize("strategy", "rzu")
 def test_an_epoch_has_floor_rows_over_size_tuplets(strategy):
     labels = toy.labels_of([500, 300, 255])
-    tuplets = training_tuplets(labels, 3, strategy, 100, generator(0, "test"))
+    if strategy == "r":
+        tuplets = random_tuplets(len(labels), 100, generator(0, "test"))
+    else:
+        draw_tuplets = zipf_tuplets if strategy == "z" else uniform_tuplets
+        tuplets = draw_tuplets(labels, 3, 100, generator(0, "test"))
     assert tuplets.shape == (10, 100)
     for label in range(3):  # without replacement, until a class runs out
         uses = np.bincount(tuplets.ravel(), minlength=len(labels))[labels == label]
@@ -83,7 +87,7 @@ def test_an_epoch_has_floor_rows_over_size_tuplets(strategy):
 
 def test_zipf_tuplets_have_zipf_counts_in_no_order():
     labels = toy.labels_of([5000] * 4)
-    tuplets = training_tuplets(labels, 4, "z", 100, generator(0, "test"), shuffle_ranks=False)
+    tuplets = zipf_tuplets(labels, 4, 100, generator(0, "test"), shuffle_ranks=False)
     allowed = largest_remainder(zipf_shares(np.arange(1, 11) / 10, 4), 100)
     assert set(map(tuple, counts_of(labels, tuplets, 4))) == set(map(tuple, allowed))
     assert abs(labels[tuplets[:, :50]].mean() - labels[tuplets[:, 50:]].mean()) < 0.05

@@ -7,17 +7,19 @@ import numpy as np
 import pytest
 
 import qbench
+from qbench.methods.dqn.model import PoolingHead, jensen_shannon, tuplet_shares
 from qbench.nets.architecture import Architecture
 from qbench.nets.batches import in_batches
-from qbench.nets.network import tuplet_shares
-from qbench.nets.training import Objective, initial_state, train_steps
+from qbench.nets.network import Blueprint
+from qbench.nets.step import Objective, initial_state, train_steps
 from qbench.solvers import batching
 from qbench.solvers.least_squares import unmix
 from qbench.solvers.likelihood import kernel_densities, mean_kernels
 
 ROWS = np.full((4, 3), 1 / 3, np.float32)
 HEAD = Architecture("none", (3,), 3, "nn", hidden_size=3)
-STATE = jax.eval_shape(lambda: initial_state(HEAD, 0))
+NETWORK = Blueprint(HEAD, PoolingHead)
+STATE = jax.eval_shape(lambda: initial_state(NETWORK, 0))
 
 
 def are_products_precise(compiled, *arguments):
@@ -42,8 +44,8 @@ def test_estimates_ask_for_full_precision(call):
 def test_training_keeps_the_fast_products():
     batches = in_batches(np.arange(4)[:, None], ROWS, 4)
     arguments = (
-        HEAD,
-        Objective("jsd", "sgd", 0),
+        NETWORK,
+        Objective(jensen_shannon, "sgd", 0),
         STATE,
         ROWS,
         batches,

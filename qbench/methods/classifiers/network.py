@@ -1,7 +1,7 @@
-"""The neural classifier."""
+"""The neural classifier, and HA, which trains it on another loss."""
 
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,30 +21,39 @@ if TYPE_CHECKING:
 
 
 class NetworkClassifier(ClassifiesDocuments, Validating):
+    """An encoder and a softmax layer, which minimise the cross-entropy of labelled documents.
+
+    The epoch kept is that of least log loss on held-out rows. The settings are `TrainsNetwork`'s.
+    """
+
     name = "network"
-    loss: ClassVar[str] = "cross-entropy"
 
     def fit(self, task: Task) -> Learned:
         return self.fit_on(task, *self.hold_out(task))
 
-    def fit_on(self, task: Task, fit_rows: np.ndarray, held: np.ndarray) -> Learned:
+    def fit_on(self, task: Task, fit_rows: np.ndarray, held_rows: np.ndarray) -> Learned:
+        """Train on `fit_rows`, and validate on `held_rows`."""
         from qbench.methods.networks.training import FittedNetwork, Untrained
 
         untrained = Untrained.of(self, task, fit_rows)
-        inputs, truth = untrained.inputs[held], (np.arange(len(held)), task.labels[held])
+        held_inputs = untrained.inputs[held_rows]
+        held_labels = task.labels[held_rows]
 
         def log_loss(network: FittedNetwork) -> float:
-            return float(-np.log(network.of_inputs(inputs)[truth] + 1e-12).mean())
+            posteriors = network.of_inputs(held_inputs)
+            of_true_class = posteriors[np.arange(len(held_labels)), held_labels]
+            return float(-np.log(of_true_class + 1e-12).mean())
 
-        batches = partial(self.batches, untrained, task, fit_rows)
-        fitted = untrained.train(self.loss, batches, log_loss)
-        validation = self.held_out(task, fitted.of_inputs(inputs), held)
-        return Learned(fitted, validation, fitted.kept("log loss"))
+        network = untrained.train(partial(self.batches, untrained, task, fit_rows), log_loss)
+        validation = self.held_out(task, network.of_inputs(held_inputs), held_rows)
+        return Learned(network, validation, network.describe_best_epoch("log loss"))
 
     def batches(
         self, untrained: "Untrained", task: Task, fit_rows: np.ndarray, epoch: int
     ) -> Batches:
-        rows = (rng := generator(task.seed, "batches", epoch)).permutation(fit_rows)
+        """One epoch of shuffled documents, each a group of one with its one-hot label."""
+        rng = generator(task.seed, "batches", epoch)
+        rows = rng.permutation(fit_rows)
         if isinstance(task.encoder, Transformer):
             rows = of_like_length(rows, (untrained.inputs > 0).sum(axis=1), self.batch_size, rng)
         one_hot = np.eye(task.n_classes, dtype=np.float32)[task.labels[rows]]
@@ -55,7 +64,8 @@ class HybridNetwork(NetworkClassifier):
     """HA on a network, which minimises cross-entropy + the class mean of |FPR - FNR| (a baseline
     of Qi and others 2020). The settings are `TrainsNetwork`'s."""
 
-    name, loss = "hybrid network", "hybrid"
+    name = "hybrid network"
+    loss = "hybrid"
 
 
 _ABOUT = "Counts of a classifier with a hybrid loss"

@@ -11,14 +11,14 @@ from pydantic import Field, create_model
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import registry
 from qbench.methods.contracts import OnPosteriors, Validation
-from qbench.methods.dqn import training
-from qbench.methods.dqn.model import TupletHead
-from qbench.methods.dqn.variants import SampleDqn
+from qbench.methods.dqn.training import Dqn, RandomDqn, TupletHead, ZipfDqn
+from qbench.methods.dqn.variants import SampleDqn, UniformDqn
 from qbench.methods.method import Method
 from qbench.methods.plugins import estimators
 from qbench.methods.plugins.estimators import PREFIX, OneByOne, Parameter
 from qbench.methods.plugins.loading import origin
 from qbench.methods.settings import Part
+from qbench.methods.tasks import Training
 
 # A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
 _RESERVED = (
@@ -115,13 +115,14 @@ def register_pooling(name: str, pooling: type) -> None:
 
     version = origin.get()  # of the learner, so that an edit also outdates its checkpoints
 
-    def head(self: training.Dqn) -> dict[str, object]:
-        settings = tuple((key, getattr(self, key)) for key in _keywords(pooling, 2))
-        return {"pooling": name, "pooling_module": pooling, "pooling_settings": settings}
+    def head_fields(self: Dqn, task: Training) -> dict[str, object]:
+        settings = tuple((key, getattr(self, key)) for key in _keywords(pooling, skipped=2))
+        own = {"pooling_module": pooling, "pooling_settings": settings}
+        return Dqn.head_fields(self, task) | own
 
-    for strategy in (*training.STRATEGIES, SampleDqn):
+    for strategy in (RandomDqn, ZipfDqn, UniformDqn, SampleDqn):
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
-        declared = declared.variant(head=head, outside_version=lambda *_: version)
+        declared = declared.variant(head_fields=head_fields, outside_version=lambda *_: version)
         learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
         _add(Method.of(learner, "plugin", TupletHead))
 
@@ -143,7 +144,10 @@ class _UserAggregation(OnPosteriors, estimators.FromUser):
 
 
 def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
-    """Those that `--set` can give. Others keep their defaults."""
+    """The constructor's arguments that `--set` can give. Others keep their defaults.
+
+    The first `skipped` arguments after `self` are those that qbench passes itself.
+    """
     parameters = list(inspect.signature(user_class.__init__).parameters.values())  # type: ignore[misc]
     named = [
         p for p in parameters[1 + skipped :] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
@@ -154,6 +158,7 @@ def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
 
 
 def _with_settings(part: type[P], user_class: type, skipped: int, host: Method) -> type[P]:
+    """Add the user's keywords to `part` as settings, unless the method `host` has their names."""
     keywords = _keywords(user_class, skipped)
     taken = {name for encoder in host.encoders for name in host.parts(encoder, {}).settings}
     if clashing := [name for name in keywords if name in taken or hasattr(part, name)]:
