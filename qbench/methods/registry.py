@@ -47,6 +47,7 @@ _MODULES = [
     import_module(found.name)
     for package in (aggregators, classifiers, dqn, auto, llp)
     for found in iter_modules(package.__path__, f"{package.__name__}.")
+    if found.name != f"{dqn.__name__}.model"  # it imports JAX, and declares no method
 ]
 # The built-in aggregations, under the names by which model files store them.
 AGGREGATIONS = {
