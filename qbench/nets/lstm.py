@@ -1,13 +1,27 @@
-"""The portable LSTM: embedding look-up, recurrence and summary in one loop along lanes.
+"""The portable LSTM: embedding look-up, recurrence and summary in one loop.
 
-Reverse-mode differentiation cannot pass through a loop whose bound is data, so the backward pass
-is written out. Training multiplies and keeps its tape in bfloat16; states and sums are float32.
-Gates are in Keras's order: input, forget, candidate, output.
+At each word, with x its embedding, h the state and c the cell:
+
+    enter, forget, candidate, output = gates([x, h] @ kernel + bias)    in Keras's order
+    c = forget c + enter candidate
+    h = output activation(c)
+
+A document's features are a weighted sum of its states.
+
+Documents are laid end to end in lanes, so that a CPU spends almost nothing on padding. The loop
+steps along all lanes at once, and starts afresh where a document begins. How far it steps is data,
+not a shape, so one compiled program serves every batch. Accelerators prefer wide, regular work:
+there each document has a lane of its own and the bound is fixed.
+
+JAX cannot differentiate a loop whose bound is data, so the backward pass is written out, and `d_x`
+is the loss's gradient in x. Training multiplies and keeps its tape in bfloat16. States and sums are
+float32.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +29,74 @@ from jax import Array, lax
 
 from qbench.nets.layers import packed, packed_product, transposed, unpacked
 
-# Documents laid end to end in lanes, so that a CPU spends almost nothing on padding.
-# The LSTM steps along all lanes at once and starts afresh where a document begins. How far it
-# steps is data, not a shape, so one compiled program serves every batch. Accelerators prefer wide,
-# regular work: there each document has a lane of its own and the bound is fixed.
+_VECTOR_WIDTH = 16  # the float32 numbers in a CPU's 512-bit register
+
+
+class Weights(NamedTuple):
+    """The word embeddings, and the weights of the four gates side by side."""
+
+    table: Array  # (vocabulary, embedding)
+    kernel: Array  # (embedding + hidden, 4 hidden)
+    bias: Array  # (4 hidden,)
+
+
+class Sequences(NamedTuple):
+    """A batch of documents."""
+
+    tokens: Array  # (documents, width)
+    lengths: Array  # (documents,)
+    emphasis: Array  # (documents, width): each state's weight in the result; 0 on padding
+    mask: Array  # (documents, embedding + hidden): dropout of input and state, one a sequence
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def lstm(activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences) -> Array:
+    """The LSTM for training: the weighted sum of each document's states, (documents, hidden).
+
+    Args:
+        activation: "tanh" or "relu", of the candidate and of the cell.
+        most_lanes: how many documents are read side by side; None gives each its own lane.
+        weights: the only argument that has a gradient.
+        sequences: the documents.
+    """
+    return _forward(activation, most_lanes, weights, sequences)[0]
+
+
+def encode(
+    activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
+) -> Array:
+    """The same as `lstm`, in float32 and without dropout or gradients.
+
+    `weights` must come from `projected`, which halves the work of a step.
+    """
+    lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
+    tokens = lanes.laid(sequences.tokens)
+    emphasis = lanes.laid(sequences.emphasis)
+
+    def step(time: Array, before: _Recurrence) -> _Recurrence:
+        state = _carried(lanes.position[time], before.state)
+        cell = _carried(lanes.position[time], before.cell)
+        scores = weights.table[tokens[time]] + state @ weights.kernel
+        state, cell = _advance(activation, _gates(activation, scores), cell)
+        summary = before.summary.at[lanes.document[time]].add(emphasis[time][:, None] * state)
+        return _Recurrence(state, cell, summary)
+
+    start = _Recurrence.blank(tokens.shape[1], len(sequences.tokens), len(weights.kernel))
+    return lax.fori_loop(0, lanes.bound, step, start).summary
+
+
+def projected(weights: Weights) -> Weights:
+    """Fold the input's part of the kernel, and the bias, into the table."""
+    embedding = weights.table.shape[1]
+    table = weights.table @ weights.kernel[:embedding] + weights.bias
+    return Weights(table, weights.kernel[embedding:], jnp.zeros_like(weights.bias))
+
+
+# Lanes
 
 
 class Lanes(NamedTuple):
-    """What stands at each (time, lane)."""
+    """Which word stands at each (time, lane)."""
 
     document: Array  # 0 where the lane is idle
     position: Array  # in the document; -1 where the lane is idle
@@ -30,6 +104,7 @@ class Lanes(NamedTuple):
 
     @property
     def bound(self) -> Array | int:
+        """How many steps the loop must take."""
         return len(self.document) if self.steps is None else self.steps
 
     def laid(self, values: Array) -> Array:
@@ -38,62 +113,40 @@ class Lanes(NamedTuple):
 
 
 def into_lanes(lengths: Array, width: int, most_lanes: int | None) -> Lanes:
-    """Deal the documents in rounds, longest first, the longest of a round to the emptiest lane."""
+    """Lay documents of these lengths, at most `width`, into lanes of nearly equal length.
+
+    They are dealt in rounds, longest first, and the longest of a round goes to the emptiest lane.
+    """
     count = len(lengths)
-    rounds = -(-count // (most_lanes or count))
-    lanes = -(-count // rounds)
-    padded = jnp.pad(lengths, (0, rounds * lanes - count))
+    rounds = math.ceil(count / (most_lanes or count))
+    lanes = math.ceil(count / rounds)
+    lengths = jnp.pad(lengths, (0, rounds * lanes - count))
 
-    def deal(filled: Array, documents: Array) -> tuple[Array, Any]:
+    def deal(filled: Array, documents: Array) -> tuple[Array, tuple[Array, Array]]:
+        """Return the lanes' new lengths, and each document's lane and starting time."""
         emptiest = jnp.argsort(filled)
-        return filled.at[emptiest].add(padded[documents]), (emptiest, filled[emptiest])
+        return filled.at[emptiest].add(lengths[documents]), (emptiest, filled[emptiest])
 
-    order = jnp.argsort(-padded)
-    filled, dealt = lax.scan(deal, jnp.zeros_like(padded[:lanes]), order.reshape(rounds, -1))
-    lane, start = dealt
+    order = jnp.argsort(-lengths)
+    empty = jnp.zeros_like(lengths[:lanes])
+    filled, (lane, start) = lax.scan(deal, empty, order.reshape(rounds, -1))
+
+    # Each word is numbered document × width + position. Padding is sent past the end, and dropped.
     place = jnp.arange(width)
-    time = jnp.where(place < padded[order, None], start.reshape(-1, 1) + place, rounds * width)
-    cells = jnp.full((rounds * width, lanes), -1).at[time, lane.reshape(-1, 1)]
-    flat = cells.set(order[:, None] * width + place, mode="drop")
-    position = jnp.where(flat < 0, -1, flat % width)
-    return Lanes(jnp.maximum(flat, 0) // width, position, filled.max() if most_lanes else None)
+    end = rounds * width
+    time = jnp.where(place < lengths[order, None], start.reshape(-1, 1) + place, end)
+    slots = jnp.full((end, lanes), -1).at[time, lane.reshape(-1, 1)]
+    words = slots.set(order[:, None] * width + place, mode="drop")
+    position = jnp.where(words < 0, -1, words % width)
+    return Lanes(jnp.maximum(words, 0) // width, position, filled.max() if most_lanes else None)
 
 
-_VECTOR_WIDTH = 16
+def _carried(position: Array, values: Array) -> Array:
+    """Zero the lanes where a document begins, and the idle ones, where ReLU could overflow."""
+    return jnp.where(position[:, None] > 0, values, 0)
 
 
-class Weights(NamedTuple):
-    table: Array  # (vocabulary, embedding)
-    kernel: Array  # (embedding + hidden, 4 hidden)
-    bias: Array  # (4 hidden,)
-
-
-class Sequences(NamedTuple):
-    tokens: Array  # (documents, width)
-    lengths: Array  # (documents,)
-    emphasis: Array  # (documents, width): each state's weight in the result; 0 on padding
-    mask: Array  # (documents, embedding + hidden): dropout of input and state, one a sequence
-
-
-class _Taped(NamedTuple):
-    """What the backward pass needs of a step, packed: (lanes, features), or with time first."""
-
-    inputs: Array  # the embedding and the previous state, after dropout; and ones
-    gates: Array
-    previous_cell: Array
-
-
-class _Saved(NamedTuple):
-    weights: Weights
-    masks: list[Array]  # of the embedding, and of the state
-    lanes: Lanes
-    tokens: Array  # these two are (time, lanes)
-    emphasis: Array
-    tape: _Taped
-
-
-_Forwards = tuple[Array, Array, Array, _Taped]  # state, cell, summary and the tape
-_Backwards = tuple[Array, Array, Array, Array, list[Array]]  # four gradients, and a step's tape
+# The arithmetic of one step
 
 
 def activate(activation: str, values: Array) -> Array:
@@ -102,9 +155,9 @@ def activate(activation: str, values: Array) -> Array:
 
 def slope(activation: str, activated: Array) -> Array:
     """The activation's derivative, from its output."""
-    return (
-        1 - activated * activated if activation == "tanh" else (activated > 0).astype(jnp.float32)
-    )
+    if activation == "tanh":
+        return 1 - activated * activated
+    return (activated > 0).astype(jnp.float32)
 
 
 def sigmoid(values: Array) -> Array:
@@ -112,6 +165,7 @@ def sigmoid(values: Array) -> Array:
 
 
 def _gates(activation: str, scores: Array) -> Array:
+    """Scores (lanes, 4 hidden) -> gates: the activation for the candidate, else the sigmoid."""
     hidden = scores.shape[-1] // 4
     is_candidate = jnp.arange(4 * hidden) // hidden == 2
     if activation == "relu":
@@ -121,50 +175,83 @@ def _gates(activation: str, scores: Array) -> Array:
 
 
 def _advance(activation: str, gates: Array, cell: Array) -> tuple[Array, Array]:
-    """The next (state, cell)."""
+    """Return the next state and the next cell."""
     enter, forget, candidate, output = jnp.split(gates, 4, axis=-1)
     cell = forget * cell + enter * candidate
     return output * activate(activation, cell), cell
 
 
-def _carried(position: Array, values: Array) -> Array:
-    """Zero where a document begins or the lane is idle; ReLU could overflow on padding."""
-    return jnp.where(position[:, None] > 0, values, 0)
+def gate_gradients(
+    activation: str,
+    gates: Sequence[Array],
+    previous: Array,
+    cell: Array,
+    d_state: Array,
+    d_cell: Array,
+) -> tuple[list[Array], Array]:
+    """One step backwards: the gradients of the four gates' scores, and of the previous cell.
 
-
-def encode(
-    activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
-) -> Array:
-    """The LSTM without dropout or gradients: (documents, hidden).
-
-    `weights` come from `projected`, which halves the work of a step.
+    `previous` and `cell` are the cell before and after the step. All arrays are (lanes, hidden).
     """
-    lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
-    tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
-
-    def step(time: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        state, cell = (_carried(lanes.position[time], values) for values in carry[:2])
-        scores = weights.table[tokens[time]] + state @ weights.kernel
-        state, cell = _advance(activation, _gates(activation, scores), cell)
-        return state, cell, carry[2].at[lanes.document[time]].add(emphasis[time][:, None] * state)
-
-    zeros, summary = (
-        jnp.zeros((n, len(weights.kernel))) for n in (tokens.shape[1], len(sequences.tokens))
-    )
-    return lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary))[2]
+    enter, forget, candidate, output = gates
+    activated = activate(activation, cell)
+    d_cell = d_cell + d_state * output * slope(activation, activated)
+    d_gates = [
+        d_cell * candidate * enter * (1 - enter),
+        d_cell * previous * forget * (1 - forget),
+        d_cell * enter * slope(activation, candidate),
+        d_state * activated * output * (1 - output),
+    ]
+    return d_gates, d_cell * forget
 
 
-def projected(weights: Weights) -> Weights:
-    """Fold the input kernel and the bias into the table, once for a whole pool."""
-    embedding = weights.table.shape[1]
-    table = weights.table @ weights.kernel[:embedding] + weights.bias
-    return Weights(table, weights.kernel[embedding:], jnp.zeros_like(weights.bias))
+# The forward and backward passes of training
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def lstm(activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences) -> Array:
-    """The emphasis-weighted sum of each document's states: (documents, hidden)."""
-    return _forward(activation, most_lanes, weights, sequences)[0]
+class _Recurrence(NamedTuple):
+    """What one step hands to the next."""
+
+    state: Array  # these two are (lanes, hidden)
+    cell: Array
+    summary: Array  # (documents, hidden): the weighted sum of the states so far
+
+    @classmethod
+    def blank(cls, lanes: int, documents: int, hidden: int) -> "_Recurrence":
+        zeros = jnp.zeros((lanes, hidden))
+        return cls(zeros, zeros, jnp.zeros((documents, hidden)))
+
+
+class _Tape(NamedTuple):
+    """What the backward pass needs of each step, packed: (time, lanes, features)."""
+
+    inputs: Array  # the embedding and the previous state, after dropout; and ones
+    gates: Array
+    previous_cell: Array
+
+
+class _Saved(NamedTuple):
+    """All that the forward pass leaves for the backward one."""
+
+    weights: Weights
+    word_mask: Array
+    state_mask: Array
+    lanes: Lanes
+    tokens: Array  # these two are (time, lanes)
+    emphasis: Array
+    tape: _Tape
+
+
+class _Backward(NamedTuple):
+    """What one backward step hands to the next."""
+
+    d_state: Array
+    d_cell: Array
+    d_table: Array
+    d_kernel: Array  # of `_with_bias`
+    # The next step's part of the tape. It is read a step ahead, since XLA does not vectorise
+    # arithmetic on a slice.
+    gates: Array
+    previous_cell: Array
 
 
 def _with_bias(weights: Weights) -> Array:
@@ -177,81 +264,82 @@ def _forward(
     activation: str, most_lanes: int | None, weights: Weights, sequences: Sequences
 ) -> tuple[Array, _Saved]:
     lanes = into_lanes(sequences.lengths, sequences.tokens.shape[1], most_lanes)
-    tokens, emphasis = lanes.laid(sequences.tokens), lanes.laid(sequences.emphasis)
-    masks = jnp.split(sequences.mask, [weights.table.shape[1]], axis=1)
-    hidden, kernel = len(weights.bias) // 4, packed(_with_bias(weights))
+    tokens = lanes.laid(sequences.tokens)
+    emphasis = lanes.laid(sequences.emphasis)
+    word_mask, state_mask = jnp.split(sequences.mask, [weights.table.shape[1]], axis=1)
+    hidden = len(weights.bias) // 4
+    kernel = packed(_with_bias(weights))
     ones = jnp.ones((tokens.shape[1], len(kernel) - len(weights.kernel)))
 
-    def step(time: Array, carry: _Forwards) -> _Forwards:
+    def step(time: Array, carry: tuple[_Recurrence, _Tape]) -> tuple[_Recurrence, _Tape]:
+        before, tape = carry
         document = lanes.document[time]
-        state, previous = (_carried(lanes.position[time], values) for values in carry[:2])
-        kept = weights.table[tokens[time]] * masks[0][document], state * masks[1][document]
-        inputs = jnp.concatenate([packed(part) for part in (*kept, ones)], axis=1)
+        previous_state = _carried(lanes.position[time], before.state)
+        previous_cell = _carried(lanes.position[time], before.cell)
+        kept_word = weights.table[tokens[time]] * word_mask[document]
+        kept_state = previous_state * state_mask[document]
+        inputs = jnp.concatenate([packed(kept_word), packed(kept_state), packed(ones)], axis=1)
         gates = _gates(activation, packed_product(inputs, kernel))
-        state, cell = _advance(activation, gates, previous)
-        summary = carry[2].at[document].add(emphasis[time][:, None] * state)
+        state, cell = _advance(activation, gates, previous_cell)
+        summary = before.summary.at[document].add(emphasis[time][:, None] * state)
         write = partial(lax.dynamic_update_index_in_dim, index=time, axis=0)
-        tape = jax.tree.map(write, carry[3], _Taped(inputs, packed(gates), packed(previous)))
-        return state, cell, summary, tape
+        tape = jax.tree.map(write, tape, _Tape(inputs, packed(gates), packed(previous_cell)))
+        return _Recurrence(state, cell, summary), tape
 
-    zeros, summary = (jnp.zeros((n, hidden)) for n in (tokens.shape[1], len(sequences.tokens)))
-    widths = (len(kernel), 4 * hidden, hidden)
-    blank = _Taped(*(lax.empty((*tokens.shape, width), kernel.dtype) for width in widths))
-    *_, summary, tape = lax.fori_loop(0, lanes.bound, step, (zeros, zeros, summary, blank))
-    return summary, _Saved(weights, masks, lanes, tokens, emphasis, tape)
+    start = _Recurrence.blank(tokens.shape[1], len(sequences.tokens), hidden)
+    blank_tape = _Tape(
+        inputs=lax.empty((*tokens.shape, len(kernel)), kernel.dtype),
+        gates=lax.empty((*tokens.shape, 4 * hidden), kernel.dtype),
+        previous_cell=lax.empty((*tokens.shape, hidden), kernel.dtype),
+    )
+    end, tape = lax.fori_loop(0, lanes.bound, step, (start, blank_tape))
+    return end.summary, _Saved(weights, word_mask, state_mask, lanes, tokens, emphasis, tape)
 
 
 def _backward(
     activation: str, most_lanes: int | None, saved: _Saved, d_summary: Array
 ) -> tuple[Weights, None]:
-    weights, masks, lanes, tokens, emphasis, tape = saved
-    kernel, ends = transposed(packed(_with_bias(weights))), [masks[0].shape[1], len(weights.kernel)]
+    weights, word_mask, state_mask, lanes, tokens, emphasis, tape = saved
+    kernel = transposed(packed(_with_bias(weights)))
+    embedding = weights.table.shape[1]
+    bias_row = len(weights.kernel)
 
-    def read(time: Array | int) -> list[Array]:
-        """Called a step ahead: XLA does not vectorise arithmetic on a slice of the tape."""
-        return [tape.gates[time], tape.previous_cell[time]]
+    def step(steps_done: Array, later: _Backward) -> _Backward:
+        time = lanes.bound - 1 - steps_done
+        document = lanes.document[time]
+        position = lanes.position[time]
+        d_state = later.d_state + emphasis[time][:, None] * d_summary[document]
+        gates = unpacked(later.gates)
+        previous_cell = unpacked(later.previous_cell)
+        _, cell = _advance(activation, gates, previous_cell)
+        d_gates, d_cell = gate_gradients(
+            activation, jnp.split(gates, 4, axis=1), previous_cell, cell, d_state, later.d_cell
+        )
+        d_scores = jnp.concatenate([packed(d_gate) for d_gate in d_gates], axis=1)
+        d_inputs = packed_product(d_scores, kernel)
+        d_word, d_state, _ = jnp.split(d_inputs, [embedding, bias_row], axis=1)
+        d_table = later.d_table.at[tokens[time]].add(d_word * word_mask[document])
+        d_kernel = later.d_kernel + packed_product(transposed(tape.inputs[time]), d_scores)
+        return _Backward(
+            d_state=_carried(position, d_state * state_mask[document]),
+            d_cell=_carried(position, d_cell),
+            d_table=d_table,
+            d_kernel=d_kernel,
+            gates=tape.gates[time - 1],
+            previous_cell=tape.previous_cell[time - 1],
+        )
 
-    def step(done: Array, carry: _Backwards) -> _Backwards:
-        d_state, d_cell, d_table, d_kernel, now = carry
-        time = lanes.bound - 1 - done
-        document, position = lanes.document[time], lanes.position[time]
-        d_state += emphasis[time][:, None] * d_summary[document]
-        gates, previous = map(unpacked, now)
-        cells = previous, _advance(activation, gates, previous)[1]
-        each_gate = jnp.split(gates, 4, axis=1)
-        d_gates, d_cell = gate_gradients(activation, each_gate, *cells, d_state, d_cell)
-        d_scores = jnp.concatenate([packed(part) for part in d_gates], axis=1)
-        d_word, d_state, _ = jnp.split(packed_product(d_scores, kernel), ends, axis=1)
-        d_table = d_table.at[tokens[time]].add(d_word * masks[0][document])
-        d_kernel += packed_product(transposed(tape.inputs[time]), d_scores)
-        d_state, d_cell = (_carried(position, d) for d in (d_state * masks[1][document], d_cell))
-        return d_state, d_cell, d_table, d_kernel, read(time - 1)
-
-    shapes = (*[tape.previous_cell.shape[1:]] * 2, weights.table.shape, kernel.shape[::-1])
-    start = (*map(jnp.zeros, shapes), read(lanes.bound - 1))
-    *_, d_table, d_kernel, _ = lax.fori_loop(0, lanes.bound, step, start)
-    return Weights(d_table, d_kernel[: ends[1]], d_kernel[ends[1]]), None
-
-
-def gate_gradients(
-    activation: str,
-    gates: Sequence[Array],
-    previous: Array,
-    cell: Array,
-    d_state: Array,
-    d_cell: Array,
-) -> tuple[list[Array], Array]:
-    """One step backwards: the gradients of the four gates' scores, and of the previous cell."""
-    enter, forget, candidate, output = gates
-    activated = activate(activation, cell)
-    d_cell = d_cell + d_state * output * slope(activation, activated)
-    d_gates = [
-        d_cell * candidate * enter * (1 - enter),
-        d_cell * previous * forget * (1 - forget),
-        d_cell * enter * slope(activation, candidate),
-        d_state * activated * output * (1 - output),
-    ]
-    return d_gates, d_cell * forget
+    last = lanes.bound - 1
+    start = _Backward(
+        d_state=jnp.zeros(tape.previous_cell.shape[1:]),
+        d_cell=jnp.zeros(tape.previous_cell.shape[1:]),
+        d_table=jnp.zeros(weights.table.shape),
+        d_kernel=jnp.zeros(kernel.shape[::-1]),
+        gates=tape.gates[last],
+        previous_cell=tape.previous_cell[last],
+    )
+    end = lax.fori_loop(0, lanes.bound, step, start)
+    return Weights(end.d_table, end.d_kernel[:bias_row], end.d_kernel[bias_row]), None
 
 
 lstm.defvjp(_forward, _backward)
