@@ -20,7 +20,8 @@ from qbench.methods.plugins.loading import origin
 from qbench.methods.settings import Part
 from qbench.methods.tasks import Training
 
-# A name that qbench took later was free for plugins, and theirs still wins. The list never grows.
+# The built-in names that a plugin may not take. A plugin replaces any other built-in method of its
+# name, so that adding a method to qbench breaks no plugin. The list therefore never grows.
 _RESERVED = (
     "uniform|prior|p?a?cc|ha|readme|emq|emq-bcts|kdey|hdy|dmy|auto|llp-rf|llp-rf-warm|meanmap|"
     "invcal|psvm|dllp|forest|dqn-[rzu]-(con|avg|med|max|nn|hist|gauss)"
