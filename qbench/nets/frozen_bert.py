@@ -9,7 +9,7 @@ from jax import Array
 from qbench.base.runtime import keep_compiled_code, precise_jit
 from qbench.features.subwords import Published
 from qbench.nets.architecture import Architecture
-from qbench.nets.network import Weights, assemble
+from qbench.nets.network import Blueprint, NoHead, Weights, assemble
 from qbench.nets.transformer import TransformerEncoder, published_weights
 
 _TOKENS_A_BATCH = 512
@@ -23,7 +23,8 @@ def token_states(model: str, texts: list[list[int]]) -> list[np.ndarray]:
     widths = np.minimum(_WIDTHS[np.searchsorted(_WIDTHS, lengths)], architecture.input_shape[1])
     states: dict[int, np.ndarray] = {}
     for width in np.unique(widths):
-        rows, size = np.flatnonzero(widths == width), _TOKENS_A_BATCH // width
+        rows = np.flatnonzero(widths == width)
+        size = _TOKENS_A_BATCH // width
         for batch in np.split(rows, range(size, len(rows), size)):
             tokens = np.full((size, width), -1)
             for padded, row in zip(tokens, batch, strict=False):
@@ -53,12 +54,11 @@ def _loaded(model: str) -> tuple[Architecture, Weights, np.ndarray]:
     )
     weights = published_weights(published.read, architecture, sizes.first_position)
     table = weights.pop("encoder/words")
-    unused_head = {"head/output/kernel": np.zeros(0), "head/output/bias": np.zeros(0)}
-    return architecture, jax.device_put(weights | unused_head), table
+    return architecture, jax.device_put(weights), table
 
 
 @partial(precise_jit, static=(0,))
 def _states(architecture: Architecture, weights: Weights, tokens: Array) -> Array:
-    encoder = assemble(architecture, weights).encoder
+    encoder = assemble(Blueprint(architecture, NoHead), weights).encoder
     assert isinstance(encoder, TransformerEncoder)
     return encoder.states(tokens, None)

@@ -129,7 +129,8 @@ def into_lanes(lengths: Array, width: int, most_lanes: int | None) -> Lanes:
 
     order = jnp.argsort(-lengths)
     empty = jnp.zeros_like(lengths[:lanes])
-    filled, (lane, start) = lax.scan(deal, empty, order.reshape(rounds, -1))
+    filled, dealt = lax.scan(deal, empty, order.reshape(rounds, -1))
+    lane, start = dealt
 
     # Each word is numbered document × width + position. Padding is sent past the end, and dropped.
     place = jnp.arange(width)
