@@ -102,7 +102,7 @@ def _bounds(
 
     def step(
         state: blackjax.mcmc.hmc.HMCState, number: Array
-    ) -> tuple[object, tuple[Array, Array]]:
+    ) -> tuple[blackjax.mcmc.hmc.HMCState, tuple[Array, Array]]:
         state, info = sampler.step(jax.random.fold_in(drawing, number), state)
         drawn = own_shares(state.position, jax.random.fold_in(labelling, number))
         return state, (drawn, info.is_divergent)
