@@ -3,10 +3,7 @@
 It scores adult's numbers alone, and QuaPy on one-hot columns, as the `tables` suite does.
 """
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 
 from benchmarks.measuring import record
 
@@ -40,17 +37,6 @@ def errors() -> list[dict]:
         theirs = quapy_peer.aggregator(name, held, labels, remember=True)
         rows.append({"method": f"QuaPy's {name}", "mae": error(cell, theirs, pool)})
     return rows
-
-
-def write_adult(path: Path, rows: int, copies: int) -> None:
-    from qbench.data.downloads import local_copy
-
-    adult = pd.read_parquet(local_copy("adult/train.parquet")).sample(
-        rows, replace=True, random_state=0
-    )
-    features = adult.drop(columns="label")
-    parts = [features.add_suffix(f" {number}") for number in range(copies)]
-    pd.concat([adult["label"], *parts], axis=1).to_csv(path, index=False)
 
 
 if __name__ == "__main__":

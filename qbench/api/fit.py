@@ -45,7 +45,6 @@ from qbench.files.tables import Source
 from qbench.files.values import rejoined
 from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN
-from qbench.methods.registry import METHODS
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe, fit_described, numbered_bags
 from qbench.model.loading import quantifier_of
@@ -112,7 +111,7 @@ def fit(
     if model := path_of(model):
         check_writable(model, *sources, shares)
         check_replaceable(model)
-    method = method or (_for_bags(settings) if bag_column else "auto")
+    method = method or ("llp-auto" if bag_column else "auto")
     grid = parsed_settings(plain(tune), "--tune")
     recipe = Recipe.of(method, encoder, seed, preset, settings, grid)
     inputs = [*sources, *sources_of(shares, "shares")]
@@ -131,12 +130,6 @@ def fit(
         write_model(fitted, Path(model), made_from=inputs)
         note(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
     return quantifier_of(fitted)
-
-
-def _for_bags(settings: Mapping[str, object]) -> str:
-    """Settings that only the forest has ask for it."""
-    taken = METHODS["llp-auto"].parts(None, {}).settings
-    return "llp-auto" if settings.keys() <= taken.keys() else "llp-rf-warm"
 
 
 def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
