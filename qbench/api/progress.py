@@ -34,15 +34,19 @@ class TrainingBar:
     """Appears at a training's first epoch."""
 
     def __init__(self, shown: Progress, method: str, where: str = "") -> None:
-        self._shown, self._name = shown, method + where
+        self._shown = shown
+        self._name = method + where
         self._measure = method_named(method).learners[-1].measure
         self._task: TaskID | None = None
-        self._first, self._logged_at = (0.0, 0), monotonic()
+        self._first = (0.0, 0)
+        self._logged_at = monotonic()
 
     def __call__(self, done: int, total: int, error: float) -> None:
-        status, now = f"epoch {done}/{total}, {self._measure} {error:.4f}", monotonic()
+        status = f"epoch {done}/{total}, {self._measure} {error:.4f}"
+        now = monotonic()
         if self._task is None:  # timed from here, since the first epoch includes compiling
-            self._task, self._first = self._shown.add_task(self._name, status=""), (now, done)
+            self._task = self._shown.add_task(self._name, status="")
+            self._first = (now, done)
         elif done > self._first[1]:
             pace = (now - self._first[0]) / (done - self._first[1])
             status += f", {duration(pace * (total - done))} left"
@@ -58,7 +62,10 @@ class TrainingBar:
 
 class GridWatcher:
     def __init__(self, shown: Progress, cells: int) -> None:
-        self._shown, self._total, self._done, self._left = shown, cells, 0, ""
+        self._shown = shown
+        self._total = cells
+        self._done = 0
+        self._left = ""
         self._task = shown.add_task("cells", total=cells, status=f"0/{cells}", visible=cells > 1)
         self._trainings: dict[str, TrainingBar] = {}
         self._context = copy_context()  # the runner's threads do not inherit the listener

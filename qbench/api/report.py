@@ -66,15 +66,18 @@ def prepared(
     method: str | Sequence[str] | None = None,
     against: Literal["paper"] | None = None,
 ) -> Report:
-    """The report, with its files written."""
-    output, plots = path_of(output), path_of(plots)
-    kind, sources = format or format_for(output, FORMATS), sources_of(results) or [DEFAULT_RESULTS]
+    """Check the arguments of `report`, read the results, and write the files that are asked for."""
+    output = path_of(output)
+    plots = path_of(plots)
+    kind = format or format_for(output, FORMATS)
+    sources = sources_of(results) or [DEFAULT_RESULTS]
     check_distinct(output, plots)
     metrics = measures_named(",".join(several(plain(metric)) or METRICS).split(","))
     check_choice("format", format, ["table", "latex-table", *FORMATS.values()])
     check_choice("plot format", plot_format, ["png", "pdf", "svg"])
     check_choice("source of figures", against, ["paper"])
-    for folder in (folders := [source for source in sources if isinstance(source, Path)]):
+    folders = [source for source in sources if isinstance(source, Path)]
+    for folder in folders:
         if not folder.exists():
             raise InputError(f"There is no folder {folder}. Make results with `qbench run`.")
         for path, hidden in ((output, f"{folder}/_report"), (plots, f"{folder}/_plots")):
@@ -88,13 +91,17 @@ def prepared(
     given = (as_results(source.table) for source in sources if isinstance(source, Frame))
     by_folder = groupby(files, lambda file: file.parent)
     read = (without_old_sources(read_results(some), folder) for folder, some in by_folder)
-    if not len(stored := pa.concat_tables([read_results([]), *read, *given])):
+    stored = pa.concat_tables([read_results([]), *read, *given])
+    if not len(stored):
         raise InputError(
             f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
         )
-    found, wanted, tested = Results.of(stored), _renamings(several(plain(method))), metrics[0]
+    found = Results.of(stored)
+    wanted = _renamings(several(plain(method)))
+    tested = metrics[0]
     found = found.choosing(wanted) if wanted else found
-    if (found := found.only(found.cells.dropna(subset=tested))).cells.empty:
+    found = found.only(found.cells.dropna(subset=tested))
+    if found.cells.empty:
         raise InputError(
             f"No result has {MEASURES[tested].title}, which {MEASURES[tested].missing}."
         )
@@ -119,7 +126,8 @@ def _renamings(written: list[str]) -> dict[str, str]:
 
 def _is_among_results(path: Path, folder: Path) -> bool:
     """Anything visible in a results folder would break `pandas.read_parquet` on it."""
-    path, folder = path.resolve(), folder.resolve()
+    path = path.resolve()
+    folder = folder.resolve()
     if not path.is_relative_to(folder) or folder == Path.cwd():
         return False
     return not any(part[0] in "_." for part in path.relative_to(folder).parts)

@@ -25,101 +25,16 @@ from qbench.methods.registry import METHODS
 from qbench.reporting.curves import curves_along
 from qbench.reporting.results import Results
 
-_MOST_LINES = 12
+_MOST_LINES = 12  # of the plan, before a run; --dry-run prints them all
 _RESUMING = "Finished cells are kept; the same command carries on."
 
 
 class CellsFailed(TrainingError):
+    """Some cells failed. `results` has the rows of those that finished."""
+
     def __init__(self, message: str, results: pd.DataFrame) -> None:
         super().__init__(message)
-        self.results = results  # of the cells that finished
-
-
-def carry_out(
-    specs_of: Callable[[dict[str, object], Path | None], list[Spec]],
-    out: File | None,
-    dataset: Data | list[Data] | None = None,
-    config: File | None = None,
-    device: str | None = None,
-    jobs: int = 1,
-    cluster: str | None = None,
-    dry_run: bool = False,
-    force: bool = False,
-    **flags: object,
-) -> pd.DataFrame:
-    for name in flags.keys() - Spec.model_fields.keys():
-        raise unknown("keyword", name, Spec.model_fields)
-    sources = zip(sources_of(dataset), several(dataset), strict=True)
-    named = {str(s if isinstance(s, Frame) else written): s for s, written in sources}
-    given = {name: plain(value) for name, value in flags.items() if value is not None}
-    specs = specs_of(given | ({"dataset": list(named)} if named else {}), path_of(config))
-    if cluster and jobs > 1:
-        raise InputError("Give --jobs or --cluster, not both: a cluster's workers set its size.")
-    check_writable(out := path_of(out), is_folder=True)
-    if not cluster:
-        check_device(device)
-    plan = make_plan(specs, {name: s for name, s in named.items() if isinstance(s, Frame)})
-    with TemporaryDirectory() as scratch:
-        folder = out or Path(scratch)
-        pending = pending_jobs(plan, folder, device, force)
-        heading, *lines = _described(plan, pending, out)
-        for line in () if dry_run else (heading, *lines[:_MOST_LINES]):
-            note(line)
-        for reason in plan.skipped:
-            warn(f"Skipped on {reason}")
-        if dry_run:
-            return pd.DataFrame({"plan": [heading, *lines]})
-        methods = (METHODS[cell.method] for cell in plan.cells)
-        record_sources(folder, {method.name: method.source for method in methods})
-        failures = _run(pending, folder, jobs, cluster, force) if pending else []
-        failed = {failure.cell.id for failure in failures}
-        results = read_results(c.path(folder) for c in plan.cells if c.id not in failed).to_pandas()
-    if failures and results.empty and all(failure.is_bad_input for failure in failures):
-        raise InputError(_causes(failures))
-    if failures:
-        raise CellsFailed(_causes(failures), results)
-    return results
-
-
-def _described(plan: Plan, jobs: list[Job], out: Path | None) -> list[str]:
-    pending = [cell for job in jobs for cell in job.cells]
-    methods: dict[str, Counter[str]] = {}
-    for cell in pending:
-        where = ", ".join(filter(None, [cell.split.dataset.name, cell.encoder, cell.protocol]))
-        methods.setdefault(where, Counter())[cell.method] += 1
-    return [
-        f"Plan: {_count(len(plan.cells), 'cell')}, {len(plan.cells) - len(pending)} finished, "
-        f"{len(pending)} to run in {_count(len(jobs), 'training')}. Results: {out or 'not stored'}",
-        *(
-            f"  {where}: " + ", ".join(m if n == 1 else f"{m} ×{n}" for m, n in counts.items())
-            for where, counts in methods.items()
-        ),
-    ]
-
-
-def _run(jobs: list[Job], out: Path, slots: int, cluster: str | None, force: bool) -> list[Failure]:
-    executor = executor_for(slots, cluster)
-    try:
-        with bars() as shown:
-            watcher = GridWatcher(shown, sum(len(job.cells) for job in jobs))
-            return Runner(out, executor, watcher, force).run(jobs)
-    except KeyboardInterrupt:
-        note(f"Stopped. {_RESUMING}")
-        raise
-    except OSError as error:
-        raise OSError(f"{error}. {_RESUMING}") from None
-
-
-def _causes(failures: list[Failure]) -> str:
-    titles: dict[str, str] = {}
-    for failure in failures:
-        titles[failure.cause] = f"{titles.get(failure.cause, '')}\n  {failure.cell.title}"
-    causes = "".join(f"{cells}\n    {cause}" for cause, cells in titles.items())
-    return f"{_count(len(failures), 'cell')} failed; the same command tries again.{causes}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        self.results = results
 
 
 def run(
@@ -165,7 +80,7 @@ def sweep(
         The rows that `qbench.run` returns.
     """
 
-    def specs_of(given: dict[str, object], suite: Path | None) -> list[Spec]:
+    def make_specs(given: dict[str, object], suite: Path | None) -> list[Spec]:
         specs = sweep_specs(name, ",".join(names_in(values)) or None, given, suite)
         if name == "tuplet-size" and not flags.get("cluster"):
             from qbench.base.runtime import platform
@@ -180,13 +95,14 @@ def sweep(
         return specs
 
     try:
-        return _plotted(name, carry_out(specs_of, out, **flags), out)
+        return _plotted(name, carry_out(make_specs, out, **flags), out)
     except CellsFailed as failed:
         _plotted(name, failed.results, out)
         raise
 
 
 def _plotted(name: str, results: pd.DataFrame, out: File | None) -> pd.DataFrame:
+    """Save a sweep's plot in the results folder, and pass its results on."""
     if out is not None and "mae" in results and len(results):
         from qbench.reporting.plots import curve_plot  # Matplotlib is slow to import
 
@@ -196,3 +112,109 @@ def _plotted(name: str, results: pd.DataFrame, out: File | None) -> pd.DataFrame
         else:
             warn(f"None of these methods has a {name.replace('-', ' ')}; see `qbench report`.")
     return results
+
+
+def carry_out(
+    make_specs: Callable[[dict[str, object], Path | None], list[Spec]],
+    out: File | None,
+    dataset: Data | list[Data] | None = None,
+    config: File | None = None,
+    device: str | None = None,
+    jobs: int = 1,
+    cluster: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    **flags: object,
+) -> pd.DataFrame:
+    """Plan the cells, run the unfinished ones, and read back the results of all.
+
+    Args:
+        make_specs: makes the grids from the given flags and the suite's path.
+        out, dataset, config, device, jobs, cluster, dry_run, force: the flags of `qbench run` that
+            say where and how to run, or that may hold DataFrames.
+        **flags: the others, which are fields of `Spec`.
+    """
+    for name in flags.keys() - Spec.model_fields.keys():
+        raise unknown("keyword", name, Spec.model_fields)
+    given = {name: plain(value) for name, value in flags.items() if value is not None}
+    names = []
+    frames = {}
+    for source, written in zip(sources_of(dataset), several(dataset), strict=True):
+        if isinstance(source, Frame):
+            frames[str(source)] = source
+        names.append(str(source if isinstance(source, Frame) else written))
+    if names:
+        given["dataset"] = names
+    specs = make_specs(given, path_of(config))
+    if cluster and jobs > 1:
+        raise InputError("Give --jobs or --cluster, not both: a cluster's workers set its size.")
+    out = path_of(out)
+    check_writable(out, is_folder=True)
+    if not cluster:
+        check_device(device)
+    plan = make_plan(specs, frames)
+    with TemporaryDirectory() as scratch:
+        folder = out or Path(scratch)
+        pending = pending_jobs(plan, folder, device, force)
+        heading, *lines = _described(plan, pending, out)
+        if not dry_run:
+            for line in [heading, *lines[:_MOST_LINES]]:
+                note(line)
+        for reason in plan.skipped:
+            warn(f"Skipped on {reason}")
+        if dry_run:
+            return pd.DataFrame({"plan": [heading, *lines]})
+        methods = (METHODS[cell.method] for cell in plan.cells)
+        record_sources(folder, {method.name: method.source for method in methods})
+        failures = _run(pending, folder, jobs, cluster, force) if pending else []
+        failed = {failure.cell.id for failure in failures}
+        finished = [cell.path(folder) for cell in plan.cells if cell.id not in failed]
+        results = read_results(finished).to_pandas()
+    if failures and results.empty and all(failure.is_bad_input for failure in failures):
+        raise InputError(_causes(failures))
+    if failures:
+        raise CellsFailed(_causes(failures), results)
+    return results
+
+
+def _described(plan: Plan, jobs: list[Job], out: Path | None) -> list[str]:
+    """The plan in words: a heading, then the methods to run on each data set."""
+    pending = [cell for job in jobs for cell in job.cells]
+    methods: dict[str, Counter[str]] = {}
+    for cell in pending:
+        where = ", ".join(filter(None, [cell.split.dataset.name, cell.encoder, cell.protocol]))
+        methods.setdefault(where, Counter())[cell.method] += 1
+    return [
+        f"Plan: {_count(len(plan.cells), 'cell')}, {len(plan.cells) - len(pending)} finished, "
+        f"{len(pending)} to run in {_count(len(jobs), 'training')}. Results: {out or 'not stored'}",
+        *(
+            f"  {where}: " + ", ".join(m if n == 1 else f"{m} ×{n}" for m, n in counts.items())
+            for where, counts in methods.items()
+        ),
+    ]
+
+
+def _run(jobs: list[Job], out: Path, slots: int, cluster: str | None, force: bool) -> list[Failure]:
+    executor = executor_for(slots, cluster)
+    try:
+        with bars() as shown:
+            watcher = GridWatcher(shown, sum(len(job.cells) for job in jobs))
+            return Runner(out, executor, watcher, force).run(jobs)
+    except KeyboardInterrupt:
+        note(f"Stopped. {_RESUMING}")
+        raise
+    except OSError as error:
+        raise OSError(f"{error}. {_RESUMING}") from None
+
+
+def _causes(failures: list[Failure]) -> str:
+    """One message that lists the failed cells, grouped by cause."""
+    titles: dict[str, str] = {}
+    for failure in failures:
+        titles[failure.cause] = f"{titles.get(failure.cause, '')}\n  {failure.cell.title}"
+    causes = "".join(f"{cells}\n    {cause}" for cause, cells in titles.items())
+    return f"{_count(len(failures), 'cell')} failed; the same command tries again.{causes}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""qbench list"""
+"""The command `list`, which shows what qbench knows by name."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,7 +28,10 @@ def listing(
 
     load_plugins(tuple(map(PluginFile.read, plugin or ())))
     topics = {
-        "methods": {n: m.about + " (two classes)" * m.is_binary_only for n, m in METHODS.items()},
+        "methods": {
+            name: f"{method.about} (two classes)" if method.is_binary_only else method.about
+            for name, method in METHODS.items()
+        },
         "datasets": {name: entry.summary for name, entry in DATASETS.items()}
         | {"real/*": f"The {len(REAL_SUITE)} sets above that are tweets or named real/NAME"}
         | {
@@ -44,6 +47,8 @@ def listing(
         show("" if topic else f"{name.capitalize()}\n")
         longest = max(map(len, topics[name])) + 2
         for key, text in topics[name].items():
-            indents = {"initial_indent": key.ljust(longest), "subsequent_indent": " " * longest}
-            show("".join(f"{line}\n" for line in textwrap.wrap(text, width(), **indents)))  # type: ignore[arg-type]
+            lines = textwrap.wrap(
+                text, width(), initial_indent=key.ljust(longest), subsequent_indent=" " * longest
+            )
+            show("".join(f"{line}\n" for line in lines))
         show("" if topic else "\n")

@@ -45,7 +45,7 @@ class Entry:
 
 
 def _entry(keys: dict[str, Any]) -> Entry:
-    converted = {
+    converted: dict[str, Any] = {
         "sources": tuple(Source(**source) for source in keys.get("sources", ())),
         "rows": tuple(keys.get("rows", ())),
         "order": tuple(keys.get("order", ())),

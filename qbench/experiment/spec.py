@@ -124,7 +124,8 @@ def specs_of(
     runs = shared.pop("run", None) or [{}]
     if not isinstance(runs, list) or not all(isinstance(run, dict) for run in runs):
         raise InputError(f"In {suite}, write each grid as a [[run]] table, with double brackets.")
-    shared, runs = _anchored(shared, suite), [_anchored(run, suite) for run in runs]
+    shared = _anchored(shared, suite)
+    runs = [_anchored(run, suite) for run in runs]
     chosen = _chosen(flags.get("method", ()), [(shared | run).get("method", ()) for run in runs])
     specs = []
     for run, methods in zip(runs, chosen, strict=True):

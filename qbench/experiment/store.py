@@ -67,9 +67,9 @@ SCHEMA = pa.schema(
 )
 ADDED_IN_2 = ("group", "nmd", "tuned", "libraries", "origin")
 
-
 DEFAULT_RESULTS = Path("results/local")
-_FILES_A_TASK = 200
+_PLUGIN_RECORD = "_plugins.json"  # in a results folder: the digest of each plugin's source
+_FILES_A_TASK = 200  # that one thread reads; set by hand
 _LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn")
 
 
@@ -98,6 +98,7 @@ def _libraries() -> str:
 
 
 def cell_path(folder: Path, method: str, dataset: str, cell_id: str) -> Path:
+    """The file of a cell's results. One that format 1 stored keeps its name."""
     # Readers skip names that start with "_" or ".", so a name starts with the id.
     readable = re.sub(r"[^A-Za-z0-9]+", "-", f"{method} {dataset}")[:80]
     format_1 = folder / f"{cell_id}-{readable}.parquet"
@@ -111,6 +112,7 @@ def write_table(table: pa.Table, path: Path) -> None:
 
 
 def is_finished(path: Path) -> bool:
+    """Whether a cell's file is there and can be read."""
     return path.exists() and isinstance(_read(path), pa.Table)
 
 
@@ -143,6 +145,7 @@ def _read_many(files: list[Path]) -> tuple[pa.Table, list[str]]:
 
 
 def as_results(rows: pd.DataFrame) -> pa.Table:
+    """Convert what `qbench.run` returned back to the stored schema."""
     try:
         return _in_todays_schema(pa.Table.from_pandas(rows, preserve_index=False))
     except (KeyError, TypeError, ValueError, pa.ArrowException):
@@ -183,22 +186,26 @@ def _read(path: Path) -> pa.Table | str:
         return f"{path} is left out: it is damaged, or not a qbench result."
 
 
-_RECORD = "_plugins.json"
-
-
 def record_sources(folder: Path, sources: Mapping[str, str]) -> None:
-    """From method to digest, or to "" if it is built in.
+    """Record which version of each plugin ran last in this folder.
 
     The files' times would not do: after an edit is undone, the older cells are the current ones.
+
+    Args:
+        folder: the results folder.
+        sources: by method, the digest of its source, or "" if it is built in.
     """
     if any(_recorded(folder).get(method, "") != source for method, source in sources.items()):
         (folder / "_locks").mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "_locks" / "plugins"):
             merged = _recorded(folder) | dict(sources)
-            save(folder / _RECORD, json.dumps({k: v for k, v in merged.items() if v}).encode())
+            save(
+                folder / _PLUGIN_RECORD, json.dumps({k: v for k, v in merged.items() if v}).encode()
+            )
 
 
 def without_old_sources(table: pa.Table, folder: Path) -> pa.Table:
+    """Leave out the cells of a plugin's other versions than the one that ran last."""
     for method, source in _recorded(folder).items():
         version = rf'"version": "[^"]*\+{re.escape(source)}[+"]'
         is_old = (pc.field("method") == method) & ~pc.match_substring_regex(
@@ -214,7 +221,7 @@ def without_old_sources(table: pa.Table, folder: Path) -> pa.Table:
 
 
 def _recorded(folder: Path) -> dict[str, str]:
-    if not (path := folder / _RECORD).is_file():
+    if not (path := folder / _PLUGIN_RECORD).is_file():
         return {}
     try:
         return dict(json.loads(path.read_bytes()))

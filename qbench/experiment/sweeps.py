@@ -8,14 +8,14 @@ from qbench.base.notices import InputError, unknown
 from qbench.experiment.spec import Spec, parsed_settings, specs_of
 from qbench.methods.encoders import Lstm, WordSum
 
-LLP_SETS = "basehock,pcmac,arcene,prostate,leukemia,colon,heart,dna,vote"
+_LLP_SETS = "basehock,pcmac,arcene,prostate,leukemia,colon,heart,dna,vote"
 
 
 @dataclass(frozen=True)
 class Sweep:
     axis: str  # the result column, and the field of Spec that --values fills
-    grid: dict[str, Any]
-    quick: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, Any]  # as a suite's keys
+    quick: dict[str, Any] = field(default_factory=dict)  # what --preset quick changes in it
 
 
 SWEEPS = {
@@ -57,7 +57,7 @@ SWEEPS = {
         "bag_size",
         {
             "method": "llp-count,llp-rf,llp-rf-warm,meanmap,invcal,psvm,dllp,forest",
-            "dataset": LLP_SETS,
+            "dataset": _LLP_SETS,
             "bag_size": [2, 4, 8, 16, 32, 64],
         },
         {"dataset": "basehock,heart,dna", "folds": 2},
@@ -68,6 +68,7 @@ SWEEPS = {
 def sweep_specs(
     name: str, values: str | None, flags: dict[str, Any], suite: Path | None
 ) -> list[Spec]:
+    """A sweep's grids. `values` replaces its axis, and the suite and flags override the rest."""
     if name not in SWEEPS:
         raise unknown("sweep", name, SWEEPS)
     sweep = SWEEPS[name]
@@ -79,13 +80,14 @@ def sweep_specs(
     if sweep.axis != "tuplet_size":
         return specs_of(flags | {sweep.axis: values}, suite, grid)
     # Explicit tuplet sizes count documents, where the default ones are multiples of the classes.
-    plain, chosen = grid | {"tuplet_multiple": ()}, parsed_settings(flags.get("set"))
+    plain = grid | {"tuplet_multiple": ()}
+    chosen = parsed_settings(flags.get("set"))
     sized = [flags | {"set": chosen | {"tuplet_size": size}} for size in values.split(",")]
     return [spec for layer in sized for spec in specs_of(layer, suite, plain)]
 
 
 def without_lstm(spec: Spec) -> Spec:
-    """Unless a preset or a setting is meant for it."""
+    """Keep the LSTM from being the default, unless a preset or a setting is meant for it."""
     lstm_only = Lstm.model_fields.keys() - WordSum.model_fields.keys()
     is_meant = spec.preset == "paper" or lstm_only & {*spec.set, *spec.tune}
     return spec if is_meant else spec.model_copy(update={"avoids_lstm": True})

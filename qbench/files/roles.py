@@ -20,12 +20,17 @@ from qbench.files.values import (
     without_unit,
 )
 
-NUMBER, CATEGORY, TEXT = "feature (number)", "feature (category)", "text"
-_ROWS_TO_JUDGE_BY, _FEWEST_ROWS_TO_JUDGE = 2000, 20
+NUMBER = "feature (number)"
+CATEGORY = "feature (category)"
+TEXT = "text"
+# These three were set by hand.
+_ROWS_TO_JUDGE_BY = 2000
+_FEWEST_ROWS_TO_JUDGE = 20
 _MOST_STEPS_OF_A_SCALE = 20
 
 
 def label_column(table: pd.DataFrame, asked: Asked) -> str:
+    """The column that was asked for, or else the only one that looks like labels."""
     if asked.label is not None:
         return find(table, asked.label, "--label-column")
     spoken_for = set(map(column_key, asked._replace(grouping=None).names))
@@ -39,7 +44,13 @@ def label_column(table: pd.DataFrame, asked: Asked) -> str:
 
 
 def assign_roles(table: pd.DataFrame, asked: Asked, taken: dict[str, str]) -> Columns:
-    """`taken` has the roles of the label, group or bag columns."""
+    """Give each column the role that was asked for, or else the one that its content suggests.
+
+    Args:
+        table: the training rows.
+        asked: the user's column options.
+        taken: the roles that are settled already, by column: label, group or bag.
+    """
     if image := image_column(table.drop(columns=list(taken)), asked):
         roles = dict.fromkeys(table, "unused") | taken | {image: "image"}
         return Columns(None, [], roles=roles, image=image)
@@ -120,6 +131,7 @@ def classifier_roles(
 
 
 def id_column(table: pd.DataFrame, used: list[str]) -> str | None:
+    """The first column outside `used` that looks like the rows' ids, if there is one."""
     keys = set(map(column_key, used))
     spare = [name for name in table if column_key(name) not in keys]
     spare.sort(key=lambda name: column_key(name).startswith("unnamed"))

@@ -26,6 +26,8 @@ from qbench.sampling.protocols import PROTOCOLS, Protocol
 
 Entry = Callable[[pd.Series], str]  # from a row of the summary
 
+_MOST_ACROSS = 4  # methods in a table by shift; more go down its side
+
 
 def comparison_tables(
     results: Results, metrics: Sequence[str], against_paper: bool = False, details: bool = True
@@ -45,11 +47,15 @@ def paper_tables(results: Results, metric: str) -> list[Table]:
 
 
 class _Block:
+    """The tables of results that share a protocol and a kind of training data."""
+
     def __init__(self, results: Results, metrics: Sequence[str]) -> None:
-        self.cells, self.metrics = results.cells, metrics
+        self.cells = results.cells
+        self.metrics = metrics
         self.tested = MEASURES[metrics[0]].title
         self.summary = summarise(results, metrics[0])
-        self.problems, self.variants = problem_names(self.cells), variant_names(self.cells)
+        self.problems = problem_names(self.cells)
+        self.variants = variant_names(self.cells)
         self.rows = {problem: self.summary.loc[problem] for problem in self.problems}
         leaders = self.summary.groupby("variant")["leader"].first()
         self.ranks = leaders.map(mean_ranks(self.summary, metrics[0])).dropna()
@@ -59,10 +65,12 @@ class _Block:
         self.condition = f"protocol {first['protocol']}{size}{shift}"
 
     def errors(self, against_paper: bool) -> Table:
+        """Methods down, and each problem's errors across."""
         columns = []
         for problem, rows in self.rows.items():
             for metric in (name for name in self.metrics if rows[name].notna().any()):
-                error, reduction = partial(_error, rows, metric), _reduction(rows, metric)
+                error = partial(_error, rows, metric)
+                reduction = _reduction(rows, metric)
                 columns.append(self._column(problem, MEASURES[metric].title, error, reduction))
                 if against_paper and rows["dataset"].iloc[0] in paper.DATASETS:
                     columns.append(self._column(problem, "paper", partial(_published, metric), ""))
@@ -80,6 +88,7 @@ class _Block:
         return [] if figures is None else [guess_table(figures, self.metrics[0], self.condition)]
 
     def details(self) -> Table:
+        """Methods down, and each problem's tests, times and intervals across."""
         entry_of: dict[str, Entry] = {
             "seeds": lambda row: str(row.seeds),
             "reduction": lambda row: "" if pd.isna(row.reduction) else f"{row.reduction:+.0%}",
@@ -108,7 +117,9 @@ class _Block:
         return [Table.of(title, texts.rename_axis("method"), note)] if len(texts) else []
 
     def marked(self) -> Table:
-        metric, found = self.metrics[0], ranking(self.summary, self.metrics[0])
+        """Problems down and methods across, with the best and those tied with it marked."""
+        metric = self.metrics[0]
+        found = ranking(self.summary, self.metrics[0])
 
         def entry(row: pd.Series) -> str:
             # One seed can show that a difference is noise, but not that it is real.
@@ -152,7 +163,8 @@ class _Block:
         return entry(rows.loc[variant]) if variant in rows.index else absent
 
     def _error_notes(self, has_reduction: bool, against_paper: bool) -> list[str]:
-        summary, sizes = self.summary, self.summary.groupby("problem")["sample_size"].first()
+        summary = self.summary
+        sizes = self.summary.groupby("problem")["sample_size"].first()
         marks = f"{BEST} best; {NO_BETTER_THAN_GUESSING} no better than the uniform guess"
         marks += f"; {COLLAPSED} collapsed to a constant" if summary["collapsed"].any() else ""
         marks += "; ± standard deviation over seeds." if summary["seeds"].max() > 1 else "."
@@ -234,20 +246,21 @@ def _p_value(row: pd.Series) -> str:
     return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)
 
 
-_MOST_ACROSS = 4  # more methods go down
-
-
 def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
     """For one problem: levels down, with the axis's name on the index, and variants across."""
-    samples, first = results.samples, results.cells.iloc[0]
+    samples = results.samples
+    first = results.cells.iloc[0]
     if first["hidden_class"]:
-        name, levels = "hidden share", samples["shift"]
+        name = "hidden share"
+        levels = samples["shift"]
     elif samples["shift"].isna().any():
-        name, levels = "largest share", samples["largest"]
+        name = "largest share"
+        levels = samples["largest"]
     else:
         n_classes = results.shares(samples["row"].to_numpy()[:1], "true").shape[1]
         by_skew = PROTOCOLS.get(first["protocol"], Protocol()).shifts_by_skew(n_classes)
-        name, levels = "Zipf skew" if by_skew else "positive share", samples["shift"]
+        name = "Zipf skew" if by_skew else "positive share"
+        levels = samples["shift"]
     variants = samples["cell"].map(results.cells["variant"])
     rounded = (levels + 1e-9).round(1).rename(name)
     means = samples[metric].groupby([rounded, variants]).mean().unstack()

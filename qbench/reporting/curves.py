@@ -39,7 +39,8 @@ def curves_along(
     results: Results, axis: str, metric: str, fewest: int = _FEWEST_POINTS
 ) -> Curves | None:
     """The methods with `fewest` or more points on the axis, beside the guess or the ceiling."""
-    varied, value = AXES[axis], "accuracy" if axis == "bag_size" else metric
+    varied = AXES[axis]
+    value = "accuracy" if axis == "bag_size" else metric
     cells = results.cells.dropna(subset=value).copy()
     cells["panel"] = cells.groupby([key for key in PROBLEM if key != varied]).ngroup()
     cells["line"] = cells.groupby([key for key in VARIANT if key != varied]).ngroup()
@@ -86,7 +87,8 @@ def without_sweeps(results: Results, found: list[Curves]) -> Results:
 
 
 def curve_tables(curves: Curves) -> list[Table]:
-    tables, digits = [], 1 if curves.value == "accuracy" else 4
+    tables = []
+    digits = 1 if curves.value == "accuracy" else 4
     for title, lines in curves.panels.items():
         columns = []
         for x in sorted({x for line in lines.values() for x in line["x"].dropna()}):

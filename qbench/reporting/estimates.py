@@ -1,4 +1,4 @@
-"""The output of `predict` and `score`, as tables and as LeQua submissions."""
+"""The output of `predict`, as a terminal's table, as CSV or JSON, and as a LeQua submission."""
 
 import pandas as pd
 from rich.text import Text

@@ -20,7 +20,8 @@ def described(facts: Facts, width: int) -> Text:
         body = "".join(f"{wrapping.fill(printable(line))}\n" for line in lines if line)
         return Text.assemble((title, "bold"), f"\n{body}\n") if body else Text()
 
-    held, roles = facts["held_out"], pd.Series(facts["columns"], dtype=object)
+    held = facts["held_out"]
+    roles = pd.Series(facts["columns"], dtype=object)
     encoder = f" on {facts['encoder']}" if facts["encoder"] else ""
     influence = list(facts["influence"].items())[:_MOST_COLUMNS]
     parts = [

@@ -33,7 +33,8 @@ def variant_names(cells: pd.DataFrame, without: str = "", key: str = "variant") 
         said = json.loads(row["changed"]) | more | {"bag_size": row["bag_size"] or None}
         details = [row["encoder"], row["preset"], row["bags"] if row["bags"] != "random" else ""]
         details += [row["uncertainty"]]
-        details += ["own classifier"] * json.loads(row["origin"]).get("own_classifier", False)
+        if json.loads(row["origin"]).get("own_classifier"):
+            details.append("own classifier")
         details += [f"{k}={v}" for k, v in said.items() if v is not None and k != without]
         return f"{row['method']} ({', '.join(filter(None, details))})".removesuffix(" ()")
 
@@ -72,7 +73,8 @@ def problem_names(cells: pd.DataFrame, without: str = "", key: str = "problem") 
     def name(row: dict[str, Any]) -> str:
         namesakes = [other for other in rows if other["dataset"] == row["dataset"]]
         details = [row["data_note"].partition(":")[0], "quick" if row["row_limit"] else ""]
-        details += [f"without {row['hidden_class']}"] * bool(row["hidden_class"])
+        if row["hidden_class"]:
+            details.append(f"without {row['hidden_class']}")
         for field, text in wording.items():
             if row[field] and field != without and any(o[field] != row[field] for o in namesakes):
                 details.append(text.format(row[field]))

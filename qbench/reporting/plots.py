@@ -21,8 +21,12 @@ from qbench.reporting.names import problem_names, variant_names
 from qbench.reporting.results import MEASURES, Results
 from qbench.reporting.statistics import Ranking
 
-_MOST_POINTS, _MOST_PANELS = 3000, 36
-_MARKERS, _LINES = "osD^vPX", ("-", ":", "-.")
+# These three were set by hand, for plots that are easy to read.
+_MOST_POINTS = 3000  # samples in a scatter plot
+_MOST_PANELS = 36
+_BINS = 10  # along the axis of a line of means
+_MARKERS = "osD^vPX"
+_LINES = ("-", ":", "-.")
 _LOOK: Any = {
     "text.parse_math": False,  # a "$" in a name is a dollar sign
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
@@ -36,6 +40,8 @@ _LOOK: Any = {
 
 
 def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+    """Make a function that returns a figure return a file's bytes, in the format `kind`."""
+
     @wraps(draw)
     def drawn(*arguments: object, kind: str = "png") -> bytes:
         with mpl.rc_context(_LOOK), warnings.catch_warnings():
@@ -50,6 +56,7 @@ def drawing(draw: Callable[..., Figure]) -> Callable[..., bytes]:
 def grid(
     count: int, size: tuple[float, float] = (4.2, 3.2), across: int = 3
 ) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` plots, each of `size` inches, in rows of about `across`."""
     across = min(count, 2 if count == 4 and across == 3 else across)
     down = -(-count // across)
     figure = Figure((size[0] * across + 0.8, size[1] * down + 0.5), layout="constrained")
@@ -58,7 +65,8 @@ def grid(
 
 def styles_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """One look for each name, the same in every panel. References are grey."""
-    distinct, reference = list(dict.fromkeys(names)), {"color": "0.45", "linestyle": "--"}
+    distinct = list(dict.fromkeys(names))
+    reference = {"color": "0.45", "linestyle": "--"}
     others = [name for name in distinct if name.split(" ")[0] not in ("uniform", "forest")]
     styles = {
         name: {"color": f"C{i % 10}", "marker": _MARKERS[i % 7], "linestyle": _LINES[i // 10 % 3]}
@@ -85,8 +93,10 @@ def curve_plot(curves: Curves) -> Figure:
                 handles[name] = ax.axhline(line["mean"].iloc[0], **styles[name])
                 continue
             (handles[name],) = ax.plot(line["x"], line["mean"], **styles[name])
-            low, high = line["mean"] - line["sd"], line["mean"] + line["sd"]
-            low, colour = low.clip(line["mean"] / 3), styles[name]["color"]
+            low = line["mean"] - line["sd"]
+            high = line["mean"] + line["sd"]
+            low = low.clip(line["mean"] / 3)
+            colour = styles[name]["color"]
             ax.fill_between(line["x"], low, high, color=colour, alpha=0.18, lw=0)
         if curves.axis not in ("train_size", "label_noise"):
             ticks = sorted({x for line in lines.values() for x in line["x"].dropna()})
@@ -114,12 +124,16 @@ class Panel:
     """One problem's results. Names and looks are of all problems, so that a method keeps them."""
 
     def __init__(self, results: Results, problem: int, metric: str) -> None:
-        self.results, self.metric = results.having("problem", problem), metric
-        self.title, self.names = problem_names(results.cells)[problem], variant_names(results.cells)
-        self.styles, cells = styles_of(self.names.values()), self.results.cells
+        self.results = results.having("problem", problem)
+        self.metric = metric
+        self.title = problem_names(results.cells)[problem]
+        self.names = variant_names(results.cells)
+        self.styles = styles_of(self.names.values())
+        cells = self.results.cells
         self.variants = variant_names(cells[cells["method"] != "uniform"])
         # Of each sample from its cell's training shares, where those were stored.
-        distances, by_cell = [pd.Series(dtype=float)], self.results.samples.groupby("cell")["row"]
+        distances = [pd.Series(dtype=float)]
+        by_cell = self.results.samples.groupby("cell")["row"]
         for cell, rows in by_cell:
             if training := json.loads(cells.loc[cell, "origin"]).get("train_shares"):
                 true = results.shares(rows.to_numpy(), "true")
@@ -200,11 +214,13 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
             f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."
         )
     figure, axes = grid(titles.nunique(), (7.5, 3.8) if titles.nunique() == 1 else (4.2, 3.0))
-    classes, handles = list(estimates.groupby("class", sort=False)), {}
+    classes = list(estimates.groupby("class", sort=False))
+    handles = {}
     top = 1.05 * estimates[["prevalence", "upper"]].max(axis=None)
     for ax, title in zip(axes, titles.unique(), strict=False):
         for number, (name, of_class) in enumerate(classes):
-            rows, colour = of_class[(titles == title).to_numpy()], f"C{number % 10}"
+            rows = of_class[(titles == title).to_numpy()]
+            colour = f"C{number % 10}"
             x = places.get_indexer(along[titles == title]).astype(float)
             if period is not None and len(x) > 1:
                 ax.fill_between(x, rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
@@ -221,20 +237,19 @@ def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None
     return figure
 
 
-_BINS = 10
-
-
 @drawing
 def critical_difference_plot(ranking: Ranking, names: dict[int, str]) -> Figure:
     """A bar joins the methods whose mean ranks are closer than the critical difference."""
-    ranks, count = ranking.ranks.to_numpy(), len(ranking.ranks)
+    ranks = ranking.ranks.to_numpy()
+    count = len(ranking.ranks)
     lasts = np.searchsorted(ranks, ranks + ranking.critical_difference) - 1
     bars = [(i, last) for i, last in enumerate(lasts) if last > max(i, lasts[i - 1] if i else 0)]
     top = 0.6 + 0.35 * len(bars)
     figure, (ax,) = grid(1, (7, 0.5 + 0.26 * (top + count / 2 + 2)))
     for place, (variant, rank) in enumerate(ranking.ranks.items()):
         is_left = place < count / 2
-        depth, end = top + min(place, count - 1 - place), 0.8 if is_left else count + 0.2
+        depth = top + min(place, count - 1 - place)
+        end = 0.8 if is_left else count + 0.2
         ax.plot([rank, rank, end], [0, depth, depth], color="0.3", lw=0.9, clip_on=False)
         label = f"{names[variant]}  {rank:.2f} " if is_left else f" {rank:.2f}  {names[variant]}"
         ax.text(end, depth, label, ha="right" if is_left else "left", va="center")
@@ -256,9 +271,11 @@ def critical_difference_plot(ranking: Ranking, names: dict[int, str]) -> Figure:
 @drawing
 def joint_diagonal_plot(panel: Panel) -> Figure:
     """The mean estimate, ± one deviation, by true share."""
-    (figure, (ax,)), handles = grid(1, (5.2, 4.8 + len(panel.names) / 10)), {}
+    (figure, (ax,)) = grid(1, (5.2, 4.8 + len(panel.names) / 10))
+    handles = {}
     for variant in panel.variants:
-        line, name = _binned(*map(shown_classes, panel.shares(variant))), panel.names[variant]
+        line = _binned(*map(shown_classes, panel.shares(variant)))
+        name = panel.names[variant]
         (handles[name],) = ax.plot(line["x"], line["mean"], **panel.styles[name])
         band = (line["mean"] + sign * line["sd"] for sign in (-1, 1))
         ax.fill_between(line["x"], *band, color=panel.styles[name]["color"], alpha=0.08, lw=0)

@@ -26,7 +26,8 @@ class Measure(NamedTuple):
     is_error: bool = True  # less is better, so it can be tested and ranked
 
 
-_ORDER, _INTERVALS = "is for ordered classes. Run with --ordered", "needs a run with --intervals"
+_ORDER = "is for ordered classes. Run with --ordered"
+_INTERVALS = "needs a run with --intervals"
 MEASURES = {
     "mae": Measure("MAE", 4),
     "rmae": Measure("RMAE", 3),
@@ -39,17 +40,6 @@ MEASURES = {
     "width": Measure("width", 4, _INTERVALS, is_error=False),
 }
 ERRORS = [name for name, measure in MEASURES.items() if measure.is_error]
-
-
-def measures_named(written: Iterable[str]) -> tuple[str, ...]:
-    """With the one that is tested in front: the first error, or else the interval score."""
-    names = [name.strip().lower().replace("-", "_") for name in written]
-    for name in (name for name in names if name not in MEASURES):
-        raise unknown("metric", name, (known.replace("_", "-") for known in MEASURES))
-    tested = next((name for name in names if name in ERRORS), "interval_score")
-    return tuple(dict.fromkeys([tested, *names]))
-
-
 METRICS = ("mae", "rmae", "kld", "nmd")  # those that are stored, and shown by default
 UNIFORM = [f"uniform_{name}" for name in ERRORS]  # the errors of guessing equal shares
 
@@ -80,6 +70,12 @@ _RUN_FIELDS = [
 
 @dataclass(frozen=True)
 class Results:
+    """Results in the form that reports read.
+
+    A cell is one method's run on one split with one seed. Cells of one *problem* met the same data
+    and samples, and cells of one *variant* ran the same method with the same settings.
+    """
+
     cells: pd.DataFrame  # indexed by cell number; "" or 0 stands for what does not apply
     samples: pd.DataFrame  # `row` points into the table
     table: pa.Table
@@ -115,7 +111,8 @@ class Results:
 
     def choosing(self, wanted: Mapping[str, str]) -> "Results":
         """The methods that match these patterns, each under its new name if it has one."""
-        cells, names = self.cells.assign(place=np.nan), variant_names(self.cells)
+        cells = self.cells.assign(place=np.nan)
+        names = variant_names(self.cells)
         for place, (pattern, new) in enumerate(wanted.items()):
             full = cells["variant"].map(names) == pattern
             matches = full | cells["method"].map(partial(fnmatchcase, pat=pattern))
@@ -131,6 +128,15 @@ class Results:
         return _matrix(self.table[column].take(rows))
 
 
+def measures_named(written: Iterable[str]) -> tuple[str, ...]:
+    """With the one that is tested in front: the first error, or else the interval score."""
+    names = [name.strip().lower().replace("-", "_") for name in written]
+    for name in (name for name in names if name not in MEASURES):
+        raise unknown("metric", name, (known.replace("_", "-") for known in MEASURES))
+    tested = next((name for name in names if name in ERRORS), "interval_score")
+    return tuple(dict.fromkeys([tested, *names]))
+
+
 def _matrix(lists: pa.ChunkedArray) -> np.ndarray:
     return pc.list_flatten(lists).to_numpy().reshape(len(lists), -1)
 
@@ -140,11 +146,13 @@ def _samples(table: pa.Table) -> pd.DataFrame:
     samples["cell"] = table["cell_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     samples["row"] = np.arange(len(samples))
     samples[[*_OF_INTERVALS, *UNIFORM, "macro_nmd", "largest"]] = np.nan
-    widths, sizes = pc.list_value_length(table["true"]).to_numpy(), table["sample_size"].to_numpy()
+    widths = pc.list_value_length(table["true"]).to_numpy()
+    sizes = table["sample_size"].to_numpy()
     has_bounds = pc.is_valid(table["lower"]).to_numpy()
     for width in np.unique(widths):
         rows = np.flatnonzero(widths == width)
-        true, guess = _matrix(table["true"].take(rows)), np.full(width, 1 / width)
+        true = _matrix(table["true"].take(rows))
+        guess = np.full(width, 1 / width)
         errors = [metrics.mae(true, guess), metrics.rmae(true, guess, sizes[rows])]
         errors += metrics.kld(true, guess, sizes[rows]), metrics.nmd(true, guess)
         samples.loc[rows, [f"uniform_{name}" for name in METRICS]] = np.stack(errors, axis=1)
@@ -176,7 +184,8 @@ def _with_macro_nmd(table: pa.Table, cells: pd.DataFrame, samples: pd.DataFrame)
 def _constant(table: pa.Table, samples: pd.DataFrame) -> pd.Series:
     """By cell: whether its estimates stay the same while the true shares move."""
     lists = [table[name].combine_chunks() for name in ("true", "estimated")]
-    flat, starts = [each.flatten().to_numpy() for each in lists], lists[0].offsets.to_numpy()
+    flat = [each.flatten().to_numpy() for each in lists]
+    starts = lists[0].offsets.to_numpy()
 
     def judged(rows: np.ndarray) -> bool:
         places = starts[rows, None] + np.arange(starts[rows[0] + 1] - starts[rows[0]]) - starts[0]
@@ -195,14 +204,16 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         settings = identifying(settings, changed) if run else settings
         settings.pop("tuplet_size", None)  # it has a column
         if grid := run.get("tune"):
-            settings, changed = settings | grid, changed | {"tuned": "+".join(grid)}
+            settings = settings | grid
+            changed = changed | {"tuned": "+".join(grid)}
         if measure := run.get("tune_for"):
-            settings, changed = settings | {"tune_for": measure}, changed | {"for": measure}
+            settings = settings | {"tune_for": measure}
+            changed = changed | {"for": measure}
         settings |= {"development": run["development"][:6]} if "development" in run else {}
         noise = run.get("label_noise", 0.0)
-        shifts = [f"label noise {noise:g}"] * bool(noise) + ["a class hidden"] * (
-            "hidden_class" in run
-        )
+        shifts = [f"label noise {noise:g}"] if noise else []
+        if "hidden_class" in run:
+            shifts.append("a class hidden")
         return {
             **{name: str(run.get(name) or "") for name in _RUN_FIELDS},
             "train_request": str(run.get("train_size") or ""),
@@ -229,7 +240,8 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
 def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The guess is computed from the stored true shares, whether or not it was run."""
     donors = cells.drop_duplicates([*PROBLEM, "seed", "fold"])
-    offset, blank = cells.index.max() + 1, dict.fromkeys(_OF_INTERVALS, np.nan)
+    offset = cells.index.max() + 1
+    blank = dict.fromkeys(_OF_INTERVALS, np.nan)
 
     def guessed(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(**{name: frame[f"uniform_{name}"] for name in ERRORS} | blank)

@@ -11,6 +11,7 @@ from qbench.reporting.results import VARIANT
 
 # With five pairs, the least two-sided p-value of Wilcoxon's test is above 0.05.
 _FEWEST_WILCOXON_PAIRS = 6
+_DECIDED_BY_THE_DATA = ("encoder", "settings", "version")  # but not the settings in "changed"
 
 
 class Paired(NamedTuple):
@@ -37,7 +38,8 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> Paired:
     # Each sample's part in its seed's log ratio, to first order.
     table = np.subtract(*(pairs / means + np.log(means)))
     table = table[~np.isnan(table).any(axis=1)]  # a fold that some seed has not finished
-    (samples, seeds), effect = table.shape, table.mean() if table.size else np.nan
+    samples, seeds = table.shape
+    effect = table.mean() if table.size else np.nan
     by_sample = seeds * table.mean(axis=1).var(ddof=1) if samples > 1 else 0.0
     if seeds == 1:
         return Paired("samples", samples, p_one_seed=_p(effect, by_sample / samples, samples - 1))
@@ -91,9 +93,6 @@ def friedman(errors: pd.DataFrame) -> Ranking | None:
     return Ranking(ranks, sets, float(p), q * np.sqrt(methods * (methods + 1) / 6 / sets))
 
 
-_DECIDED_BY_THE_DATA = ("encoder", "settings", "version")  # but not the settings in "changed"
-
-
 def contenders(cells: pd.DataFrame) -> pd.DataFrame:
     """By variant, in display order: its name across sets, and the variant that stands for it.
 
@@ -120,7 +119,7 @@ def contenders(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:
-    """By leader."""
+    """Each contender's mean rank over the data sets, by the variant that stands for it."""
     return _errors_by_set(summary, metric).rank().mean(axis=1)
 
 

@@ -11,6 +11,66 @@ from qbench.reporting.results import BLOCK, MEASURES, METRICS, UNIFORM, Results,
 from qbench.reporting.statistics import Paired, contenders, holm, mean_ranks, paired_test
 from qbench.reporting.table import Table, figure
 
+_BASELINE_FAMILIES = ("classifier", "direct")
+_DESCRIPTION = [
+    *("method", "encoder", "preset", "dataset", "data_note", "protocol", "sample_size"),
+    *("train_request", "train_size", "bag_size", "tuplet_size", "folds", "params"),
+    *("label_noise", "hidden_class", "uncertainty"),
+]
+
+
+def summarise(results: Results, metric: str) -> pd.DataFrame:
+    """Indexed by (problem, variant). Tests, ranks and reductions are of `metric`."""
+    cells = results.cells
+    keys = ["problem", "variant"]
+    values = [*METRICS, *UNIFORM, "accuracy", "coverage", "width", "seconds"]
+    values += [name for name in MEASURES if name not in values]
+    summary = cells.groupby(keys)[_DESCRIPTION].first().join(over_seeds(cells, keys, values))
+    summary["cells"] = cells.groupby(keys).size()
+    summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
+    families = summary["method"].map(family_of)
+    summary["is_baseline"] = families.isin(_BASELINE_FAMILIES)
+    best_baseline = _least(summary[metric].where(summary["is_baseline"]))
+    summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
+    summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
+    summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
+    by_block = (
+        block[keys].join(contenders(block), on="variant") for _, block in cells.groupby(BLOCK)
+    )
+    summary = summary.join(pd.concat(by_block).drop_duplicates().set_index(keys))
+    return summary.join(_tests(results, summary, metric))
+
+
+def _least(errors: pd.Series) -> pd.Series:
+    return errors.groupby("problem").transform("min")
+
+
+def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
+    """The summary with names in place of numbers, for CSV and JSON."""
+    summary = summarise(results, metric)
+    problems = problem_names(results.cells)
+    variants = variant_names(results.cells)
+    blocks = [
+        (part.cells, summary.loc[part.cells["problem"].unique()]) for part in results.blocks()
+    ]
+    ranks = [block["leader"].map(mean_ranks(block, metric)) for _, block in blocks]
+    by_block = (against_guess(cells, block, metric) for cells, block in blocks)
+    if found := [rows.drop(columns="contender") for rows in by_block if rows is not None]:
+        summary = summary.join(pd.concat(found))
+    shown = [key for key in product(problems, variants) if key in summary.index]
+    flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
+    flat = flat.assign(problem=flat["problem"].map(problems), variant=flat["variant"].map(variants))
+    flat["params"] = flat["params"].where(flat["method"] != "uniform")
+    for name in METRICS if against_paper else ():
+        pairs = zip(flat["method"], flat["dataset"], strict=True)
+        flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
+    unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
+    unused += UNIFORM[len(METRICS) :]
+    flat = flat.drop(columns=[*unused, "leader", "is_baseline", "train_request"]).replace(
+        {"": None}
+    )
+    return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
+
 
 def against_guess(cells: pd.DataFrame, summary: pd.DataFrame, metric: str) -> pd.DataFrame | None:
     """For one block, by problem and variant: the ratio, and its contender's figures over sets."""
@@ -51,65 +111,6 @@ def guess_table(figures: pd.DataFrame, metric: str, condition: str) -> Table:
     return Table.of(
         f"{MEASURES[metric].title} over the guess's, {condition}", pd.DataFrame(texts), note
     )
-
-
-_BASELINE_FAMILIES = ("classifier", "direct")
-_DESCRIPTION = [
-    *("method", "encoder", "preset", "dataset", "data_note", "protocol", "sample_size"),
-    *("train_request", "train_size", "bag_size", "tuplet_size", "folds", "params"),
-    *("label_noise", "hidden_class", "uncertainty"),
-]
-
-
-def summarise(results: Results, metric: str) -> pd.DataFrame:
-    """Indexed by (problem, variant). Tests, ranks and reductions are of `metric`."""
-    cells, keys = results.cells, ["problem", "variant"]
-    values = [*METRICS, *UNIFORM, "accuracy", "coverage", "width", "seconds"]
-    values += [name for name in MEASURES if name not in values]
-    summary = cells.groupby(keys)[_DESCRIPTION].first().join(over_seeds(cells, keys, values))
-    summary["cells"] = cells.groupby(keys).size()
-    summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
-    families = summary["method"].map(family_of)
-    summary["is_baseline"] = families.isin(_BASELINE_FAMILIES)
-    best_baseline = _least(summary[metric].where(summary["is_baseline"]))
-    summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
-    summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
-    summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
-    by_block = (
-        block[keys].join(contenders(block), on="variant") for _, block in cells.groupby(BLOCK)
-    )
-    summary = summary.join(pd.concat(by_block).drop_duplicates().set_index(keys))
-    return summary.join(_tests(results, summary, metric))
-
-
-def _least(errors: pd.Series) -> pd.Series:
-    return errors.groupby("problem").transform("min")
-
-
-def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
-    """The summary with names in place of numbers, for CSV and JSON."""
-    summary = summarise(results, metric)
-    problems, variants = problem_names(results.cells), variant_names(results.cells)
-    blocks = [
-        (part.cells, summary.loc[part.cells["problem"].unique()]) for part in results.blocks()
-    ]
-    ranks = [block["leader"].map(mean_ranks(block, metric)) for _, block in blocks]
-    by_block = (against_guess(cells, block, metric) for cells, block in blocks)
-    if found := [rows.drop(columns="contender") for rows in by_block if rows is not None]:
-        summary = summary.join(pd.concat(found))
-    shown = [key for key in product(problems, variants) if key in summary.index]
-    flat = summary.assign(mean_rank=pd.concat(ranks), tested_metric=metric).loc[shown].reset_index()
-    flat = flat.assign(problem=flat["problem"].map(problems), variant=flat["variant"].map(variants))
-    flat["params"] = flat["params"].where(flat["method"] != "uniform")
-    for name in METRICS if against_paper else ():
-        pairs = zip(flat["method"], flat["dataset"], strict=True)
-        flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
-    unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
-    unused += UNIFORM[len(METRICS) :]
-    flat = flat.drop(columns=[*unused, "leader", "is_baseline", "train_request"]).replace(
-        {"": None}
-    )
-    return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
 
 
 def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:

@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-BEST, NO_BETTER_THAN_GUESSING, COLLAPSED, NOT_RUN = "*", "†", "‡", "not run"
+BEST = "*"
+NO_BETTER_THAN_GUESSING = "†"
+COLLAPSED = "‡"
+NOT_RUN = "not run"
 TIED = "§"
 _WIDEST_NAME = 30  # a longer row name is folded
 
@@ -138,7 +141,8 @@ class Lines(NamedTuple):
 
 def lines_of(table: Table, markup: Markup) -> Lines:
     groups = [(name, column_widths(columns)) for name, columns in table.groups()]
-    widths, name_width = [width for _, group in groups for width in group], table.name_width
+    widths = [width for _, group in groups for width in group]
+    name_width = table.name_width
 
     def row(name: str, cells: list[str]) -> list[str]:
         """A long name takes several lines, and the last one has the cells."""
@@ -148,7 +152,8 @@ def lines_of(table: Table, markup: Markup) -> Lines:
         return [start + markup.end for start in [*starts[:-1], starts[-1] + "".join(cells)]]
 
     spans = [markup.cell(markup.span, n, sum(w) + 2 * len(w) - 2, len(w)) for n, w in groups]
-    header, body = [], []
+    header = []
+    body = []
     for column, width in zip(table.columns, widths, strict=True):
         name = column.name if markup.span else f"{column.group} {column.name}".strip()
         header.append(markup.cell(markup.entry, name, width))
