@@ -107,6 +107,7 @@ def _bounds(
         drawn = own_shares(state.position, jax.random.fold_in(labelling, number))
         return state, (drawn, info.is_divergent)
 
-    _, (draws, diverged) = jax.lax.scan(step, warm, jnp.arange(_DRAWS))
+    _, history = jax.lax.scan(step, warm, jnp.arange(_DRAWS))
+    draws, diverged = history
     tails = jnp.stack([1 - level, 1 + level]) / 2
     return jnp.quantile(draws, tails, axis=0).clip(0, 1), diverged.mean()
