@@ -22,7 +22,7 @@ from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
-from qbench.model.new_data import Encoded
+from qbench.model.new_data import NewData
 from qbench.sampling.samples import generator
 
 PICKS, COUNTS = 200, (20, 50, 200)
@@ -108,7 +108,7 @@ def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str
         np.concatenate([own.sketch for own, _ in groups]),
     )
     nothing = np.empty((len(group), 0))
-    encoded = Encoded(rows, nothing, sparse.csr_array(nothing), group, pd.DataFrame(), [], None)
+    encoded = NewData(rows, nothing, sparse.csr_array(nothing), group, pd.DataFrame(), [], None)
     found, (a, b, c) = Estimates(fitted, encoded, 0.95), pairs.T
     half = half_width(found.margins[:, a, c] - found.margins[:, b, c])
     lower, upper = found.bounds

@@ -33,7 +33,7 @@ from qbench.files.sources import readable
 from qbench.files.tables import Source
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.loading import with_encoder_folder
-from qbench.model.new_data import NewData, encode_files
+from qbench.model.new_data import DataFiles, encode_files
 from qbench.model.quantifier import Quantifier
 from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
@@ -210,10 +210,12 @@ def opened(
     encoder_folder: File | None,
     id_column: str | None,
     weight_column: str | None = None,
-) -> tuple[Fitted, NewData]:
+) -> tuple[Fitted, DataFiles]:
     """Open a model and the new data, and return the form of the model that can read that data."""
     groupings = [Grouping.parse(str(name), asked.day_first) for name in several(plain(by))]
-    data = NewData(readable(sources), asked, groupings, name_of(weight_column), name_of(id_column))
+    data = DataFiles(
+        readable(sources), asked, groupings, name_of(weight_column), name_of(id_column)
+    )
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     if encoder_folder is not None:
         fitted = with_encoder_folder(fitted, encoder_folder)
@@ -222,7 +224,7 @@ def opened(
 
 def _estimates(
     fitted: Fitted,
-    data: NewData,
+    data: DataFiles,
     audit: Data | Sequence[Data] | None,
     separate: bool,
     merge: Merges,

@@ -18,7 +18,7 @@ from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates, periods_of
 from qbench.files.values import as_strings
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import NewData
+from qbench.model.new_data import DataFiles
 from qbench.model.trained import BITS, hashed
 
 _MASK = np.uint64(2**BITS - 1)
@@ -35,7 +35,7 @@ class Identities:
     """Of the data's rows: by `column`, or with none by their places."""
 
     fitted: Fitted
-    data: NewData
+    data: DataFiles
     column: str | None
 
     @cached_property

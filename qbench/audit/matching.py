@@ -31,7 +31,7 @@ from qbench.files.tables import Frame, Source, column_key
 from qbench.files.unlabelled import unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import NewData
+from qbench.model.new_data import DataFiles
 from qbench.model.trained import fingerprints, hashed
 
 _CHARACTERS_COMPARED = 200
@@ -49,7 +49,7 @@ class Audit(NamedTuple):
 
 
 def read_audit(
-    sources: list[Source], fitted: Fitted, data: NewData, counts_training: bool = False
+    sources: list[Source], fitted: Fitted, data: DataFiles, counts_training: bool = False
 ) -> Audit:
     """Each source is a round of picking, and a row may stand in several."""
     identities = cache(partial(Identities, fitted, data))
@@ -88,7 +88,7 @@ def read_audit(
 
 
 def _round(
-    path: Source, fitted: Fitted, data: NewData, identities: Callable[[str | None], Identities]
+    path: Source, fitted: Fitted, data: DataFiles, identities: Callable[[str | None], Identities]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One file's picks, as `chances_of` takes them, and their rows of the data."""
     table = read_picks(path).rename(columns=column_key)
@@ -161,7 +161,7 @@ def _round(
     return pd.DataFrame(picks), originals
 
 
-def looks_trained_on(fitted: Fitted, data: NewData, rows: pd.DataFrame) -> bool:
+def looks_trained_on(fitted: Fitted, data: DataFiles, rows: pd.DataFrame) -> bool:
     """Whether the model knows more of these rows of the data than chance explains."""
     if fitted.trained and len(rows):
         with suppress(InputError):  # reading all rows will say what is wrong
@@ -170,7 +170,7 @@ def looks_trained_on(fitted: Fitted, data: NewData, rows: pd.DataFrame) -> bool:
     return False
 
 
-def _fingerprints(fitted: Fitted, data: NewData, source: Source) -> np.ndarray:
+def _fingerprints(fitted: Fitted, data: DataFiles, source: Source) -> np.ndarray:
     reading = fitted.columns, fitted.document_shape, data.asked, data.beside
     with muted():
         return np.concatenate([fingerprints(d) for d, _ in unlabelled_chunks(source, *reading)])
@@ -191,7 +191,7 @@ def _agreement(picks: pd.DataFrame, rows: pd.DataFrame, evidence: set[str]) -> p
     return pd.DataFrame(agree, range(len(picks)), dtype=bool)
 
 
-def _difference(columns: list[str], number: int, data: NewData, id_column: str) -> str:
+def _difference(columns: list[str], number: int, data: DataFiles, id_column: str) -> str:
     """Return why a pick is not taken for the data row of this number, and what to do."""
     differs = f"{listed(columns)} {'differ' if columns[1:] else 'differs'}"
     if id_column:

@@ -22,7 +22,7 @@ from qbench.audit.ppi import checked_sample, wilson_interval
 from qbench.base.notices import note
 from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import Encoded
+from qbench.model.new_data import NewData
 from qbench.model.trained import hashed
 from qbench.sampling.samples import generator
 
@@ -36,7 +36,7 @@ class Design(NamedTuple):
 
 def designed(
     identities: Identities,
-    encoded: Encoded,
+    encoded: NewData,
     earlier: Checked | None,
     count: int | None,
     total: int | None,
@@ -128,7 +128,7 @@ def label_variances(scores: np.ndarray, strata: list[np.ndarray]) -> np.ndarray:
 _TRIALS, _MOST_GROUPS = 5, 200
 
 
-def expected_precision(fitted: Fitted, encoded: Encoded, labelled: np.ndarray) -> str:
+def expected_precision(fitted: Fitted, encoded: NewData, labelled: np.ndarray) -> str:
     """`labelled` are the rows that will have labels."""
     sizes = np.bincount(encoded.group)
     counts = np.bincount(encoded.group[labelled], minlength=len(sizes))
@@ -152,7 +152,7 @@ def expected_precision(fitted: Fitted, encoded: Encoded, labelled: np.ndarray) -
 
 
 def _trial_half_widths(
-    fitted: Fitted, encoded: Encoded, groups: np.ndarray, counts: np.ndarray
+    fitted: Fitted, encoded: NewData, groups: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """Of each group's widest interval, with labels drawn from the model's own posteriors."""
     scores, rng = encoded.rows.posteriors, generator(fitted.seed, "trial picks")

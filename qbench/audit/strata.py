@@ -22,7 +22,7 @@ from qbench.base.notices import InputError, muted, warn
 from qbench.files.dates import PERIODS, Grouping, looks_like_dates
 from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import NewData
+from qbench.model.new_data import DataFiles
 
 # Picks that were left blank or deleted, where those are not spread by chance.
 #
@@ -38,7 +38,7 @@ _MOST_PARTS = 400
 _MOST_SPLITS = 8
 
 
-def partitions_of(fitted: Fitted, data: NewData, cells: pd.DataFrame) -> list[np.ndarray]:
+def partitions_of(fitted: Fitted, data: DataFiles, cells: pd.DataFrame) -> list[np.ndarray]:
     """Return each row's part under every period of a date, and every column of a few values.
 
     `cells` are the picks' rows of the data, which show what the columns hold.
@@ -134,7 +134,7 @@ def chances_of(
     picks: pd.DataFrame,
     cells: pd.DataFrame,
     fitted: Fitted,
-    data: NewData,
+    data: DataFiles,
     identities: Callable[[str | None], Identities],
     is_left_out: np.ndarray | None,
 ) -> Chances:
@@ -215,7 +215,7 @@ def _groups_of_checksums(
 
 
 def _candidates(
-    recorded: str, run: pd.DataFrame, cells: pd.DataFrame, data: NewData
+    recorded: str, run: pd.DataFrame, cells: pd.DataFrame, data: DataFiles
 ) -> Iterator[Sequence[Grouping]]:
     """Not every file of picks names its groupings, but its sizes tell the right ones."""
     day_first = data.asked.day_first

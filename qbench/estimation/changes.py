@@ -12,7 +12,7 @@ from qbench.estimation.estimate import Estimates
 from qbench.estimation.evidence import half_width
 from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
-from qbench.model.new_data import Encoded
+from qbench.model.new_data import NewData
 
 MAX_COMPARED_GROUPS = 1000
 NOTHING_TO_COMPARE = "--changes needs two groups or periods to compare. Make them with --by."
@@ -67,7 +67,7 @@ def _offer_time_order(parts: pd.DataFrame) -> None:
         note(f"To set each year against the one before it, give --by {years[0]}:year.")
 
 
-def comparisons(encoded: Encoded) -> Iterator[tuple[int, str, np.ndarray]]:
+def comparisons(encoded: NewData) -> Iterator[tuple[int, str, np.ndarray]]:
     """A group, what it is set against, and each group's weight in that."""
     names, totals, period = encoded.names, encoded.totals, encoded.period
     latest: dict[tuple[str, ...], int] = {}

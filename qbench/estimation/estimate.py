@@ -27,7 +27,7 @@ from qbench.model.blind_spots import (
     confusion_reach,
 )
 from qbench.model.fitted import GUESS, UNCHECKED, Fitted
-from qbench.model.new_data import Encoded
+from qbench.model.new_data import NewData
 from qbench.model.several_labels import APART, SeveralLabels, naming_labels
 from qbench.sampling.samples import effective_sizes, generator, of_groups
 from qbench.uncertainty.choosing import errors_of
@@ -51,7 +51,7 @@ class _Source(NamedTuple):
 @dataclass
 class Estimates:
     fitted: Fitted
-    encoded: Encoded
+    encoded: NewData
     level: float
     checked: Checked | None = None
     separate: bool = False

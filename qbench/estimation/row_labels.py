@@ -17,7 +17,7 @@ from qbench.files.unlabelled import tables_of
 from qbench.files.values import as_strings
 from qbench.methods.contracts import EncodedRows
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import Encoded, NewData
+from qbench.model.new_data import DataFiles, NewData
 from qbench.model.several_labels import SeveralLabels
 
 _OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label")
@@ -28,7 +28,7 @@ class RowFacts:
     """What is kept of the data as its chunks pass. Rows are numbered from 0, over all files."""
 
     fitted: Fitted
-    data: NewData
+    data: DataFiles
     audit_labels: pd.Series = field(default_factory=lambda: pd.Series(dtype=int))  # by row
     model_labels: list[np.ndarray] = field(default_factory=list)
     typed_labels: list[pd.Series] = field(default_factory=list)
@@ -82,7 +82,7 @@ class RowFacts:
         return image_column(table, self.data.asked)
 
 
-def labels_table(encoded: Encoded, facts: RowFacts) -> pd.DataFrame:
+def labels_table(encoded: NewData, facts: RowFacts) -> pd.DataFrame:
     """Return a row for each document, numbered from 1 in each file without its empty rows.
 
     Where the audit or the data has labels, those take the place of the model's, and the columns

@@ -25,7 +25,7 @@ MAX_GROUPS = 10_000
 
 
 @dataclass(frozen=True)
-class NewData:
+class DataFiles:
     paths: list[Source]
     asked: Asked
     by: Sequence[Grouping] = ()  # without any, each path is a group
@@ -88,7 +88,7 @@ class NewData:
 
 
 @dataclass
-class Encoded:
+class NewData:
     """One entry a document, over all files."""
 
     rows: EncodedRows
@@ -145,9 +145,9 @@ class _Values:
 
 def encode_files(
     fitted: Fitted,
-    data: NewData,
+    data: DataFiles,
     on_chunk: Callable[[Documents, EncodedRows, pd.DataFrame | None], None] | None = None,
-) -> Encoded:
+) -> NewData:
     """`on_chunk` is shown each chunk: its documents, their encoding, and their table if any."""
     rows: list[EncodedRows] = []
     binned, gaps, sizes, weights = [], [], [], []
@@ -176,7 +176,7 @@ def encode_files(
     weighed = np.concatenate(weights) if weights else None
     whole = _joined(rows), np.concatenate(binned), sparse.vstack(gaps, "csr")
     check_no_column_is_empty(whole[2], fitted.columns)
-    encoded = Encoded(*whole, group, parts, sizes, weighed, data.period)
+    encoded = NewData(*whole, group, parts, sizes, weighed, data.period)
     if not encoded.totals.all():
         raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
     return encoded
