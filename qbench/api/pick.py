@@ -16,15 +16,15 @@ from qbench.api.arguments import (
     with_column_options,
 )
 from qbench.api.predict import opened
-from qbench.audit.identities import Identities
-from qbench.audit.matching import looks_trained_on, read_audit
+from qbench.audit.matching import read_audit
 from qbench.audit.pick_files import LABEL, ROW
-from qbench.audit.picking import designed, expected_precision, picks_table
+from qbench.audit.picking import design_of, expected_precision, picks_table
+from qbench.audit.population import Population
 from qbench.base.notices import InputError, warn
 from qbench.files.options import NEW_DATA_OPTIONS
 from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
-from qbench.model.new_data import encode_files
+from qbench.model.new_data import read
 from qbench.model.quantifier import Quantifier
 from qbench.reporting.formats import spreadsheet_safe, workbook
 
@@ -66,34 +66,44 @@ def pick(
         `picked`, `picked_by` and `picked_from`, which the audit needs. `attrs["notes"]` says how
         wide the intervals will be.
     """
+    _check_numbers(count, total, seed)
+    output = path_of(output)
+    kind = format_for(output, {".csv": "csv", ".xlsx": "xlsx"})
+    # Excel takes a CSV file for UTF-8 only if it starts with the mark.
+    opening = b"PK" if kind == "xlsx" else codecs.BOM_UTF8
+    check_output(output, [model, file, *several(audit)], opening)
+
+    asked = asked_in(columns)
+    fitted, files = opened(model, sources_of(file), by, asked, encoder_folder, id_column)
+    population = Population(fitted, files)
+    audits = sources_of(audit, "audit")
+    earlier = read_audit(audits, population, counts_training=True).checked if audits else None
+    data = read(fitted, files)
+
+    design = design_of(population, data, earlier, count and int(count), total and int(total))
+    if not design.counts.any():
+        raise InputError("The earlier picks already have all the rows that were asked for.")
+    picks = picks_table(design, population, int(seed))
+    if population.looks_trained_on(picks):
+        warn(
+            "The model was trained on some of these rows, so those will not count as an "
+            "audit. Give earlier picks with --audit, or leave training rows out of the file."
+        )
+    labelled = np.append(np.flatnonzero(design.is_labelled), picks[ROW] - 1)
+    picks.attrs["notes"] = [
+        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
+        expected_precision(fitted, data, labelled),
+    ]
+    if output:
+        cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
+        content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
+        write_outputs({output: content}, made_from=files.paths)
+    return picks
+
+
+def _check_numbers(count: int | None, total: int | None, seed: int) -> None:
     if (count is None) == (total is None):
         raise InputError("Give --count, for rows in each group, or --total, for rows in all.")
     wanted = count or total or 0
     if not (wanted >= 1 and seed >= 0 and wanted == int(wanted) and seed == int(seed)):
         raise InputError("count and total must be whole numbers from 1, and seed one from 0.")
-    kind = format_for(output := path_of(output), {".csv": "csv", ".xlsx": "xlsx"})
-    # Excel takes a CSV file for UTF-8 only if it starts with the mark.
-    opening = b"PK" if kind == "xlsx" else codecs.BOM_UTF8
-    check_output(output, [model, file, *several(audit)], opening)
-    fitted, data = opened(model, sources_of(file), by, asked_in(columns), encoder_folder, id_column)
-    audits = sources_of(audit, "audit")
-    earlier = read_audit(audits, fitted, data, counts_training=True).checked if audits else None
-    encoded, identities = encode_files(fitted, data), Identities(fitted, data, data.id_column)
-    design = designed(identities, encoded, earlier, count and int(count), total and int(total))
-    if not design.counts.any():
-        raise InputError("The earlier picks already have all the rows that were asked for.")
-    picks = picks_table(design, identities, int(seed))
-    if looks_trained_on(fitted, data, picks):
-        warn(
-            "The model was trained on some of these rows, so those will not count as an "
-            "audit. Give earlier picks with --audit, or leave training rows out of the file."
-        )
-    picks.attrs["notes"] = [
-        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
-        expected_precision(fitted, encoded, np.r_[np.flatnonzero(design.is_done), picks[ROW] - 1]),
-    ]
-    if output:
-        cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
-        content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
-        write_outputs({output: content}, made_from=data.paths)
-    return picks

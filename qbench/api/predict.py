@@ -20,6 +20,7 @@ from qbench.api.arguments import (
     with_column_options,
 )
 from qbench.audit.matching import read_audit
+from qbench.audit.population import Population
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
 from qbench.estimation.estimate import Estimates, LabelEstimates
@@ -33,7 +34,7 @@ from qbench.files.sources import readable
 from qbench.files.tables import Source
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.loading import with_encoder_folder
-from qbench.model.new_data import DataFiles, encode_files
+from qbench.model.new_data import DataFiles, open_files, read
 from qbench.model.quantifier import Quantifier
 from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
@@ -219,7 +220,7 @@ def opened(
     fitted = model._fitted if isinstance(model, Quantifier) else read_fitted(Path(model))
     if encoder_folder is not None:
         fitted = with_encoder_folder(fitted, encoder_folder)
-    return data.served_by(fitted), data
+    return open_files(fitted, data)
 
 
 def _estimates(
@@ -237,10 +238,10 @@ def _estimates(
     audits = sources_of(audit, "audit")
     checked = None
     if audits:
-        checked, labels_by_row = read_audit(audits, fitted, data)
+        checked, labels_by_row = read_audit(audits, Population(fitted, data))
         if facts:
             facts.audit_labels = labels_by_row
-    encoded = encode_files(fitted, data, facts.add if facts else None)
+    encoded = read(fitted, data, facts.add if facts else None)
     kind = LabelEstimates if isinstance(fitted, SeveralLabels) else Estimates
     return kind(fitted, encoded, level, checked, separate, merges, with_intervals)
 

@@ -1,16 +1,18 @@
-"""Labelled picks, read back and matched with the rows that they were picked from."""
+"""Labelled picks, read back and matched with the rows that they were picked from.
+
+A label that is given to the wrong row makes a wrong estimate. So each pick is found by its id or
+its place, its cells are compared with that row's, and a file that does not fit is refused.
+"""
 
 import re
 import unicodedata
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from qbench.audit.identities import Identities, id_keys
+from qbench.audit.identities import id_keys
 from qbench.audit.pick_files import (
     BOOKKEEPING,
     LABEL,
@@ -18,212 +20,338 @@ from qbench.audit.pick_files import (
     PICKED_BY,
     PICKED_FROM,
     ROW,
+    Pick,
     pick_hashes,
     read_picks,
+    rows_of,
+    split_by,
 )
+from qbench.audit.population import Population
 from qbench.audit.strata import Chances, chances_of
-from qbench.base.notices import InputError, listed, muted, warn
+from qbench.base.notices import InputError, listed, warn
 from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates
 from qbench.files.labels import label_key
 from qbench.files.sources import readable
-from qbench.files.tables import Frame, Source, column_key
-from qbench.files.unlabelled import unlabelled_chunks
+from qbench.files.tables import Source, column_key
 from qbench.files.values import as_numbers, as_strings
 from qbench.model.fitted import Fitted
-from qbench.model.new_data import DataFiles
-from qbench.model.trained import fingerprints, hashed
+from qbench.model.trained import hashed
 
+# A spreadsheet may cut a long text short, and its start is enough to know it by. Set by hand.
 _CHARACTERS_COMPARED = 200
+# Numbers are compared to the decimals that the picks show, and to no more than these.
+_MOST_DECIMALS = 9
+
+_PICKED = r"(?i)(?P<sample_size>[1-9]\d*) of (?P<frame_size>[1-9]\d*)"
+_PICKED_FROM = r"(?is)^\s*(?P<column>.+):(?P<id_hash>[0-9a-f]{12})/(?P<checksum>[0-9a-f]{12})\s*$"
+_THOUSANDS_SEPARATOR = r"[\s,.'](?=\d{3})"
 
 
 class Checked(NamedTuple):
-    rows: np.ndarray  # places among the documents
-    labels: np.ndarray
-    chances: Chances
+    """The labelled rows that enter the estimates, each once."""
+
+    rows: np.ndarray  # (n,): their places in the data, from 0
+    labels: np.ndarray  # (n,): as numbers
+    chances: Chances  # their design weights
 
 
 class Audit(NamedTuple):
-    checked: Checked  # the labelled picks that count towards the estimates
+    checked: Checked
     labels_by_row: pd.Series  # of all labelled picks, also those that the model was trained on
 
 
 def read_audit(
-    sources: list[Source], fitted: Fitted, data: DataFiles, counts_training: bool = False
+    sources: list[Source], population: Population, counts_training: bool = False
 ) -> Audit:
-    """Each source is a round of picking, and a row may stand in several."""
-    identities = cache(partial(Identities, fitted, data))
-    rounds = [_round(source, fitted, data, identities) for source in readable(sources)]
-    picks, cells = (pd.concat(part, ignore_index=True) for part in zip(*rounds, strict=True))
-    picks["file"] = np.repeat(np.arange(len(rounds)), [len(part) for part, _ in rounds])
-    labels = picks["label"].groupby(picks["row"]).transform("max")
-    if (is_other := (picks["label"] >= 0) & (picks["label"] != labels)).any():
-        both = picks[(picks["row"] == picks["row"][is_other.idxmax()]) & (picks["label"] >= 0)]
-        raise InputError(
-            f"One row has different labels in {' and '.join(both['place'])}. Keep one."
-        )
-    picks["is_labelled"] = labels >= 0
-    if not picks["is_labelled"].any():
+    """Read files of labelled picks, and find their rows, labels and design weights.
+
+    Args:
+        sources: the files. Each may hold several rounds, and a row may stand in several files.
+        population: the data.
+        counts_training: whether rows that the model was trained on count as checked. They do for
+            `pick`, which must not draw them again. They do not for an estimate, because the model
+            looks better on them than it is.
+    """
+    files = [_PickFile(source, population) for source in readable(sources)]
+    picks = [pick for number, file in enumerate(files) for pick in file.picks(number)]
+
+    labels = _labels_by_row(picks)
+    if not labels:
         paths = " and ".join(map(str, sources))
         raise InputError(f"No row of {paths} has a label yet. Fill in its column {LABEL!r}.")
-    is_first = picks["is_labelled"] & ~picks["row"].duplicated()
-    labels_by_row = labels[is_first].set_axis(picks["row"][is_first])
-    is_known = None
-    if fitted.trained and not counts_training:
-        is_spent = picks["is_trained"].groupby(picks["row"]).transform("any")
-        others = cells[picks["is_labelled"] & ~is_spent].groupby(picks["file"])
-        if any(looks_trained_on(fitted, data, rows) for _, rows in others):
-            # Training rows need not be random ones, so the other picks cannot stand for them.
-            is_known = fitted.trained.has(_fingerprints(fitted, data, data.paths[0]))
-            is_spent |= is_known[picks["row"]]
-        if spent := (is_first & is_spent).sum():
-            warn(
-                f"The model was trained on {spent:,} of the {is_first.sum():,} labelled picks, so "
-                "those do not count as an audit of it."
-            )
-        is_first &= ~is_spent
-    chances = chances_of(picks.assign(counts=is_first), cells, fitted, data, identities, is_known)
-    checked = Checked(picks["row"][is_first].to_numpy(), labels[is_first].to_numpy(), chances)
-    return Audit(checked, labels_by_row)
+    for pick in picks:
+        pick.is_labelled = pick.row in labels
 
-
-def _round(
-    path: Source, fitted: Fitted, data: DataFiles, identities: Callable[[str | None], Identities]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One file's picks, as `chances_of` takes them, and their rows of the data."""
-    table = read_picks(path).rename(columns=column_key)
-    if missing := [name for name in (ROW, LABEL, PICKED) if column_key(name) not in table]:
-        raise InputError(f"{path} lacks the column {listed(missing)}, which `qbench pick` writes.")
-    written, answers, picked, by, origins = (
-        as_strings(table.get(column_key(name), pd.Series("", table.index)))
-        for name in (ROW, LABEL, PICKED, PICKED_BY, PICKED_FROM)
-    )
-    places = [f"{path}, data row {place} ({ROW} {row})" for place, row in written.items()]
-
-    def refuse(is_bad: pd.Series | np.ndarray, cause: str) -> None:
-        if is_bad.any():
-            raise InputError(f"{places[is_bad.argmax()]}: {cause}")
-
-    marks = origins.str.extract(r"(?is)^\s*(.+):([0-9a-f]{12})/([0-9a-f]{12})\s*$").fillna("")
-    refuse((marks[0] == "") & (origins != ""), f"{PICKED_FROM!r} is not as `pick` wrote it.")
-    # The id column that each checksum is of, where "" stands for the rows' places.
-    summed = marks[0].where(marks[0] != ROW, "")
-    summed = summed.mask(summed != "", data.id_column or summed)
-    digits = written.map(label_key).str.replace(r"[\s,.'](?=\d{3})", "", regex=True)
-    numbers = pd.to_numeric(digits, errors="coerce")
-    absent = (
-        f"this row is not in {data.paths[0]}. Give the file that it was picked from, unsorted, or "
-        "name a column of ids with --id-column."
-    )
-    if column := data.id_column or max(summed):
-        absent = f"this row is not in {data.paths[0]}, by its {column!r}. Give its own file."
-        # Spreadsheets round long ids, so the hash that `pick` wrote is surer than the cell.
-        hashes = [int(mark or "0", 16) for mark in marks[1]]
-        if (summed == "").any():
-            of_cells = hashed(id_keys(table[find(table, column, "--id-column")]))
-            hashes = np.where(summed == "", of_cells, np.array(hashes, np.uint64)).tolist()
-        found = pd.Index(identities(column).hashes).get_indexer(np.array(hashes, np.uint64))
-        numbers = pd.Series(found + 1, table.index)
-    originals = data.rows(fitted, numbers.to_numpy()).rename(columns=column_key)
-    refuse(~numbers.isin(originals.index), absent)
-    refuse(numbers.duplicated(), "this row stands twice. Keep one.")
-    originals = originals.loc[numbers]
-    columns = fitted.columns and fitted.columns.with_text(data.asked.text)
-    evidence = (columns.texts[:1] or columns.names) if columns else [data.asked.text]
-    agreement = _agreement(table, originals, set(map(column_key, evidence)))
-    if (is_edited := agreement.mean(axis=1) <= 0.5).any():
-        cells = agreement.iloc[is_edited.argmax()]
-        number = numbers.iloc[is_edited.argmax()]
-        refuse(is_edited, _difference(list(cells.index[~cells]), int(number), data, column))
-    is_doubtful = agreement.empty and not column
-    if is_doubtful:
+    seen: set[int] = set()
+    is_training_row = None
+    if not counts_training:
+        seen, is_training_row = _seen_in_training(picks, population)
+    if seen_and_labelled := len(seen & labels.keys()):
         warn(
-            f"{path} has none of the data's columns, so nothing shows that these are its rows. "
-            "Keep a column such as the text, or pick with --id-column."
+            f"The model was trained on {seen_and_labelled:,} of the {len(labels):,} labelled "
+            "picks, so those do not count as an audit of it."
         )
-    counts = picked.str.extract(r"(?i)([1-9]\d*) of ([1-9]\d*)")
-    refuse(counts[0].isna(), f"{PICKED!r} does not give its chance. Keep only rows from `pick`.")
-    labels, strangers = fitted.numbered(answers)
-    stranger = answers.iloc[strangers.argmax()]
-    refuse(strangers, f"the label {stranger!r} is none of the classes {fitted.answers}.")
-    picks = {
-        "place": places,
-        "row": numbers.astype(int) - 1,
-        "label": labels,
-        "count": counts[0].astype(int),
-        "size": counts[1].astype(int),
-        "by": by.str.lstrip("'"),
-        "ids": summed,
-        "checksum": marks[2],
-        "is_doubtful": is_doubtful,
-        "is_trained": _were_given_to_fit(fitted, table),
-    }
-    return pd.DataFrame(picks), originals
+    rows_to_count = labels.keys() - seen
+    for pick in picks:
+        pick.is_counted = pick.row in rows_to_count
+        rows_to_count.discard(pick.row)
+
+    rows = rows_of(pick for pick in picks if pick.is_counted)
+    labels_by_row = pd.Series(labels)
+    chances = chances_of(picks, population, is_training_row)
+    return Audit(Checked(rows, labels_by_row.loc[rows].to_numpy(), chances), labels_by_row)
 
 
-def looks_trained_on(fitted: Fitted, data: DataFiles, rows: pd.DataFrame) -> bool:
-    """Whether the model knows more of these rows of the data than chance explains."""
-    if fitted.trained and len(rows):
-        with suppress(InputError):  # reading all rows will say what is wrong
-            marks = _fingerprints(fitted, data, Frame(rows, ""))
-            return fitted.trained.has_more_than_by_chance(marks)
-    return False
+def _labels_by_row(picks: list[Pick]) -> dict[int, int]:
+    """Return the label of each row that has one, and refuse a row that has two."""
+    labelled = [pick for pick in picks if pick.label >= 0]
+    labels: dict[int, int] = {}
+    for pick in labelled:
+        if labels.setdefault(pick.row, pick.label) != pick.label:
+            places = [other.place for other in labelled if other.row == pick.row]
+            raise InputError(f"One row has different labels in {' and '.join(places)}. Keep one.")
+    return labels
 
 
-def _fingerprints(fitted: Fitted, data: DataFiles, source: Source) -> np.ndarray:
-    reading = fitted.columns, fitted.document_shape, data.asked, data.beside
-    with muted():
-        return np.concatenate([fingerprints(d) for d, _ in unlabelled_chunks(source, *reading)])
+def _seen_in_training(
+    picks: list[Pick], population: Population
+) -> tuple[set[int], np.ndarray | None]:
+    """Find the rows that the model was trained on.
+
+    Picks that were given to `fit` as a file are a random sample, so the other picks can stand for
+    them. Rows that reached the training data in another way need not be random, so all such rows
+    of the population are set apart.
+
+    Returns:
+        The picked rows that the model has seen; and a mask of the population's rows that are set
+        apart, or None if there are none.
+    """
+    trained = population.fitted.trained
+    if trained is None:
+        return set(), None
+    seen = {pick.row for pick in picks if pick.was_given_to_fit}
+    others = [pick for pick in picks if pick.is_labelled and pick.row not in seen]
+    by_file = split_by(others, lambda pick: (pick.file,))
+    if not any(population.looks_trained_on(population.cells(rows_of(part))) for part in by_file):
+        return seen, None
+    is_training_row = trained.has(population.fingerprints())
+    return seen | {pick.row for pick in picks if is_training_row[pick.row]}, is_training_row
 
 
-def _were_given_to_fit(fitted: Fitted, picks: pd.DataFrame) -> np.ndarray:
+class _PickFile:
+    """One file of picks, as it is matched with the data. Its arrays have an entry for each line."""
+
+    def __init__(self, path: Source, population: Population) -> None:
+        self.path = path
+        self.population = population
+        self.table = read_picks(path).rename(columns=column_key)
+        missing = [name for name in (ROW, LABEL, PICKED) if column_key(name) not in self.table]
+        if missing:
+            raise InputError(
+                f"{path} lacks the column {listed(missing)}, which `qbench pick` writes."
+            )
+        self.places = [
+            f"{path}, data row {line} ({ROW} {row})" for line, row in self._column(ROW).items()
+        ]
+
+    def picks(self, file_number: int) -> list[Pick]:
+        """Return the file's picks, or refuse it and name the first line that is wrong."""
+        origins = self._origins()
+        id_column = self.population.files.id_column or max(origins["column"])
+        rows = self._rows_by_id(id_column, origins) if id_column else self._rows_by_place()
+        self._refuse(pd.Series(rows).duplicated(), "this row stands twice. Keep one.")
+        has_data_columns = self._check_cells(rows, id_column)
+        is_doubtful = not has_data_columns and not id_column
+        if is_doubtful:
+            warn(
+                f"{self.path} has none of the data's columns, so nothing shows that these are its "
+                "rows. Keep a column such as the text, or pick with --id-column."
+            )
+        sizes = self._sizes()
+        labels = self._labels()
+        was_given_to_fit = _were_given_to_fit(self.population.fitted, self.table)
+        groupings = self._column(PICKED_BY).str.lstrip("'").tolist()
+        lines = enumerate(zip(origins.itertuples(), sizes.itertuples(), strict=True))
+        return [
+            Pick(
+                file=file_number,
+                place=self.places[line],
+                row=int(rows[line]),
+                label=int(labels[line]),
+                sample_size=int(size.sample_size),
+                frame_size=int(size.frame_size),
+                by=groupings[line],
+                checksum=origin.checksum,
+                id_column=origin.column,
+                was_given_to_fit=bool(was_given_to_fit[line]),
+                is_doubtful=is_doubtful,
+            )
+            for line, (origin, size) in lines
+        ]
+
+    def _column(self, name: str) -> pd.Series:
+        """Return a column's cells as text, which are all empty if the file lacks it."""
+        return as_strings(self.table.get(column_key(name), pd.Series("", self.table.index)))
+
+    def _refuse(self, is_bad: pd.Series | np.ndarray, cause: str) -> None:
+        if is_bad.any():
+            raise InputError(f"{self.places[is_bad.argmax()]}: {cause}")
+
+    def _origins(self) -> pd.DataFrame:
+        """Split `picked_from` into `column`, `id_hash` and `checksum`, which are "" without it.
+
+        `column` is "" too where the ids are the rows' places. Otherwise `--id-column` overrides
+        it, since the column may have been renamed.
+        """
+        written = self._column(PICKED_FROM)
+        origins = written.str.extract(_PICKED_FROM).fillna("")
+        is_garbled = (origins["column"] == "") & (written != "")
+        self._refuse(is_garbled, f"{PICKED_FROM!r} is not as `pick` wrote it.")
+        renamed = self.population.files.id_column
+        names = ["" if name in ("", ROW) else renamed or name for name in origins["column"]]
+        return origins.assign(column=names)
+
+    def _rows_by_place(self) -> np.ndarray:
+        """Return each pick's row from `file_row`, which a spreadsheet may have spelled 1,234."""
+        digits = self._column(ROW).map(label_key).str.replace(_THOUSANDS_SEPARATOR, "", regex=True)
+        numbers = pd.to_numeric(digits, errors="coerce")
+        self._refuse(
+            ~(numbers.between(1, self.population.size) & (numbers % 1 == 0)),
+            f"this row is not in {self.population.table.path}. Give the file that it was picked "
+            "from, unsorted, or name a column of ids with --id-column.",
+        )
+        return numbers.to_numpy(int) - 1
+
+    def _rows_by_id(self, id_column: str, origins: pd.DataFrame) -> np.ndarray:
+        """Return each pick's row from its id."""
+        # Spreadsheets round long ids, so the hash that `pick` wrote is surer than the cell.
+        hashes = np.array([int(digits or "0", 16) for digits in origins["id_hash"]], np.uint64)
+        lacks_hash = (origins["column"] == "").to_numpy()
+        if lacks_hash.any():
+            cells = self.table[find(self.table, id_column, "--id-column")]
+            hashes[lacks_hash] = hashed(id_keys(cells))[lacks_hash]
+        rows = pd.Index(self.population.identities(id_column).hashes).get_indexer(hashes)
+        self._refuse(
+            rows < 0,
+            f"this row is not in {self.population.table.path}, by its {id_column!r}. Give its own "
+            "file.",
+        )
+        return rows
+
+    def _check_cells(self, rows: np.ndarray, id_column: str) -> bool:
+        """Refuse a pick unless most of its compared cells agree with its row's.
+
+        Returns:
+            Whether the file has any column to compare.
+        """
+        originals = self.population.cells(rows).rename(columns=column_key)
+        agreement = cell_agreement(self.table, originals, _telling_columns(self.population))
+        is_edited = agreement.mean(axis=1) <= 0.5
+        if is_edited.any():
+            line = is_edited.argmax()
+            differing = list(agreement.columns[~agreement.iloc[line]])
+            data = self.population.table.path
+            self._refuse(is_edited, _why_not_its_row(differing, rows[line] + 1, data, id_column))
+        return not agreement.empty
+
+    def _sizes(self) -> pd.DataFrame:
+        """Split `picked` into `sample_size` and `frame_size`."""
+        sizes = self._column(PICKED).str.extract(_PICKED)
+        self._refuse(
+            sizes["sample_size"].isna(),
+            f"{PICKED!r} does not give its chance. Keep only rows from `pick`.",
+        )
+        return sizes
+
+    def _labels(self) -> np.ndarray:
+        """Return the labels' numbers, which are negative where the cell is blank."""
+        fitted = self.population.fitted
+        written = self._column(LABEL)
+        labels, is_unknown = fitted.numbered(written)
+        unknown = written.iloc[is_unknown.argmax()]
+        self._refuse(is_unknown, f"the label {unknown!r} is none of the classes {fitted.answers}.")
+        return labels
+
+
+def _were_given_to_fit(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
     given = fitted.trained.picks if fitted.trained else None
-    return np.isin(pick_hashes(picks), [] if given is None else given)
+    return np.isin(pick_hashes(table), [] if given is None else given)
 
 
-def _agreement(picks: pd.DataFrame, rows: pd.DataFrame, evidence: set[str]) -> pd.DataFrame:
-    """Return which cells agree, of the columns that the model reads or else of the others."""
+def _why_not_its_row(differing: list[str], number: int, data: Source, id_column: str) -> str:
+    """Return why a pick is not taken for the data row of this number, and what to do."""
+    differs = f"{listed(differing)} {'differ' if len(differing) > 1 else 'differs'}"
+    if id_column:
+        return (
+            f"its {id_column!r} is in {data}, at data row {number:,}, but {differs} there. If a "
+            "cell was edited, make it the same in both files. Otherwise give the file that the row "
+            "was picked from."
+        )
+    return (
+        f"this row is not in {data} as it stands: {differs} from data row {number:,}. If a cell "
+        "was edited, make it the same in both files. Otherwise give the file that the row was "
+        "picked from, unsorted, or name a column of ids with --id-column."
+    )
+
+
+def _telling_columns(population: Population) -> set[str]:
+    """Return the keys of the columns that best tell a row: its text, or what the model reads."""
+    text = population.files.asked.text
+    if population.fitted.columns is None:
+        return {column_key(text)}
+    columns = population.fitted.columns.with_text(text)
+    return set(map(column_key, columns.texts[:1] or columns.names))
+
+
+def cell_agreement(picks: pd.DataFrame, rows: pd.DataFrame, telling: set[str]) -> pd.DataFrame:
+    """Compare picks with their rows of the data, allowing for what a spreadsheet does on saving.
+
+    Args:
+        picks, rows: a line for each pick, with columns named by `column_key`.
+        telling: the columns to compare. If the picks have none, all shared columns are compared.
+
+    Returns:
+        (picks, compared columns): whether the two cells agree.
+    """
     shared = [name for name in picks if name in rows and name not in BOOKKEEPING]
     # Spreadsheets respell dates in too many ways to compare.
     shared = [name for name in shared if not looks_like_dates(rows[name])]
-    compared = [name for name in shared if name in evidence] or shared
-    agree = {name: _agree(picks[[name]], rows[[name]]) for name in compared}
-    return pd.DataFrame(agree, range(len(picks)), dtype=bool)
+    compared = [name for name in shared if name in telling] or shared
+    agreement = {name: _column_agreement(picks[[name]], rows[[name]]) for name in compared}
+    return pd.DataFrame(agreement, range(len(picks)), dtype=bool)
 
 
-def _difference(columns: list[str], number: int, data: DataFiles, id_column: str) -> str:
-    """Return why a pick is not taken for the data row of this number, and what to do."""
-    differs = f"{listed(columns)} {'differ' if columns[1:] else 'differs'}"
-    if id_column:
-        return (
-            f"its {id_column!r} is in {data.paths[0]}, at data row {number:,}, but {differs} "
-            "there. If a cell was edited, make it the same in both files. Otherwise give the file "
-            "that the row was picked from."
-        )
-    return (
-        f"this row is not in {data.paths[0]} as it stands: {differs} from data row {number:,}. If "
-        "a cell was edited, make it the same in both files. Otherwise give the file that the row "
-        "was picked from, unsorted, or name a column of ids with --id-column."
-    )
-
-
-def _agree(saved: pd.DataFrame, original: pd.DataFrame) -> np.ndarray:
-    """Cell by cell, allowing for what a spreadsheet does on saving."""
-    cells = (as_strings(column.iloc[:, 0]) for column in (saved, original))
-    agree = np.array(list(map(_same_text, *cells)))
+def _column_agreement(saved: pd.DataFrame, original: pd.DataFrame) -> np.ndarray:
+    """Compare two tables of one column: as numbers if both hold numbers, and otherwise as text."""
     with suppress(InputError):
-        rounded, exact = (as_numbers(column, "", gaps=True)[:, 0] for column in (saved, original))
-        shown = next(
-            (n for n in range(9) if np.allclose(rounded, rounded.round(n), 0, 1e-10, True)), 9
-        )
-        return np.isclose(rounded, exact, 1e-5, 0.51 * 10.0**-shown, equal_nan=True)
-    return agree
+        rounded = as_numbers(saved, "", gaps=True)[:, 0]
+        exact = as_numbers(original, "", gaps=True)[:, 0]
+        half_a_last_digit = 0.51 * 10.0 ** -_decimals_shown(rounded)
+        return np.isclose(rounded, exact, rtol=1e-5, atol=half_a_last_digit, equal_nan=True)
+    saved_texts = as_strings(saved.iloc[:, 0])
+    original_texts = as_strings(original.iloc[:, 0])
+    return np.array(list(map(_is_same_text, saved_texts, original_texts)))
 
 
-def _same_text(saved: str, original: str) -> bool:
-    whole = [unicodedata.normalize("NFKC", text).casefold() for text in (saved, original)]
-    whole = [re.sub(r"[\s'\x00-\x1f]", "", text) for text in whole]
-    # A narrow code page loses accents and emoji, and leaves Latin letters and digits.
-    latin = [re.sub("[^a-z0-9]", "", text) for text in whole]
-    first, second = latin if 2 * len(latin[1]) > len(whole[1]) else whole
-    return first[:_CHARACTERS_COMPARED] == second[:_CHARACTERS_COMPARED]
+def _decimals_shown(numbers: np.ndarray) -> int:
+    for decimals in range(_MOST_DECIMALS):
+        if np.allclose(numbers, numbers.round(decimals), rtol=0, atol=1e-10, equal_nan=True):
+            return decimals
+    return _MOST_DECIMALS
+
+
+def _is_same_text(saved: str, original: str) -> bool:
+    saved = _without_case_and_spaces(saved)
+    original = _without_case_and_spaces(original)
+    # A narrow code page loses accents and emoji, and leaves Latin letters and digits. Where those
+    # are most of the text, they alone are compared.
+    latin = re.sub("[^a-z0-9]", "", original)
+    if 2 * len(latin) > len(original):
+        saved = re.sub("[^a-z0-9]", "", saved)
+        original = latin
+    return saved[:_CHARACTERS_COMPARED] == original[:_CHARACTERS_COMPARED]
+
+
+def _without_case_and_spaces(text: str) -> str:
+    return re.sub(r"[\s'\x00-\x1f]", "", unicodedata.normalize("NFKC", text).casefold())

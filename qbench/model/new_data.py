@@ -1,204 +1,256 @@
-"""A user's files, read and encoded a chunk at a time, and dealt into groups."""
+"""The data whose shares are wanted: parsed once, encoded a chunk at a time, and put into groups.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+`open_files` looks at the first rows, to choose the form of the model that can read them. `read`
+then gives `NewData`, which holds only numbers, so that memory does not grow with the texts.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError, muted, warn
+from qbench.base.notices import InputError, warn
 from qbench.features.blanks import counted_together
 from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP, Grouping
 from qbench.files.gaps import check_no_column_is_empty
 from qbench.files.labels import order_of
 from qbench.files.roles import Asked
-from qbench.files.tables import Source, column_key, table_chunks
-from qbench.files.unlabelled import tables_of, unlabelled_chunks
+from qbench.files.tables import Source, column_key
+from qbench.files.unlabelled import ParsedTable, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
 from qbench.methods.contracts import EncodedRows
 from qbench.model.fitted import Fitted
 
+# Set by hand. More groups than this mean that the column holds ids or times.
 MAX_GROUPS = 10_000
+
+# Is shown a chunk's documents, their encoding, and the rows of their table if they stand in one.
+ChunkListener = Callable[[Documents, EncodedRows, pd.DataFrame | None], None]
 
 
 @dataclass(frozen=True)
 class DataFiles:
+    """Where the new data is, and which of its columns have a role.
+
+    Attributes:
+        paths: files, folders or DataFrames.
+        asked: the user's column options.
+        by: the groupings. Without any, each path is a group.
+        weight: the column of survey weights.
+        id_column: the column in which each row has an id of its own.
+        first_table: the table at the first path, once `open_files` has opened it.
+    """
+
     paths: list[Source]
     asked: Asked
-    by: Sequence[Grouping] = ()  # without any, each path is a group
+    by: Sequence[Grouping] = ()
     weight: str | None = None
     id_column: str | None = None
+    first_table: ParsedTable | None = None
 
     def __post_init__(self) -> None:
-        if len({(column_key(grouping.column), grouping.period) for grouping in self.by}) < len(
-            self.by
-        ):
+        distinct = {(column_key(grouping.column), grouping.period) for grouping in self.by}
+        if len(distinct) < len(self.by):
             raise InputError("--by names one column twice. Give it once.")
 
     @property
     def beside(self) -> list[str]:
-        return [
-            *(grouping.column for grouping in self.by),
-            *filter(None, [self.weight, self.id_column]),
-        ]
+        """The columns that are needed beside those that the model reads."""
+        grouped_by = [grouping.column for grouping in self.by]
+        return grouped_by + [name for name in (self.weight, self.id_column) if name]
 
     @property
     def period(self) -> int | None:
-        """Which of `by` runs in time."""
+        """The place in `by` of the first grouping that runs in time."""
         return next((place for place, grouping in enumerate(self.by) if grouping.period), None)
-
-    def tables(self, fitted: Fitted) -> Iterator[pd.DataFrame]:
-        """Of the first path, with the rows numbered from 1 throughout."""
-        names = [*self.beside, *self.asked.names, *(fitted.columns.names if fitted.columns else ())]
-        first = 1
-        for file in tables_of(self.paths[0]):
-            for table in table_chunks(file, names, self.asked.encoding):
-                yield table.set_axis(pd.RangeIndex(first, first := first + len(table)))
-
-    def rows(self, fitted: Fitted, numbers: np.ndarray) -> pd.DataFrame:
-        return self.cut(fitted, lambda table: table[table.index.isin(numbers)])
-
-    def cut(self, fitted: Fitted, part: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
-        """Some rows or columns of the whole table."""
-        with muted():
-            found = list(map(part, self.tables(fitted)))
-        if len(self.paths) > 1 or not found:
-            raise InputError("Checking rows needs the new data as one table, such as a CSV file.")
-        return pd.concat(found)
-
-    def grouped(self, fitted: Fitted, by: Sequence[Grouping]) -> np.ndarray:
-        """Each row's group under other groupings than the user's."""
-        values, count = list(map(_Values, by)), 0
-        with muted():
-            for table in self.tables(fitted):
-                count += len(table)
-                for each in values:
-                    each.add(table)
-            return _groups(values)[1] if by else np.zeros(count, int)
-
-    def served_by(self, fitted: Fitted) -> Fitted:
-        if fitted.columns is None:
-            return fitted
-        with muted():
-            start = next(self.tables(fitted), None)
-        return fitted.serving(start, self.asked.text, self.beside)
 
 
 @dataclass
 class NewData:
-    """One entry a document, over all files."""
+    """The encoded rows of all files, one after another, and their groups.
+
+    Attributes:
+        rows: the model's encoding of each row.
+        binned: what the check of drift reads of each row; no columns if the model has no check.
+        gaps: (rows, columns), marking the cells that the model cannot read.
+        group: (rows,), each row's group, numbered from 0.
+        parts: (groups, groupings), each group's name under each grouping.
+        files: each file's name and number of rows.
+        weights: (rows,), the survey weights, if there are any.
+        period: the place of the column of `parts` that runs in time, if one does.
+    """
 
     rows: EncodedRows
-    binned: np.ndarray  # for the check of drift; no columns if the model makes none
-    gaps: sparse.csr_array  # the cells that the model cannot read
+    binned: np.ndarray
+    gaps: sparse.csr_array
     group: np.ndarray
-    parts: pd.DataFrame  # each group's name under each of `by`
-    files: list[tuple[str, int]]  # each file's name and number of documents
+    parts: pd.DataFrame
+    files: list[tuple[str, int]]
     weights: np.ndarray | None
-    period: int | None = None  # which of the parts runs in time
+    period: int | None = None
 
     @property
     def names(self) -> list[str]:
+        """Each group's name, such as "2024-01 / north"."""
         return [" / ".join(parts) for parts in self.parts.to_numpy()]
 
     @property
     def members(self) -> list[np.ndarray]:
+        """Each group's rows, in the order of the files."""
         ends = np.cumsum(np.bincount(self.group))
         return np.split(np.argsort(self.group, kind="stable"), ends[:-1])
 
     @property
     def totals(self) -> np.ndarray:
+        """Each group's sum of weights, or its number of rows if there are no weights."""
         return np.bincount(self.group, self.weights)
 
     @property
     def row_weights(self) -> np.ndarray:
+        """Each row's weight, which is 1 if there are no survey weights."""
         return np.ones(len(self.group)) if self.weights is None else self.weights
 
 
+class Groups(NamedTuple):
+    """The groups of some rows. The fields are those of `NewData`."""
+
+    parts: pd.DataFrame
+    group: np.ndarray
+
+
+def open_files(fitted: Fitted, files: DataFiles) -> tuple[Fitted, DataFiles]:
+    """Start to parse the first file, and choose the form of the model that reads its columns.
+
+    Returns:
+        The model, or its fit to fewer columns; and the files, with `first_table` open.
+    """
+    table = ParsedTable(files.paths[0], fitted.columns, files.asked, files.beside)
+    serving = fitted.serving(table.start, files.asked.text, files.beside)
+    return serving, replace(files, first_table=table)
+
+
+def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None) -> NewData:
+    """Encode every row of the files, and find its group and its weight.
+
+    Args:
+        fitted: the model.
+        files: the data.
+        on_chunk: is shown each chunk before its documents are dropped.
+    """
+    encoded: list[EncodedRows] = []
+    binned = []
+    gaps = []
+    weights = []
+    file_sizes = []
+    group_columns = [_GroupColumn(grouping) for grouping in files.by]
+    for place, path in enumerate(files.paths):
+        parsed = files.first_table if place == 0 else None
+        chunks = unlabelled_chunks(
+            path, fitted.columns, fitted.document_shape, files.asked, files.beside, parsed
+        )
+        size = 0
+        with counted_together():
+            for documents, table in chunks:
+                rows = fitted.encode(documents)
+                size += len(rows.posteriors)
+                encoded.append(rows)
+                gaps.append(fitted.gaps(documents))
+                binned.append(fitted.binned(documents, rows))
+                if on_chunk:
+                    on_chunk(documents, rows, table)
+                if table is None:
+                    continue
+                for column in group_columns:
+                    column.add(table)
+                if files.weight:
+                    weights.append(_weights_in(table, files.weight, path))
+        file_sizes.append(size)
+
+    file_names = _distinct_names(files.paths)
+    groups = _crossed(group_columns) if files.by else _files_as_groups(file_names, file_sizes)
+    data = NewData(
+        rows=_joined(encoded),
+        binned=np.concatenate(binned),
+        gaps=sparse.vstack(gaps, "csr"),
+        group=groups.group,
+        parts=groups.parts,
+        files=list(zip(file_names, file_sizes, strict=True)),
+        weights=np.concatenate(weights) if weights else None,
+        period=files.period,
+    )
+    check_no_column_is_empty(data.gaps, fitted.columns)
+    if not data.totals.all():
+        raise InputError(f"All weights of group {data.names[data.totals.argmin()]!r} are 0.")
+    return data
+
+
+def groups_in(tables: Iterable[pd.DataFrame], by: Sequence[Grouping]) -> Groups:
+    """Return the groups of a table's rows, given its chunks and at least one grouping."""
+    columns = [_GroupColumn(grouping) for grouping in by]
+    for table in tables:
+        for column in columns:
+            column.add(table)
+    return _crossed(columns)
+
+
 @dataclass
-class _Values:
-    """A column's values as numbers, so that its text is not kept."""
+class _GroupColumn:
+    """The column of one grouping, gathered as codes so that each value's text is kept once."""
 
     grouping: Grouping
-    code_of: dict[str, int] = field(default_factory=dict)
-    codes: list[np.ndarray] = field(default_factory=list)
-    order: Sequence[object] = ()  # an ordered Categorical's
+    code_of: dict[str, int] = field(default_factory=dict)  # by value, as it is written
+    codes: list[np.ndarray] = field(default_factory=list)  # by chunk
+    order: Sequence[object] = ()  # of the values, if the column is an ordered Categorical
 
     def add(self, table: pd.DataFrame) -> None:
         column = table[find(table, self.grouping.column, "--by")]
         self.order = order_of(column)
         codes = [self.code_of.setdefault(value, len(self.code_of)) for value in as_strings(column)]
         self.codes.append(np.array(codes, np.int32))
-        _check_group_count(0 if self.grouping.period else len(self.code_of), [self.grouping])
+        if not self.grouping.period:  # many dates may fall into a few periods
+            _check_group_count(len(self.code_of), [self.grouping])
 
     def numbered(self) -> tuple[list[str], np.ndarray]:
-        names, numbers = self.grouping.numbered(list(self.code_of), self.order)
-        codes = np.concatenate(self.codes)
+        """Return the groups' names in order, and each row's place among them."""
+        names, number_of_code = self.grouping.numbered(list(self.code_of), self.order)
+        numbers = number_of_code[np.concatenate(self.codes)]
         if MISSING_GROUP in names:
-            lacking = f"{(numbers[codes] == names.index(MISSING_GROUP)).sum():,} of {len(codes):,}"
-            warn(f"{lacking} rows have no {self.grouping.column!r}; see {MISSING_GROUP}.")
-        return names, numbers[codes]
+            lacking = (numbers == names.index(MISSING_GROUP)).sum()
+            warn(
+                f"{lacking:,} of {len(numbers):,} rows have no {self.grouping.column!r}; see "
+                f"{MISSING_GROUP}."
+            )
+        return names, numbers
 
 
-def encode_files(
-    fitted: Fitted,
-    data: DataFiles,
-    on_chunk: Callable[[Documents, EncodedRows, pd.DataFrame | None], None] | None = None,
-) -> NewData:
-    """`on_chunk` is shown each chunk: its documents, their encoding, and their table if any."""
-    rows: list[EncodedRows] = []
-    binned, gaps, sizes, weights = [], [], [], []
-    values = list(map(_Values, data.by))
-    for path in data.paths:
-        first = len(rows)
-        name = path.name if len({p.name for p in data.paths}) == len(data.paths) else str(path)
-        shape = fitted.document_shape
-        with counted_together():
-            for documents, table in unlabelled_chunks(
-                path, fitted.columns, shape, data.asked, data.beside
-            ):
-                rows.append(fitted.encode(documents))
-                gaps.append(fitted.gaps(documents))
-                binned.append(fitted.binned(documents, rows[-1]))
-                if on_chunk:
-                    on_chunk(documents, rows[-1], table)
-                if table is None:
-                    continue
-                for each in values:
-                    each.add(table)
-                if data.weight:
-                    weights.append(_weights(table, data.weight, path))
-        sizes.append((name, sum(len(chunk.posteriors) for chunk in rows[first:])))
-    parts, group = _groups(values) if data.by else _files_as_groups(sizes)
-    weighed = np.concatenate(weights) if weights else None
-    whole = _joined(rows), np.concatenate(binned), sparse.vstack(gaps, "csr")
-    check_no_column_is_empty(whole[2], fitted.columns)
-    encoded = NewData(*whole, group, parts, sizes, weighed, data.period)
-    if not encoded.totals.all():
-        raise InputError(f"All weights of group {encoded.names[encoded.totals.argmin()]!r} are 0.")
-    return encoded
-
-
-def _groups(values: list[_Values]) -> tuple[pd.DataFrame, np.ndarray]:
-    """The combinations that occur, in order, and each row's."""
-    numbered = {str(each.grouping): each.numbered() for each in values}
+def _crossed(columns: list[_GroupColumn]) -> Groups:
+    """Make a group of each combination of values that occurs, sorted by column after column."""
+    numbered = {str(column.grouping): column.numbered() for column in columns}
     group = np.zeros(1, int)
     for names, numbers in numbered.values():
-        _, firsts, group = np.unique(group * len(names) + numbers, True, True)
-    _check_group_count(len(firsts), [each.grouping for each in values])
-    parts = {by: np.array(names)[numbers[firsts]] for by, (names, numbers) in numbered.items()}
-    return pd.DataFrame(parts), group
+        combined = group * len(names) + numbers
+        _, first_rows, group = np.unique(combined, return_index=True, return_inverse=True)
+    _check_group_count(len(first_rows), [column.grouping for column in columns])
+    parts = {by: np.array(names)[numbers[first_rows]] for by, (names, numbers) in numbered.items()}
+    return Groups(pd.DataFrame(parts), group)
 
 
-def _files_as_groups(files: list[tuple[str, int]]) -> tuple[pd.DataFrame, np.ndarray]:
-    names, sizes = zip(*files, strict=True)
-    return pd.DataFrame({"file": names}), np.repeat(np.arange(len(names)), sizes)
+def _files_as_groups(names: list[str], sizes: list[int]) -> Groups:
+    return Groups(pd.DataFrame({"file": names}), np.repeat(np.arange(len(names)), sizes))
 
 
-def _weights(table: pd.DataFrame, name: str, path: Source) -> np.ndarray:
+def _distinct_names(paths: list[Source]) -> list[str]:
+    """Return the files' names, or their whole paths if two have the same name."""
+    names = [path.name for path in paths]
+    return names if len(set(names)) == len(names) else [str(path) for path in paths]
+
+
+def _weights_in(table: pd.DataFrame, name: str, path: Source) -> np.ndarray:
     weights = as_numbers(table[[find(table, name, "--weight-column")]], str(path))[:, 0]
     if weights.min() < 0:
         raise InputError(
@@ -226,7 +278,8 @@ def _joined(chunks: list[EncodedRows]) -> EncodedRows:
 
 def _concatenated(chunks: list[np.ndarray]) -> np.ndarray:
     """Concatenate, freeing each chunk as it is copied, so that the rows are never held twice."""
-    whole, end = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype), 0
+    whole = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype)
+    end = 0
     while chunks:
         chunk = chunks.pop(0)
         whole[end : end + len(chunk)] = chunk

@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 from scipy.stats import binomtest
 
 import qbench
-from qbench.audit.matching import _agreement
+from qbench.audit.matching import cell_agreement
 from qbench.audit.ppi import checked_sample
 from tests import toy
 
@@ -229,8 +229,8 @@ def test_rows_added_after_picking_get_the_models_estimate_unless_it_is_shown_wro
 def test_a_row_is_known_after_saving_and_told_from_another(column, original, resaved, foreign):
     picks = pd.DataFrame({"id": "1", column: [resaved]})
     rows = picks.assign(**{column: original})
-    assert _agreement(picks, rows, {column})[column].item()
-    assert not _agreement(picks.assign(**{column: foreign}), rows, {column})[column].item()
+    assert cell_agreement(picks, rows, {column})[column].item()
+    assert not cell_agreement(picks.assign(**{column: foreign}), rows, {column})[column].item()
 
 
 def test_picks_without_their_chances_are_refused(cli, truth):

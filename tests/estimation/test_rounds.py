@@ -12,8 +12,9 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.audit.picking import allocated
+from qbench.audit.picking import neyman_allocation
 from qbench.estimation.changes import Standings
+from qbench.files import tables
 from tests import toy
 from tests.fresh import command_in_a_new_process
 
@@ -237,8 +238,8 @@ def test_a_budget_is_spent_as_no_other_split_beats():
     splits = np.array([s for s in itertools.product(range(14), repeat=4) if sum(s) == 13]) + done
     splits = splits[((splits > 0) & (splits <= sizes)).all(axis=1)]
     best = splits[(variances / splits).sum(axis=1).argmin()]
-    assert (allocated(13, variances, sizes, done) + done).tolist() == best.tolist()
-    assert (allocated(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
+    assert (neyman_allocation(13, variances, sizes, done) + done).tolist() == best.tolist()
+    assert (neyman_allocation(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
 
 
 def test_a_total_says_what_to_expect_and_may_be_less_than_one_a_group(model):
@@ -336,3 +337,41 @@ def test_inspect_tells_what_a_model_learned_from_and_goes_by(cli, model):
     influence = json.loads(cli("inspect m --format json").out)["influence"]
     assert influence["[red]x"] > 4 * influence["noise"]
     assert f"[red]x: {influence['[red]x']:.1%}" in cli("inspect m").out
+
+
+def test_a_file_is_parsed_once_whatever_the_audit_needs(model, training, tmp_path, monkeypatch):
+    """Rows that were added, sorted, trained on and left blank each make the audit look again."""
+    january = pd.concat([month(1), month(1).head(180).assign(text=training["text"].to_numpy())])
+    january["ticket"] = np.random.default_rng(0).permutation(len(january)).astype(str)
+    picks = picked(model, january, count=20)
+    picks.loc[::7, "label"] = ""
+    path = tmp_path / "all.csv"
+    unlabelled(pd.concat([january, month(2)])).sort_values("text").to_csv(path, index=False)
+    in_memory = qbench.predict(model, pd.read_csv(path, dtype=str), by="shop", audit=picks)
+
+    opened = []
+    open_text = tables.open_text
+
+    def counting(file, *arguments):
+        opened.append(file)
+        return open_text(file, *arguments)
+
+    monkeypatch.setattr(tables, "open_text", counting)
+    # Several chunks, which go through a temporary file.
+    monkeypatch.setattr(tables, "_ROWS_A_CHUNK", 250)
+    monkeypatch.setattr("qbench.files.unlabelled._MOST_BYTES_KEPT_IN_MEMORY", 1)
+    qbench.predict(model, path, by="shop", labels=tmp_path / "labels.csv")
+    assert opened == [path]
+    with pytest.warns(QbenchWarning, match="was trained on"):
+        audited = qbench.predict(model, path, by="shop", audit=picks)
+    assert opened == [path] * 2
+    qbench.pick(model, path, by="shop", id_column="ticket", audit=picks, total=20)
+    assert opened == [path] * 3
+    pd.testing.assert_frame_equal(audited, in_memory)
+
+
+def test_bad_picks_are_refused_before_any_row_is_encoded(model, monkeypatch):
+    picks = picked(model, month(1), count=5)
+    monkeypatch.setattr("qbench.model.fitted.Fitted.encode", None)
+    with pytest.raises(InputError, match="this row is not in"):
+        qbench.predict(model, unlabelled(month(2)), audit=picks)

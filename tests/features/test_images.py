@@ -9,7 +9,7 @@ from PIL import Image
 import qbench
 from qbench.files import images
 from qbench.files.roles import Asked
-from qbench.model.new_data import DataFiles, encode_files
+from qbench.model.new_data import DataFiles, read
 from qbench.nets import pictures
 from qbench.nets.pictures import ImageEncoder
 from tests import tiny_resnet
@@ -77,7 +77,7 @@ def test_auto_reads_folders_bytes_and_paths_alike(cli, tmp_path, resnet):
     listed[["image"]].to_csv("new/.list.csv", index=False)  # hidden from the folder's reader
     new[["image"]].to_parquet("new.parquet")
     sources = DataFiles([Path("new"), Path("new/.list.csv"), Path("new.parquet")], Asked())
-    rows = encode_files(model._fitted, sources).rows.posteriors.reshape(3, 30, -1)
+    rows = read(model._fitted, sources).rows.posteriors.reshape(3, 30, -1)
     np.testing.assert_allclose(rows.mean(axis=1), [rows[2].mean(axis=0)] * 3, atol=1e-5)
     assert model.predict(new["image"])[0] == pytest.approx(0.8, abs=0.12)
     with pytest.raises(qbench.InputError, match="fitted on images, but was given text"):
