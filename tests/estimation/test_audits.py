@@ -143,7 +143,7 @@ def test_the_error_of_strata_and_of_survey_weights_is_the_closed_form():
     assert unseen.bounds(0.95)[1, 1] > binomtest(0, 10).proportion_ci(0.95, "wilson").high / 2
     weights = np.where(labels, 1.8, 0.2)
     weighed = checked_sample(
-        labels, blank, blank[0], 10**9, weights=weights, mean_square_weight=1.64
+        labels, blank, blank[0], 10**9, survey_weights=weights, mean_square_weight=1.64
     ).ppi()
     assert weighed.shares[1] == pytest.approx(0.9)
     # The ratio estimator's variance, Σ w² (y - p)² / (Σw)², against p (1 - p) / labels.
