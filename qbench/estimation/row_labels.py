@@ -1,4 +1,8 @@
-"""The table of `--labels`: each row's label, whose label it is, and what identifies the row."""
+"""The table of `--labels`: each row's label, whose label it is, and what identifies the row.
+
+`NewData` keeps no cell of the user's table. So `RowFacts` notes the few that this table needs as
+the chunks pass, and `labels_table` puts them together afterwards.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,76 +24,97 @@ from qbench.model.fitted import Fitted
 from qbench.model.new_data import DataFiles, NewData
 from qbench.model.several_labels import SeveralLabels
 
+# A column of the data that has one of these names is renamed.
 _OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label")
 
 
 @dataclass
 class RowFacts:
-    """What is kept of the data as its chunks pass. Rows are numbered from 0, over all files."""
+    """What `--labels` keeps of the data. Rows are numbered from 0, over all files.
+
+    Attributes:
+        fitted, files: the model and the data.
+        audit_labels: the numbers of the labels from `--audit`, indexed by row.
+        model_labels: for each chunk, the model's labels.
+        typed_labels: for each chunk that has a label column, its cells.
+        ids: for each chunk of a table, its ids and the paths of its images.
+        id_names: the names of those columns as they were first spelled, by `column_key`.
+    """
 
     fitted: Fitted
-    data: DataFiles
-    audit_labels: pd.Series = field(default_factory=lambda: pd.Series(dtype=int))  # by row
+    files: DataFiles
+    audit_labels: pd.Series = field(default_factory=lambda: pd.Series(dtype=int))
     model_labels: list[np.ndarray] = field(default_factory=list)
     typed_labels: list[pd.Series] = field(default_factory=list)
     ids: list[pd.DataFrame] = field(default_factory=list)
-    id_names: dict[str, str] = field(default_factory=dict)  # as first spelled, by key
+    id_names: dict[str, str] = field(default_factory=dict)
 
     def add(self, documents: Documents, rows: EncodedRows, table: pd.DataFrame | None) -> None:
+        """Take note of one chunk. This is the `on_chunk` of `new_data.read`."""
         first = sum(map(len, self.model_labels))
         # A method that cannot label is refused here, on the first chunk.
         self.model_labels.append(self.fitted.labels(rows))
         if table is None:
             return
         table = table.set_axis(pd.RangeIndex(first, first + len(table)))
-        ids = {}
-        image = self._image_column(table) if are_image_files(documents) else None
-        if name := self._id_column(table, [*self._read, *filter(None, [image])]):
-            ids[name] = as_strings(table[name])
-        if image and any(paths := table[image].map(_path_in)):
-            ids[image] = paths
-        named = {self.id_names.setdefault(column_key(name), name): ids[name] for name in ids}
-        self.ids.append(pd.DataFrame(named, table.index))
-        if name := _first_of(self._with_role("label") or ["label"], table, self._read):
-            self.typed_labels.append(as_strings(table[name]))
+        self.ids.append(self._ids_in(table, are_image_files(documents)))
+        label_names = self._trained_with_role("label") or ["label"]
+        label_column = _first_present(label_names, table, excluded=self._inputs)
+        if label_column:
+            self.typed_labels.append(as_strings(table[label_column]))
+
+    def _ids_in(self, table: pd.DataFrame, has_images: bool) -> pd.DataFrame:
+        """Return a chunk's column of ids and its column of image paths, as far as it has them."""
+        image = self._image_column(table) if has_images else None
+        found = {}
+        if name := self._id_column(table, [*self._inputs, image] if image else self._inputs):
+            found[name] = as_strings(table[name])
+        if image:
+            paths = table[image].map(_path_in)
+            if any(paths):
+                found[image] = paths
+        # Files that spell a name differently still fill one column.
+        named = {self.id_names.setdefault(column_key(name), name): found[name] for name in found}
+        return pd.DataFrame(named, table.index)
 
     @property
-    def _read(self) -> list[str]:
-        """The columns that the model reads."""
+    def _inputs(self) -> list[str]:
+        """The columns that the estimate is made from, which hold neither ids nor labels."""
         columns = self.fitted.columns
-        named = filter(None, [self.data.asked.text, self.data.asked.image, self.data.weight])
+        named = filter(None, [self.files.asked.text, self.files.asked.image, self.files.weight])
         return [*named, *(columns.names if columns else ())]
 
-    def _with_role(self, wanted: str) -> list[str]:
+    def _trained_with_role(self, wanted: str) -> list[str]:
+        """Return the columns that had this role in the training table."""
         roles = self.fitted.columns.roles if self.fitted.columns else {}
         return [name for name, role in roles.items() if role == wanted]
 
-    def _id_column(self, table: pd.DataFrame, read: list[str]) -> str | None:
-        """A few rows may not show which column holds ids, so earlier files and training help."""
-        if self.data.id_column:
-            return find(table, self.data.id_column, "--id-column")
+    def _id_column(self, table: pd.DataFrame, excluded: list[str]) -> str | None:
+        """Return the column of ids. A few rows may not show it, so other files help."""
+        if self.files.id_column:
+            return find(table, self.files.id_column, "--id-column")
         return (
-            _first_of(list(self.id_names), table, read)
-            or id_column(table, read + self.data.beside)
-            or id_column(table, read)
-            or _first_of([*self._with_role("id"), "id"], table, read)
+            _first_present(list(self.id_names), table, excluded)
+            or id_column(table, excluded + self.files.beside)
+            or id_column(table, excluded)
+            or _first_present([*self._trained_with_role("id"), "id"], table, excluded)
         )
 
     def _image_column(self, table: pd.DataFrame) -> str | None:
         trained = self.fitted.columns.image if self.fitted.columns else None
-        if name := self.data.asked.image or trained:
+        if name := self.files.asked.image or trained:
             return find(table, name, "--image-column")
-        return image_column(table, self.data.asked)
+        return image_column(table, self.files.asked)
 
 
-def labels_table(encoded: NewData, facts: RowFacts) -> pd.DataFrame:
+def labels_table(data: NewData, facts: RowFacts) -> pd.DataFrame:
     """Return a row for each document, numbered from 1 in each file without its empty rows.
 
     Where the audit or the data has labels, those take the place of the model's, and the columns
     `source` and `model_label` are added. `probability` is always the model's, of `label`.
     """
     fitted = facts.fitted
-    names, sizes = zip(*encoded.files, strict=True)
+    names, sizes = zip(*data.files, strict=True)
     model_labels = np.concatenate(facts.model_labels).astype(object)
     table = pd.DataFrame(
         {
@@ -100,12 +125,13 @@ def labels_table(encoded: NewData, facts: RowFacts) -> pd.DataFrame:
     )
     typed = _typed_labels(facts)
     given = pd.concat([typed.drop(facts.audit_labels.index, errors="ignore"), facts.audit_labels])
-    if (scores := fitted.posteriors(encoded.rows)) is not None:
-        probability = scores.max(axis=1)
-        probability[given.index] = scores[given.index, given.to_numpy()]
+    posteriors = fitted.posteriors(data.rows)
+    if posteriors is not None:
+        probability = posteriors.max(axis=1)
+        probability[given.index] = posteriors[given.index, given.to_numpy()]
         table["probability"] = probability.astype(float).round(4)
     for name, cells in _identifiers(facts, sizes).items():
-        table["id" if name in _OWN_COLUMNS and "id" not in table else _apart(str(name))] = cells
+        table[_free_name(str(name), table)] = cells
     if len(given):
         table.loc[given.index, "label"] = _names_of(given.to_numpy(), fitted)
         table["source"] = "model"
@@ -135,18 +161,19 @@ def _typed_labels(facts: RowFacts) -> pd.Series:
 
 
 def _names_of(numbers: np.ndarray, fitted: Fitted) -> np.ndarray:
-    """The inverse of `fitted.numbered`."""
+    """Return the labels that have these numbers. This is the inverse of `fitted.numbered`."""
     if not isinstance(fitted, SeveralLabels):
         return fitted.class_array[numbers].astype(object)
-    has = (numbers[:, None] >> np.arange(len(fitted.classes))) & 1 == 1
-    joined = [fitted.separator.join(fitted.class_array[row]) or NO_LABEL for row in has]
+    # With several labels a row, bit k of the number says whether the row has class k.
+    has_class = (numbers[:, None] >> np.arange(len(fitted.classes))) & 1 == 1
+    joined = [fitted.separator.join(fitted.class_array[row]) or NO_LABEL for row in has_class]
     return np.array(joined, object)
 
 
 def _identifiers(facts: RowFacts, sizes: tuple[int, ...]) -> pd.DataFrame:
     """Return the tables' ids and image paths, and the path of each file in a folder."""
     parts = list(facts.ids)
-    for path, end, size in zip(facts.data.paths, np.cumsum(sizes), sizes, strict=True):
+    for path, end, size in zip(facts.files.paths, np.cumsum(sizes), sizes, strict=True):
         with muted():
             if isinstance(path, Path) and path.is_dir() and not tables_of(path):
                 files = [file.as_posix() for file in files_under(path)]
@@ -154,19 +181,25 @@ def _identifiers(facts: RowFacts, sizes: tuple[int, ...]) -> pd.DataFrame:
     return pd.concat(parts) if parts else pd.DataFrame()
 
 
-def _apart(name: str) -> str:
-    return f"{name} in the file" if name in _OWN_COLUMNS else name
+def _free_name(name: str, table: pd.DataFrame) -> str:
+    """Return a name for a column of the data that does not take one of this table's own."""
+    if name not in _OWN_COLUMNS:
+        return name
+    return f"{name} in the file" if "id" in table else "id"
 
 
 def _path_in(cell: object) -> str:
-    """An image's cell holds a path, its bytes, or both as the Hugging Face hub stores them."""
+    """Return the path in an image's cell, or "" if it has none.
+
+    The cell holds a path, the image's bytes, or both, as the Hugging Face hub stores them.
+    """
     path = cell.get("path") if isinstance(cell, dict) else cell
     return str(path) if isinstance(path, str | Path) else ""
 
 
-def _first_of(names: list[str], table: pd.DataFrame, but: list[str]) -> str | None:
+def _first_present(names: list[str], table: pd.DataFrame, excluded: list[str]) -> str | None:
     """Return the first of these columns that the table has, as it spells it."""
     spelling = {column_key(name): name for name in table}
-    for name in but:
+    for name in excluded:
         spelling.pop(column_key(name), None)
     return next((spelling[key] for key in map(column_key, names) if key in spelling), None)
