@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import record
-from qbench.audit.picking import label_variances, neyman_allocation
+from qbench.audit.picking import allocated, label_variances
 from qbench.audit.pooling import FEWEST_GROUPS, PooledEstimate, fay_herriot, group_features
 from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.data.catalogue import DATASETS, REAL_SUITE
@@ -132,7 +132,7 @@ def trial(groups: Groups, rng: np.random.Generator) -> Iterator[tuple[str, dict[
     sizes = groups.sizes
     strata = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
     variances = label_variances(np.concatenate(groups.scores), strata)
-    budget = neyman_allocation(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
+    budget = allocated(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
     yield "total", scored(groups, *groups.audited(budget, rng), everyone)
     few = groups.some(np.sort(rng.choice(count, FEWEST_GROUPS, replace=False)))
     yield "few", scored(few, *few.audited(USUAL, rng), everyone)

@@ -12,7 +12,7 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.audit.picking import neyman_allocation
+from qbench.audit.picking import allocated
 from qbench.estimation.changes import Standings
 from qbench.files import tables
 from tests import toy
@@ -238,8 +238,8 @@ def test_a_budget_is_spent_as_no_other_split_beats():
     splits = np.array([s for s in itertools.product(range(14), repeat=4) if sum(s) == 13]) + done
     splits = splits[((splits > 0) & (splits <= sizes)).all(axis=1)]
     best = splits[(variances / splits).sum(axis=1).argmin()]
-    assert (neyman_allocation(13, variances, sizes, done) + done).tolist() == best.tolist()
-    assert (neyman_allocation(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
+    assert (allocated(13, variances, sizes, done) + done).tolist() == best.tolist()
+    assert (allocated(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
 
 
 def test_a_total_says_what_to_expect_and_may_be_less_than_one_a_group(model):
