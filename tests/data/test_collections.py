@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from qbench.data import uci
-from qbench.data.loading import load_dataset
-from tests import toy
+from tests import internals, toy
 
 
 def test_a_download_gets_quapys_rows_and_split(monkeypatch):
@@ -20,7 +19,10 @@ def test_a_download_gets_quapys_rows_and_split(monkeypatch):
         "pickled_resource",
         lambda *_: {"X": whole.X, "y": np.where(whole.y, "NUC", "CYT")},
     )
-    ours, theirs = load_dataset("uci/yeast.nuc"), whole.split_stratified(0.7, random_state=0)[1]
+    ours, theirs = (
+        internals.dataset("uci/yeast.nuc"),
+        whole.split_stratified(0.7, random_state=0)[1],
+    )
     assert (ours.test.documents == theirs.X).all() and (ours.test.labels == theirs.y).all()
     named = {name[4:].removesuffix(".nuc") for name in uci.NAMES}
     assert named == {*datasets.UCI_BINARY_DATASETS, *datasets.UCI_MULTICLASS_DATASETS}
@@ -39,7 +41,7 @@ def test_a_pattern_takes_the_local_sets_and_replace_fills_any_sample(cli, tmp_pa
     results = pd.read_parquet("results/local")
     assert set(results["dataset"]) == {"uci/sonar", "uci/wine.1"}
     assert set(results["sample_size"]) == {100} and set(results["train_size"]) == {42}
-    assert load_dataset("uci/sonar").train.documents.shape == (42, 3)
+    assert internals.dataset("uci/sonar").train.documents.shape == (42, 3)
 
 
 @pytest.fixture

@@ -16,8 +16,7 @@ from scipy.io import savemat
 
 from qbench import InputError
 from qbench.data import uci
-from qbench.data.catalogue import DATASETS
-from qbench.data.loading import load_dataset
+from tests import internals
 
 AGNEWS = b'"3","Oil, ""up""","body"\n"2","Goal","body"\n"1","NA","body"\n"4","Chip","body"\n'
 POLARITY = pd.DataFrame({"text": ["dull", "fine"], "label": [0, 1]}).to_parquet()
@@ -61,17 +60,17 @@ def publish(server, monkeypatch):
             checksum = source.checksum and hashlib.sha256(body).hexdigest()
             return replace(source, url=f"{server.url}/{source.path}", checksum=checksum)
 
-        server.body, entry = body, DATASETS[name]
-        sources = tuple(map(served, entry.sources))
-        monkeypatch.setitem(DATASETS, name, replace(entry, sources=sources, rows=rows))
+        server.body = body
+        sources = tuple(map(served, internals.catalogue_entry(name).sources))
+        internals.change_catalogue_entry(monkeypatch, name, sources=sources, rows=rows)
 
     return published
 
 
 def test_agnews_gives_titles_and_is_downloaded_once(publish, server):
     publish("agnews", AGNEWS, (4, 4))
-    load_dataset("agnews")
-    dataset = load_dataset("agnews")
+    internals.dataset("agnews")
+    dataset = internals.dataset("agnews")
     assert dataset.train.documents.tolist() == ['Oil, "up"', "Goal", "NA", "Chip"]
     assert dataset.classes[dataset.train.labels[1]] == "Sports"
     assert dataset.note is None and server.requests == 2
@@ -80,21 +79,21 @@ def test_agnews_gives_titles_and_is_downloaded_once(publish, server):
 @pytest.mark.parametrize("name", ["imdb", "yelp"])
 def test_polarity_sets(publish, name):
     publish(name, POLARITY, (2, 2))
-    dataset = load_dataset(name)
+    dataset = internals.dataset(name)
     assert dataset.classes == ("neg", "pos") and dataset.test.labels.tolist() == [0, 1]
 
 
 def test_without_a_checksum_the_rows_are_counted(publish):
     publish("yelp", POLARITY, (3, 3))
     with pytest.raises(InputError, match="2 rows where 3 were published"):
-        load_dataset("yelp")
+        internals.dataset("yelp")
 
 
 def test_matlab_and_libsvm_sets(publish):
     savemat(matlab := io.BytesIO(), {"X": np.eye(2), "Y": [[1], [2]]})
     for name, body in [("colon", matlab.getvalue()), ("heart", b"-1 1:1\n+1 2:1\n")]:
         publish(name, body)
-        assert load_dataset(name).train.documents.tolist() == [[1, 0], [0, 1]]
+        assert internals.dataset(name).train.documents.tolist() == [[1, 0], [0, 1]]
 
 
 def test_newsgroups_lose_their_headers(server, monkeypatch):
@@ -110,7 +109,7 @@ def test_newsgroups_lose_their_headers(server, monkeypatch):
     monkeypatch.setattr(
         source, "ARCHIVE", source.ARCHIVE._replace(url=server.url, checksum=checksum)
     )
-    dataset = load_dataset("20news")
+    dataset = internals.dataset("20news")
     assert dataset.classes == ("a.b", "c.d") and set(dataset.test.documents) == {"The body"}
 
 
@@ -121,7 +120,7 @@ def test_a_bad_download_leaves_no_file_and_says_where_to_put_one(
     publish("agnews", AGNEWS, (4, 4))
     server.body, server.missing_bytes = body, missing
     with pytest.raises(InputError, match=f"{server.url}/agnews/train.csv.*save it as"):
-        load_dataset("agnews")
+        internals.dataset("agnews")
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
@@ -131,7 +130,7 @@ def test_a_local_copy_comes_first_and_is_marked(publish, server, tmp_path, monke
     (tmp_path / "imdb").mkdir()
     for split in ("train", "test"):
         (tmp_path / f"imdb/{split}.parquet").write_bytes(POLARITY)
-    assert load_dataset("imdb").note.startswith("subset: 2 training") and server.requests == 0
+    assert internals.dataset("imdb").note.startswith("subset: 2 training") and server.requests == 0
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_semeval_joins_three_files_for_training_and_keeps_its_topics(
         f'{i}\ttopic {i % 2}\t{own}\t"Hi @some_one, NA' + "\t" * i for i, own in enumerate(labels)
     ]
     publish(name, "\n".join(rows).encode(), (3 * len(classes), len(classes)))
-    dataset = load_dataset(name)
+    dataset = internals.dataset(name)
     assert dataset.classes == classes and dataset.ordered == (len(classes) == 5)
     assert set(dataset.test.documents) == {'"Hi @user, NA'} and dataset.note is None
     assert dataset.train.groups[:2].tolist() == ["topic 0", "topic 1"]
@@ -160,14 +159,14 @@ def test_airline_tweets_are_split_by_day(publish):
     table["tweet_created"] = [f"2015-02-{day} 23:35:52 -0800" for day in days]
     table["airline_sentiment"] = ["negative", "positive"] * 22
     publish("airline-tweets", table.to_csv(index=False).encode(), (3, 21))
-    dataset = load_dataset("airline-tweets")
+    dataset = internals.dataset("airline-tweets")
     assert set(dataset.test.groups) == {"United 2015-02-20"} and dataset.note is None
 
 
 def test_adult_loses_its_question_marks_and_final_dots(publish):
     rows = [f"{20 + i}, {'?' if i else 'Private'}{', 1' * 12}, {'<>'[i % 2]}50K." for i in range(4)]
     publish("adult", "\n".join(["|1x3 Cross validator", *rows]).encode(), (4, 4))
-    dataset = load_dataset("adult")
+    dataset = internals.dataset("adult")
     assert dataset.classes == ("<50K", ">50K") and dataset.note is None
     assert dataset.test.documents["categories"][:2, 0].tolist() == ["private", ""]
 
@@ -177,7 +176,11 @@ def test_bank_marketing_counts_years_from_the_order_of_months(publish):
         rows = "age;month;y\n30;may;no\n41;dec;yes\n52;mar;no\n"
         file.writestr("bank-additional/bank-additional-full.csv", rows)
     publish("bank-marketing", archive.getvalue(), (3,))
-    assert load_dataset("bank-marketing").train.groups.tolist() == ["2008-05", "2008-12", "2009-03"]
+    assert internals.dataset("bank-marketing").train.groups.tolist() == [
+        "2008-05",
+        "2008-12",
+        "2009-03",
+    ]
 
 
 @pytest.fixture
@@ -215,8 +218,8 @@ def test_uci_text_columns_become_indicators_and_rare_classes_go(
 ):
     rare = rows.split()[0].rpartition(",")[0] + ",7"
     repository(number, header, rows.split() * 100 + [rare] * 99, header.split(",")[-1])
-    load_dataset(f"uci/{name}")
-    dataset = load_dataset(f"uci/{name}")
+    internals.dataset(f"uci/{name}")
+    dataset = internals.dataset(f"uci/{name}")
     assert dataset.classes == tuple(row.split(",")[-1] for row in rows.split())
     assert (dataset.test.documents == np.array(vectors)[dataset.test.labels]).all()
     assert len(dataset.test.labels) == 60 and server.requests == 2
@@ -233,7 +236,7 @@ def test_uci_text_columns_become_indicators_and_rare_classes_go(
 )
 def test_quapy_reads_the_other_uci_layouts(repository, name, number, header, rows, vectors):
     repository(number, header, rows.split() * 100, "class")
-    test = load_dataset(f"uci/{name}").test
+    test = internals.dataset(f"uci/{name}").test
     assert (test.documents == np.array(vectors)[test.labels]).all()
 
 
@@ -241,13 +244,13 @@ def test_quapy_reads_the_other_uci_layouts(repository, name, number, header, row
 def test_a_set_that_uci_refuses_is_a_clear_error(repository, name):
     repository(0, "class", [], "class")
     with pytest.raises(InputError, match=f"Cannot download {name} .No such set"):
-        load_dataset(name)
+        internals.dataset(name)
 
 
 def test_german_is_columns_of_fixed_width_and_good_credit_is_positive(server, monkeypatch):
     monkeypatch.setattr(uci, "_GERMAN", replace(uci._GERMAN, url=server.url))
     good, bad = (f"{'  12' * 23}{amount:4}{label:4} \n" for amount, label in [(5, 1), (184, 2)])
     server.body = (good * 700 + bad * 300).encode()
-    test = load_dataset("uci/german").test
+    test = internals.dataset("uci/german").test
     assert test.documents.shape == (300, 24) and test.labels.sum() == 210
     assert (test.documents[:, -1] == np.where(test.labels, 5, 184)).all()

@@ -13,7 +13,8 @@ import pytest
 from qbench import InputError
 from qbench.data import real
 from qbench.data.catalogue import DATASETS, Draw
-from qbench.data.loading import expanded, load_dataset
+from qbench.data.loading import expanded
+from tests import internals
 from tests.data.test_downloads import server  # noqa: F401
 
 
@@ -131,18 +132,18 @@ def published(server, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.setenv("QBENCH_DATA", str(tmp_path))
 
     def publish(name):
-        entry, sources = DATASETS[f"real/{name}"], []
+        entry = internals.catalogue_entry(f"real/{name}")
+        sources = []
         for source, body in zip(entry.sources, FILES[name](), strict=True):
             server.pages[f"/{source.path}"] = body
             url, checksum = f"{server.url}/{source.path}", hashlib.sha256(body).hexdigest()
             sources.append(replace(source, url=url, checksum=checksum))
             if source.recipe:
                 with pytest.raises(InputError, match=f"(?s)needs a local copy.*as {source.path}"):
-                    load_dataset(f"real/{name}")
+                    internals.dataset(f"real/{name}")
                 (tmp_path / source.path).parent.mkdir(parents=True)
                 (tmp_path / source.path).write_bytes(body)
-        monkeypatch.setitem(DATASETS, f"real/{name}", entry := replace(entry, sources=sources))
-        return entry
+        return internals.change_catalogue_entry(monkeypatch, f"real/{name}", sources=sources)
 
     return publish
 
@@ -159,7 +160,7 @@ def published(server, tmp_path, monkeypatch):  # noqa: F811
 )
 def test_texts(published, name, groups, size, content):
     published(name)
-    train, test = (dataset := load_dataset(f"real/{name}")).train, dataset.test
+    train, test = (dataset := internals.dataset(f"real/{name}")).train, dataset.test
     assert [*set(train.groups), *set(test.groups)] == groups.split() and len(train.labels) == size
     firsts = {c: min(train.documents[train.labels == i]) for i, c in enumerate(dataset.classes)}
     assert firsts == content and dataset.note.startswith("stand-in")
@@ -178,7 +179,7 @@ def test_texts(published, name, groups, size, content):
 )
 def test_tables_and_their_local_copies(published, tmp_path, name, groups, classes, features):
     entry = published(name)
-    train, test = (dataset := load_dataset(f"real/{name}")).train, dataset.test
+    train, test = (dataset := internals.dataset(f"real/{name}")).train, dataset.test
     assert [*set(train.groups), *set(test.groups)] == groups.split()
     assert dataset.classes == classes and sorted(train.labels) == [0] * 60 + [1] * 60
     assert dataset.ordered == (name in ("chem97-schools", "beijing-months"))
@@ -186,13 +187,13 @@ def test_tables_and_their_local_copies(published, tmp_path, name, groups, classe
     for split, rows in zip(("test", "train"), real.prepared_halves(entry, entry.draw), strict=True):
         assert rows.shape[1] == features + 2
         rows.to_parquet(tmp_path / f"real/{name}/{split}.parquet", index=False)
-    assert set(load_dataset(f"real/{name}").train.groups) == set(test.groups)
+    assert set(internals.dataset(f"real/{name}").train.groups) == set(test.groups)
 
 
 def test_a_damaged_archive_is_a_clear_error(published, tmp_path):
     (tmp_path / published("nsmc-films").sources[0].path).write_text("cut short")
     with pytest.raises(InputError, match=r"Cannot read .*raw\.zip"):
-        load_dataset("real/nsmc-films")
+        internals.dataset("real/nsmc-films")
 
 
 def test_the_draw_keeps_its_limits_and_is_blind_to_labels():

@@ -44,9 +44,9 @@ def test_descriptions_alone_give_unchecked_shares_and_an_audit_gives_intervals(c
 )
 def test_labels_guide_then_check_then_train(settings, count, checked_by, explanation):
     model = qbench.fit(with_labels(count), classes=CLASSES, set=settings)
-    held = model._fitted.model.validation
-    assert (len(held.labels) if held else 0) == checked_by
-    assert explanation in model._fitted.model.explanation
+    facts = qbench.inspect(model)
+    assert (facts["held_out"]["rows"] or 0) == checked_by
+    assert explanation in facts["chosen"]
     np.testing.assert_allclose(model.predict(NEW["text"]), TRUE, atol=0.06)
 
 

@@ -93,4 +93,4 @@ def test_features_override_the_roles():
     assert columns.names == ["day", "colour"] and columns.roles["text"] == "unused"
     assert columns.documents(table, "")["numbers"][:3, 0].tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="both feature and unused"):
-        assign_roles(table, Asked(features=("size",), ignore=("size",)), {})
+        qbench.fit(TRAIN, features="size", ignore="size")

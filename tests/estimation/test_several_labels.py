@@ -20,8 +20,12 @@ def rows(shares, count, seed):
     return pd.DataFrame({"text": texts, "label": ["|".join(np.array(LABELS)[at]) for at in has]})
 
 
+def true_shares(table):
+    return np.array([table["label"].str.contains(label).mean() for label in LABELS])
+
+
 TRAIN, NEW = rows([0.5, 0.4, 0.3], 300, 0), rows([0.8, 0.7, 0.1], 300, 1)
-TRUE = marked(NEW["label"], LABELS, "|").mean(axis=0)
+TRUE = true_shares(NEW)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +71,7 @@ def test_groups_get_intervals_audits_and_changes(model, tmp_path):
         "audit",
     ]
     np.testing.assert_allclose(found["prevalence"][3:], TRUE, atol=1e-6)
-    true = marked(TRAIN["label"], LABELS, "|").mean(axis=0)
+    true = true_shares(TRAIN)
     assert (found["lower"][:3] < true).all() and (true < found["upper"][:3]).all()
     moved = pd.read_csv(files["changes"])[3:]
     assert moved["changed"].all() and np.sign(moved["change"]).tolist() == [1, 1, -1]

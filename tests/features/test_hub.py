@@ -14,31 +14,16 @@ from huggingface_hub import constants
 
 import qbench
 from qbench.features import hub, pretrained
-from qbench.model.fitted import read_fitted
-from qbench.model.loading import quantifier_of, with_encoder_folder
-from qbench.nets import pictures, sentences
 from tests import tiny_resnet, toy
 from tests.features.test_images import cells
 from tests.features.test_language import FOREIGN, PROSE
 from tests.features.test_pretrained import TABLE, write_encoder
+from tests.internals import forget_encoders
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 
 FIRST, SECOND = "a" * 40, "b" * 40
 SAMPLE = toy.texts([16, 4], 1)[0]
-
-
-def forget():
-    """As in a new process."""
-    for remembering in (
-        hub._resolved,
-        hub.prefix_of,
-        pretrained.reading_of,
-        sentences._load,
-        pictures._described,
-        pictures._weights,
-    ):
-        remembering.cache_clear()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -82,11 +67,11 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("QBENCH_CACHE", str(tmp_path / "cache"))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    forget()
+    forget_encoders()
     yield server
     server.shutdown()
     server.server_close()
-    forget()
+    forget_encoders()
 
 
 def fitted_on_texts(model):
@@ -144,7 +129,7 @@ def test_a_cached_model_needs_no_hub(served, monkeypatch, is_mirror):
     served.is_mirror = is_mirror
     online = fitted_on_texts("lab/words").predict(SAMPLE)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    forget()
+    forget_encoders()
     assert (fitted_on_texts("lab/words").predict(SAMPLE) == online).all()
 
 
@@ -166,12 +151,13 @@ def test_a_stored_model_fetches_its_own_commit(served, tmp_path, kind):
     fitted.save(tmp_path / "model")
     served.main = SECOND
     shutil.rmtree(tmp_path / "downloads")
-    forget()
+    forget_encoders()
     assert (qbench.load(tmp_path / "model").predict(sample) == answer).all()
-    in_folder = with_encoder_folder(read_fitted(tmp_path / "model"), served.folder / FIRST)
-    assert (quantifier_of(in_folder).predict(sample) == answer).all()
+    new = pd.DataFrame({"text" if kind == "text" else "image": sample})
+    in_folder = qbench.predict(tmp_path / "model", new, encoder_folder=served.folder / FIRST)
+    assert (in_folder["prevalence"] == answer).all()
     with pytest.raises(qbench.InputError, match="holds other weights"):
-        with_encoder_folder(read_fitted(tmp_path / "model"), served.folder / SECOND)
+        qbench.predict(tmp_path / "model", new, encoder_folder=served.folder / SECOND)
 
 
 @pytest.mark.parametrize("kind", ["auto", "several labels", "fewer columns", "images"])
@@ -194,20 +180,24 @@ def test_a_moved_encoder_folder_can_be_named(cli, tmp_path, kind):
     cli(f"fit train.parquet --model m {flags}")
     documents = table.drop(columns="label")[5:18]
 
-    def answers(fitted):
-        fits = [fitted, *fitted.on_fewer_columns]
-        return [quantifier_of(fit).predict(documents).tolist() for fit in fits]
+    # A table that lacks some of the columns is estimated by a model of its own.
+    tables = [documents]
+    if kind == "fewer columns":
+        tables += [documents[["text"]]]
 
-    before = answers(read_fitted(Path("m")))
-    assert (len(before) > 1) == (kind == "fewer columns")
+    def answers(**flags):
+        return [qbench.predict("m", new, **flags)["prevalence"].tolist() for new in tables]
+
+    before = answers()
+    assert len(set(map(tuple, before))) == len(tables)
     Path("here").rename("there")
-    forget()
+    forget_encoders()
     said = cli("predict m train.parquet", status=2).err
     assert "no encoder folder" in said and "--encoder-folder FOLDER" in said
-    assert answers(with_encoder_folder(read_fitted(Path("m")), "there")) == before
+    assert answers(encoder_folder="there") == before
     Path("empty").mkdir()
     with pytest.raises(qbench.InputError, match=r"empty has no .* --encoder-folder"):
-        with_encoder_folder(read_fitted(Path("m")), "empty")
+        answers(encoder_folder="empty")
 
 
 def test_a_damaged_optional_file_is_not_a_missing_one(tmp_path):

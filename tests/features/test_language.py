@@ -10,6 +10,9 @@ from qbench.features.pretrained import is_english
 from qbench.methods import encoders
 from qbench.nets import sentences
 from tests.features.test_pretrained import write_encoder
+from tests.observed import embeddings_of
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 PROSE = ["The soup was cold and we waited for an hour", "I would come back for the view alone"]
 HEADLINES = ["Oil prices climb", "Rovers sign keeper", "Bank to cut jobs", "Storm nears coast"]
@@ -62,7 +65,7 @@ def test_auto_stores_the_multilingual_model_for_another_language(tmp_path, monke
 def test_an_english_encoder_warns_of_another_language(tmp_path, monkeypatch):
     monkeypatch.setattr(sentences, "DEFAULT_MODEL", folder := write_encoder(tmp_path / "english"))
     with pytest.warns(qbench.QbenchWarning, match="do not look English"):
-        sentences.SentenceEncoder.named(folder).transform(texts(FOREIGN["German"]))
+        embeddings_of(texts(FOREIGN["German"]), folder)
 
 
 def test_a_model_of_english_refuses_texts_in_another_language(tmp_path, monkeypatch):

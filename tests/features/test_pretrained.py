@@ -11,7 +11,10 @@ from safetensors.numpy import save_file
 import qbench
 from qbench.features import hub
 from qbench.nets import sentences
-from tests import tiny_bert, toy
+from tests import internals, tiny_bert, toy
+from tests.observed import embeddings_of
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 WORDS = ["[UNK]"] + [f"{stem}{i}" for stem in ["the", *toy.NAMES] for i in range(4)]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 24)).astype(np.float32)
@@ -25,7 +28,7 @@ def folder(tmp_path):
 def write_encoder(folder, table=TABLE, words=WORDS):
     """An encoder whose states are rows of the table."""
     folder.mkdir(exist_ok=True)
-    sentences._load.cache_clear()
+    internals.forget_encoders()
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
         "encoder",
@@ -47,16 +50,13 @@ def write_encoder(folder, table=TABLE, words=WORDS):
 
 
 def test_an_embedding_is_the_unit_mean_of_its_own_tokens_and_is_cached(folder, monkeypatch):
-    encoder, texts = (
-        sentences.SentenceEncoder.named(folder),
-        np.array(["the0 the1", "the2"], object),
-    )
+    texts = ["the0 the1", "the2"]
     expected = np.stack([TABLE[1:3].mean(axis=0), TABLE[3]])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    np.testing.assert_allclose(encoder.transform(texts), expected, atol=1e-6)
-    sentences._load.cache_clear()
+    np.testing.assert_allclose(embeddings_of(texts, folder), expected, atol=1e-6)
+    internals.forget_encoders()
     monkeypatch.setattr("onnxruntime.InferenceSession", None)  # it is not even started
-    np.testing.assert_allclose(encoder.transform(texts[::-1]), expected[::-1], atol=1e-6)
+    np.testing.assert_allclose(embeddings_of(texts[::-1], folder), expected[::-1], atol=1e-6)
 
 
 def test_a_model_without_onnx_gives_the_reference_implementations_states_in_flax(tmp_path):
@@ -91,15 +91,16 @@ def test_the_kernel_features_multiply_to_the_gaussian_kernel(folder):
 
 
 def test_other_weights_under_the_same_name_are_refused(folder):
+    fitted = qbench.quantifier("pcc", "pretrained", model=folder, c=1).fit(*toy.texts([20, 20]))
+    write_encoder(Path(folder), table=2 * TABLE)
     with pytest.raises(qbench.InputError, match="changed since fitting"):
-        sentences.SentenceEncoder(folder, "other").transform(np.array(["the0"], object))
+        fitted.predict(["the0"])
 
 
 def test_another_tokenizer_does_not_get_the_cached_embeddings(tmp_path):
-    text = np.array(["the0"], object)
     for words, row in ((WORDS, 1), (WORDS[::-1], -2)):
-        encoder = sentences.SentenceEncoder.named(write_encoder(tmp_path / "own", words=words))
-        np.testing.assert_allclose(encoder.transform(text)[0], unit(TABLE[row]), atol=1e-6)
+        found = embeddings_of(["the0"], write_encoder(tmp_path / "own", words=words))
+        np.testing.assert_allclose(found[0], unit(TABLE[row]), atol=1e-6)
 
 
 def unit(vector):
@@ -117,7 +118,7 @@ def unit(vector):
 def test_a_models_own_pooling_is_followed(folder, declared, expected):
     Path(folder, "1_Pooling").mkdir()
     Path(folder, "1_Pooling/config.json").write_text(json.dumps(declared))
-    embedded = sentences.SentenceEncoder.named(folder).transform(np.array(["the0 the1"], object))
+    embedded = embeddings_of(["the0 the1"], folder)
     np.testing.assert_allclose(embedded[0], unit(expected), atol=1e-6)
 
 
@@ -168,7 +169,7 @@ def test_a_model_that_asks_for_lower_case_gets_it(folder):
 @pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 def test_dense_modules_are_applied_and_stored(folder, tmp_path):
     text = np.array(["the0 the1"], object)
-    sentences.SentenceEncoder.named(write_encoder(tmp_path / "plain")).transform(text)  # cached
+    embeddings_of(text, write_encoder(tmp_path / "plain"))  # cached
     rng = np.random.default_rng(1)
     first, bias, second = (np.float32(rng.normal(size=size)) for size in [(9, 24), 9, (5, 9)])
     listed = modules("Transformer", "Pooling", "Dense", "Normalize", "Dense", "Normalize")
@@ -180,7 +181,7 @@ def test_dense_modules_are_applied_and_stored(folder, tmp_path):
         declare(folder, {f"{name}/config.json": {"activation_function": f"torch.nn.{activation}"}})
         save_file(tensors, Path(folder, name, "model.safetensors"))
     expected = unit(np.tanh(second @ unit(np.tanh(first @ TABLE[1:3].mean(axis=0) + bias))))
-    found = sentences.SentenceEncoder.named(folder).transform(text)
+    found = embeddings_of(text, folder)
     np.testing.assert_allclose(found[0], expected, atol=1e-5)
     fitted = qbench.quantifier("pcc", "pretrained", model=folder, c=1).fit(*toy.texts([20, 20]))
     fitted.save(tmp_path / "model")

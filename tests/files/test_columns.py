@@ -6,12 +6,16 @@ import pytest
 
 from qbench import InputError, QbenchWarning
 from qbench.files.columns import Columns
-from qbench.files.labels import number_labels
-from qbench.files.reading import read_labelled
-from qbench.files.roles import CATEGORY, NUMBER, Asked
+from tests import internals
+from tests.observed import trained_on
 
-pytestmark = pytest.mark.filterwarnings("error::qbench.QbenchWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::qbench.QbenchWarning"),
+    pytest.mark.usefixtures("own_registry"),
+]
 
+NUMBER = "feature (number)"
+CATEGORY = "feature (category)"
 ROWS = 120
 RNG = np.random.default_rng(0)
 LABELS = np.repeat(["no", "yes"], ROWS // 2)
@@ -24,7 +28,7 @@ def read(tmp_path):
     def with_column(x, label=LABELS, sep=","):
         table = pd.DataFrame({"x": np.resize(x, ROWS), "noise": NOISE, "label": label})
         table.to_csv(tmp_path / "rows.csv", index=False, sep=sep, decimal=".,"[sep == ";"])
-        return read_labelled([tmp_path / "rows.csv"], Asked())
+        return trained_on(tmp_path / "rows.csv")
 
     return with_column
 
@@ -50,7 +54,7 @@ ROLES = {
 @pytest.mark.parametrize("case", ROLES)
 def test_roles(read, case):
     values, role = ROLES[case]
-    assert read(values).columns.roles["x"] == role
+    assert read(values).roles["x"] == role
 
 
 @pytest.mark.parametrize(
@@ -80,10 +84,11 @@ def test_a_currency_with_decimal_commas(read):
 
 
 def test_new_rows_may_drop_the_unit_but_not_change_it(read):
-    columns, new = read(["2 kg", "3 kg"]).columns, pd.DataFrame({"x": ["5 kg", 6], "noise": 0})
-    assert columns.documents(new, "")[:, 0].tolist() == [5, 6]
+    training = read(["2 kg", "3 kg"])
+    new = pd.DataFrame({"x": ["5 kg", 6], "noise": 0})
+    assert training.documents_in(new)[:, 0].tolist() == [5, 6]
     with pytest.raises(InputError, match="'500 g' is not"):
-        columns.documents(new.assign(x=["5 kg", "500 g"]), "")
+        training.documents_in(new.assign(x=["5 kg", "500 g"]))
 
 
 def test_a_model_that_took_amounts_for_categories_still_does():
@@ -93,16 +98,16 @@ def test_a_model_that_took_amounts_for_categories_still_does():
 
 def test_mixed_units_are_said_and_are_no_text(read):
     with pytest.warns(QbenchWarning, match="'x' mixes the units 'g', 'kg'"):
-        assert read([f"{n} {'kg' if n % 3 else 'g'}" for n in range(ROWS)]).columns.names == [
-            "noise"
-        ]
+        training = read([f"{n} {'kg' if n % 3 else 'g'}" for n in range(ROWS)])
+    assert training.features == ["noise"] and training.documents.tolist() == NOISE[:, None].tolist()
 
 
-def test_a_spreadsheets_errors_are_gaps_and_no_class(read):
-    found = read(["1.5", "#DIV/0!", "2.5"], label=np.resize(["a", "b", "#N/A", "#REF!"], ROWS))
-    np.testing.assert_equal(found.documents["numbers"][:3, 0], [1.5, np.nan, 2.5])
+def test_a_spreadsheets_errors_are_gaps_and_no_class(read, tmp_path):
+    labels = np.resize(["a", "b", "#N/A", "#REF!"], ROWS)
     with pytest.warns(QbenchWarning, match="60 of 120 rows have no label"):
-        assert number_labels(found.labels)[0] == ["a", "b"]
+        assert read(["1.5", "#DIV/0!", "2.5"], label=labels).classes == ("a", "b")
+    numbers = internals.mixed_documents_in(tmp_path / "rows.csv")["numbers"]
+    np.testing.assert_equal(numbers[:3, 0], [1.5, np.nan, 2.5])
 
 
 @pytest.mark.parametrize("otherwise", [0, np.nan], ids=["zero", "blank"])
@@ -113,4 +118,4 @@ def test_a_number_that_gives_the_label_away_is_named(read, otherwise):
 
 @pytest.mark.parametrize("x", [NOISE + 2 * (LABELS == "yes"), np.where(NOISE > 1, NOISE, 0)])
 def test_good_evidence_and_ties_in_a_sorted_file_give_nothing_away(read, x):
-    assert read(x).columns.features == ["x", "noise"]
+    assert read(x).features == ["x", "noise"]

@@ -10,6 +10,9 @@ from scipy import sparse
 import qbench
 from qbench import QbenchWarning
 from tests import toy
+from tests.observed import trained_on
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 QUICK = {"method": "emq", "set": {"c": 1}}
 
@@ -31,11 +34,10 @@ def texts(rows=150, seed=0):
 
 
 def rows_used(table, **flags):
-    if not flags.keys() & {"prediction_column", "score_columns"}:
-        flags["encoder"] = "tfidf" if "text" in table else "linear"
-        flags["set"] = {"c": 1}
     with warnings.catch_warnings(action="ignore", category=QbenchWarning):
-        return qbench.fit(table, method="pcc", **flags)._fitted.trained.rows
+        if flags.keys() & {"prediction_column", "score_columns"}:
+            return qbench.inspect(qbench.fit(table, method="pcc", **flags))["training"]["rows"]
+        return len(trained_on(table, **flags).labels)
 
 
 @pytest.mark.parametrize(("make", "encoder"), [(numbers, "linear"), (texts, "tfidf")])

@@ -6,9 +6,11 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.data.loading import load_dataset
 from qbench.files.folders import files_under, tables_in
-from qbench.files.roles import Asked
+from tests import internals, toy
+from tests.observed import trained_on
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 KNOWN = pd.DataFrame({"a": np.r_[0:30, 100:130] / 10, "label": ["no"] * 30 + ["yes"] * 30})
 NEW = pd.DataFrame(
@@ -56,9 +58,10 @@ def test_the_labels_may_be_the_partitions(tmp_path):
     KNOWN.to_parquet(tmp_path, partition_cols=["label"])
     fitted = qbench.fit(tmp_path, features="a", method="cc", encoder="linear")
     assert fitted.predict(NEW) == pytest.approx([0.6, 0.4])
-    assert np.bincount(
-        load_dataset(str(tmp_path), Asked(features=("a",))).train.labels
-    ).tolist() == [30, 30]
+    assert np.bincount(internals.dataset(tmp_path, features=("a",)).train.labels).tolist() == [
+        30,
+        30,
+    ]
 
 
 def test_partitions_with_other_columns_are_refused(tmp_path, model):
@@ -75,7 +78,7 @@ def test_what_spark_and_office_leave_does_not_count(tmp_path, model, form):
     fill(tmp_path, ["_SUCCESS", f"part-3.{form}"], "")
     fill(tmp_path, ["_committed_1", "part-1.crc", "~$book.xlsx", ".~lock.a.csv#", "_temporary/0"])
     assert shares(qbench.predict(model, tmp_path)) == {tmp_path.name: (60, 0.5)}
-    assert len(load_dataset(str(tmp_path), Asked(features=("a",))).train.labels) == 60
+    assert len(internals.dataset(tmp_path, features=("a",)).train.labels) == 60
 
 
 def test_files_about_a_table_are_named_and_left_out(tmp_path, model):
@@ -87,9 +90,9 @@ def test_files_about_a_table_are_named_and_left_out(tmp_path, model):
 
 
 def test_json_with_the_same_columns_is_data(tmp_path):
-    NEW.to_csv(tmp_path / "1.csv", index=False)
-    NEW.to_json(tmp_path / "2.json", orient="records")
-    assert [path.name for path in tables_in(tmp_path)] == ["1.csv", "2.json"]
+    NEW[:12].to_csv(tmp_path / "1.csv", index=False)
+    NEW[12:].to_json(tmp_path / "2.json", orient="records")
+    assert trained_on(KNOWN, features="a").documents_in(tmp_path)[:, 0].tolist() == [*NEW["a"]]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +140,7 @@ def test_an_image_is_known_without_its_suffix(tmp_path):
 def test_many_images_and_many_texts_together_are_refused(tmp_path):
     fill(tmp_path, [name for n in range(8) for name in (f"photo{n}.png", f"letter{n}.txt")])
     with pytest.raises(InputError, match="8 images and 8 other files"):
-        files_under(tmp_path)
+        trained_on(toy.table([3, 3])).documents_in(tmp_path)
 
 
 def test_a_folder_per_class_trains_and_predicts_on_its_documents_alone(tmp_path):
@@ -147,7 +150,7 @@ def test_a_folder_per_class_trains_and_predicts_on_its_documents_alone(tmp_path)
     fill(tmp_path, ["calm/README.md", "calm/metadata.json"])
     fill(tmp_path, ["calm/empty.txt"], "")
     with pytest.warns(QbenchWarning, match="Only the texts .* and not 'calm/README.md'"):
-        assert np.bincount(load_dataset(str(tmp_path)).train.labels).tolist() == [12, 12]
+        assert np.bincount(internals.dataset(tmp_path).train.labels).tolist() == [12, 12]
         fitted = qbench.fit(tmp_path, method="cc", encoder="tfidf")
     with pytest.warns(QbenchWarning, match="'empty.txt', 'metadata.json'"):
         assert qbench.predict(fitted, tmp_path / "calm")["n"].tolist() == [12, 12]

@@ -8,6 +8,9 @@ from sklearn.datasets import load_iris
 import qbench
 from qbench import InputError, QbenchWarning
 from tests import toy
+from tests.observed import trained_on
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 QUICK = {"method": "emq", "encoder": "linear", "set": {"c": 1}}
 NOISE = np.random.default_rng(5).normal(size=300)
@@ -19,7 +22,7 @@ def rows(counts, seed=0, gap=2):
 
 
 def left_out(table, **flags):
-    roles = qbench.fit(table, **QUICK, **flags)._fitted.columns.roles
+    roles = trained_on(table, **flags).roles
     return [name for name, role in roles.items() if role.startswith("left out")]
 
 

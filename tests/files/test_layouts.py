@@ -5,18 +5,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import qbench
 from qbench import InputError, QbenchWarning
-from qbench.files.columns import Columns
-from qbench.files.tables import table_chunks
+from tests import internals
+from tests.observed import trained_on
 
-pytestmark = pytest.mark.filterwarnings("error::qbench.QbenchWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::qbench.QbenchWarning"),
+    pytest.mark.usefixtures("own_registry"),
+]
 
 
 @pytest.fixture
 def read(tmp_path):
     def lines_of(*lines, name="rows.csv", saved_as="utf-8", encoding=None):
         (tmp_path / name).write_text("\n".join(lines) + "\n", saved_as)
-        return pd.concat(table_chunks(tmp_path / name, (), encoding))
+        return internals.cells_in(tmp_path / name, encoding)
 
     return lines_of
 
@@ -77,7 +81,7 @@ def test_line_breaks_in_quotes_are_valid(read, letter):
 def test_two_columns_of_one_name_in_parquet(tmp_path):
     pq.write_table(pa.table([[1], [2], [3]], names=["a", "b", "b"]), tmp_path / "rows.parquet")
     with pytest.raises(InputError, match="more than one column called 'b'"):
-        next(table_chunks(tmp_path / "rows.parquet"))
+        qbench.fit(tmp_path / "rows.parquet")
 
 
 @pytest.mark.parametrize(
@@ -87,8 +91,13 @@ def test_two_columns_of_one_name_in_parquet(tmp_path):
         ("rows.csv", ["text", "\x1b[1;32mso good\x1b[0m", "\x1b[31mbad\x1b[m"]),
     ],
 )
-def test_half_an_emoji_and_colour_codes_are_dropped(read, name, lines):
-    assert Columns("text", []).documents(read(*lines, name=name), "").tolist() == ["so good", "bad"]
+def test_half_an_emoji_and_colour_codes_are_dropped(tmp_path, name, lines):
+    (tmp_path / name).write_text("\n".join(lines) + "\n", "utf-8")
+    known = pd.DataFrame({"text": ["so good", "bad"] * 30, "label": ["a", "b"] * 30})
+    assert trained_on(known, keep_copies=True).documents_in(tmp_path / name).tolist() == [
+        "so good",
+        "bad",
+    ]
 
 
 @pytest.mark.parametrize(

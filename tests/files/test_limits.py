@@ -9,7 +9,7 @@ import pytest
 import qbench
 from qbench import InputError
 from qbench.files import text_files
-from qbench.files.tables import table_chunks
+from tests import internals
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows/part.csv", "rows/day=1/part.csv"])
@@ -30,13 +30,13 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch, name):
     content = b"text\n" + b"a" * 2**18
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     with pytest.raises(InputError, match="a line over the limit"):
-        next(table_chunks(tmp_path / name))
+        qbench.fit(tmp_path / name)
 
 
 def test_a_long_line_is_not_cut_inside_a_letter_to_guess_its_encoding(tmp_path):
     text = "語" * 200_000
     (tmp_path / "rows.csv").write_text(f"text\n{text}\n", "utf-8")
-    assert next(table_chunks(tmp_path / "rows.csv"))["text"].tolist() == [text]
+    assert internals.cells_in(tmp_path / "rows.csv")["text"].tolist() == [text]
 
 
 def test_the_sniffer_sees_only_the_ends_of_long_cells(tmp_path, monkeypatch):
@@ -50,11 +50,11 @@ def test_the_sniffer_sees_only_the_ends_of_long_cells(tmp_path, monkeypatch):
     monkeypatch.setattr(clevercsv.Detector, "detect", watched)
     table = pd.DataFrame({"a": ["1,5", "2,5"], "note": "x" * 10_000})
     table.to_csv(tmp_path / "rows.csv", sep=";", index=False)
-    assert next(table_chunks(tmp_path / "rows.csv")).to_dict("list") == table.to_dict("list")
+    assert internals.cells_in(tmp_path / "rows.csv").to_dict("list") == table.to_dict("list")
     assert seen[0] < 200
 
 
 def test_a_first_cell_of_more_lines_than_are_sniffed(tmp_path):
     table = pd.DataFrame({"site": ["north", "south"], "text": "one line\n" * 5000})
     table.to_csv(tmp_path / "rows.csv", index=False)
-    assert next(table_chunks(tmp_path / "rows.csv")).to_dict("list") == table.to_dict("list")
+    assert internals.cells_in(tmp_path / "rows.csv").to_dict("list") == table.to_dict("list")

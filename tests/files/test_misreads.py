@@ -10,27 +10,22 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.data.loading import load_dataset
-from qbench.files.columns import Columns
-from qbench.files.dates import Grouping, periods_of
-from qbench.files.labels import number_labels
-from qbench.files.roles import Asked
-from qbench.files.sources import readable
-from qbench.files.tables import table_chunks
-from qbench.files.unlabelled import unlabelled_chunks
-from qbench.files.values import as_numbers
 from qbench.model.fitting import numbered_bags
-from tests import toy
+from tests import internals, toy
+from tests.observed import groups_of, periods_of, trained_on, with_labels
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def test_a_thousand_is_not_one():
-    assert number_labels(["500", "1,000", "2,000", "1"])[0] == ["1", "500", "1,000", "2,000"]
-    assert Grouping("g").numbered(["1", "1,000"])[0] == ["1", "1,000"]
+    training = trained_on(with_labels(["500", "1,000", "2,000", "1"]))
+    assert training.classes == ("1", "500", "1,000", "2,000")
+    assert list(groups_of(["1", "1,000"])) == ["1", "1,000"]
 
 
 def test_a_merge_of_groups_is_said():
     with pytest.warns(QbenchWarning, match="'Ab3X' = 'aB3x'"):
-        assert Grouping("g").numbered(["aB3x", "Ab3X", "c"])[1].tolist() == [0, 0, 1]
+        assert list(groups_of(["aB3x", "Ab3X", "c"]).values()) == [2, 1]
 
 
 @pytest.mark.parametrize(
@@ -38,11 +33,11 @@ def test_a_merge_of_groups_is_said():
 )
 def test_a_row_has_one_class(labels):
     with pytest.raises(InputError, match="--label-separator"):
-        number_labels(pd.Series(labels))
+        qbench.fit(with_labels(labels))
 
 
 def test_a_class_may_have_a_comma_in_its_name():
-    assert len(number_labels(["Health, food", "Health", "Arts, crafts"])[0]) == 3
+    assert len(trained_on(with_labels(["Health, food", "Health", "Arts, crafts"])).classes) == 3
 
 
 def test_dates_can_be_labels(tmp_path):
@@ -81,14 +76,14 @@ def test_dates_in_other_spellings(written, period, expected):
 )
 def test_a_date_that_leaves_its_period_open_is_refused(written, period, message):
     with pytest.raises(InputError, match=message):
-        periods_of([written], period, None)
+        periods_of([written], period)
 
 
 def measurements(tmp_path, **more):
     vectors, labels = toy.numbers([30, 30])
     table = pd.DataFrame(vectors[:, :2], columns=["a", "b"]).assign(label=labels)
     table.assign(**more).to_csv(tmp_path / "own.csv", index=False)
-    return load_dataset(str(tmp_path / "own.csv")).train.documents
+    return trained_on(tmp_path / "own.csv")
 
 
 DAYS = pd.date_range("2024-01-01", periods=60)
@@ -106,12 +101,14 @@ DAYS = pd.date_range("2024-01-01", periods=60)
     ids=["camel case", "named", "counting", "digits", "words"],
 )
 def test_ids_and_dates_are_not_documents(tmp_path, column):
-    assert measurements(tmp_path, **column).shape == (60, 2)
+    training = measurements(tmp_path, **column)
+    assert training.documents.shape == (60, 2) and training.features == ["a", "b"]
+    assert "text" not in training.roles.values()
 
 
 @pytest.mark.parametrize("paid", [np.arange(60) ** 2, np.arange(60) * 3 + 1900.11])
 def test_amounts_are_neither_ids_nor_dates(tmp_path, paid):
-    assert measurements(tmp_path, paid=paid).shape == (60, 3)
+    assert measurements(tmp_path, paid=paid).documents.shape == (60, 3)
 
 
 def test_a_copy_of_the_label_is_named(tmp_path):
@@ -120,7 +117,8 @@ def test_a_copy_of_the_label_is_named(tmp_path):
 
 
 def test_numbers_beside_a_text_are_kept(tmp_path):
-    documents = measurements(tmp_path, comment="checked twice")
+    measurements(tmp_path, comment="checked twice")
+    documents = internals.mixed_documents_in(tmp_path / "own.csv")
     assert documents["numbers"].shape == (60, 2) and documents["text"][0] == "checked twice"
 
 
@@ -134,9 +132,10 @@ LAYOUTS = {
 }
 
 
-def new_texts(path, **asked):
-    chunks = unlabelled_chunks(path, Columns("text", []), (), Asked(**asked))
-    return [text for documents, _ in chunks for text in documents]
+def new_texts(files, **flags):
+    known = ["plain words here", "très bien", "очень хороший фильм", "żółć", "a screen", "a quote"]
+    training = trained_on(pd.DataFrame({"text": known, "label": ["a", "b"] * 3}))
+    return training.documents_in(files, **flags).tolist()
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -178,19 +177,21 @@ def test_a_cell_past_the_limit_is_refused_in_any_format(tmp_path, name, form):
 def test_a_pipe_is_read(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     Thread(target=ROWS.to_csv, args=[tmp_path / "pipe"], kwargs={"index": False}).start()
-    assert new_texts(*readable([tmp_path / "pipe"])) == TEXTS
+    assert new_texts(tmp_path / "pipe") == TEXTS
 
 
 def test_a_file_given_twice_is_refused(tmp_path):
     (tmp_path / "own.csv").touch()
     with pytest.raises(InputError, match="given twice"):
-        readable([tmp_path / "own.csv", tmp_path / ".." / tmp_path.name / "own.csv"])
+        new_texts([tmp_path / "own.csv", tmp_path / ".." / tmp_path.name / "own.csv"])
 
 
 def test_points_in_a_file_with_semicolons_may_group_thousands(tmp_path):
+    training = trained_on(with_labels("xy").rename(columns={"x": "a"}).assign(b=[2.5, 1, 1] * 2))
+
     def read(rows):
         (tmp_path / "own.csv").write_text("a;b\n" + rows)
-        return as_numbers(next(table_chunks(tmp_path / "own.csv")), "").tolist()
+        return training.documents_in(tmp_path / "own.csv").tolist()
 
     assert read("0,5;1.559") == [[0.5, 1559]] and read("0.5;1.559") == [[0.5, 1.559]]
     with pytest.raises(InputError, match="decimals or thousands"):
@@ -218,4 +219,6 @@ def test_a_column_that_gives_the_bags_shares_is_named(cli):
 
 def test_bags_that_all_have_the_same_shares_are_refused():
     with pytest.raises(InputError, match="All bags have the same shares"):
-        numbered_bags(["a", "b"], {"a": [0.3, 0.7], "b": [0.3, 0.7]})
+        qbench.quantifier("meanmap").fit_bags(
+            np.eye(2), ["a", "b"], {"a": [0.3, 0.7], "b": [0.3, 0.7]}
+        )

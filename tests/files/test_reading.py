@@ -9,10 +9,11 @@ from scipy import sparse
 from scipy.io import savemat
 
 from qbench import InputError, QbenchWarning
-from qbench.data.loading import load_dataset
-from qbench.files.dates import periods_of
-from qbench.files.roles import Asked
 from qbench.files.shares import read_shares
+from tests import internals
+from tests.observed import periods_of, trained_on
+
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 TEXTS = [
     "très bien, merci",
@@ -22,9 +23,9 @@ TEXTS = [
     "déjà vu, ça va bien à présent",
     "not good at all",
 ]
-TABLE = pd.DataFrame({"id": range(6), "text": TEXTS, "label": ["NA", "NA", "None"] * 2})
+TABLE = pd.DataFrame({"id": range(6), "text": TEXTS, "label": ["NA", "None"] * 3})
 CSV = TABLE.to_csv(index=False)
-NUMBERS = np.array([[1.5, 0], [0.25, 3], [2, 1.125], [4, -1]])
+NUMBERS = np.array([[1.5, 0], [0.25, 3], [2, 1.125], [4, -1], [0.5, 2], [3, 0.75]])
 
 SAVED = {
     "clean.csv": CSV.encode(),
@@ -44,14 +45,14 @@ SAVED = {
 }
 
 
-def assert_is_the_table(dataset):
-    assert dataset.train.documents.tolist() == TEXTS
-    assert [dataset.classes[label] for label in dataset.train.labels] == TABLE["label"].tolist()
+def assert_is_the_table(training):
+    assert training.documents.tolist() == TEXTS
+    assert [training.classes[label] for label in training.labels] == TABLE["label"].tolist()
 
 
 def loaded(tmp_path, content, name="own.csv", **columns):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_dataset(str(tmp_path / name), Asked(**columns))
+    return trained_on(tmp_path / name, **columns)
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -61,7 +62,7 @@ def test_every_saved_form_reads_alike(tmp_path, name):
 
 def test_a_workbook_with_empty_rows_above_the_header(tmp_path):
     TABLE.to_excel(tmp_path / "own.xlsx", index=False, startrow=2, startcol=1)
-    assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
+    assert_is_the_table(trained_on(tmp_path / "own.xlsx"))
 
 
 def test_a_sheet_of_notes_before_the_data_is_passed_over(tmp_path):
@@ -69,7 +70,7 @@ def test_a_sheet_of_notes_before_the_data_is_passed_over(tmp_path):
         pd.DataFrame({"Exported on Monday": []}).to_excel(book, sheet_name="notes", index=False)
         TABLE.to_excel(book, sheet_name="data", index=False)
     with pytest.warns(QbenchWarning, match="only 'data' is read"):
-        assert_is_the_table(load_dataset(str(tmp_path / "own.xlsx")))
+        assert_is_the_table(trained_on(tmp_path / "own.xlsx"))
 
 
 @pytest.mark.parametrize("extra", [("", ""), ("remarks", "checked")])
@@ -84,15 +85,15 @@ def test_a_folder_per_class(tmp_path):
         (tmp_path / label).mkdir(exist_ok=True)
         (tmp_path / label / f"{number}.txt").write_text(text, encoding="utf-8")
         (tmp_path / label / ".DS_Store").write_bytes(b"\0")
-    dataset = load_dataset(str(tmp_path))
-    assert sorted(dataset.train.documents) == sorted(TEXTS) and dataset.classes == ("NA", "None")
+    training = trained_on(tmp_path)
+    assert sorted(training.documents) == sorted(TEXTS) and training.classes == ("NA", "None")
 
 
 @pytest.mark.parametrize("name", ["comma.csv", "own.npz", "own.mat", "own.libsvm"])
 def test_numbers_in_every_format(tmp_path, name):
     from sklearn.datasets import dump_svmlight_file
 
-    path, labels = tmp_path / name, [1, 2, 1, 2]
+    path, labels = tmp_path / name, [1, 2] * 3
     table = pd.DataFrame(NUMBERS, columns=["a", "b"]).assign(label=labels)
     {
         ".csv": lambda: table.to_csv(path, sep=";", decimal=",", index=False),
@@ -100,24 +101,24 @@ def test_numbers_in_every_format(tmp_path, name):
         ".mat": lambda: savemat(path, {"X": sparse.csr_matrix(NUMBERS), "Y": labels}),
         ".libsvm": lambda: dump_svmlight_file(NUMBERS, labels, str(path), zero_based=False),
     }[path.suffix]()
-    dataset = load_dataset(str(path))
-    assert (dataset.train.documents == NUMBERS).all() and dataset.classes == ("1", "2")
+    training = trained_on(path)
+    assert (training.documents == NUMBERS).all() and training.classes == ("1", "2")
 
 
 def test_labels_are_merged_and_missing_ones_counted(tmp_path):
     with pytest.warns(QbenchWarning) as said:
-        dataset = loaded(tmp_path, "text,label\na,Yes\nb,yes \nc,Yes\nd,no\ne,\n")
-    assert dataset.classes == ("no", "Yes") and len(dataset.train.labels) == 4
-    assert "merged" in str(said[0].message) and "1 of 5 rows" in str(said[1].message)
+        training = loaded(tmp_path, "text,label\na,Yes\nb,yes \nc,Yes\nd,no\ne,\nf,no\ng,no\n")
+    assert training.classes == ("no", "Yes") and len(training.labels) == 6
+    assert "merged" in str(said[0].message) and "1 of 7 rows" in str(said[1].message)
 
 
 def test_test_labels_are_matched_by_name(tmp_path):
     (tmp_path / "train.csv").write_text("text,label\nx,a\ny,b\nz,c\n")
     (tmp_path / "test.csv").write_text("label,text\nc,x\nB,y\n")
-    assert load_dataset(str(tmp_path)).test.labels.tolist() == [2, 1]
+    assert internals.dataset(tmp_path).test.labels.tolist() == [2, 1]
     (tmp_path / "test.csv").write_text("text,label\nx,stranger\n")
     with pytest.raises(InputError, match="'stranger'"):
-        load_dataset(str(tmp_path))
+        internals.dataset(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_what_cannot_be_read_is_refused_with_the_cause(tmp_path, content, messag
 
 def test_an_unknown_column_gets_the_nearest_name(tmp_path):
     with pytest.raises(InputError, match="Nearest: 'text'"):
-        loaded(tmp_path, CSV, text="txet")
+        loaded(tmp_path, CSV, text_column="txet")
 
 
 @pytest.mark.parametrize(
@@ -152,10 +153,10 @@ def test_an_unknown_column_gets_the_nearest_name(tmp_path):
     ["2024-03-31", "2024-03-31T23:59:00Z", "31/03/2024", "3/31/24", "31.3.2024", "31 Mar 2024"],
 )
 def test_dates(written):
-    assert periods_of([written], "day", None) == ["2024-03-31"]
+    assert periods_of([written], "day") == ["2024-03-31"]
 
 
 def test_an_ambiguous_date_needs_a_flag():
     with pytest.raises(InputError, match="--day-first"):
-        periods_of(["01/02/2024"], "month", None)
+        periods_of(["01/02/2024"], "month")
     assert periods_of(["01/02/2024"], "month", day_first=True) == ["2024-02"]

@@ -11,7 +11,7 @@ from openpyxl import Workbook, load_workbook
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.files.tables import table_chunks
+from tests import internals
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def model():
 
 
 def read(path):
-    return pd.concat(table_chunks(path)).to_dict("list")
+    return internals.cells_in(path).to_dict("list")
 
 
 def rewrite(path, part, change):
@@ -197,7 +197,7 @@ def test_picks_of_any_text_are_a_valid_workbook_that_an_audit_reads(tmp_path):
             ElementTree.fromstring(archive.read(name))
     cut = "bad " + "😀" * 16_381
     assert sorted(read(path)["text"]) == sorted([*new["text"][:-1], cut])
-    picks = pd.concat(table_chunks(path)).assign(label=["calm"] * 2 + ["angry"] * 6)
+    picks = internals.cells_in(path).assign(label=["calm"] * 2 + ["angry"] * 6)
     audited = qbench.predict(model, new, audit=picks).set_index("class")
     assert audited.loc["calm", "prevalence"] == pytest.approx(0.25)
 

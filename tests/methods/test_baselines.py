@@ -7,8 +7,7 @@ from scipy.stats import wasserstein_distance
 
 import qbench
 from benchmarks.quapy_peer import BASELINES, aggregator
-from qbench.methods.registry import METHODS
-from tests import toy
+from tests import internals, toy
 
 
 def overconfident(counts, seed):
@@ -20,7 +19,7 @@ def overconfident(counts, seed):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("method", BASELINES)
 def test_estimates_match_quapy(method):
-    classes = 2 if METHODS[method].is_binary_only else 3
+    classes = 2 if internals.methods()[method].is_binary_only else 3
     validation = overconfident([401, 297, 203][:classes], 0)
     ours, theirs = qbench.from_posteriors(method, *validation), aggregator(method, *validation)
     # Thresholds with one tpr tie, and QuaPy's EM stops early.
@@ -87,14 +86,14 @@ def test_mc_sq_is_the_median_of_its_members(tmp_path):
     training = toy.numbers([600, 500, 400], gap=2)
     qbench.quantifier("mc-sq", trees=10).fit(*training).save(tmp_path / "m")
     fitted = qbench.load(tmp_path / "m")
-    model = fitted._fitted.model
+    validation = internals.held_out(fitted)
     blocks = zip(
-        np.hsplit(model.validation.rows, 6),
-        np.hsplit(model.encode(sample).posteriors, 6),
+        np.hsplit(validation.posteriors, 6),
+        np.hsplit(internals.posteriors_of(fitted, sample), 6),
         strict=True,
     )
     each = [
-        qbench.from_posteriors("pacc", held, model.validation.labels).predict(block)
+        qbench.from_posteriors("pacc", held, validation.labels).predict(block)
         for held, block in blocks
     ]
     # Posteriors vary by about 0.27 within a class, and their class means lie 0.68 apart. With 400
@@ -116,4 +115,4 @@ def test_a_plugin_keeps_a_name_that_qbench_took_later(own_registry):
     from sklearn.naive_bayes import GaussianNB
 
     qbench.register("ms", GaussianNB())
-    assert METHODS["ms"].family == "plugin"
+    assert internals.methods()["ms"].family == "plugin"

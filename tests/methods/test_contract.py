@@ -7,12 +7,11 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning, metrics
-from qbench.methods.registry import METHODS
-from qbench.sampling.samples import Samples, of_groups
-from tests import toy
+from tests import internals, toy
 from tests.fresh import predicted_in_a_new_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
+METHODS = internals.methods()
 GUESSES = ("uniform", "prior")
 # DQN's tuplets and poolings are independent, so each is taken once.
 DQNS = ["r-nn", "z-con", "z-avg", "u-med", "z-max", "u-hist", "u-gauss", "doc"]
@@ -92,10 +91,9 @@ def test_it_predicts_the_same_after_saving_and_opening_in_a_new_process(case, tm
 
 
 def test_an_estimate_does_not_depend_on_the_rest_of_the_pool(case):
-    model = case.fitted._fitted.model
     pools = [np.array(case.sample[:40] + rest, object) for rest in (case.sample[40:], ["ants0"])]
-    among = model.aggregate(model.encode(pools[0]), Samples.of(np.arange(80).reshape(2, 40)))[0]
-    alone = model.aggregate(model.encode(pools[1]), Samples.of(np.arange(40)))[0]
+    among = internals.shares_of_samples(case.fitted, pools[0], np.arange(80).reshape(2, 40))[0]
+    alone = internals.shares_of_samples(case.fitted, pools[1], np.arange(40))[0]
     np.testing.assert_allclose(among, alone, atol=1e-5)
 
 
@@ -114,8 +112,8 @@ def test_whole_weights_give_what_repeating_the_rows_gives(case):
 
 
 def test_groups_of_unequal_size_get_the_estimates_that_they_would_alone(case):
-    model, group = case.fitted._fitted.model, np.repeat([2, 0, 1], [130, 33, 37])
-    together = model.predict(model.encode(np.array(case.sample, object)), of_groups(group)).shares
+    group = np.repeat([2, 0, 1], [130, 33, 37])
+    together = internals.shares_of_groups(case.fitted, np.array(case.sample, object), group)
     alone = [case.fitted.predict(np.array(case.sample)[group == number]) for number in range(3)]
     np.testing.assert_allclose(together, alone, atol=1e-4)
 

@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 import qbench
 from qbench.methods import registry
 from tests import toy
+from tests.internals import held_out, posteriors_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
 
@@ -15,10 +16,6 @@ RNG = np.random.default_rng(0)
 # More columns than rows, so any model can learn every label by heart.
 NOISE, LABELS = RNG.normal(size=(400, 600)), RNG.permutation(400) % 2
 SMALL = {"hidden_size": 16, "steps": 200, "learning_rate": 0.01}
-
-
-def held_out(fitted):
-    return fitted._fitted.model.validation.rows, fitted._fitted.model.validation.labels
 
 
 @pytest.mark.parametrize(
@@ -34,14 +31,14 @@ def held_out(fitted):
 )
 def test_validation_rows_were_not_fitted_on(method, settings, own_registry):
     qbench.register("tree", DecisionTreeClassifier())
-    posteriors, labels = held_out(qbench.quantifier(method, **settings).fit(NOISE, LABELS))
+    posteriors, labels, _ = held_out(qbench.quantifier(method, **settings).fit(NOISE, LABELS))
     assert (posteriors.argmax(axis=1) == labels).mean() < 0.5 + 1.6 / np.sqrt(len(labels))
 
 
 def test_dqn_does_not_train_on_its_validation_rows():
     dqn = qbench.quantifier("dqn-u-avg", "mlp", tuplet_size=4, batch_size=64, **SMALL)
-    features, labels = held_out(dqn.fit(NOISE, LABELS))
-    encoded = dqn._fitted.encode(NOISE).posteriors
+    features, labels, _ = held_out(dqn.fit(NOISE, LABELS))
+    encoded = posteriors_of(dqn, NOISE)
     is_held = (encoded[:, None] == features).all(axis=2).any(axis=1)
     gaps = [
         np.linalg.norm(
@@ -75,7 +72,7 @@ def test_neighbours_that_share_a_source_do_not_flatter_validation(method):
     settings = toy.quick_settings(method)
     right = {}
     for by in ("runs", "rows"):
-        posteriors, held_labels = held_out(
+        posteriors, held_labels, _ = held_out(
             qbench.quantifier(method, folds_by=by, **settings).fit(texts, labels, keep_copies=True)
         )
         right[by] = posteriors[np.arange(800), held_labels].mean()

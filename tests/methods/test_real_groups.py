@@ -8,9 +8,8 @@ from qbench import QbenchWarning, metrics
 from qbench.methods.aggregators.likelihood import PosteriorRatios, Tempered
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
-from qbench.sampling.samples import Samples, of_groups
-from qbench.uncertainty.choosing import errors_of
-from tests import toy
+from qbench.sampling.samples import Samples
+from tests import internals, toy
 
 FEATURES = ["x", "noise"]
 
@@ -23,15 +22,11 @@ def fitted(table, method="emq-tempered"):
 
 
 def scored(quantifier, table):
-    """(true shares, estimates, sizes) of the table's groups."""
-    model, group = quantifier._fitted.model, pd.factorize(table["group"])[0]
-    rows, batches = model.encode(table[FEATURES].to_numpy()), list(of_groups(group))
-    estimated = model.predict(rows, batches, together=True).shares
-    return (
-        pd.crosstab(group, table["label"], normalize="index").to_numpy(),
-        estimated,
-        np.bincount(group),
-    )
+    """The true shares and the estimates of the table's groups."""
+    group = pd.factorize(table["group"])[0]
+    documents = table[FEATURES].to_numpy()
+    estimated = internals.shares_of_groups(quantifier, documents, group, together=True)
+    return pd.crosstab(group, table["label"], normalize="index").to_numpy(), estimated
 
 
 @pytest.mark.parametrize("strength", [0, 0.4, 0.9, 1])
@@ -47,8 +42,7 @@ def test_tempered_em_reaches_the_fixed_point_of_its_formula(strength):
 
 def test_groups_that_drift_choose_a_weaker_correction_than_groups_that_do_not():
     calm, drifting = (
-        fitted(toy.grouped(60, 200, drift=drift))._fitted.model.aggregations[0].strength
-        for drift in (0, 0.6)
+        internals.strength_of(fitted(toy.grouped(60, 200, drift=drift))) for drift in (0, 0.6)
     )
     assert calm > 0.85 and drifting < 0.6
 
@@ -58,20 +52,23 @@ def test_groups_that_drift_choose_a_weaker_correction_than_groups_that_do_not():
 def test_auto_beats_a_full_correction_and_keeps_up_with_the_guess_on_new_groups(drift, over_guess):
     train, test = toy.grouped(60, drift=drift), toy.grouped(200, seed=1, drift=drift)
     auto, full, none = (
-        metrics.mae(*scored(fitted(train, m), test)[:2]).mean() for m in ("auto", "emq", "pcc")
+        metrics.mae(*scored(fitted(train, m), test)).mean() for m in ("auto", "emq", "pcc")
     )
     assert auto < 0.8 * full and auto < 1.1 * none
-    assert auto < over_guess * metrics.mae(scored(fitted(train), test)[0], [0.5, 0.5]).mean()
+    true = pd.crosstab(test["group"], test["label"], normalize="index").to_numpy()
+    assert auto < over_guess * metrics.mae(true, [0.5, 0.5]).mean()
 
 
 def test_intervals_cover_new_groups_of_any_size_and_narrow_as_they_grow():
+    test = toy.grouped(150, [10, 60, 600], 9, 0.2)
+    true = pd.crosstab(test["group"], test["label"], normalize="index")["ants"]
     covered, widths = [], []
     for seed in range(4):
         quantifier = fitted(toy.grouped(60, seed=seed, drift=0.2))
-        true, estimated, sizes = scored(quantifier, toy.grouped(150, [10, 60, 600], 9, 0.2))
-        lower, upper = errors_of(quantifier._fitted.model, 0).intervals(estimated, sizes, 0.95)
-        covered.append(((lower <= true) & (true <= upper))[:, 0].reshape(-1, 3).mean(axis=0))
-        widths.append((upper - lower)[:, 0].reshape(-1, 3).mean(axis=0))
+        found = qbench.predict(quantifier, test[[*FEATURES, "group"]], by="group")
+        ants = found[found["class"] == "ants"].set_index("group").assign(true=true)
+        covered.append(ants["true"].between(ants["lower"], ants["upper"]).groupby(ants["n"]).mean())
+        widths.append((ants["upper"] - ants["lower"]).groupby(ants["n"]).mean())
     small, usual, large = np.mean(widths, axis=0)
     assert np.mean(covered, axis=0).min() > 0.9 and 0.9 < np.mean(covered, axis=0)[1] < 0.99
     assert small > 1.3 * usual > 1.4 * large
@@ -89,7 +86,7 @@ def test_a_handful_of_groups_says_what_it_cannot_support():
 )
 def test_too_few_or_too_small_groups_are_said(groups, size, message):
     with pytest.warns(QbenchWarning, match=f"{message}.*only the shares"):
-        assert fitted(toy.grouped(groups, size))._fitted.model.aggregations[0].strength == 1
+        assert internals.strength_of(fitted(toy.grouped(groups, size))) == 1
 
 
 def test_a_class_of_one_group_is_still_fitted_and_validated():
@@ -116,8 +113,8 @@ def test_no_validation_row_has_its_group_in_training(method, settings):
     quantifier = qbench.quantifier(method, **settings).fit(
         np.eye(100)[group] + 0.5, group % 2, groups=group, keep_copies=True
     )
-    held = quantifier._fitted.model.validation
-    assert held.rows[np.arange(len(held.labels)), held.labels].mean() < 0.7
+    held = internals.held_out(quantifier)
+    assert held.posteriors[np.arange(len(held.labels)), held.labels].mean() < 0.7
     assert set(np.bincount(held.groups)) == {12}
 
 
@@ -141,7 +138,7 @@ def test_an_ordered_categorical_keeps_its_order_and_is_learned_as_one_direction(
         vectors, pd.Categorical.from_codes(ranks, order, ordered=True)
     )
     assert (
-        quantifier.classes_.tolist() == order and "ordinal" in quantifier._fitted.model.explanation
+        quantifier.classes_.tolist() == order and "ordinal" in qbench.inspect(quantifier)["chosen"]
     )
     assert quantifier.predict(vectors[ranks == 2])[2] > 0.85
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qbench
-from qbench.experiment.store import cell_table, write_table
+from tests import internals
 
 HIDDEN = '{"use_groups": false, "run": {"changed": ["use_groups"]}}'
 FIGURES = ["sets", "mean_over_guess", "worst_set", "worst_over_guess", "guess_wins"]
@@ -20,7 +20,7 @@ def store(method, errors, params="{}", protocol="groups", **columns):
         constants |= {"seed": 0, "train_size": 9, "sample_size": 50, "fit_seconds": 1}
         samples = {"true": true, "estimated": true + np.outer(each, [-1, 1])}
         samples |= {"group": np.array(["x", "y"]), "mae": each, "rmae": each, "kld": each}
-        write_table(cell_table(constants | columns, samples), Path(f"results/local/{name}.parquet"))
+        internals.store_cell(Path(f"results/local/{name}.parquet"), constants | columns, samples)
 
 
 def contenders():

@@ -12,8 +12,8 @@ import pytest
 
 import qbench
 from qbench import metrics
-from qbench.experiment.store import cell_table, write_table
 from qbench.reporting.statistics import holm
+from tests import internals
 
 AWKWARD = ["a_b", "100%", "<b>bold", "[red]x", "=1+1", r"$\x{#&~^|"]
 
@@ -51,7 +51,7 @@ def store(method, noise, seed=0, dataset="toy", settings=None, slope=1, reach=No
             "upper": estimated + reach,
             "nmd": by_sample["mae"],
         }
-    write_table(cell_table(constants | columns, by_sample), Path(f"results/local/{name}.parquet"))
+    internals.store_cell(Path(f"results/local/{name}.parquet"), constants | columns, by_sample)
     return by_sample["mae"]
 
 
