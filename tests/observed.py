@@ -4,6 +4,7 @@ A plugin that records its arguments shows the documents that a method is given, 
 training. A test that calls `trained_on` or `embeddings_of` needs the fixture `own_registry`.
 """
 
+import warnings
 from functools import cache
 from typing import NamedTuple
 
@@ -64,7 +65,9 @@ def trained_on(files, raw=True, **flags):
             return self.aggregate(self.classify(documents))
 
     qbench.register("recorder", Recorder(), raw=raw)
-    model = qbench.fit(files, method="recorder", **flags)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Few training rows")  # no estimate is asked of them
+        model = qbench.fit(files, method="recorder", **flags)
     return Training(model, *fits[0], classified)
 
 

@@ -99,4 +99,5 @@ def test_a_folder_of_both_formats_reports_resumes_and_opens_with_pandas(cli):
     assert "1 finished" in cli("run --method prior,uniform --dataset digits --repeats 1").err
     cli("run --method prior --dataset sites --protocol groups")
     assert set(results()["schema_version"]) == {1, 2} and results()["group"].notna().sum() == 24
-    assert all(name in cli("report").out for name in ("digits", "sites"))
+    shown = cli("report").out
+    assert "digits" in shown and "sites" in shown

@@ -47,7 +47,8 @@ def test_a_method_for_words_says_that_it_reads_the_text_alone(tmp_path):
 def test_columns_are_matched_by_name():
     vectors, labels = toy.numbers([50, 50])
     table = pd.DataFrame(vectors, columns=[*"abcde"])
-    fitted, ants = qbench.quantifier("pcc", "linear").fit(table, labels), table[labels == "ants"]
+    fitted = qbench.quantifier("pcc", "linear", c=10).fit(table, labels)
+    ants = table[labels == "ants"]
     expected = fitted.predict(ants.to_numpy())
     assert expected[0] > 0.9 and (fitted.predict(ants.iloc[:, ::-1]) == expected).all()
     with_gaps = ants.assign(e=ants["e"].where(ants.index % 2 == 0))
@@ -65,14 +66,14 @@ def shares(cli, line):
 
 def test_files_give_what_python_gives_in_any_spelling(cli):
     TRAIN.assign(id=range(600), day="2024-03-01").to_parquet("train.parquet")
-    said = cli("fit train.parquet --method emq --model m").err
+    said = cli("fit train.parquet --method emq --set c=1 --model m").err
     for line in ("600 rows", "(number): 'size', 'member'", "(category): 'colour'", "date: 'day'"):
         assert line in said
     respelled = NEW.assign(
         colour=NEW["colour"].str.upper(), member=np.where(NEW["member"], "Yes", "no")
     )
     respelled.iloc[:, ::-1].to_csv("new.csv", sep=";", decimal=",", na_rep="NA", index=False)
-    expected = qbench.quantifier("emq").fit(X, y).predict(NEW)
+    expected = qbench.quantifier("emq", c=1).fit(X, y).predict(NEW)
     assert shares(cli, "m new.csv")[0] == pytest.approx(expected, abs=1e-6)
     with pytest.raises(InputError, match="'colour' is empty, or holds only values that training"):
         qbench.load("m").predict(NEW.assign(colour="unseen"))

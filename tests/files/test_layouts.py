@@ -93,8 +93,8 @@ def test_two_columns_of_one_name_in_parquet(tmp_path):
 )
 def test_half_an_emoji_and_colour_codes_are_dropped(tmp_path, name, lines):
     (tmp_path / name).write_text("\n".join(lines) + "\n", "utf-8")
-    known = pd.DataFrame({"text": ["so good", "bad"] * 30, "label": ["a", "b"] * 30})
-    assert trained_on(known, keep_copies=True).documents_in(tmp_path / name).tolist() == [
+    known = pd.DataFrame({"text": ["so good", "bad"] * 3, "label": ["a", "b"] * 3})
+    assert trained_on(known).documents_in(tmp_path / name).tolist() == [
         "so good",
         "bad",
     ]

@@ -151,7 +151,8 @@ def awkward(cli):
 
 
 def test_names_stay_text_in_the_terminal_markdown_and_csv(awkward):
-    assert all(name in awkward("report").out for name in AWKWARD)
+    shown = awkward("report").out
+    assert all(name in shown for name in AWKWARD)
     page = awkward("report --format markdown").out
     assert "<b>" not in page and r"\[red\]x" in page
     assert "'=1+1" in set(summary(awkward)["method"])
