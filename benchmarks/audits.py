@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 import qbench
 from benchmarks.measuring import record
@@ -15,15 +14,16 @@ from qbench.audit.ppi import checked_sample
 from qbench.base.documents import mixed
 from qbench.data.downloads import local_copy
 from qbench.data.loading import load_dataset
-from qbench.estimation.estimate import Estimates
-from qbench.estimation.evidence import half_width
+from qbench.estimation.estimate import half_width
+from qbench.estimation.from_model import ask_model, model_estimate
+from qbench.estimation.measures import Measures
 from qbench.methods.contracts import EncodedRows
 from qbench.methods.method import GIVEN
 from qbench.methods.registry import METHODS
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
-from qbench.model.new_data import NewData
 from qbench.sampling.samples import generator
+from qbench.uncertainty.choosing import errors_of
 
 PICKS, COUNTS = 200, (20, 50, 200)
 SIZE, PAIRS = 500, 400
@@ -107,11 +107,12 @@ def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str
         np.concatenate([own.posteriors for own, _ in groups]),
         np.concatenate([own.sketch for own, _ in groups]),
     )
-    nothing = np.empty((len(group), 0))
-    encoded = NewData(rows, nothing, sparse.csr_array(nothing), group, pd.DataFrame(), [], None)
-    found, (a, b, c) = Estimates(fitted, encoded, 0.95), pairs.T
-    half = half_width(found.margins[:, a, c] - found.margins[:, b, c])
-    lower, upper = found.bounds
+    answer = ask_model(fitted, rows, group, np.ones(len(group)))
+    errors = errors_of(fitted.model, fitted.seed)
+    found = model_estimate(answer, errors, Measures.of(fitted, {}), 0.95, with_draws=True)
+    a, b, c = pairs.T
+    half = half_width(found.draws[:, a, c] - found.draws[:, b, c])
+    lower, upper = found.lower, found.upper
     return {
         "pairs": len(pairs),
         "changes": float(np.mean(np.abs(found.shares[a, c] - found.shares[b, c]) > half)),

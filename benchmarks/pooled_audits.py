@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import record
-from qbench.audit.picking import allocated, label_variances
+from qbench.audit.picking import label_variances, neyman_allocation
 from qbench.audit.pooling import FEWEST_GROUPS, PooledEstimate, fay_herriot, group_features
 from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.loading import load_dataset
-from qbench.estimation.changes import Standings
-from qbench.estimation.evidence import half_width
+from qbench.estimation.estimate import Estimate, half_width, rank_ranges
 from qbench.model.fitted import read_fitted
 from qbench.model.fitting import Recipe
 from qbench.model.model_file import write_model
@@ -111,8 +110,8 @@ def derived(groups: Groups, found: PooledEstimate, rng: np.random.Generator) -> 
     """The coverage of what is read from the same estimates."""
     true, bounds, margins = groups.true, found.bounds(0.95), found.draws(0.95, rng)
     whole, steps = groups.sizes[None] / groups.sizes.sum(), np.diff(np.eye(len(true)), axis=0)
-    standings = Standings([], found.shares, bounds, margins)
-    best, worst = np.transpose([standings.ranks(c) for c in range(len(true.T))], (1, 2, 0))
+    estimate = Estimate(found.shares, *bounds, margins)
+    best, worst = np.transpose([rank_ranges(estimate, c) for c in range(len(true.T))], (1, 2, 0))
     above, below = ((sign * (true[:, None] - true) > 0).sum(axis=0) for sign in (1, -1))
     sums = {
         name: np.mean(np.abs(weights @ (found.shares - true)) <= half_width(weights @ margins))
@@ -132,7 +131,7 @@ def trial(groups: Groups, rng: np.random.Generator) -> Iterator[tuple[str, dict[
     sizes = groups.sizes
     strata = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
     variances = label_variances(np.concatenate(groups.scores), strata)
-    budget = allocated(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
+    budget = neyman_allocation(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
     yield "total", scored(groups, *groups.audited(budget, rng), everyone)
     few = groups.some(np.sort(rng.choice(count, FEWEST_GROUPS, replace=False)))
     yield "few", scored(few, *few.audited(USUAL, rng), everyone)

@@ -19,11 +19,11 @@ from qbench.api.arguments import (
     sources_of,
     with_column_options,
 )
-from qbench.audit.matching import read_audit
+from qbench.audit.matching import Checked, read_audit
 from qbench.audit.population import Population
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
-from qbench.estimation.estimate import Estimates, LabelEstimates
+from qbench.estimation.groups import Request, estimate_groups
 from qbench.estimation.measures import Measures
 from qbench.estimation.row_labels import RowFacts, labels_table
 from qbench.files.dates import Grouping
@@ -34,9 +34,8 @@ from qbench.files.sources import readable
 from qbench.files.tables import Source
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.loading import with_encoder_folder
-from qbench.model.new_data import DataFiles, open_files, read
+from qbench.model.new_data import DataFiles, NewData, open_files, read
 from qbench.model.quantifier import Quantifier
-from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.reporting.page import page_of
@@ -134,30 +133,41 @@ def predict(
         check_output(path, [model, *inputs], opening)
     if changes:
         _check_several_groups(sources, by)
-    fitted, data = opened(
+    check_level(level)
+    fitted, data_files = opened(
         model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
     )
-    facts = RowFacts(fitted, data) if labels else None
-    estimates = _estimates(fitted, data, audit, separate, merge, level, kind != "lequa", facts)
-    encoded = estimates.encoded
-    table = estimates.table()
-    table.attrs = {"notes": estimates.caveats(), "grouped_by": " / ".join(encoded.parts)}
+    request = Request(
+        Measures.of(fitted, _merges(merge)),
+        level,
+        may_pool=not separate,
+        with_intervals=kind != "lequa",
+        with_draws=bool(changes) or kind == "html",
+    )
+    facts = RowFacts(fitted, data_files) if labels else None
+    data, checked = _read(fitted, data_files, audit, facts)
+    found = estimate_groups(fitted, data, checked, request)
+    table = found.table
+    table.attrs = {"notes": found.notes, "grouped_by": " / ".join(data.parts)}
 
     # Any output may be refused, so all are made before the first is written.
     contents = {}
     if labels and facts:
-        contents[labels] = spreadsheet_safe(labels_table(encoded, facts)).encode()
-    if output:
-        content = page_of(estimates, table).html() if kind == "html" else rendered(table, kind)
-        contents[output] = str(content).encode()
+        contents[labels] = spreadsheet_safe(labels_table(data, facts)).encode()
+    if output and kind == "html":
+        contents[output] = page_of(found, fitted, data, request).html().encode()
+    elif output:
+        contents[output] = str(rendered(table, kind)).encode()
     if changes:
-        contents[changes] = as_data(changes_table(estimates), changes_kind).encode()
+        compared = changes_table(found.estimate, data, request.measures, fitted.is_binary)
+        contents[changes] = as_data(compared, changes_kind).encode()
     if plot:
         from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
 
-        contents[plot] = shares_plot(table, encoded.parts, data.period)
+        contents[plot] = shares_plot(table, data.parts, data.period)
     write_outputs(contents, made_from=inputs)
-    if strict and len(warned := table["group"][table["warnings"] != ""].unique()):
+    if strict and found.warnings:
+        warned = table["group"][table["warnings"] != ""].unique()
         raise QbenchWarning(f"Group {listed(warned)} has a warning.")
     return table
 
@@ -192,10 +202,15 @@ def changes(
     """
     sources = sources_of(files)
     _check_several_groups(sources, by)
-    fitted, data = opened(
+    check_level(level)
+    fitted, data_files = opened(
         model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
     )
-    return changes_table(_estimates(fitted, data, audit, separate, merge, level))
+    measures = Measures.of(fitted, _merges(merge))
+    request = Request(measures, level, may_pool=not separate, with_draws=True)
+    data, checked = _read(fitted, data_files, audit)
+    found = estimate_groups(fitted, data, checked, request)
+    return changes_table(found.estimate, data, measures, fitted.is_binary)
 
 
 def _check_several_groups(sources: list[Source], by: str | Sequence[str] | None) -> None:
@@ -223,27 +238,19 @@ def opened(
     return open_files(fitted, data)
 
 
-def _estimates(
+def _read(
     fitted: Fitted,
-    data: DataFiles,
+    files: DataFiles,
     audit: Data | Sequence[Data] | None,
-    separate: bool,
-    merge: Merges,
-    level: float,
-    with_intervals: bool = True,
     facts: RowFacts | None = None,
-) -> Estimates:
-    check_level(level)
-    Measures.of(fitted, merges := _merges(merge))  # a slip in a name is refused before the work
-    audits = sources_of(audit, "audit")
+) -> tuple[NewData, Checked | None]:
+    """Read the picks and then the new rows, so that bad picks are refused before any encoding."""
     checked = None
-    if audits:
-        checked, labels_by_row = read_audit(audits, Population(fitted, data))
+    if audits := sources_of(audit, "audit"):
+        checked, labels_by_row = read_audit(audits, Population(fitted, files))
         if facts:
             facts.audit_labels = labels_by_row
-    encoded = read(fitted, data, facts.add if facts else None)
-    kind = LabelEstimates if isinstance(fitted, SeveralLabels) else Estimates
-    return kind(fitted, encoded, level, checked, separate, merges, with_intervals)
+    return read(fitted, files, facts.add if facts else None), checked
 
 
 def _merges(given: Merges) -> dict[str, list[str]]:

@@ -20,8 +20,9 @@ import pandas as pd
 
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.labels import label_key
+from qbench.files.options import Asked
 from qbench.files.reading import read_table
-from qbench.files.roles import Asked, assign_roles, label_column
+from qbench.files.roles import assign_roles, label_column
 from qbench.files.sources import is_table, readable
 from qbench.files.tables import Frame, Source, column_key, table_chunks
 from qbench.files.values import as_strings

@@ -93,7 +93,7 @@ def design_of(
     posteriors = population.fitted.posteriors(data.rows)
     if posteriors is not None:
         variances *= label_variances(posteriors, strata)
-    counts = allocated(total, variances, sizes, labelled)
+    counts = neyman_allocation(total, variances, sizes, labelled)
     return Design(strata, counts, is_labelled, is_by_group)
 
 
@@ -121,7 +121,7 @@ def label_variances(posteriors: np.ndarray, strata: list[np.ndarray]) -> np.ndar
     return (by_stratum + by_row.mean()).clip(1e-9) / 2
 
 
-def allocated(
+def neyman_allocation(
     total: int, variances: np.ndarray, sizes: np.ndarray, labelled: np.ndarray
 ) -> np.ndarray:
     """Share out further labels so that Σ variance / labels is least (Neyman 1934).

@@ -13,8 +13,8 @@ from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.data.published import load_published
 from qbench.files.labels import label_key
+from qbench.files.options import Asked
 from qbench.files.reading import Read, read_labelled
-from qbench.files.roles import Asked
 from qbench.files.shares import read_prevalences, sample_files
 from qbench.files.sources import check_training_size, split_file, task_folder
 from qbench.files.tables import Frame

@@ -19,8 +19,8 @@ from qbench.data.downloads import fetch, local_copy, read_with
 from qbench.data.real import prepared_halves
 from qbench.files.dates import Grouping
 from qbench.files.matrices import read_matrix
+from qbench.files.options import Asked
 from qbench.files.reading import labelled_table, read_table
-from qbench.files.roles import Asked
 from qbench.files.screening import original_rows
 
 _ADULT_COLUMNS = """

@@ -9,7 +9,7 @@ from qbench.base.disk import cache_folder, replacing
 from qbench.base.notices import InputError, listed, note
 from qbench.data.dataset import Dataset
 from qbench.data.downloads import Source, fetch, local_copy, read_with
-from qbench.files.roles import Asked
+from qbench.files.options import Asked
 from qbench.files.screening import original_rows
 
 _MULTICLASS = """

@@ -1,4 +1,4 @@
-"""What is estimated of a group: each class's share, those of merged classes, and their mean."""
+"""What is estimated of a group. Each *measure* is a weighted sum of its class shares."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,43 +16,62 @@ MEAN = "(mean)"
 
 
 class Measures(NamedTuple):
-    names: list[str]  # of the classes, and then of the merged ones
-    columns: np.ndarray  # (classes, measures), from 0 to 1; the last is the mean, if there is one
-    values: np.ndarray | None  # of ordered classes
+    """The classes, then any merged classes, and last the mean of the classes if they are ordered.
+
+    The mean is scaled to lie from 0 to 1, like a share.
+    """
+
+    names: list[str]  # of the classes and the merged classes, but not of the mean
+    weights: np.ndarray  # (classes, measures), from 0 to 1
+    class_values: np.ndarray | None  # the number that each class stands for, if they are ordered
 
     @classmethod
     def of(cls, fitted: Fitted, merges: Mapping[str, Sequence[str]]) -> "Measures":
-        names, values = [str(name) for name in fitted.classes], _class_values(fitted)
-        columns = [np.eye(len(names))]
+        """Return a model's measures. `merges` has the members of each merged class."""
         if merges and isinstance(fitted, SeveralLabels):
             raise InputError("--merge adds shares up, and a row may have several of these labels.")
+        classes = [str(name) for name in fitted.classes]
+        names = list(classes)
+        weights = [np.eye(len(classes))]
         for name, members in merges.items():
             if label_key(name) in map(label_key, [*names, MEAN]):
                 raise InputError(f"--merge {name}: that is a class's name. Choose another.")
-            columns.append(_marked(name, members, names[: len(fitted.classes)]))
+            weights.append(_member_marks(name, members, classes))
             names.append(name)
+        values = _class_values(fitted)
         if values is not None:
-            columns.append((values - values.min()) / np.ptp(values))
-        return cls(names, np.column_stack(columns), values)
+            weights.append((values - values.min()) / np.ptp(values))
+        return cls(names, np.column_stack(weights), values)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.weights)
 
     @property
     def merged(self) -> range:
-        return range(len(self.columns), len(self.names))
+        """The numbers of the measures that are merged classes."""
+        return range(self.n_classes, len(self.names))
 
 
-def _marked(name: str, members: Sequence[str], classes: list[str]) -> np.ndarray:
-    keys, members = list(map(label_key, classes)), rejoined(members, classes, label_key)
-    if strangers := [member for member in members if label_key(member) not in keys]:
-        raise unknown("class", strangers[0].strip(), classes, f"Correct --merge {name}.")
-    wanted = list(map(label_key, members))
-    if not 0 < len(set(wanted)) < len(keys):
+def _member_marks(name: str, members: Sequence[str], classes: list[str]) -> np.ndarray:
+    """Return 1 for each class that is a member of the merged class `name`: (classes,)."""
+    class_keys = list(map(label_key, classes))
+    members = rejoined(members, classes, label_key)
+    for member in members:
+        if label_key(member) not in class_keys:
+            raise unknown("class", member.strip(), classes, f"Correct --merge {name}.")
+    member_keys = list(map(label_key, members))
+    if not 0 < len(set(member_keys)) < len(classes):
         raise InputError(f"--merge {name} must name some of {listed(classes, 20)}, but not all.")
-    return 1.0 * np.isin(keys, wanted)
+    return np.isin(class_keys, member_keys).astype(float)
 
 
 def _class_values(fitted: Fitted) -> np.ndarray | None:
-    """Their names if those are numbers, and else 1, 2, ..."""
-    if not (held := fitted.model.validation) or not held.ordered:
+    """Return the names of ordered classes if those are numbers, and otherwise 1, 2, ..."""
+    validation = fitted.model.validation
+    if validation is None or not validation.ordered:
         return None
     named = pd.to_numeric(pd.Series(fitted.classes), errors="coerce").to_numpy(float)
-    return named if np.isfinite(named).all() and np.ptp(named) else np.arange(1.0, len(named) + 1)
+    if np.isfinite(named).all() and np.ptp(named) > 0:
+        return named
+    return np.arange(1.0, len(named) + 1)

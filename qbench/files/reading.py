@@ -24,7 +24,8 @@ from qbench.files.labels import (
     warn_of_unlabelled,
 )
 from qbench.files.matrices import read_matrix
-from qbench.files.roles import Asked, assign_roles, classifier_roles, label_column
+from qbench.files.options import Asked
+from qbench.files.roles import assign_roles, classifier_roles, label_column
 from qbench.files.screening import original_rows, with_form_letters, without_giveaways
 from qbench.files.sources import (
     check_training_size,

@@ -13,7 +13,8 @@ from qbench.files.copies import FEWEST_DOCUMENTS, disagreement, form_letters, ro
 from qbench.files.giveaways import share_giveaways, telling_the_label
 from qbench.files.label_sets import label_names, label_sets, marked
 from qbench.files.labels import label_key
-from qbench.files.roles import Asked, is_prose
+from qbench.files.options import Asked
+from qbench.files.roles import is_prose
 from qbench.files.tables import column_key
 from qbench.files.values import as_strings
 

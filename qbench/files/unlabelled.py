@@ -15,7 +15,8 @@ from qbench.base.notices import InputError, listed, muted, note
 from qbench.files import folders
 from qbench.files.columns import Columns, find
 from qbench.files.matrices import read_matrix
-from qbench.files.roles import Asked, assign_roles
+from qbench.files.options import Asked
+from qbench.files.roles import assign_roles
 from qbench.files.sources import is_table
 from qbench.files.tables import Frame, Source, check_computed, table_chunks
 

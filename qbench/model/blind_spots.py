@@ -18,12 +18,9 @@ from qbench.base.notices import listed
 from qbench.files.gaps import FORM_LETTERS, TEXT_GAPS, gap_columns, usual_gap_shares
 from qbench.methods.validation import HeldGroups, confused_pairs, confuses_classes
 from qbench.model.fitted import Fitted
+from qbench.model.flags import Flag
 from qbench.model.inspection import telling_columns
 from qbench.model.several_labels import SeveralLabels
-
-UNLIKE, MISSING_VALUES, REPEATED = "unlike the training data", "missing values", "copied training"
-RECURRING = "recurring texts"
-CONFUSED = "confused classes"
 
 # A column's influence is the mean change of one row's posterior. A correction for shift magnifies
 # it: `python -m benchmarks.blind_spots` measures the coverage that this factor gives.
@@ -37,11 +34,8 @@ _FALL_OF_A_MARKER = 0.03
 
 class BlindSpot(NamedTuple):
     reach: float  # how far a share may be off beyond its interval; 1 means anywhere
-    flag: str  # for the column `warnings`
+    flag: Flag
     cause: str  # completes a sentence about the sample
-
-
-NONE = BlindSpot(0.0, "", "")
 
 
 @dataclass
@@ -50,8 +44,10 @@ class BlindSpots:
 
     fitted: Fitted
 
-    def of(self, binned: np.ndarray, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot:
-        """Return one sample's gravest blind spot.
+    def of(
+        self, binned: np.ndarray, gaps: sparse.csr_array, weights: np.ndarray
+    ) -> BlindSpot | None:
+        """Return one sample's most severe blind spot, if it has any.
 
         Args:
             binned: its n rows, from `Fitted.binned`.
@@ -63,7 +59,7 @@ class BlindSpots:
                 "is estimated by a model that was validated on copies of its training rows, so its "
                 "interval is 0 to 1. Fit the model again"
             )
-            return BlindSpot(1.0, REPEATED, cause)
+            return BlindSpot(1.0, Flag.COPIED_TRAINING, cause)
         n_gap_columns = len(gap_columns(self.fitted.columns))
         if unfilled := self._unfilled_markers(gaps[:, n_gap_columns:]):
             cause = (
@@ -71,14 +67,15 @@ class BlindSpots:
                 "marked one class. It may not be filled in yet, so the interval is 0 to 1. Fit a "
                 "model without it (--ignore), or, if it is filled in, name it in --features"
             )
-            return BlindSpot(1.0, MISSING_VALUES, cause)
+            return BlindSpot(1.0, Flag.MISSING_VALUES, cause)
         from_gaps = self._of_gaps(gaps[:, :n_gap_columns], weights)
-        if from_gaps.reach < 1 and self.fitted.is_unlike(binned):
+        is_wholly_blind = from_gaps is not None and from_gaps.reach == 1
+        if not is_wholly_blind and self.fitted.is_unlike(binned):
             cause = (
                 "looks unlike any mixture of the training classes, so no estimate of it can be "
                 "trusted, and its interval is 0 to 1. To check it, run `qbench pick`"
             )
-            return BlindSpot(1.0, UNLIKE, cause)
+            return BlindSpot(1.0, Flag.UNLIKE_TRAINING, cause)
         return from_gaps
 
     def _unfilled_markers(self, is_set: sparse.csr_array) -> list[str]:
@@ -92,18 +89,18 @@ class BlindSpots:
             and bdtr(int(count), n_rows, marker.share_set) < _SIGNIFICANCE**2
         ]
 
-    def _of_gaps(self, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot:
+    def _of_gaps(self, gaps: sparse.csr_array, weights: np.ndarray) -> BlindSpot | None:
         """A share of rows that the model cannot read can move the estimate by that share."""
         if not gaps.nnz:
-            return NONE
+            return None
         usual = usual_gap_shares(self.fitted.columns)
         is_beyond_chance = bdtrc(gaps.sum(axis=0) - 1, len(weights), usual) < _SIGNIFICANCE
         excess = (weights @ gaps / weights.sum() - usual).clip(0) * is_beyond_chance
         if excess.sum() < _NOTICEABLE:
-            return NONE
+            return None
         reaches = excess * self._importance
         if reaches.sum() < _NOTICEABLE:
-            return NONE
+            return None
         names = np.array(gap_columns(self.fitted.columns), object)
         worst = names[reaches >= reaches.max() / 4]
         reach = min(1.0, float(reaches.sum()))
@@ -112,13 +109,13 @@ class BlindSpots:
                 "repeats texts that training counted only once, so its interval is wider. If they "
                 "recur in all your data, fit with --keep-copies"
             )
-            return BlindSpot(reach, RECURRING, cause)
+            return BlindSpot(reach, Flag.RECURRING_TEXTS, cause)
         where = "the text" if list(worst) == [TEXT_GAPS] else listed(worst)
         cause = (
             f"has blanks, or values that training lacked, in {where}, so its interval is wider. "
             "Fill them in or respell them, or fit a model without that column"
         )
-        return BlindSpot(reach, MISSING_VALUES, cause)
+        return BlindSpot(reach, Flag.MISSING_VALUES, cause)
 
     @cached_property
     def _importance(self) -> np.ndarray:

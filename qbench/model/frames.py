@@ -11,8 +11,9 @@ from qbench.files.columns import Columns
 from qbench.files.images import holds_images
 from qbench.files.label_doubts import check_doubtful_classes
 from qbench.files.labels import one_label_a_row, order_of
+from qbench.files.options import Asked
 from qbench.files.reading import Read
-from qbench.files.roles import Asked, assign_roles
+from qbench.files.roles import assign_roles
 from qbench.files.values import share_of_numbers
 from qbench.model.fitted import Fitted
 

@@ -19,7 +19,7 @@ from qbench.files.columns import find
 from qbench.files.dates import MISSING_GROUP, Grouping
 from qbench.files.gaps import check_no_column_is_empty
 from qbench.files.labels import order_of
-from qbench.files.roles import Asked
+from qbench.files.options import Asked
 from qbench.files.tables import Source, column_key
 from qbench.files.unlabelled import ParsedTable, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
@@ -278,7 +278,7 @@ def _joined(chunks: list[EncodedRows]) -> EncodedRows:
 
 def _concatenated(chunks: list[np.ndarray]) -> np.ndarray:
     """Concatenate, freeing each chunk as it is copied, so that the rows are never held twice."""
-    whole = np.empty((sum(map(len, chunks)), chunks[0].shape[1]), chunks[0].dtype)
+    whole = np.empty((sum(map(len, chunks)), *chunks[0].shape[1:]), chunks[0].dtype)
     end = 0
     while chunks:
         chunk = chunks.pop(0)

@@ -243,13 +243,13 @@ class Quantifier:
         counted = np.flatnonzero(sample.weights[0])
         binned = fitted.binned(documents, rows)
         spot = BlindSpots(fitted).of(binned[counted], gaps[counted], sample.weights[0, counted])
-        if spot.reach:
+        if spot:
             warn(f"The sample {spot.cause}.")
         if fitted.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)
         if fitted.is_unchecked:
             warn(UNCHECKED)
-        return _OneSample(fitted, sample, rows, spot.reach)
+        return _OneSample(fitted, sample, rows, spot.reach if spot else 0.0)
 
 
 def quantifier(

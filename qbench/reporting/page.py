@@ -14,11 +14,15 @@ import pandas as pd
 
 from qbench import __version__
 from qbench.base.notices import InputError, muted
-from qbench.estimation.changes import MAX_COMPARED_GROUPS, Standings, changes_table, comparisons
-from qbench.estimation.estimate import Estimates
+from qbench.estimation.changes import MAX_COMPARED_GROUPS, changes_table, comparisons, totals
+from qbench.estimation.estimate import Estimate, rank_ranges
+from qbench.estimation.groups import GroupEstimates, Request
 from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.labels import in_order
+from qbench.model.fitted import Fitted
+from qbench.model.flags import Flag, GroupWarning
+from qbench.model.new_data import NewData
 from qbench.reporting.formats import from_template
 
 # All three were set by hand, for a page that is easy to read.
@@ -27,53 +31,56 @@ _MOST_DOTS = 36  # a line through more periods has no dots
 _AXIS_TOPS = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)  # each halves to a whole percentage
 
 
-def page_of(estimates: Estimates, table: pd.DataFrame) -> "EstimatesPage":
-    """Gather all that the page shows, from the estimates and the table that `predict` returns."""
-    encoded = estimates.encoded
-    fitted = estimates.fitted
-    measures = estimates.measures
-    if len(encoded.parts) > MAX_COMPARED_GROUPS:
+def page_of(
+    found: GroupEstimates, fitted: Fitted, data: NewData, request: Request
+) -> "EstimatesPage":
+    """Gather all that the page shows. The estimate must have draws."""
+    estimate = found.estimate
+    measures = request.measures
+    if len(data.parts) > MAX_COMPARED_GROUPS:
         raise InputError(
             f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
         )
-    has_intervals = not np.isnan(estimates.bounds).any()
-    overall = Standings.of(estimates, [""] * len(encoded.parts))
+    overall = totals(estimate, data.totals, [""] * len(data.parts))
 
     changes = None
-    if has_intervals and next(comparisons(encoded), None):
+    if estimate.has_intervals and comparisons(data):
         with muted():
-            changes = changes_table(estimates)
+            changes = changes_table(estimate, data, measures, fitted.is_binary)
         if fitted.is_binary:  # one class's rise is the other's fall
             changes = changes[changes["class"] != str(fitted.classes[0])]
-        if encoded.period is None and len(encoded.parts) == 2:  # and likewise with two groups
-            changes = changes[changes["group"] == encoded.names[0]]
+        if data.period is None and len(data.parts) == 2:  # and likewise with two groups
+            changes = changes[changes["group"] == data.names[0]]
 
-    series = _series_names(encoded.parts, encoded.period)
+    series = _series_names(data.parts, data.period)
     ranks_over_periods = 1 < len(set(series)) < len(series)
-    shown_columns = [*measures.merged, *range(len(measures.columns))]
+    ranked_as = series if ranks_over_periods else data.names
+    shown_columns = [*measures.merged, *range(measures.n_classes)]
     classes = np.array(fitted.classes, object)
     return EstimatesPage(
-        table=table,
-        notes=table.attrs["notes"],
-        level=estimates.level,
-        has_intervals=has_intervals,
-        files=[name for name, _ in encoded.files],
-        rows=len(encoded.group),
-        parts=encoded.parts,
-        period=encoded.period,
+        table=found.table,
+        warnings=found.warnings,
+        notes=found.notes,
+        level=request.level,
+        has_intervals=estimate.has_intervals,
+        files=[name for name, _ in data.files],
+        rows=len(data.group),
+        parts=data.parts,
+        period=data.period,
         classes={column: measures.names[column] for column in shown_columns},
         merges={
-            measures.names[column]: list(classes[measures.columns[:, column] > 0])
+            measures.names[column]: list(classes[measures.weights[:, column] > 0])
             for column in measures.merged
         },
-        by_group=np.stack([estimates.shares, *estimates.bounds]),
-        overall=np.stack([overall.shares[0], *overall.bounds[:, 0]]),
+        by_group=_with_bounds(estimate),
+        overall=_with_bounds(overall)[:, 0],
         changes=changes,
-        standings=Standings.of(estimates, series if ranks_over_periods else encoded.names),
+        ranked_names=list(dict.fromkeys(ranked_as)),
+        ranked=totals(estimate, data.totals, ranked_as),
         ranks_over_periods=ranks_over_periods,
         method=fitted.method,
         training_rows=fitted.trained.rows if fitted.trained else None,
-        is_pooled=estimates.is_pooled,
+        is_pooled=found.is_pooled,
     )
 
 
@@ -152,6 +159,7 @@ class EstimatesPage:
     """
 
     table: pd.DataFrame  # as `predict` returns it
+    warnings: list[GroupWarning]
     notes: list[str]
     level: float
     has_intervals: bool
@@ -164,7 +172,8 @@ class EstimatesPage:
     by_group: np.ndarray  # (3, groups, columns)
     overall: np.ndarray  # (3, columns), of all rows together
     changes: pd.DataFrame | None  # as `qbench.changes` returns them, without mirror images
-    standings: Standings  # of the series if `ranks_over_periods`, and otherwise of the groups
+    ranked_names: list[str]
+    ranked: Estimate  # of the series if `ranks_over_periods`, and otherwise of the groups
     ranks_over_periods: bool
     method: str
     training_rows: int | None
@@ -233,15 +242,14 @@ class EstimatesPage:
     @cached_property
     def rankings(self) -> list[ClassRanking]:
         """Empty with only one group to rank."""
-        standings = self.standings
-        if len(standings.names) < 2:
+        if len(self.ranked_names) < 2:
             return []
         rankings = []
         for column, class_name in self.classes.items():
-            values = np.stack([standings.shares, *standings.bounds])[..., column]
-            best, worst = standings.ranks(column)
+            values = _with_bounds(self.ranked)[..., column]
+            best, worst = rank_ranges(self.ranked, column)
             rows = [
-                RankedGroup(standings.names[at], ShownShare(*values[:, at]), best[at], worst[at])
+                RankedGroup(self.ranked_names[at], ShownShare(*values[:, at]), best[at], worst[at])
                 for at in np.argsort(-values[0], kind="stable")
             ]
             rankings.append(ClassRanking(class_name, rows, _axis_top(values)))
@@ -265,9 +273,14 @@ class EstimatesPage:
 
     @property
     def warned_groups(self) -> dict[str, list[str]]:
-        """For each warning, the groups that have it."""
-        warned = self._per_group[self._per_group["warnings"] != ""]
-        return {str(warning): list(rows.index) for warning, rows in warned.groupby("warnings")}
+        """For the name of each flag that was raised, its groups. The most severe comes first."""
+        names = self._per_group.index
+        warned = {}
+        for flag in Flag:
+            marks = [warning.groups for warning in self.warnings if warning.flag is flag]
+            if marks:
+                warned[flag.name] = list(names[np.any(marks, axis=0)])
+        return warned
 
     @property
     def is_wholly_audited(self) -> bool:
@@ -281,6 +294,11 @@ class EstimatesPage:
     @cached_property
     def _per_group(self) -> pd.DataFrame:
         return self.table.drop_duplicates("group").set_index("group")
+
+
+def _with_bounds(estimate: Estimate) -> np.ndarray:
+    """Return the shares, the lower bounds and the upper bounds: (3, groups, measures)."""
+    return np.stack([estimate.shares, estimate.lower, estimate.upper])
 
 
 def _series_names(parts: pd.DataFrame, period: int | None) -> list[str]:

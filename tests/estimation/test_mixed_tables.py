@@ -8,7 +8,8 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.files.roles import Asked, assign_roles
+from qbench.files.options import Asked
+from qbench.files.roles import assign_roles
 from tests import toy
 
 TRAIN, NEW = toy.mixed([300, 300]), toy.mixed([80, 320], seed=1)

@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 
 from qbench.audit.pooling import _ridge_regression, fay_herriot, group_features
 from qbench.audit.ppi import checked_sample
-from qbench.estimation.evidence import half_width
+from qbench.estimation.estimate import half_width
 
 SIZE = 400
 

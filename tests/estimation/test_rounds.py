@@ -12,8 +12,8 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
-from qbench.audit.picking import allocated
-from qbench.estimation.changes import Standings
+from qbench.audit.picking import neyman_allocation
+from qbench.estimation.estimate import Estimate, rank_ranges
 from qbench.files import tables
 from tests import toy
 from tests.fresh import command_in_a_new_process
@@ -238,8 +238,8 @@ def test_a_budget_is_spent_as_no_other_split_beats():
     splits = np.array([s for s in itertools.product(range(14), repeat=4) if sum(s) == 13]) + done
     splits = splits[((splits > 0) & (splits <= sizes)).all(axis=1)]
     best = splits[(variances / splits).sum(axis=1).argmin()]
-    assert (allocated(13, variances, sizes, done) + done).tolist() == best.tolist()
-    assert (allocated(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
+    assert (neyman_allocation(13, variances, sizes, done) + done).tolist() == best.tolist()
+    assert (neyman_allocation(10**9, variances, sizes, done) + done).tolist() == sizes.tolist()
 
 
 def test_a_total_says_what_to_expect_and_may_be_less_than_one_a_group(model):
@@ -285,7 +285,7 @@ def test_a_rank_is_open_among_groups_that_cannot_be_told_apart():
     shares = np.array([[0.9], [0.5], [0.48], [0.1]])
     common, apart = np.random.default_rng(0).normal(size=(2, 500, 4, 1))
     margins = 0.5 * common[:, :1] + 0.05 * apart
-    ranks = Standings(list("abcd"), shares, np.stack([shares] * 2), margins).ranks(0)
+    ranks = rank_ranges(Estimate(shares, shares, shares, margins), 0)
     assert ranks.T.tolist() == [[1, 1], [2, 3], [2, 3], [4, 4]]
 
 

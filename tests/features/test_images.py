@@ -8,7 +8,7 @@ from PIL import Image
 
 import qbench
 from qbench.files import images
-from qbench.files.roles import Asked
+from qbench.files.options import Asked
 from qbench.model.new_data import DataFiles, read
 from qbench.nets import pictures
 from qbench.nets.pictures import ImageEncoder

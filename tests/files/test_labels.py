@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import qbench
+from qbench.files.options import Asked
 from qbench.files.reading import read_described
-from qbench.files.roles import Asked
 from qbench.files.tables import Frame
 from tests import toy
 

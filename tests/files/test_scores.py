@@ -6,8 +6,8 @@ import pytest
 
 import qbench
 from qbench import InputError, QbenchWarning
+from qbench.files.options import Asked
 from qbench.files.reading import read_labelled
-from qbench.files.roles import Asked
 from qbench.files.scores import in_class_order, probabilities
 from qbench.files.tables import Frame
 

@@ -233,3 +233,18 @@ def test_a_report_shows_only_the_source_that_was_run_last(cli, tmp_path):
         shown = [row["mae"] for row in json.loads(said.out) if row["method"] == "m"]
         assert shown == pytest.approx([2 / 9 if share else 0.5], abs=0.005)
     assert "edited after 1 of its cells" in said.err
+
+
+def test_a_raw_quantifier_of_texts_serves_predict(own_registry):
+    class CountsWords:
+        def fit(self, texts, labels):
+            return self
+
+        def predict(self, texts):
+            ants = np.mean([text.count("ants") > text.count("bees") for text in texts])
+            return np.array([ants, 1 - ants])
+
+    qbench.register("counts-words", CountsWords(), raw=True)
+    model = qbench.fit(toy.table([20, 20], clarity=1), method="counts-words")
+    found = qbench.predict(model, toy.table([30, 10], seed=1, clarity=1)[["text"]])
+    assert found["prevalence"].tolist() == [0.75, 0.25]
