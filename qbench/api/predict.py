@@ -148,7 +148,7 @@ def predict(
     data, checked = _read(fitted, data_files, audit, facts)
     found = estimate_groups(fitted, data, checked, request)
     table = found.table
-    table.attrs = {"notes": found.notes, "grouped_by": " / ".join(data.parts)}
+    table.attrs = {"notes": found.notes, "grouped_by": " / ".join(data.group_keys)}
 
     # Any output may be refused, so all are made before the first is written.
     contents = {}
@@ -164,7 +164,7 @@ def predict(
     if plot:
         from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
 
-        contents[plot] = shares_plot(table, data.parts, data.period)
+        contents[plot] = shares_plot(table, data.group_keys, data.period)
     write_outputs(contents, made_from=inputs)
     if strict and found.warnings:
         warned = table["group"][table["warnings"] != ""].unique()

@@ -256,7 +256,7 @@ def _simulated_half_widths(
     members = [rows for group, rows in enumerate(data.members) if group in groups]
     means = np.array([posteriors[rows].mean(axis=0, dtype=float) for rows in members])
     sizes = np.array([len(rows) for rows in members])
-    features = group_features(data.parts.iloc[groups], data.period)
+    features = group_features(data.group_keys.iloc[groups], data.period)
     each_class = np.eye(posteriors.shape[1])
 
     widths = []

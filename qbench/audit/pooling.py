@@ -6,7 +6,7 @@ quantifier's estimate, in units of √(p(1 - p)). Then
 
     gap = a bias common to all groups + a pattern that like groups share + a part of its own.
 
-`fay_herriot` takes three steps:
+`fay_herriot` takes five steps:
 
 1. Each checked group gets a direct estimate from its own rows (`ppi.py`), and so an observed gap.
 2. The observed gaps are regressed on the groups' features. The variances of the three terms are not
@@ -14,8 +14,14 @@ quantifier's estimate, in units of √(p(1 - p)). Then
    likelihood. This predicts each group's gap from the *other* groups.
 3. That prediction is a beta prior on the group's share, which its own direct estimate updates. A
    group without checked rows keeps the prior.
+4. The estimate comes from step 3 once more, with the grid's weights tilted towards small gaps. So
+   it lies nearer to the quantifier's estimate than the middle of its interval does.
+5. The interval is a binomial one, for as many labels as would be as precise as step 3's posterior.
 
-The constants were chosen on the training groups of the real suite.
+A *measure* is a class, or a weighted sum of classes such as the mean of a scale. Each takes these
+steps by itself.
+
+The constants were chosen on the training groups of the data sets `real/*`.
 """
 
 from collections.abc import Mapping
@@ -79,18 +85,20 @@ class PooledEstimate(NamedTuple):
     loadings: np.ndarray  # (measures, groups, effects): on the errors of the shared effects
 
     def bounds(self, level: float) -> np.ndarray:
-        """Return Clopper and Pearson's bounds for the effective labels: (2, groups, measures).
-
-        The tail towards 0 or 1 gets half a label more, since it is the one that a prior of
-        unsure strength leaves too light.
-        """
+        """Step 5: return the lower and the upper bounds, (2, groups, measures)."""
         hits = self.centres * self.effective_labels
         misses = (1 - self.centres) * self.effective_labels
-        counts = np.stack([hits, misses])
-        # The upper bound of a share is one less the lower bound of the rest.
-        least = betaincinv((counts - 0.5).clip(1e-9), counts[::-1] + 1, (1 - level) / 2)
-        least[least * self.sizes < 0.999] = 0  # less than one row is none
-        return np.stack([np.minimum(least[0], self.shares), np.maximum(1 - least[1], self.shares)])
+        lower = self._least_share(hits, misses, level)
+        upper = 1 - self._least_share(misses, hits, level)
+        return np.stack([np.minimum(lower, self.shares), np.maximum(upper, self.shares)])
+
+    def _least_share(self, hits: np.ndarray, misses: np.ndarray, level: float) -> np.ndarray:
+        """Return Clopper and Pearson's lower bound, with half a hit fewer.
+
+        That lengthens the tail towards 0, which a prior of unsure strength leaves too light.
+        """
+        least = betaincinv((hits - 0.5).clip(1e-9), misses + 1, (1 - level) / 2)
+        return np.where(least * self.sizes < 0.999, 0, least)  # less than one row is none
 
     def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
         """Return joint errors (draws, groups, measures), on the scale of the half widths.
@@ -143,7 +151,7 @@ class _Measure(NamedTuple):
     effective_labels: np.ndarray
     # The gap also varies because a group has only so many rows, whose labels the posteriors do not
     # wholly explain.
-    finite_variance: np.ndarray
+    finite_population_variance: np.ndarray
 
     @property
     def unit(self) -> np.ndarray:
@@ -164,7 +172,7 @@ def fay_herriot(
     mean_posteriors: np.ndarray,
     sizes: np.ndarray,
     patterns: np.ndarray,
-    weights: np.ndarray,
+    class_weights: np.ndarray,
 ) -> PooledEstimate:
     """Estimate every group's shares from the checked rows of all groups.
 
@@ -174,12 +182,12 @@ def fay_herriot(
         mean_posteriors: (groups, classes).
         sizes: each group's effective number of rows (groups,).
         patterns: what like groups share, from `group_features` (groups, features).
-        weights: (classes, measures). The first measures are the classes themselves, and each
+        class_weights: (classes, measures). The first measures are the classes themselves, and each
             further one weighs the classes from 0 to 1.
     """
-    n_classes = len(weights)
+    n_classes = len(class_weights)
     checked = list(samples)
-    measures = _measures(samples, by_model @ weights, mean_posteriors @ weights, sizes, weights)
+    measures = _measures(samples, by_model, mean_posteriors, sizes, class_weights)
     grid = _grid(has_patterns=patterns.size > 0)
 
     def regress(measure: _Measure) -> _Regression:
@@ -199,16 +207,10 @@ def fay_herriot(
         grid_weights = softmax(log_weights)
         posterior = _update(measure, regression, grid_weights)
         posteriors.append(posterior)
-
-        total = grid.between_variance + grid.bias_variance + measure.finite_variance.mean()
-        towards_small_gaps = softmax(log_weights - _SHRINKAGE_EXPONENT * np.log(total))
-        shrunk.append(_update(measure, regression, towards_small_gaps).mean)
-
+        shrunk.append(_shrunk_estimate(measure, regression, grid, log_weights))
         design = _design_matrix(measure, patterns, checked)
-        shared = (posterior.prior_weight * measure.unit)[:, None] * design
-        shared = shared @ _covariance_root(regression, grid_weights)
-        deviation = np.maximum(np.sqrt(posterior.variance), np.linalg.norm(shared, axis=1))
-        loadings.append(shared / deviation[:, None])
+        covariance_root = _covariance_root(regression, grid_weights)
+        loadings.append(_loadings(measure, posterior, design, covariance_root))
 
     class_shares = np.transpose(shrunk[:n_classes])
     class_shares /= class_shares.sum(axis=1, keepdims=True)
@@ -217,7 +219,7 @@ def fay_herriot(
     effective_labels = (centres * (1 - centres) / variances).clip(max=1e12)
     centres[:, :n_classes] /= centres[:, :n_classes].sum(axis=1, keepdims=True)
     return PooledEstimate(
-        class_shares @ weights, centres, effective_labels, sizes[:, None], np.array(loadings)
+        class_shares @ class_weights, centres, effective_labels, sizes[:, None], np.array(loadings)
     )
 
 
@@ -225,7 +227,8 @@ def group_features(groups: pd.DataFrame, period: int | None) -> np.ndarray:
     """Return features (groups, features) that like groups share, of unit length on average.
 
     Periods get the slowest waves of a random walk, so that neighbours are alike. Under any other
-    grouping, each name that several groups share gets a mark.
+    grouping, each name gets a column that marks its groups, unless no two groups share a name or
+    there are too many names.
 
     Args:
         groups: each group's name under each of the user's groupings, a column a grouping.
@@ -251,10 +254,12 @@ def _measures(
     by_model: np.ndarray,
     mean_posteriors: np.ndarray,
     sizes: np.ndarray,
-    weights: np.ndarray,
+    class_weights: np.ndarray,
 ) -> list[_Measure]:
-    """Gather each measure's figures. `by_model` and `mean_posteriors` are (groups, measures)."""
-    direct = _direct_estimates(samples, weights, len(sizes))
+    """Gather each measure's figures. The arguments are those of `fay_herriot`."""
+    by_model = by_model @ class_weights
+    mean_posteriors = mean_posteriors @ class_weights
+    direct = _direct_estimates(samples, class_weights, len(sizes))
     labels = np.minimum(direct.effective_labels, _MOST_LABELS_IN_OVERALL_SHARE)
     overall = ((labels * direct.shares).sum(axis=0).clip(0) + 0.5) / (labels.sum(axis=0) + 1)
     rough = (1 - _WEIGHT_OF_OVERALL_SHARE) * by_model + _WEIGHT_OF_OVERALL_SHARE * overall
@@ -265,18 +270,18 @@ def _measures(
             rough_share=rough[:, number].clip(1e-6, 1 - 1e-6),
             direct_share=direct.shares[:, number],
             effective_labels=direct.effective_labels[:, number],
-            finite_variance=direct.unexplained[number] / sizes,
+            finite_population_variance=direct.unexplained[number] / sizes,
         )
-        for number in range(weights.shape[1])
+        for number in range(class_weights.shape[1])
     ]
 
 
 def _direct_estimates(
-    samples: Mapping[int, CheckedSample], weights: np.ndarray, n_groups: int
+    samples: Mapping[int, CheckedSample], class_weights: np.ndarray, n_groups: int
 ) -> _Direct:
     """Step 1: each group's prediction-powered estimate, with one λ for all groups."""
     lam = tuned_lambda(list(samples.values()))
-    measured = [sample.of_measures(weights) for sample in samples.values()]
+    measured = [sample.of_measures(class_weights) for sample in samples.values()]
     residual_squares = np.array([np.square(s.y - lam * s.f).sum(axis=0) for s in measured])
     label_squares = np.array([s.effective_rows * s.y_mean * (1 - s.y_mean) for s in measured])
     unexplained = residual_squares.sum(axis=0) + PRIOR_SQUARES
@@ -285,7 +290,7 @@ def _direct_estimates(
     unexplained_in_group /= label_squares + _SQUARES_OF_OTHER_GROUPS
     variance_factors = np.array([sample.variance_factor for sample in measured])
 
-    shares = np.zeros((n_groups, weights.shape[1]))
+    shares = np.zeros((n_groups, class_weights.shape[1]))
     shares[list(samples)] = [sample.y_mean + lam * sample.f_gap for sample in measured]
     effective_labels = np.zeros_like(shares)
     effective_labels[list(samples)] = 1 / (unexplained_in_group * variance_factors[:, None])
@@ -323,7 +328,7 @@ def _regress_gaps(measure: _Measure, design: np.ndarray, grid: _Grid) -> _Regres
         precisions=measure.effective_labels,
         design=design,
         prior_variances=np.column_stack(prior_variances),
-        own_variances=unpatterned[:, None] + measure.finite_variance,
+        own_variances=unpatterned[:, None] + measure.finite_population_variance,
     )
 
 
@@ -402,6 +407,27 @@ def _update(measure: _Measure, regression: _Regression, grid_weights: np.ndarray
         variance=(chances * variances).sum(axis=0),
         prior_weight=(chances * prior_labels / all_labels).sum(axis=0),
     )
+
+
+def _shrunk_estimate(
+    measure: _Measure, regression: _Regression, grid: _Grid, log_weights: np.ndarray
+) -> np.ndarray:
+    """Step 4: return the posterior mean (groups,) under weights that favour small gaps."""
+    total = grid.between_variance + grid.bias_variance + measure.finite_population_variance.mean()
+    towards_small_gaps = softmax(log_weights - _SHRINKAGE_EXPONENT * np.log(total))
+    return _update(measure, regression, towards_small_gaps).mean
+
+
+def _loadings(
+    measure: _Measure, posterior: _Posterior, design: np.ndarray, covariance_root: np.ndarray
+) -> np.ndarray:
+    """Return how each group's standardised error follows the effects' errors: (groups, effects).
+
+    Totals and changes need this, since groups that rest on the same effects err together.
+    """
+    shared = (posterior.prior_weight * measure.unit)[:, None] * design @ covariance_root
+    deviation = np.maximum(np.sqrt(posterior.variance), np.linalg.norm(shared, axis=1))
+    return shared / deviation[:, None]
 
 
 def _covariance_root(regression: _Regression, grid_weights: np.ndarray) -> np.ndarray:

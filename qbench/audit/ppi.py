@@ -6,8 +6,9 @@ rows, of which a random n were checked,
     θ = mean_n(y) + λ (mean_N(f) - mean_n(f)),
 
 where y marks a row's checked class and f is its posterior. With λ = 0 it is the checked rows' own
-shares. With λ = 1 it is the model's mean posterior, less its error on the checked rows. Whatever λ
-is, the model only lowers the variance, so drift cannot bias the estimate.
+shares. With λ = 1 it is the model's mean posterior, less its error on the checked rows. Any fixed λ
+gives an unbiased estimate, however wrong the model is, so drift costs only precision. A poor λ
+would raise the variance, and `tuned_lambda` therefore takes the one that suits the checked rows.
 """
 
 from collections.abc import Sequence

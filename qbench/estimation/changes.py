@@ -53,13 +53,13 @@ def comparisons(data: NewData) -> list[Comparison]:
     found = []
     # A series is the groups that differ only in their period. Groups stand in the periods' order.
     latest_of_series: dict[tuple[str, ...], int] = {}
-    for group, parts in enumerate(data.parts.to_numpy().tolist()):
-        if parts.pop(data.period) == MISSING_GROUP:
+    for group, key in enumerate(data.group_keys.to_numpy().tolist()):
+        if key.pop(data.period) == MISSING_GROUP:
             continue
-        before = latest_of_series.get(tuple(parts))
+        before = latest_of_series.get(tuple(key))
         if before is not None:
             found.append(Comparison(group, names[before], marks[group] - marks[before]))
-        latest_of_series[tuple(parts)] = group
+        latest_of_series[tuple(key)] = group
     return found
 
 
@@ -100,18 +100,18 @@ def changes_table(
 
     counted = table["changed"][:: len(names)] if is_binary else table["changed"]
     note(f"{counted.sum():,} of {len(counted):,} changes are beyond their noise.")
-    _offer_time_order(data.parts)
+    _offer_time_order(data.group_keys)
     return table
 
 
-def _offer_time_order(parts: pd.DataFrame) -> None:
+def _offer_time_order(keys: pd.DataFrame) -> None:
     """Tell the user how to compare periods where years and months are columns of plain names."""
-    years = [by for by in parts if parts[by].str.fullmatch(_YEAR).all()]
-    months = [by for by in parts if parts[by].str.fullmatch(_MONTH).all()]
+    years = [by for by in keys if keys[by].str.fullmatch(_YEAR).all()]
+    months = [by for by in keys if keys[by].str.fullmatch(_MONTH).all()]
     if years and months:
         note(
             f"To set each month against the one before it, join {years[0].removesuffix(':year')!r} "
             f"and {months[0]!r} in one column, like 2024-01, and give --by COLUMN:month."
         )
-    elif years and not any(":" in by for by in parts):
+    elif years and not any(":" in by for by in keys):
         note(f"To set each year against the one before it, give --by {years[0]}:year.")

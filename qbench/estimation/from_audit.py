@@ -48,6 +48,7 @@ def split_into_parts(data: NewData, checked: Checked | None) -> GroupParts:
     if checked is not None:
         has_checked_rows = checked_counts(data, checked.rows) > 0
         is_audited = has_checked_rows[data.group] & checked.chances.had_chance
+    # Group g has two slots: 2g for its audited rows and 2g + 1 for the rest. A used slot is a part.
     slot_of_row = 2 * data.group + ~is_audited
     slot_weights = np.bincount(slot_of_row, data.row_weights)
     slots = np.flatnonzero(slot_weights)
@@ -136,7 +137,7 @@ def pooled_estimate(
         means: the parts' mean posteriors (parts, classes).
         rng: for the joint errors; None if they are not wanted.
     """
-    features = group_features(data.parts.iloc[parts.group], data.period)
+    features = group_features(data.group_keys.iloc[parts.group], data.period)
     pooled = fay_herriot(samples, answer.shares, means, answer.sizes, features, measures.weights)
     lower, upper = pooled.bounds(level)
     draws = None if rng is None else pooled.draws(level, rng)

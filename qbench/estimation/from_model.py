@@ -67,7 +67,7 @@ def model_estimate(
         down, up = _distances_of_a_sum(distances, class_draws, is_member)
         lower[:, merged] = shares[:, merged] - down
         upper[:, merged] = shares[:, merged] + up
-    draws = class_draws @ measures.weights * errors.reach(level) if with_draws else None
+    draws = class_draws @ measures.weights * errors.critical_value(level) if with_draws else None
     return Estimate(shares, lower, upper, draws)
 
 

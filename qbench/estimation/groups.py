@@ -146,27 +146,44 @@ def _estimate_separately(
 ) -> _PartEstimates:
     """Estimate each audited part from its own checked rows, and the other parts by the model."""
     rng = generator(fitted.seed, "audit errors")
-    measures = request.measures
-    estimates = []
-    answer = None
-    errors = None
-    is_confused = np.zeros(len(parts.group), bool)
-    if not parts.is_audited.all():
-        errors = errors_of(fitted.model, fitted.seed) if request.with_intervals else None
-        _check_partly_audited_groups(fitted, data, parts, samples, errors, measures)
-        weights = data.row_weights * ~parts.is_audited[parts.of_row]
-        answer = ask_model(fitted, data.rows, parts.of_row, weights)
-        by_model = model_estimate(answer, errors, measures, request.level, request.with_draws)
-        confusion = confusion_reach(fitted, answer.shares, measures.weights)
-        is_confused[answer.samples] = confusion.max(axis=(0, 2)) > _LARGE_CONFUSION
-        down, up = confusion + _reach_of(spots, answer.samples)
-        estimates.append(widen(by_model, down, up, rng))
-    if samples:
-        drawing = rng if request.with_draws else None
-        estimates.append(separate_estimate([*samples.values()], measures, request.level, drawing))
-    # The unaudited parts stand first, and the audited ones after them.
+    drawing = rng if request.with_draws else None
+    checked = list(samples.values())
+    if parts.is_audited.all():
+        audited = separate_estimate(checked, request.measures, request.level, drawing)
+        return _PartEstimates(audited, None, None, np.zeros(len(parts.group), bool))
+
+    by_model = _estimate_unaudited(fitted, data, parts, samples, spots, request, rng)
+    if not checked:
+        return by_model
+    audited = separate_estimate(checked, request.measures, request.level, drawing)
+    # The unaudited parts stand first here, and go back to their own places.
+    both = concatenate([by_model.estimate, audited], axis=0)
     places = np.argsort(np.argsort(parts.is_audited, kind="stable"))
-    return _PartEstimates(concatenate(estimates, axis=0).take(places), answer, errors, is_confused)
+    return by_model._replace(estimate=both.take(places))
+
+
+def _estimate_unaudited(
+    fitted: Fitted,
+    data: NewData,
+    parts: GroupParts,
+    samples: dict[int, CheckedSample],
+    spots: dict[int, BlindSpot],
+    request: Request,
+    rng: np.random.Generator,
+) -> _PartEstimates:
+    """Return the model's estimate of the unaudited parts alone, widened for what it cannot see."""
+    measures = request.measures
+    errors = errors_of(fitted.model, fitted.seed) if request.with_intervals else None
+    _check_partly_audited_groups(fitted, data, parts, samples, errors, measures)
+    weights = data.row_weights * ~parts.is_audited[parts.of_row]
+    answer = ask_model(fitted, data.rows, parts.of_row, weights)
+    estimate = model_estimate(answer, errors, measures, request.level, request.with_draws)
+
+    confusion = confusion_reach(fitted, answer.shares, measures.weights)
+    is_confused = np.zeros(len(parts.group), bool)
+    is_confused[answer.samples] = confusion.max(axis=(0, 2)) > _LARGE_CONFUSION
+    down, up = confusion + _reach_of(spots, answer.samples)
+    return _PartEstimates(widen(estimate, down, up, rng), answer, errors, is_confused)
 
 
 def _check_partly_audited_groups(
@@ -271,8 +288,8 @@ def _table(
         scaled = {"mean": mean, "mean_lower": mean - half, "mean_upper": mean + half}
         for name, value in scaled.items():
             columns[name] = values.min() + np.ptp(values) * value.clip(0, 1)
-    if data.parts.shape[1] > 1:
-        columns |= {f"by {name}": names.to_numpy() for name, names in data.parts.items()}
+    if data.group_keys.shape[1] > 1:
+        columns |= {f"by {name}": names.to_numpy() for name, names in data.group_keys.items()}
     n_shown = len(measures.names)
     return pd.DataFrame(
         {

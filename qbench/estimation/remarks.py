@@ -4,10 +4,7 @@ import numpy as np
 
 from qbench.audit.matching import Checked
 from qbench.base.notices import listed
-from qbench.estimation.from_audit import (
-    GroupParts,
-    checked_counts,
-)
+from qbench.estimation.from_audit import GroupParts, checked_counts
 from qbench.methods.contracts import Drift
 from qbench.model.blind_spots import BlindSpot
 from qbench.model.fitted import GUESS, UNCHECKED, Fitted
@@ -56,6 +53,8 @@ def audit_warnings(
         f"has {(is_unaudited & is_partial[data.group]).sum():,} rows that no labelled pick stands "
         "for, as when rows are added after picking. They get the model's estimate"
     )
+    if is_pooled:
+        partial += ", with the groups' common correction"
     is_unfinished = checked_counts(data, checked.rows[checked.chances.is_unfinished]) > 0
     warnings = [
         _warning(Flag.PARTLY_AUDITED, is_partial, partial, data),
@@ -110,10 +109,11 @@ def interval_notes(
 
 
 def drift_note(drift: Drift, fitted: Fitted) -> str:
-    """Say how far the new rows have drifted, and how much of a full correction was made."""
+    """Say how far the new rows have drifted, and how strongly they were corrected."""
     said = (
         f"The rows drift by {np.median(drift.size):.2f} deviations from any mix of the training "
-        f"classes, and {np.median(drift.strength):.0%} of a full correction was made (medians)."
+        f"classes, and the correction has a strength of {np.median(drift.strength):.2f} out of 1 "
+        "(medians)."
     )
     validation = fitted.model.validation
     if validation and validation.sketch is None:

@@ -90,8 +90,9 @@ class Drift(NamedTuple):
     Attributes:
         size: τ, the distance of the sample's mean features from the nearest mix of the class
             means, in standard deviations (samples,).
-        strength: how much of the correction for prior shift was made, from 0 to 1 (samples,).
-        trust: the weight that the errors on held-out data keep in the interval (samples,).
+        strength: λ, that of the correction for prior shift, from 0 (none) to 1 (full) (samples,).
+        trust: the weight of the model's own answer in the estimate, and of its errors on held-out
+            data in the interval. Tempered EM has the rest (samples,).
         variance: what drift adds to the variance of arcsin √share (samples, classes).
     """
 

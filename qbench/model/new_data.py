@@ -79,17 +79,17 @@ class NewData:
         binned: what the check of drift reads of each row; no columns if the model has no check.
         gaps: (rows, columns), marking the cells that the model cannot read.
         group: (rows,), each row's group, numbered from 0.
-        parts: (groups, groupings), each group's name under each grouping.
+        group_keys: (groups, groupings), each group's name under each grouping.
         files: each file's name and number of rows.
         weights: (rows,), the survey weights, if there are any.
-        period: the place of the column of `parts` that runs in time, if one does.
+        period: the place of the column of `group_keys` that runs in time, if one does.
     """
 
     rows: EncodedRows
     binned: np.ndarray
     gaps: sparse.csr_array
     group: np.ndarray
-    parts: pd.DataFrame
+    group_keys: pd.DataFrame
     files: list[tuple[str, int]]
     weights: np.ndarray | None
     period: int | None = None
@@ -97,7 +97,7 @@ class NewData:
     @property
     def names(self) -> list[str]:
         """Each group's name, such as "2024-01 / north"."""
-        return [" / ".join(parts) for parts in self.parts.to_numpy()]
+        return [" / ".join(key) for key in self.group_keys.to_numpy()]
 
     @property
     def members(self) -> list[np.ndarray]:
@@ -116,10 +116,10 @@ class NewData:
         return np.ones(len(self.group)) if self.weights is None else self.weights
 
 
-class Groups(NamedTuple):
+class GroupedRows(NamedTuple):
     """The groups of some rows. The fields are those of `NewData`."""
 
-    parts: pd.DataFrame
+    group_keys: pd.DataFrame
     group: np.ndarray
 
 
@@ -178,7 +178,7 @@ def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None
         binned=np.concatenate(binned),
         gaps=sparse.vstack(gaps, "csr"),
         group=groups.group,
-        parts=groups.parts,
+        group_keys=groups.group_keys,
         files=list(zip(file_names, file_sizes, strict=True)),
         weights=np.concatenate(weights) if weights else None,
         period=files.period,
@@ -189,7 +189,7 @@ def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None
     return data
 
 
-def groups_in(tables: Iterable[pd.DataFrame], by: Sequence[Grouping]) -> Groups:
+def groups_in(tables: Iterable[pd.DataFrame], by: Sequence[Grouping]) -> GroupedRows:
     """Return the groups of a table's rows, given its chunks and at least one grouping."""
     columns = [_GroupColumn(grouping) for grouping in by]
     for table in tables:
@@ -228,7 +228,7 @@ class _GroupColumn:
         return names, numbers
 
 
-def _crossed(columns: list[_GroupColumn]) -> Groups:
+def _crossed(columns: list[_GroupColumn]) -> GroupedRows:
     """Make a group of each combination of values that occurs, sorted by column after column."""
     numbered = {str(column.grouping): column.numbered() for column in columns}
     group = np.zeros(1, int)
@@ -236,12 +236,12 @@ def _crossed(columns: list[_GroupColumn]) -> Groups:
         combined = group * len(names) + numbers
         _, first_rows, group = np.unique(combined, return_index=True, return_inverse=True)
     _check_group_count(len(first_rows), [column.grouping for column in columns])
-    parts = {by: np.array(names)[numbers[first_rows]] for by, (names, numbers) in numbered.items()}
-    return Groups(pd.DataFrame(parts), group)
+    keys = {by: np.array(names)[numbers[first_rows]] for by, (names, numbers) in numbered.items()}
+    return GroupedRows(pd.DataFrame(keys), group)
 
 
-def _files_as_groups(names: list[str], sizes: list[int]) -> Groups:
-    return Groups(pd.DataFrame({"file": names}), np.repeat(np.arange(len(names)), sizes))
+def _files_as_groups(names: list[str], sizes: list[int]) -> GroupedRows:
+    return GroupedRows(pd.DataFrame({"file": names}), np.repeat(np.arange(len(names)), sizes))
 
 
 def _distinct_names(paths: list[Source]) -> list[str]:

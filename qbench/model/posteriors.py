@@ -20,7 +20,7 @@ from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
 from qbench.model.frames import new_documents
 from qbench.model.quantifier import Quantifier
-from qbench.sampling.samples import checked_samples
+from qbench.sampling.samples import weighted_samples
 
 
 class PosteriorQuantifier(Quantifier):
@@ -100,7 +100,7 @@ class PosteriorQuantifier(Quantifier):
         else:
             indices = _checked_indices(indices, len(pool))
         shares = self._fitted.model.aggregate(
-            EncodedRows(pool), checked_samples(indices, weights, survey_weights)
+            EncodedRows(pool), weighted_samples(indices, weights, survey_weights)
         )
         return shares[0] if indices.ndim == 1 else shares
 

@@ -21,7 +21,7 @@ from qbench.model.fitted import GUESS, UNCHECKED, Fitted
 from qbench.model.fitting import Recipe, numbered_bags
 from qbench.model.frames import labelled_documents, new_documents, training_documents
 from qbench.model.model_file import write_model
-from qbench.sampling.samples import Samples, checked_samples
+from qbench.sampling.samples import Samples, weighted_samples
 from qbench.uncertainty.choosing import check_level
 
 if TYPE_CHECKING:
@@ -236,7 +236,7 @@ class Quantifier:
         self, X: object, weights: ArrayLike | None, survey_weights: ArrayLike | None
     ) -> _OneSample:
         fitted, documents = new_documents(X, self._fitted)
-        sample = checked_samples(np.arange(documents.shape[0]), weights, survey_weights)
+        sample = weighted_samples(np.arange(documents.shape[0]), weights, survey_weights)
         rows = fitted.encode(documents)
         gaps = fitted.gaps(documents)
         check_no_column_is_empty(gaps, fitted.columns)

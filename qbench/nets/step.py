@@ -12,10 +12,9 @@ import optax
 from flax import nnx
 from jax import Array, lax
 
-from qbench.base.runtime import default_numerics
+from qbench.base.runtime import default_numerics, platform
 from qbench.features.corpus import PADDING
 from qbench.nets.batches import Batches
-from qbench.nets.encoders import block_rows
 from qbench.nets.layers import drop_words
 from qbench.nets.losses import Loss
 from qbench.nets.network import (
@@ -209,8 +208,9 @@ class _UsedWords(NamedTuple):
         self, table: _Parameter, gradient: Array, rule: Callable[[_Parameter, Array], _Parameter]
     ) -> _Parameter:
         """Apply `rule` to the used rows: on a CPU in as many passes as they need, else in one."""
-        size = _ROWS_PER_PASS if block_rows() else len(self.rows)
-        passes = -(-self.total // size) if block_rows() else 1
+        on_cpu = platform() == "cpu"
+        size = _ROWS_PER_PASS if on_cpu else len(self.rows)
+        passes = -(-self.total // size) if on_cpu else 1
 
         def one_pass(number: Array, table: _Parameter) -> _Parameter:
             rows = lax.dynamic_slice_in_dim(self.rows, number * size, size)

@@ -37,11 +37,11 @@ def page_of(
     """Gather all that the page shows. The estimate must have draws."""
     estimate = found.estimate
     measures = request.measures
-    if len(data.parts) > MAX_COMPARED_GROUPS:
+    if len(data.group_keys) > MAX_COMPARED_GROUPS:
         raise InputError(
             f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
         )
-    overall = totals(estimate, data.totals, [""] * len(data.parts))
+    overall = totals(estimate, data.totals, [""] * len(data.group_keys))
 
     changes = None
     if estimate.has_intervals and comparisons(data):
@@ -49,10 +49,10 @@ def page_of(
             changes = changes_table(estimate, data, measures, fitted.is_binary)
         if fitted.is_binary:  # one class's rise is the other's fall
             changes = changes[changes["class"] != str(fitted.classes[0])]
-        if data.period is None and len(data.parts) == 2:  # and likewise with two groups
+        if data.period is None and len(data.group_keys) == 2:  # and likewise with two groups
             changes = changes[changes["group"] == data.names[0]]
 
-    series = _series_names(data.parts, data.period)
+    series = _series_names(data.group_keys, data.period)
     ranks_over_periods = 1 < len(set(series)) < len(series)
     ranked_as = series if ranks_over_periods else data.names
     shown_columns = [*measures.merged, *range(measures.n_classes)]
@@ -65,7 +65,7 @@ def page_of(
         has_intervals=estimate.has_intervals,
         files=[name for name, _ in data.files],
         rows=len(data.group),
-        parts=data.parts,
+        group_keys=data.group_keys,
         period=data.period,
         classes={column: measures.names[column] for column in shown_columns},
         merges={
@@ -165,7 +165,7 @@ class EstimatesPage:
     has_intervals: bool
     files: list[str]
     rows: int
-    parts: pd.DataFrame  # a row for each group, and a column for each part of its name
+    group_keys: pd.DataFrame  # a row for each group, and a column for each grouping
     period: int | None  # the place among those columns of the one that holds periods
     classes: dict[int, str]  # by column of the arrays; merged ones first, as they were asked for
     merges: dict[str, list[object]]  # each merged class's members
@@ -184,12 +184,12 @@ class EstimatesPage:
 
     @property
     def groups(self) -> int:
-        return len(self.parts)
+        return len(self.group_keys)
 
     @property
     def grouped_by(self) -> list[str]:
         """The names of the groupings, with "month" for "date:month"."""
-        names = [str(column) for column in self.parts]
+        names = [str(column) for column in self.group_keys]
         if self.period is not None:
             names[self.period] = names[self.period].rpartition(":")[2]
         return names
@@ -206,13 +206,13 @@ class EstimatesPage:
         """Empty with fewer than two periods."""
         if self.period is None:
             return []
-        period_of_group = self.parts.iloc[:, self.period]
+        period_of_group = self.group_keys.iloc[:, self.period]
         periods = sorted(set(period_of_group) - {MISSING_GROUP})
         if len(periods) < 2:
             return []
         places = pd.Index(periods).get_indexer(period_of_group)
         is_dated = places >= 0
-        series = pd.Series(_series_names(self.parts, self.period))
+        series = pd.Series(_series_names(self.group_keys, self.period))
 
         def chart(title: str, series_name: str, column: int) -> Chart:
             groups = np.flatnonzero((series == series_name) & is_dated)
@@ -301,9 +301,9 @@ def _with_bounds(estimate: Estimate) -> np.ndarray:
     return np.stack([estimate.shares, estimate.lower, estimate.upper])
 
 
-def _series_names(parts: pd.DataFrame, period: int | None) -> list[str]:
+def _series_names(keys: pd.DataFrame, period: int | None) -> list[str]:
     """Each group's name without its period."""
-    others = parts if period is None else parts.drop(columns=parts.columns[period])
+    others = keys if period is None else keys.drop(columns=keys.columns[period])
     return [" / ".join(names) for names in others.to_numpy()]
 
 

@@ -200,15 +200,17 @@ def diagonal_plot(panel: Panel) -> Figure:
 
 
 @drawing
-def shares_plot(estimates: pd.DataFrame, parts: pd.DataFrame, period: int | None) -> Figure:
+def shares_plot(estimates: pd.DataFrame, group_keys: pd.DataFrame, period: int | None) -> Figure:
     """The output of `predict`: lines with bands over periods, or points with bars for groups.
 
-    `parts` has each group's names. One runs along the axis, and the others make panels.
+    `group_keys` has each group's names. One runs along the axis, and the others make panels.
     """
-    along = parts.iloc[:, period or 0]
+    along = group_keys.iloc[:, period or 0]
     ordered = sorted(set(along), key=lambda name: (name.startswith("("), name))
     places = pd.Index(ordered if period else along.unique())
-    titles = pd.Series([" / ".join(names) for names in parts.drop(columns=along.name).to_numpy()])
+    titles = pd.Series(
+        [" / ".join(names) for names in group_keys.drop(columns=along.name).to_numpy()]
+    )
     if titles.nunique() > _MOST_PANELS:
         raise InputError(
             f"A plot has up to {_MOST_PANELS} panels, but --by makes {titles.nunique():,}."

@@ -122,14 +122,14 @@ def bucket(size: int) -> int:
     return 3 * power // 4 if size <= 3 * power // 4 else power
 
 
-def checked_samples(
+def weighted_samples(
     indices: np.ndarray, weights: ArrayLike | None, survey_weights: ArrayLike | None = None
 ) -> Samples:
-    """With a user's weights, one for each index."""
+    """Return samples with a user's weights, one for each index, or refuse those weights."""
     if survey_weights is not None:
         if weights is not None:
             raise InputError("Give weights, which count copies, or survey_weights; not both.")
-        samples = checked_samples(indices, survey_weights)
+        samples = weighted_samples(indices, survey_weights)
         means = samples.totals / (samples.weights > 0).sum(axis=1)
         return Samples.of(indices, samples.weights / means[:, None])
     if weights is None:

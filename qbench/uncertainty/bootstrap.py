@@ -3,11 +3,13 @@
 The interval for a share that was estimated as p in a sample of n rows is made like this:
 
 1. Resample the validation rows within each class, and calibrate the aggregator on the resample.
-   Each of 100 such replicates is a model that other labelled rows could have given.
+   Each of 100 such replicates is a model that other labelled rows could have given. If the model
+   has an aggregator that is not calibrated, step 2 draws its rows from the resample instead.
 2. For each replicate, draw 16 vectors of true shares from the simplex, draw a sample of n
    validation rows with each, and estimate it. That gives 1,600 pairs (estimate, truth) a class.
-3. Take the 400 pairs whose estimates are nearest to p, and regress the truth on the estimate. The
-   interval is that line's value at p, plus the quantiles of its residuals.
+   An n above 10,000 counts as 10,000.
+3. Sort the pairs by their estimates, take a window of 400 around p, and regress the truth on the
+   estimate. The interval is that line's value at p, plus the quantiles of its residuals.
 4. Widen it for what the simulation cannot show: a class that may be absent, and mistakes that are
    too rare to occur among the validation rows.
 
@@ -67,7 +69,7 @@ class Bootstrap(Uncertainty):
 
 class _Replicate(NamedTuple):
     model: Pipeline
-    pool: np.ndarray  # the validation rows from which its samples are drawn
+    rows: np.ndarray  # the validation rows from which its samples are drawn
 
 
 class _Simulation(NamedTuple):
@@ -134,7 +136,7 @@ class SimulatedErrors:
             errors[:, :, sizes == size] = missed.reshape(count, repeats, -1, self.held.n_classes)
         return errors.reshape(-1, *estimated.shape)
 
-    def reach(self, level: float) -> float:
+    def critical_value(self, level: float) -> float:
         """Return Student's quantile, as the draws come from a limited number of replicates."""
         return float(stdtrit(self._replicate_count, (1 + level) / 2))
 
@@ -230,9 +232,9 @@ class SimulatedErrors:
         """
         true = []
         estimated = []
-        for (model, pool), wanted in zip(self.replicates, shares, strict=False):
+        for (model, rows), wanted in zip(self.replicates, shares, strict=False):
             counts = largest_remainder(wanted, size)
-            samples = Samples.of(pool[with_replacement(self.held.labels[pool], counts, rng)])
+            samples = Samples.of(rows[with_replacement(self.held.labels[rows], counts, rng)])
             with muted():
                 estimated.append(model.aggregate(self.held.encoded, samples))
             true.append(counts / size)

@@ -131,7 +131,7 @@ class GroupErrors:
         angle_errors = self._standardised_errors()[chosen] * self._deviation(sizes)
         return estimated - share_of(angle_of(estimated) - angle_errors)
 
-    def reach(self, level: float) -> float:
+    def critical_value(self, level: float) -> float:
         """Return Student's quantile for k - 1 degrees of freedom, times √(k / (k - 1))."""
         count = self._count
         return float(stdtrit(count - 1, (1 + level) / 2) * math.sqrt(count / (count - 1)))

@@ -35,8 +35,8 @@ class Errors(Protocol):
         The shape is (draws, samples, classes). Totals and changes get their intervals from these.
         """
 
-    def reach(self, level: float) -> float:
-        """Return the critical value: half an interval's width, in root mean squares of draws."""
+    def critical_value(self, level: float) -> float:
+        """Return half an interval's width, in root mean squares of the draws."""
 
 
 class Uncertainty(Part):

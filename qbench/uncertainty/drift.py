@@ -1,8 +1,12 @@
-"""A model's errors on held-out data, widened by the drift that it sees in the samples at hand.
+"""A model's errors on held-out data, blended with those that follow from the drift that it sees.
 
 `methods.auto.drift` gives each sample a trust t and an added variance V, on the scale of
 arcsin √share. If the held-out errors put a bound at the distance h on that scale, it moves to
-√(t h² + z² V), where z is the normal quantile of the level.
+√(t h² + z² V), where z is the normal quantile of the level. So at t = 1 drift only widens the
+held-out interval. At t = 0 the interval is wholly V's, and may be the narrower of the two.
+
+The held-out errors are those of the model's own answer, but they are looked up at the blended
+estimate. Between t = 0 and t = 1 that is an approximation.
 """
 
 from dataclasses import dataclass
@@ -74,5 +78,5 @@ class WithDrift:
         noise *= np.sqrt(self.drift.variance / (1 - estimated).clip(1e-12))
         return errors + estimated - share_of(angle_of(estimated) - noise)
 
-    def reach(self, level: float) -> float:
-        return self.held.reach(level)
+    def critical_value(self, level: float) -> float:
+        return self.held.critical_value(level)

@@ -71,7 +71,8 @@ class DriftEmq(OnPosteriors):
     τ² = min over p of |m - pM|²/d is the drift of its mean m in d whitened features, whose class
     means are M. r² = 1 - Brier / (1 - Σπ²) is the classifier's skill, and v = |PCC - π|² /
     (r² (1 - r²) (1 - Σπ²)) the movement of its scores from the training shares π. Drift and
-    movement count only beyond chance. Where nearly the full correction is made, it is `emq-bcts`.
+    movement count only beyond chance, and v is then capped softly: it is divided by
+    1 + v (1 - r²) / (2 r²). Where nearly the full correction is made, it is `emq-bcts`.
     """
 
     name = "emq-drift"
@@ -150,7 +151,8 @@ class Gauge:
         mean = sample_means(features, samples) @ self.whitening
         distances = np.square(mean - trials @ self.means).mean(axis=2)
         training_noise = np.square(trials) @ self.mean_variances
-        nearest = (distances - training_noise).argmin(axis=0), np.arange(len(sizes))
+        nearest_trial = (distances - training_noise).argmin(axis=0)
+        nearest = (nearest_trial, np.arange(len(sizes)))  # picks one trial for each sample
         mean_variance = self._variance_of_means(rows.posteriors, features, samples)
         sample_noise = (mean_variance - distances[0] / sizes).clip(0)
         drift = distances[nearest] - training_noise[nearest] - sample_noise
@@ -220,7 +222,8 @@ class DriftTempering:
     Attributes:
         gauge: measures the drift.
         held_trust: the fixed weight of the model's own answer, if held-out groups chose that
-            answer. If None, each sample's weight follows from its drift.
+            answer. If None, each sample's weight follows from its λ, which is low both where the
+            sample has drifted and where its scores have hardly moved.
         held_strength: the strength of the correction in the model's own answer.
         held_variance: the variance that this rule gives the held-out groups (classes,). Their
             errors already hold that much, so it is not added to intervals again.
@@ -366,7 +369,12 @@ class DriftTempering:
         )
 
     def _added_variance(self, assessment: _Assessment) -> np.ndarray:
-        """Return the variance of arcsin √share that held-out errors omit (samples, classes)."""
+        """Return the variance of arcsin √share that held-out errors omit (samples, classes).
+
+        It has two parts. Tempered EM's, which counts as far as its answer does, is the noise of the
+        sample and of the validation rows, plus a part of the correction that was withheld. Drift's
+        counts always, and grows with τ² and with what the classifier leaves unexplained.
+        """
         gauge = self.gauge
         unexplained = 1 - gauge.skill
         gain = 1 / (1 - assessment.strength * unexplained)  # by which EM magnifies an error
@@ -381,7 +389,10 @@ class DriftTempering:
         return (1 - self._trust(assessment.strength))[:, None] * of_tempered_em + of_drift[:, None]
 
     def _trust(self, strength: np.ndarray) -> np.ndarray:
-        """Return the weight of the model's own answer, which grows with the correction made."""
+        """Return the weight of the model's own answer, which grows with the correction made.
+
+        EM at λ moves an estimate away from PCC's by λ r² / (1 - λ (1 - r²)) of what full EM does.
+        """
         skill = self.gauge.skill
         part_made = strength * skill / (1 - strength * (1 - skill))
         return ((part_made - _NO_TRUST_BELOW) / (_FULL_TRUST_ABOVE - _NO_TRUST_BELOW)).clip(0, 1)

@@ -37,8 +37,8 @@ class Selection(Aggregation):
         bandwidth: KDEy's.
         bins: DMy's.
         hedge: without groups, the rows a class that the training prevalences count for in
-            `shrinkage`, whatever the drift; 0 leaves the estimate as it is. Below 0, it is 2 where
-            no drift is seen.
+            `shrinkage`; 0 leaves the estimate as it is. From 0 up, neither the estimate nor its
+            interval allows for drift. Below 0 both do, and it is 2 where no drift is seen.
     """
 
     name = "auto"

@@ -155,7 +155,7 @@ class Stack:
         return softmax(logits, axis=1).astype(np.float32)
 
 
-class _Candidate(NamedTuple):
+class _FittedMember(NamedTuple):
     """A member that has no weight yet."""
 
     name: str
@@ -206,7 +206,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
         return MayEmbed.outside_version(self, documents) + tuned
 
-    def _text_members(self, task: Task) -> list[_Candidate]:
+    def _text_members(self, task: Task) -> list[_FittedMember]:
         """Cross-fit every member that can read these texts."""
         # These refuse a model that cannot be fetched, so they come before any training.
         embeds = self.embeds(task.documents)
@@ -228,13 +228,13 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         if task.described:
             part = Linear(*task.described)
             members.append(
-                _Candidate("the classes' descriptions", part, part.logits(task.documents))
+                _FittedMember("the classes' descriptions", part, part.logits(task.documents))
             )
         if fine_tunes:
-            members.append(_Candidate("transformer", *self.fine_tuned(task, self.folds(task))))
+            members.append(_FittedMember("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
 
-    def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_Candidate]:
+    def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_FittedMember]:
         """Return a regression of the rank on each encoder, if the classes have an order."""
         if not task.ordered or task.n_classes <= 2:
             return []
@@ -243,7 +243,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
             for name, encoder in encoders.items()
         ]
 
-    def _number_members(self, task: Task) -> list[_Candidate]:
+    def _number_members(self, task: Task) -> list[_FittedMember]:
         """Cross-fit a linear model, and those trees that earn a place on the first fold."""
         folds = self.folds(task)
         _, held = folds[0]
@@ -257,9 +257,13 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         if can_judge and not _adds_to(rivals, forest_logits, task.labels[held]):
             return [plain, *others]
         trees, votes = forests.cross_fitted()
-        return [plain, _Candidate("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)), *others]
+        return [
+            plain,
+            _FittedMember("forest", Votes(trees, 1), np.log(votes + _VOTE_FLOOR)),
+            *others,
+        ]
 
-    def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_Candidate]:
+    def _boosted_members(self, task: Task, rivals: list[np.ndarray]) -> list[_FittedMember]:
         """Return boosted trees, if their log loss on the first fold beats each rival's logits."""
         features, vectors = tree_inputs(task)
         labels = task.labels
@@ -276,11 +280,11 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         logits[held] = trial
         logits[known] = boosted_logits(task, features, vectors, other_folds)
         final = Boosted.fit(features, vectors, labels, task.seed)
-        return [_Candidate("gradient boosting", final, logits)]
+        return [_FittedMember("gradient boosting", final, logits)]
 
     def _member(
         self, name: str, task: Task, encoder: Encoder, fitter: linear.Fitter | None = None
-    ) -> _Candidate:
+    ) -> _FittedMember:
         """Cross-fit a linear member, by default a tuned logistic regression.
 
         Its weights are the mean of the folds'. A refit on all rows would have larger logits than
@@ -291,7 +295,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         fitter = fitter or linear.tuned_logistic(self.c, vectors, task.labels, folds)
         weights, logits = linear.cross_fitted(task.labels, vectors, folds, fitter)
         coefficients, intercepts = (np.mean(part, axis=0) for part in zip(*weights, strict=True))
-        return _Candidate(name, Linear(features, coefficients, intercepts), logits)
+        return _FittedMember(name, Linear(features, coefficients, intercepts), logits)
 
 
 def _adds_to(rivals: list[np.ndarray], logits: np.ndarray, labels: np.ndarray) -> bool:
@@ -338,7 +342,7 @@ def _naive_bayes(vectors: Documents, labels: np.ndarray) -> LinearWeights:
     return LinearWeights(np.ascontiguousarray(centred), np.zeros(len(scores), dtype=np.float32))
 
 
-def _weighted(members: list[_Candidate], weights: np.ndarray) -> list[Member]:
+def _weighted(members: list[_FittedMember], weights: np.ndarray) -> list[Member]:
     """Fold each weight into its member.
 
     Linear members on the same features are summed into one, so documents are transformed once.

@@ -179,7 +179,8 @@ class PoolingHead(nnx.Module):
 
     Departure: the paper has no gain. With many classes the shares differ little between tuplets,
     and so does f. A network that has to amplify those differences by itself first sits on a
-    plateau, so f is multiplied by half the number of classes. `--preset paper` sets the gain to 1.
+    plateau, so f is multiplied by half the number of classes, or by at most 5 after the MLP
+    encoder. `--preset paper` sets the gain to 1.
 
     Departure: the sigmoid is centred. That is the same function with another bias in `output`, and
     it trains more easily. No preset undoes this.

@@ -22,13 +22,16 @@ One training step, by the lines of Algorithm 1:
         θ ← θ - rate Adam(g + 2λθ)
 
     Its rate warms up and then falls along a cosine, and word embeddings take `embedding_boost`
-    times that rate. `--preset paper` restores plain descent at a constant 10⁻⁵ for every weight.
+    times that rate. `Dqn.tuned` holds the defaults of both, by encoder. `--preset paper` restores
+    plain descent at a constant 10⁻⁵ for every weight.
 
     Departure: a word's embedding is updated and decayed only in steps whose mini-batch has that
     word. No preset undoes this.
 
 Lines 5 to 7 run as one compiled function, `nets.step.train_steps`, which serves every network in
 qbench. DQN hands it three things: the mini-batches, `Dqn.head_module` and `Dqn.loss_function`.
+The calls that lead there are `Dqn.fit`, `train_until_best`, `Untrained.train` (which builds the
+network) and `nets.training.train` (which loops over the epochs).
 """
 
 from collections.abc import Callable
