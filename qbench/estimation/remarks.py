@@ -119,5 +119,8 @@ def drift_note(drift: Drift, fitted: Fitted) -> str:
     if validation and validation.sketch is None:
         said += " Scores alone show only a part of any drift."
     if np.median(drift.size) > _LARGE_DRIFT:
-        said += " Drift is high, so these shares may be off. To check them, run `qbench pick`."
+        said += (
+            " Drift is high, so these shares may be off. To check them, label rows from "
+            "`qbench pick` and give --audit."
+        )
     return said
