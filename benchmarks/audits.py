@@ -1,6 +1,6 @@
 """Checked rows and changes: python -m benchmarks.audits
 
-`audits`: coverage and width over repeated picks. `changes`: how often a change is reported.
+`audits`: coverage and width over repeated picks. `changes`: how often --census finds one.
 """
 
 from collections.abc import Iterator
@@ -100,7 +100,7 @@ def audits(name: str, groups: list[Group]) -> Iterator[dict]:
 
 
 def verdicts(fitted: Fitted, groups: list[Group], pairs: np.ndarray) -> dict[str, float]:
-    """How often a class is said to differ within a pair, by --changes and by two intervals."""
+    """How often a class is said to differ within a pair, by --census and by two intervals."""
     sizes = [len(labels) for _, labels in groups]
     group = np.repeat(np.arange(len(sizes)), sizes)
     rows = EncodedRows(

@@ -17,7 +17,9 @@ from qbench.audit.pooling import FEWEST_GROUPS, PooledEstimate, fay_herriot, gro
 from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.loading import load_dataset
-from qbench.estimation.estimate import Estimate, half_width, rank_ranges
+from qbench.estimation.comparing import Comparer
+from qbench.estimation.estimate import Estimate, half_width
+from qbench.estimation.measures import Measures
 from qbench.model.fitted import read_fitted
 from qbench.model.fitting import Recipe
 from qbench.model.model_file import write_model
@@ -111,7 +113,10 @@ def derived(groups: Groups, found: PooledEstimate, rng: np.random.Generator) -> 
     true, bounds, margins = groups.true, found.bounds(0.95), found.draws(0.95, rng)
     whole, steps = groups.sizes[None] / groups.sizes.sum(), np.diff(np.eye(len(true)), axis=0)
     estimate = Estimate(found.shares, *bounds, margins)
-    best, worst = np.transpose([rank_ranges(estimate, c) for c in range(len(true.T))], (1, 2, 0))
+    classes = range(true.shape[1])
+    census = Comparer(Measures([*map(str, classes)], np.eye(len(classes)), None), 0.95, True)
+    ranges = [census.rank_ranges(estimate, groups.sizes, each) for each in classes]
+    best, worst = np.transpose(ranges, (1, 2, 0))
     above, below = ((sign * (true[:, None] - true) > 0).sum(axis=0) for sign in (1, -1))
     sums = {
         name: np.mean(np.abs(weights @ (found.shares - true)) <= half_width(weights @ margins))

@@ -69,7 +69,7 @@ def with_interval(model, documents, **options):
 
 def page(table, **options):
     """The numbers in its tables: the totals, the changes and the ranks."""
-    qbench.predict(stored("picks-2/model"), table, output="page.html", **options)
+    qbench.predict(stored("picks-2/model"), table, output="page.html", census=True, **options)
     found = {}
     for section in Path("page.html").read_text("utf-8").split("<h2>"):
         if section.startswith(("All rows together", "Ranking")):
@@ -174,7 +174,7 @@ CASES = {
     "months, drift": lambda: auto(months(0.25), **MONTHLY, **MERGED),
     "months, survey weights": lambda: auto(months(0.25), **MONTHLY, weight_column="weight"),
     "changes": lambda: figures(
-        qbench.changes(stored("picks-2/model"), months(0.25), **MONTHLY, **MERGED)
+        qbench.changes(stored("picks-2/model"), months(0.25), **MONTHLY, **MERGED, census=True)
     ),
     "page": lambda: page(months(0.25), **MONTHLY),
     "format 1": partial(older_numbers, "models-1/auto", 0),
@@ -194,7 +194,7 @@ CASES = {
     "audited, weights": partial(audited, by="site", weight_column="weight"),
     "audited in part": partial(audited, sites="pqr", by=["site", "date:month"]),
     "audited in part, separately": partial(audited, sites="pq", by="site", separate=True),
-    "audited changes": partial(audited, qbench.changes, by=["site", "date:month"]),
+    "audited changes": partial(audited, qbench.changes, by=["site", "date:month"], census=True),
     "audited page": lambda: page(PICKS / "new.csv", by="site", audit=stored_picks()),
     "audited, many classes": partial(audited_in_many_groups, 7, "date:month"),
     "audited, many sites": partial(audited_in_many_groups, 2, ["site", "arm"]),

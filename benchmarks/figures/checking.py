@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.figures.common import measured, table
+from qbench.audit.ppi import wilson_interval
 
 _DESIGNS = {
     "5": "5 labels a group",
@@ -61,8 +62,8 @@ def pooled_derived() -> str:
     names = {
         "rare": "a class under 5% of all rows",
         "total": "the share of all groups together",
-        "changes": "the change from one group to the next",
-        "ranks": "a group's rank",
+        "changes": "the change from one group to the next, with --census",
+        "ranks": "a group's rank, with --census",
     }
     lines = [
         [name, sets[key].count(), f"{sets[key].mean():.1%}", f"{sets[key].min():.1%}"]
@@ -91,13 +92,22 @@ def uneven_audits() -> str:
     return table(["data", "design", "coverage", "width"], lines)
 
 
+def rate_changes() -> str:
+    rows = measured("rate_changes")[0]
+    shares = rows["found"] / rows["runs"]
+    bounds = wilson_interval(shares.to_numpy(), rows["runs"].to_numpy(), 0.95)
+    rows["cell"] = list(map("{:.0%} ({:.0%} to {:.0%})".format, shares, *bounds))
+    lines = [[design, *own["cell"]] for design, own in rows.groupby("design", sort=False)]
+    return table(["runs with a change", *rows["classifier"].unique()], lines)
+
+
 def changes() -> str:
     lines = [
         [r.data, r.gap, f"{r.pairs:,}", f"{r.changes:.1%}", f"{r.no_overlap:.1%}"]
         for r in measured("changes")[0].itertuples()
     ]
     return table(
-        ["data", "true difference", "pairs", "--changes reports it", "intervals do not overlap"],
+        ["data", "true difference", "pairs", "--census reports it", "intervals do not overlap"],
         lines,
     )
 
@@ -143,5 +153,6 @@ TABLES = [
     pooled_derived,
     audits,
     uneven_audits,
+    rate_changes,
     changes,
 ]

@@ -23,6 +23,7 @@ from qbench.audit.matching import Checked, read_audit
 from qbench.audit.population import Population
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
+from qbench.estimation.comparing import Comparer
 from qbench.estimation.groups import Request, estimate_groups
 from qbench.estimation.measures import Measures
 from qbench.estimation.row_labels import RowFacts, labels_table
@@ -67,6 +68,7 @@ def predict(
     plot: File | None = None,
     labels: File | None = None,
     changes: File | None = None,
+    census: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
@@ -94,6 +96,8 @@ def predict(
         labels: a CSV file for each row's label, with its id or file name. The label is the model's,
             unless the row has one in `audit` or in the data's own label column.
         changes: a CSV or JSON file for the table of `qbench.changes`.
+        census: in `changes` and on the page, compare the rows at hand, and not the underlying rates
+            of which they are samples. Each difference is then tested alone, with no sampling noise.
         encoder_folder: the files of the model's pretrained encoder, if they have moved.
         **columns: the column options, which the decorator lists here.
 
@@ -152,14 +156,15 @@ def predict(
 
     # Any output may be refused, so all are made before the first is written.
     contents = {}
+    comparer = Comparer(request.measures, level, census)
     if labels and facts:
         contents[labels] = spreadsheet_safe(labels_table(data, facts)).encode()
     if output and kind == "html":
-        contents[output] = page_of(found, fitted, data, request).html().encode()
+        contents[output] = page_of(found, fitted, data, comparer).html().encode()
     elif output:
         contents[output] = str(rendered(table, kind)).encode()
     if changes:
-        compared = changes_table(found.estimate, data, request.measures, fitted.is_binary)
+        compared = changes_table(found.estimate, data, comparer, fitted.is_binary)
         contents[changes] = as_data(compared, changes_kind).encode()
     if plot:
         from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
@@ -184,15 +189,18 @@ def changes(
     id_column: str | None = None,
     weight_column: str | None = None,
     level: float = 0.95,
+    census: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
-    """Test each period's prevalences against the one before, or each group's against the rest.
+    """Test each period's underlying rates against the one before, or each group's against the rest.
 
-    The groups' errors are drawn together, so the part that they share cancels.
+    The groups' errors are drawn together, so the part that they share cancels. Sampling noise is
+    added, and the intervals are widened to keep the table's false discovery rate to 1 - `level`
+    (Benjamini and Hochberg 1995).
 
     Args:
-        model, files, by, audit, separate, merge, id_column, weight_column, level,
+        model, files, by, audit, separate, merge, id_column, weight_column, level, census,
             encoder_folder: as for `qbench.predict`.
         **columns: the column options, which the decorator lists here.
 
@@ -210,7 +218,7 @@ def changes(
     request = Request(measures, level, may_pool=not separate, with_draws=True)
     data, checked = _read(fitted, data_files, audit)
     found = estimate_groups(fitted, data, checked, request)
-    return changes_table(found.estimate, data, measures, fitted.is_binary)
+    return changes_table(found.estimate, data, Comparer(measures, level, census), fitted.is_binary)
 
 
 def _check_several_groups(sources: list[Source], by: str | Sequence[str] | None) -> None:

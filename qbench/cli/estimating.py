@@ -103,6 +103,9 @@ def predict(
     changes: Annotated[
         Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
     ] = None,
+    census: Annotated[
+        bool, option("Compare the rows at hand, not the rates behind them.", None, "--census")
+    ] = False,
     weight_column: Annotated[str | None, option("Survey weights.", "COLUMN")] = None,
     strict: Annotated[
         bool, option("Exit with 3 if a group has a warning.", None, "--strict")

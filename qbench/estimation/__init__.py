@@ -10,6 +10,7 @@ An estimate is a value, and each step is a function that returns one.
 | `from_audit.py` | Estimates from checked rows, group by group or pooled |
 | `groups.py` | `estimate_groups`, which takes those steps for `qbench predict` |
 | `remarks.py` | Its warnings and notes |
+| `comparing.py` | Whether groups differ, allowing for sampling noise and for many comparisons |
 | `changes.py` | Changes between groups, and totals over them |
 | `row_labels.py` | The table of `--labels` |
 """

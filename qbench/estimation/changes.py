@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.notices import InputError, note
+from qbench.estimation.comparing import Comparer
 from qbench.estimation.estimate import Estimate, combine, within_unit_interval
-from qbench.estimation.measures import MEAN, Measures
+from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 from qbench.model.new_data import NewData
 
@@ -63,8 +64,18 @@ def comparisons(data: NewData) -> list[Comparison]:
     return found
 
 
+def distinct_changes(data: NewData, n_measures: int, is_binary: bool) -> np.ndarray:
+    """Mark the changes (comparisons, measures) that are not the mirror image of another."""
+    is_distinct = np.ones((len(comparisons(data)), n_measures), bool)
+    if is_binary:  # one class's rise is the other's fall
+        is_distinct[:] = np.arange(n_measures) == 1
+    if data.period is None and len(data.names) == 2:  # each group is the other's rest
+        is_distinct[1] = False
+    return is_distinct
+
+
 def changes_table(
-    estimate: Estimate, data: NewData, measures: Measures, is_binary: bool
+    estimate: Estimate, data: NewData, comparer: Comparer, is_binary: bool
 ) -> pd.DataFrame:
     """Return the table of `qbench.changes`: a row for each comparison and measure.
 
@@ -80,12 +91,15 @@ def changes_table(
     if not estimate.has_intervals:
         raise InputError("--changes needs a model with intervals, or checked rows in each group.")
 
+    measures = comparer.measures
     names = list(measures.names)
     units = np.ones(measures.weights.shape[1])
     if measures.class_values is not None:  # the mean's change is in the classes' own steps
         names.append(MEAN)
         units[-1] = np.ptp(measures.class_values)
-    change = combine(estimate, np.array([each.weights for each in compared]))
+    weights = np.array([each.weights for each in compared])
+    is_distinct = distinct_changes(data, len(names), is_binary)
+    change = comparer.differences(estimate, data.effective_sizes(), weights, is_distinct)
     table = pd.DataFrame(
         {
             "group": np.repeat(np.array(data.names)[[each.group for each in compared]], len(names)),
@@ -98,7 +112,7 @@ def changes_table(
     )
     table["changed"] = (table["lower"] > 1e-9) | (table["upper"] < -1e-9)
 
-    counted = table["changed"][:: len(names)] if is_binary else table["changed"]
+    counted = table["changed"][is_distinct.ravel()]
     note(f"{counted.sum():,} of {len(counted):,} changes are beyond their noise.")
     _offer_time_order(data.group_keys)
     return table

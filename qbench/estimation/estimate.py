@@ -111,17 +111,3 @@ def add_up(parts: Estimate, group: np.ndarray, weights: np.ndarray) -> Estimate:
     up = np.sqrt(summed(np.square(weights * (parts.upper - parts.shares))))
     draws = None if parts.draws is None else summed(weights * parts.draws)
     return within_unit_interval(Estimate(shares, shares - down, shares + up, draws))
-
-
-def rank_ranges(estimate: Estimate, measure: int) -> np.ndarray:
-    """Return each group's best and worst rank (2, groups), where 1 has the largest share.
-
-    A group ranks below those that are larger beyond their noise, and above those that are smaller.
-    """
-    assert estimate.draws is not None
-    shares = estimate.shares[:, measure]
-    draws = estimate.draws[..., measure]
-    products = draws.T @ draws / len(draws)
-    squares_of_differences = np.add.outer(np.diag(products), np.diag(products)) - 2 * products
-    is_above = np.subtract.outer(shares, shares) > np.sqrt(squares_of_differences.clip(0)) + 1e-9
-    return np.stack([1 + is_above.sum(axis=0), len(shares) - is_above.sum(axis=1)])

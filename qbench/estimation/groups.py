@@ -30,7 +30,7 @@ from qbench.model.fitted import Fitted
 from qbench.model.flags import GroupWarning, most_severe
 from qbench.model.new_data import NewData
 from qbench.model.several_labels import APART, SeveralLabels, naming_labels
-from qbench.sampling.samples import effective_sizes, generator
+from qbench.sampling.samples import generator
 from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.contracts import Errors
 
@@ -101,7 +101,7 @@ def estimate_groups(
         columns["source"] = _sources(parts, is_pooled)
         columns["checked"] = checked_counts(data, checked.rows)
     if data.weights is not None:
-        columns["effective_n"] = effective_sizes(data.group, data.weights)
+        columns["effective_n"] = data.effective_sizes()
     columns |= _drift_columns(found.answer, parts)
     table = _table(estimate, request.measures, data, columns)
     notes = [fitted.lacking_in_words] if fitted.lacking else []

@@ -25,6 +25,7 @@ from qbench.files.unlabelled import ParsedTable, unlabelled_chunks
 from qbench.files.values import as_numbers, as_strings
 from qbench.methods.contracts import EncodedRows
 from qbench.model.fitted import Fitted
+from qbench.sampling.samples import effective_sizes
 
 # Set by hand. More groups than this mean that the column holds ids or times.
 MAX_GROUPS = 10_000
@@ -109,6 +110,11 @@ class NewData:
     def totals(self) -> np.ndarray:
         """Each group's sum of weights, or its number of rows if there are no weights."""
         return np.bincount(self.group, self.weights)
+
+    def effective_sizes(self, joined_as: list[str] | None = None) -> np.ndarray:
+        """Return Kish's number of rows in each group, or in all the groups that share a name."""
+        joined = pd.factorize(pd.Series(joined_as))[0][self.group] if joined_as else self.group
+        return effective_sizes(joined, self.row_weights)
 
     @property
     def row_weights(self) -> np.ndarray:

@@ -14,9 +14,16 @@ import pandas as pd
 
 from qbench import __version__
 from qbench.base.notices import InputError, muted
-from qbench.estimation.changes import MAX_COMPARED_GROUPS, changes_table, comparisons, totals
-from qbench.estimation.estimate import Estimate, rank_ranges
-from qbench.estimation.groups import GroupEstimates, Request
+from qbench.estimation.changes import (
+    MAX_COMPARED_GROUPS,
+    changes_table,
+    comparisons,
+    distinct_changes,
+    totals,
+)
+from qbench.estimation.comparing import Comparer
+from qbench.estimation.estimate import Estimate
+from qbench.estimation.groups import GroupEstimates
 from qbench.estimation.measures import MEAN
 from qbench.files.dates import MISSING_GROUP
 from qbench.files.labels import in_order
@@ -32,11 +39,11 @@ _AXIS_TOPS = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)  # each halves to a whole 
 
 
 def page_of(
-    found: GroupEstimates, fitted: Fitted, data: NewData, request: Request
+    found: GroupEstimates, fitted: Fitted, data: NewData, comparer: Comparer
 ) -> "EstimatesPage":
     """Gather all that the page shows. The estimate must have draws."""
     estimate = found.estimate
-    measures = request.measures
+    measures = comparer.measures
     if len(data.group_keys) > MAX_COMPARED_GROUPS:
         raise InputError(
             f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
@@ -46,11 +53,9 @@ def page_of(
     changes = None
     if estimate.has_intervals and comparisons(data):
         with muted():
-            changes = changes_table(estimate, data, measures, fitted.is_binary)
-        if fitted.is_binary:  # one class's rise is the other's fall
-            changes = changes[changes["class"] != str(fitted.classes[0])]
-        if data.period is None and len(data.group_keys) == 2:  # and likewise with two groups
-            changes = changes[changes["group"] == data.names[0]]
+            changes = changes_table(estimate, data, comparer, fitted.is_binary)
+        is_distinct = distinct_changes(data, measures.weights.shape[1], fitted.is_binary)
+        changes = changes[is_distinct.ravel()]
 
     series = _series_names(data.group_keys, data.period)
     ranks_over_periods = 1 < len(set(series)) < len(series)
@@ -61,7 +66,7 @@ def page_of(
         table=found.table,
         warnings=found.warnings,
         notes=found.notes,
-        level=request.level,
+        comparer=comparer,
         has_intervals=estimate.has_intervals,
         files=[name for name, _ in data.files],
         rows=len(data.group),
@@ -77,6 +82,7 @@ def page_of(
         changes=changes,
         ranked_names=list(dict.fromkeys(ranked_as)),
         ranked=totals(estimate, data.totals, ranked_as),
+        ranked_sizes=data.effective_sizes(ranked_as),
         ranks_over_periods=ranks_over_periods,
         method=fitted.method,
         training_rows=fitted.trained.rows if fitted.trained else None,
@@ -161,7 +167,7 @@ class EstimatesPage:
     table: pd.DataFrame  # as `predict` returns it
     warnings: list[GroupWarning]
     notes: list[str]
-    level: float
+    comparer: Comparer
     has_intervals: bool
     files: list[str]
     rows: int
@@ -174,6 +180,7 @@ class EstimatesPage:
     changes: pd.DataFrame | None  # as `qbench.changes` returns them, without mirror images
     ranked_names: list[str]
     ranked: Estimate  # of the series if `ranks_over_periods`, and otherwise of the groups
+    ranked_sizes: np.ndarray  # their effective numbers of rows
     ranks_over_periods: bool
     method: str
     training_rows: int | None
@@ -181,6 +188,10 @@ class EstimatesPage:
 
     def html(self) -> str:
         return from_template("estimates.html", page=self, version=__version__)
+
+    @property
+    def level(self) -> float:
+        return self.comparer.level
 
     @property
     def groups(self) -> int:
@@ -247,7 +258,7 @@ class EstimatesPage:
         rankings = []
         for column, class_name in self.classes.items():
             values = _with_bounds(self.ranked)[..., column]
-            best, worst = rank_ranges(self.ranked, column)
+            best, worst = self.comparer.rank_ranges(self.ranked, self.ranked_sizes, column)
             rows = [
                 RankedGroup(self.ranked_names[at], ShownShare(*values[:, at]), best[at], worst[at])
                 for at in np.argsort(-values[0], kind="stable")

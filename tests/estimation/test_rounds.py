@@ -13,7 +13,6 @@ import pytest
 import qbench
 from qbench import InputError, QbenchWarning
 from qbench.audit.picking import neyman_allocation
-from qbench.estimation.estimate import Estimate, rank_ranges
 from qbench.files import tables
 from tests import toy
 from tests.fresh import command_in_a_new_process
@@ -279,14 +278,6 @@ def test_two_of_three_classes_merged_mirror_the_third(model, how):
 def test_a_bad_merge_is_refused(model, merge, message):
     with pytest.raises(InputError, match=message):
         qbench.predict(model, month(1), merge=merge)
-
-
-def test_a_rank_is_open_among_groups_that_cannot_be_told_apart():
-    shares = np.array([[0.9], [0.5], [0.48], [0.1]])
-    common, apart = np.random.default_rng(0).normal(size=(2, 500, 4, 1))
-    margins = 0.5 * common[:, :1] + 0.05 * apart
-    ranks = rank_ranges(Estimate(shares, shares, shares, margins), 0)
-    assert ranks.T.tolist() == [[1, 1], [2, 3], [2, 3], [4, 4]]
 
 
 class Read(HTMLParser):
