@@ -86,7 +86,7 @@ def test_changes_by_month_within_each_region(cli, model):
 
 def test_the_models_shared_error_cancels_in_a_change(cli, model):
     pd.concat([scores([4000, 4000], seed, site=seed) for seed in (1, 2)]).to_csv("new.csv")
-    table = predicted(cli, "--by site --changes c.csv")
+    table = predicted(cli, "--by site --changes c.csv --census")
     change = pd.read_csv("c.csv").iloc[0]
     assert change["upper"] - change["lower"] < 0.6 * (table["upper"] - table["lower"])[0]
 
