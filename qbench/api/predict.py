@@ -167,7 +167,7 @@ def predict(
         compared = changes_table(found.estimate, data, comparer, fitted.is_binary)
         contents[changes] = as_data(compared, changes_kind).encode()
     if plot:
-        from qbench.reporting.plots import shares_plot  # Matplotlib is slow to import
+        from qbench.reporting.share_plots import shares_plot  # Matplotlib is slow to import
 
         contents[plot] = shares_plot(table, data.group_keys, data.period)
     write_outputs(contents, made_from=inputs)
