@@ -8,7 +8,6 @@ import argparse
 import json
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,10 +19,10 @@ from qbench.experiment.cells import Cell
 from qbench.experiment.executors import Executor
 from qbench.experiment.plan import make_plan
 from qbench.experiment.runner import Runner, pending_jobs
-from qbench.experiment.spec import specs_of
+from qbench.experiment.spec import SUITES, specs_of
 from qbench.experiment.store import read_results, result_files, write_table
 
-SUITES, WORK = Path(__file__).parent / "suites", RESULTS / "_work"
+WORK = RESULTS / "_work"
 
 
 def place(row: dict[str, Any]) -> str:

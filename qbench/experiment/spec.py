@@ -16,6 +16,7 @@ from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid, checked_measure
 from qbench.uncertainty.choosing import UNCERTAINTIES
 
+SUITES = Path(__file__).parent / "suites"  # the published ones
 BAG_KINDS = ("random", "skewed", "clustered", "groups")
 _MAX_SEED = 2**31 - 2
 # Their pieces are matched to the data's names later, and two names may share a piece.
