@@ -21,6 +21,7 @@ from qbench.experiment.plan import make_plan
 from qbench.experiment.runner import Runner, pending_jobs
 from qbench.experiment.spec import SUITES, specs_of
 from qbench.experiment.store import read_results, result_files, write_table
+from qbench.sampling.protocols import OF_SEVERAL_SIZES
 
 WORK = RESULTS / "_work"
 
@@ -33,7 +34,7 @@ def place(row: dict[str, Any]) -> str:
     run["folds_by"] = params.get("folds_by", "rows")  # before it was a setting, rows were shuffled
     named = ("method", "encoder", "preset", "dataset", "protocol", "seed", "fold", "bag_size")
     named += ("dataset_fingerprint",)
-    size = 0 if row["protocol"] == "groups" else row["sample_size"]
+    size = 0 if row["protocol"] in OF_SEVERAL_SIZES else row["sample_size"]
     return json.dumps([run, size, *(row[name] for name in named)], sort_keys=True)
 
 

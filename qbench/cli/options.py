@@ -79,7 +79,7 @@ def grid_options(
     ] = None,
     protocol: Annotated[
         list[str] | None,
-        option("paper (default), groups, app, zipf, zipf-fixed, upp, npp or upp-groups.", "P"),
+        option("paper (default), groups, upp, or another of `qbench list protocols`.", "P"),
     ] = None,
     sample_size: Annotated[
         str | None, option("Documents in a test sample. Default: 1000, or what fits.", "N")

@@ -23,8 +23,9 @@ from qbench.methods.settings import Settings, identifying
 from qbench.sampling.splits import fold_of_group, fold_of_row, renumbered, subset, with_noise
 
 # Later than result format 2. They enter an id and `params` only when used, so older ids stand.
-_OF_A_SPLIT = ("label_noise", "hidden_class")
+_OF_A_SPLIT = ("label_noise", "hidden_class", "holds_rows_out")
 _OF_A_CELL = ("uncertainty", "tune_for", "protocol_version", "development")
+_HELD_OUT_ONE_IN = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Split:
     row_limit: int | None  # the quick preset's; a share is a share of this
     label_noise: float = 0.0
     hidden_class: str | None = None
+    holds_rows_out: bool = False  # whether random training rows stand in for the test set
 
     @property
     def hidden(self) -> int | None:
@@ -61,7 +63,7 @@ class Split:
         return with_noise(labels, len(self.classes), self.label_noise, self.seed)
 
     def rows(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """(training rows, test rows) of `dataset.train`; no test rows if it has a test split."""
+        """(training rows, test rows) of `dataset.train`; no test rows if its test split serves."""
         labels = self.dataset.train.labels
         train = np.arange(len(labels))
         test = None
@@ -69,6 +71,10 @@ class Split:
             groups = self.dataset.train.groups
             deal, dealt = (fold_of_row, labels) if groups is None else (fold_of_group, groups)
             held = deal(dealt, self.folds, self.seed, "folds") == self.fold
+            train = np.flatnonzero(~held)
+            test = np.flatnonzero(held)
+        elif self.holds_rows_out:
+            held = fold_of_row(labels, _HELD_OUT_ONE_IN, self.seed, "held-out rows") == 0
             train = np.flatnonzero(~held)
             test = np.flatnonzero(held)
         train = train[labels[train] != self.hidden]
@@ -85,7 +91,9 @@ class Split:
 
     def test_labels(self) -> np.ndarray:
         fixed = self.dataset.test
-        return fixed.labels if fixed else self.dataset.train.labels[self.rows()[1]]
+        if fixed and not self.holds_rows_out:
+            return fixed.labels
+        return self.dataset.train.labels[self.rows()[1]]
 
     def identity(self) -> dict[str, Any]:
         data = {"dataset": self.dataset.name, "content": self.dataset.fingerprint}

@@ -185,7 +185,8 @@ def _splits(
     spec: Spec, whole: Split, train_size: int | float | None, protocol: Protocol
 ) -> list[Split]:
     dataset = whole.dataset
-    folds = None if dataset.test or not protocol.needs_test_rows else spec.folds or DEFAULT_FOLDS
+    has_test_rows = dataset.test is not None or protocol.tests_on_training_rows
+    folds = None if has_test_rows or not protocol.needs_test_rows else spec.folds or DEFAULT_FOLDS
     labels = dataset.train.labels
     if folds and dataset.train.groups is not None:
         count = len(set(dataset.train.groups))
@@ -198,6 +199,7 @@ def _splits(
     seeds = range(spec.seed, spec.seed + spec.seeds)
     pairs = product(seeds, range(folds) if folds else [None])
     sized = replace(whole, folds=folds, train_size=train_size, row_limit=limit)
+    sized = replace(sized, holds_rows_out=protocol.tests_on_training_rows)
     splits = [replace(sized, seed=seed, fold=fold) for seed, fold in pairs]
     for split in splits:
         check_class_sizes(split.training_labels(), split.classes)

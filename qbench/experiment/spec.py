@@ -14,6 +14,7 @@ from qbench.base.notices import InputError, unknown
 from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid, checked_measure
+from qbench.sampling.protocols import READING_GROUPS
 from qbench.uncertainty.choosing import UNCERTAINTIES
 
 SUITES = Path(__file__).parent / "suites"  # the published ones
@@ -64,7 +65,7 @@ class Spec(_WithColumnKeys):
     def asked(self) -> Asked:
         """The column options. Groups are read only if they are named or the grid uses them."""
         asked = Asked.of({keyword: getattr(self, keyword) for keyword in COLUMN_OPTIONS})
-        uses_groups = {"groups", "upp-groups"} & {*self.protocol, self.bags}
+        uses_groups = set(READING_GROUPS) & {*self.protocol, self.bags}
         return asked.with_groups() if asked.group_column is not None or uses_groups else asked
 
     def source(self, dataset: str) -> dict[str, object]:

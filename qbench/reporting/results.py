@@ -16,6 +16,7 @@ from qbench import metrics
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods.settings import identifying
 from qbench.reporting.names import variant_names
+from qbench.sampling.protocols import OF_SEVERAL_SIZES
 from qbench.sampling.samples import is_constant
 
 
@@ -232,7 +233,7 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
         cells[name] = cells[name].astype(object).fillna("{}")
     for name in ("fold", "bag_size", "tuplet_size"):
         cells[name] = cells[name].fillna(0).astype(int)
-    cells["sample_size"] = cells["sample_size"].mask(cells["protocol"] == "groups", 0)
+    cells["sample_size"] = cells["sample_size"].mask(cells["protocol"].isin(OF_SEVERAL_SIZES), 0)
     cells["sample_size"] = cells["sample_size"].mask(cells["size_asked"] > 0, cells["size_asked"])
     return cells.assign(seconds=cells["fit_seconds"] + cells["predict_seconds"])
 

@@ -118,7 +118,8 @@ def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame
     samples = results.samples[["cell", "sample", "group", metric]].join(
         results.cells[["problem", "variant", "seed", "fold", "protocol"]], on="cell"
     )
-    is_group = samples["protocol"] == "groups"  # one sample, whichever fold a seed puts it in
+    # A group is one sample, whichever fold a seed puts it in.
+    is_group = samples["protocol"].isin(["groups", "groups-alone"])
     samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
     samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []

@@ -27,6 +27,7 @@ MOST_INDICES = 50_000_000  # of a protocol that holds all its samples at once
 _GRID_STEPS = 20
 _USUAL_SIZE_IN_A_GROUP, _FEWEST_ROWS_OF_A_CLASS = 100, 5
 _INDICES_AT_ONCE = 20_000_000
+_MIXED_SIZES = (50, 200, 800)
 
 
 class Drawn(NamedTuple):
@@ -46,6 +47,7 @@ class Protocol:
     about: str
     needs_test_rows = True
     takes_whole_groups = False  # which are one body of data, and are estimated together
+    tests_on_training_rows = False  # which are then held out of training, in place of a test set
 
     def __init__(self, replaces: bool = False) -> None:
         self.replaces = replaces  # rows, of a class that cannot fill its part of a sample
@@ -221,6 +223,49 @@ class Natural(Simulated):
         return int(pool.sum())
 
 
+class UniformOfSeveralSizes(Protocol):
+    """UPP on small and large samples. A class that cannot fill its part of one repeats rows."""
+
+    name = "upp-sizes"
+    about = "Uniform shares, in samples of 50, 200 and 800 rows in turn. 150 samples"
+    usual_repeats = 150
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        if wanted:
+            raise InputError(f"Protocol {self.name} has its own sizes. For one size, use upp.")
+        if (repeats or 0) * max(_MIXED_SIZES) > MOST_INDICES:
+            raise InputError(f"The samples of {self.name} may hold {MOST_INDICES:,} rows in all.")
+        return 0
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert test is not None
+        sizes = np.resize(_MIXED_SIZES, repeats or self.usual_repeats)
+        is_present = np.bincount(test.labels, minlength=len(dataset.classes)) > 0
+        rng = generator(seed, "test shares")
+        weights = rng.exponential(size=(len(sizes), len(is_present))) * is_present
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        batches = []
+        for own_size in np.unique(sizes):
+            numbers = np.flatnonzero(sizes == own_size)
+            counts = largest_remainder(shares[numbers], own_size)
+            shares[numbers] = counts / own_size
+            filled = _filled(counts, test.labels, seed)
+            batches += [(numbers[places], samples) for places, samples in filled]
+        return Drawn(test.documents, test.labels, shares, sizes, positive_shares(shares), batches)
+
+
+class UniformOnHeldOutRows(UniformOfSeveralSizes):
+    """Prior shift and nothing else, since the rows are a random part of the training set."""
+
+    name = "upp-held-out"
+    about = "The same, from a fifth of the training rows that is held out, so nothing drifts"
+    tests_on_training_rows = True
+
+
 class Lequa(Protocol):
     name, needs_test_rows = "lequa", False
     about = "The samples that a LeQua folder comes with; the default for one"
@@ -252,7 +297,7 @@ class Groups(Protocol):
         _with_groups(dataset, self.name)
         if wanted or repeats:
             raise InputError(
-                "Protocol groups takes each group whole, with no --sample-size or --repeats."
+                f"Protocol {self.name} takes each group whole, with no --sample-size or --repeats."
             )
         return 0
 
@@ -265,6 +310,52 @@ class Groups(Protocol):
         shift = positive_shares(shares)
         sizes, batches = np.bincount(numbers), of_groups(numbers)
         return Drawn(test.documents, test.labels, shares, sizes, shift, batches, names)
+
+
+class GroupsAlone(Groups):
+    name = "groups-alone"
+    about = "The same, but each group is estimated without the others, as in a call of its own"
+    takes_whole_groups = False
+
+
+class JoinedGroups(Protocol):
+    """What `predict` meets without `--by`: many real groups as one sample."""
+
+    name = "groups-joined"
+    about = "All test groups as one sample, then a random half and a quarter in turn. 21 samples"
+    usual_repeats = 21
+
+    def sample_size(
+        self, dataset: Dataset, pools: list[np.ndarray], wanted: int | None, repeats: int | None
+    ) -> int:
+        tested = _with_groups(dataset, self.name)
+        if wanted:
+            raise InputError(f"Protocol {self.name} takes groups whole, with no --sample-size.")
+        if (repeats or 0) * len(tested.labels) > MOST_INDICES:
+            raise InputError(f"The samples of {self.name} may hold {MOST_INDICES:,} rows in all.")
+        return 0
+
+    def draw(
+        self, dataset: Dataset, test: Labelled | None, seed: int, size: int, repeats: int | None
+    ) -> Drawn:
+        assert test is not None and test.groups is not None
+        names, group_of_row = np.unique(test.groups, return_inverse=True)
+        rng = generator(seed, "joined groups")
+        fractions = [1, *np.resize([1 / 2, 1 / 4], (repeats or self.usual_repeats) - 1)]
+        members = []
+        for fraction in fractions:
+            chosen = rng.choice(len(names), math.ceil(fraction * len(names)), replace=False)
+            members.append(np.flatnonzero(np.isin(group_of_row, chosen)))
+
+        sizes = np.array([len(rows) for rows in members])
+        rows = np.concatenate(members)
+        sample_of_row = np.repeat(np.arange(len(sizes)), sizes)
+        shares = shares_of_bags(sample_of_row, test.labels[rows], len(dataset.classes))
+        batches = [
+            (numbers, Samples.of(rows[samples.indices], samples.weights))
+            for numbers, samples in of_groups(sample_of_row)
+        ]
+        return Drawn(test.documents, test.labels, shares, sizes, positive_shares(shares), batches)
 
 
 class UniformInGroups(Protocol):
@@ -329,12 +420,21 @@ PROTOCOLS = {
         Zipf,
         FixedZipf,
         UniformPrevalence,
+        UniformOfSeveralSizes,
+        UniformOnHeldOutRows,
         Natural,
         Lequa,
         Groups,
+        GroupsAlone,
+        JoinedGroups,
         UniformInGroups,
     )
 }
+# The kinds of sample that users bring, from real groups to simulated shift inside one.
+SIX_KINDS = ("groups", "groups-alone", "groups-joined", "upp-held-out", "upp-sizes", "upp-groups")
+# Their samples differ in size, so their results are not told apart by it.
+OF_SEVERAL_SIZES = ("groups", "groups-alone", "groups-joined", "upp-held-out", "upp-sizes")
+READING_GROUPS = ("groups", "groups-alone", "groups-joined", "upp-groups")
 
 
 def protocol_named(name: str) -> Protocol:

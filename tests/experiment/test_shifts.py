@@ -10,6 +10,7 @@ import pytest
 
 import qbench
 from qbench.data.dataset import Dataset, Named
+from qbench.experiment.cells import Split
 from qbench.sampling.protocols import PROTOCOLS
 from qbench.sampling.splits import with_noise
 from tests import toy
@@ -102,6 +103,31 @@ def test_uniform_shares_are_drawn_inside_one_group_among_the_classes_that_it_has
     np.testing.assert_allclose(
         [whole.var(0), two.var(0)], [[1 / 18] * 3, [1 / 12, 0, 1 / 12]], atol=0.008
     )
+
+
+def test_held_out_rows_come_from_the_training_set_and_do_not_train(run):
+    results = run(protocol="upp-held-out", repeats=6)
+    assert set(results["train_size"]) == {480} and results["mae"].max() < 1e-6
+    assert results["sample_size"].tolist() == [50, 200, 800] * 2
+    data = Dataset.of("toy", Named(np.arange(100)[:, None], toy.labels_of([60, 40]), None))
+    train, test = Split(data, 0, None, None, None, None, holds_rows_out=True).rows()
+    assert sorted([*train, *test]) == list(range(100))
+    assert np.bincount(data.train.labels[test]).tolist() == [12, 8]
+
+
+def test_joined_samples_are_whole_groups_and_the_first_is_all_of_them():
+    labels = toy.labels_of([50, 70])
+    groups = np.repeat(list("abcdefgh"), [5, 10, 15, 20, 25, 15, 20, 10])
+    data = Dataset.of("toy", Named(labels[:, None], labels, groups))
+    drawn = PROTOCOLS["groups-joined"].draw(data, data.train, 0, 0, 5)
+    counts = {}
+    for numbers, samples in drawn.batches:
+        for number, indices, weights in zip(numbers, *samples, strict=True):
+            rows = indices[weights > 0]
+            assert sorted(rows) == np.flatnonzero(np.isin(groups, groups[rows])).tolist()
+            assert drawn.shares[number, 1] == pytest.approx(labels[rows].mean())
+            counts[number] = len(set(groups[rows]))
+    assert counts == {0: 8, 1: 4, 2: 2, 3: 4, 4: 2}
 
 
 def test_a_users_protocol_may_be_ragged_and_endless_and_an_edit_makes_new_cells(run):
