@@ -24,7 +24,8 @@ class Entry:
 
     Attributes:
         summary: its line in `qbench list datasets`.
-        kind: "text", "table" (columns of several kinds), "numbers" (a matrix) or "images".
+        kind: "text", "table" (columns of several kinds), "numbers" (a matrix), "images" or
+            "generated".
         reader: the name of the function that reads its files. With a `draw` it is a key of
             `real.READERS`, and otherwise of `published.TEXT_READERS` or `published.TABLE_READERS`.
         sources: its files. Without a `draw`, those of the test split come last.
@@ -32,6 +33,10 @@ class Entry:
         order: its classes in their order, if they have one.
         draw: how a set of real groups with no published split is split.
         separator: what stands between the labels of a row that has several.
+        part_of: the table of the catalogue that the draw is made from, in the place of `sources`.
+        dropped: the columns of that table that are left out, since they tell the group.
+        is_blind: whether the set had no part in the design of any method or default. Reports show
+            such sets apart.
     """
 
     summary: str
@@ -42,6 +47,9 @@ class Entry:
     order: tuple[str, ...] = ()
     draw: Draw | None = None
     separator: str | None = None
+    part_of: str = ""
+    dropped: tuple[str, ...] = ()
+    is_blind: bool = False
 
 
 def _entry(keys: dict[str, Any]) -> Entry:
@@ -49,6 +57,7 @@ def _entry(keys: dict[str, Any]) -> Entry:
         "sources": tuple(Source(**source) for source in keys.get("sources", ())),
         "rows": tuple(keys.get("rows", ())),
         "order": tuple(keys.get("order", ())),
+        "dropped": tuple(keys.get("dropped", ())),
         "draw": Draw(**keys["draw"]) if "draw" in keys else None,
     }
     return Entry(**keys | converted)
@@ -62,6 +71,7 @@ def _read_catalogue() -> dict[str, Entry]:
 DATASETS = _read_catalogue()
 # What `--dataset 'real/*'` runs: the sets whose groups are drawn, and the tweets.
 REAL_SUITE = [
-    *(name for name, entry in DATASETS.items() if entry.draw),
+    *(name for name, entry in DATASETS.items() if entry.draw and not entry.is_blind),
     *("semeval2016-d", "semeval2016-e", "airline-tweets"),
 ]
+BLIND_SETS = [name for name, entry in DATASETS.items() if entry.is_blind]

@@ -9,7 +9,7 @@ import numpy as np
 
 from qbench.base.notices import InputError, note, unknown, warn
 from qbench.data import uci
-from qbench.data.catalogue import DATASETS, REAL_SUITE
+from qbench.data.catalogue import BLIND_SETS, DATASETS, REAL_SUITE
 from qbench.data.dataset import Dataset, GivenSamples, Named
 from qbench.data.published import load_published
 from qbench.files.labels import label_key
@@ -49,7 +49,9 @@ def load_dataset(name: str, asked: Asked | None = None) -> Dataset:
 def expanded(name: str) -> list[str]:
     """The sets of a collection or a pattern. Any other name stands for itself."""
     suite = {f"real/{member.removeprefix('real/')}": member for member in REAL_SUITE}
-    matches = fnmatch.filter(suite, name.lower()) if name.lower().startswith("real/") else []
+    suite |= {member: member for member in BLIND_SETS}
+    is_of_a_suite = name.lower().startswith(("real/", "blind/"))
+    matches = fnmatch.filter(suite, name.lower()) if is_of_a_suite else []
     return [suite[match] for match in matches] or uci.expanded(name)
 
 

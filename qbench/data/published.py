@@ -13,10 +13,11 @@ import pandas as pd
 from qbench.base.disk import cache_folder
 from qbench.base.documents import as_documents
 from qbench.base.notices import InputError, note
-from qbench.data.catalogue import DATASETS, REAL_SUITE, Entry
+from qbench.data.catalogue import BLIND_SETS, DATASETS, REAL_SUITE, Entry
 from qbench.data.dataset import Dataset, Named
 from qbench.data.downloads import fetch, local_copy, read_with
-from qbench.data.real import prepared_halves
+from qbench.data.generated import blobs
+from qbench.data.real import drawn, halves, prepared_halves
 from qbench.files.dates import Grouping
 from qbench.files.matrices import read_matrix
 from qbench.files.options import Asked
@@ -42,27 +43,57 @@ def load_published(name: str, asked: Asked) -> Dataset:
         return _table(name, entry, asked)
     if asked.brings_classifier:
         raise InputError(f"{name} holds no classifier's output. Name a file that does.")
-    dataset = {"text": _texts, "images": _digits, "numbers": _matrix}[entry.kind](name, entry)
+    loaders = {"text": _texts, "images": _digits, "numbers": _matrix, "generated": blobs}
+    dataset = loaders[entry.kind](name, entry)
     kept = original_rows(dataset.train.documents, dataset.train.labels, asked)
     is_whole = len(kept) == len(dataset.train.labels)
     return dataset if is_whole else replace(dataset, train=dataset.train.take(kept))
 
 
-def _table(name: str, entry: Entry, asked: Asked) -> Dataset:
+def lacks_local_copy(name: str) -> bool:
+    """Whether a set of the catalogue cannot be downloaded, and is not under QBENCH_DATA either."""
+    entry = DATASETS[name]
+    if _prepared_copies(name, entry):
+        return False
+    if entry.part_of:
+        return lacks_local_copy(entry.part_of)
+    if entry.kind == "table" and not entry.sources:
+        return True
+    return any(source.recipe and not local_copy(source.path) for source in entry.sources)
+
+
+def _prepared_files(name: str, entry: Entry) -> list[str]:
     splits = ("train", "test") if len(entry.rows) == 2 else ("data",)
-    copies = [path for split in splits if (path := local_copy(f"{name}/{split}.parquet"))]
-    if len(copies) == len(splits):
-        tables = [read_table([path], Asked()) for path in copies]
-    elif entry.draw:
-        tables = prepared_halves(entry, entry.draw)
-    elif entry.sources:
-        tables = [read_with(TABLE_READERS[entry.reader], fetch(source)) for source in entry.sources]
-    else:
-        files = " and ".join(f"{name}/{split}.parquet" for split in splits)
-        raise InputError(
-            f"{name} is not downloaded. Save it as {files}, with the columns label and "
-            "group, in the folder that QBENCH_DATA names."
-        )
+    return [f"{name}/{split}.parquet" for split in splits]
+
+
+def _prepared_copies(name: str, entry: Entry) -> list[Path]:
+    """The files of all its splits under QBENCH_DATA, or none."""
+    files = _prepared_files(name, entry)
+    copies = [path for file in files if (path := local_copy(file))]
+    return copies if len(copies) == len(files) else []
+
+
+def _rows_of_table(name: str, entry: Entry) -> list[pd.DataFrame]:
+    """The training rows and the test rows, or all rows of a table that has no split."""
+    if copies := _prepared_copies(name, entry):
+        return [read_table([path], Asked()) for path in copies]
+    if entry.draw and entry.part_of:
+        (whole,) = _rows_of_table(entry.part_of, DATASETS[entry.part_of])
+        kept = whole.drop(columns=list(entry.dropped))
+        return halves(drawn(kept, entry.draw), entry.draw.is_in_time)
+    if entry.draw:
+        return prepared_halves(entry, entry.draw)
+    if entry.sources:
+        return [read_with(TABLE_READERS[entry.reader], fetch(source)) for source in entry.sources]
+    raise InputError(
+        f"{name} is not downloaded. Save it as {' and '.join(_prepared_files(name, entry))}, with "
+        "the columns label and group, in the folder that QBENCH_DATA names."
+    )
+
+
+def _table(name: str, entry: Entry, asked: Asked) -> Dataset:
+    tables = _rows_of_table(name, entry)
     asked = asked._replace(
         label=asked.label or "label", grouping=asked.grouping or Grouping("group")
     )
@@ -101,7 +132,7 @@ def _local_splits(name: str) -> list[pd.DataFrame]:
     if len(paths) == 1:
         raise InputError(f"{paths[0].parent} needs both train.parquet and test.parquet.")
     columns = ["title" if name == "agnews" else "text", "label"]
-    if name in REAL_SUITE:
+    if name in REAL_SUITE or name in BLIND_SETS:
         columns.append("group")
     return [read_with(partial(pd.read_parquet, columns=columns), path) for path in paths]
 

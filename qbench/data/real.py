@@ -1,4 +1,4 @@
-"""The sets `real/NAME`, from their sources' files to a training and a test half of the groups."""
+"""The sets `real/NAME` and `blind/NAME`, from their files to two halves of their groups."""
 
 import html
 import json
@@ -24,6 +24,7 @@ _DIALOGUE_ACTS = {
     **{"S": "statement", "Q": "question", "B": "backchannel"},
     **{"D": "disruption", "F": "floor grabber"},
 }
+_STANCES = {"0": "none", "1": "against", "2": "favor"}
 _AIR_BAND_LIMITS = (-np.inf, 35, 75, 115, 150, 250, np.inf)  # of PM2.5 in µg/m³
 _FLIGHT_FEATURES = """
     carrier origin dest distance sched_dep_time sched_arr_time
@@ -110,9 +111,9 @@ def mrda(*paths: Path) -> pd.DataFrame:
     return _texts(unmarked, rows[2].map(_DIALOGUE_ACTS), rows[0])
 
 
-def flights(schedule: Path, weather: Path) -> pd.DataFrame:
+def flights(schedule: Path, hours: Path) -> pd.DataFrame:
     rows = pd.read_csv(schedule).dropna(subset=["arr_delay"])
-    rows = rows.merge(pd.read_csv(weather), on=["origin", "time_hour"], suffixes=("", "_weather"))
+    rows = rows.merge(pd.read_csv(hours), on=["origin", "time_hour"], suffixes=("", "_weather"))
     labels = (rows["arr_delay"] > 15).map({False: "on time", True: "delayed"})
     return rows[_FLIGHT_FEATURES.split()].round(2).assign(label=labels, group=_periods(rows, "D"))
 
@@ -141,8 +142,37 @@ def chem97(path: Path) -> pd.DataFrame:
 def beijing(path: Path) -> pd.DataFrame:
     rows = pd.read_csv(path)
     bands = pd.cut(rows["pm2.5"], _AIR_BAND_LIMITS, labels=DATASETS["real/beijing-months"].order)
-    weather = rows.loc[:, "hour":].drop(columns="pm2.5")
-    return weather.assign(label=bands, group=_periods(rows, "M"))
+    readings = rows.loc[:, "hour":].drop(columns="pm2.5")
+    return readings.assign(label=bands, group=_periods(rows, "M"))
+
+
+def electricity(path: Path) -> pd.DataFrame:
+    """A row is a half hour. The rows are in order of time, and have no date."""
+    rows = pd.read_csv(path)
+    labels = rows.pop("class").map({0: "down", 1: "up"})
+    return rows.round(6).assign(label=labels, group=_runs(rows, 7 * 48, "week"))
+
+
+def weather(path: Path) -> pd.DataFrame:
+    """A row is a day. The rows are in order of time, and have no date."""
+    rows = pd.read_csv(path)
+    labels = rows.pop("target").map({0: "no rain", 1: "rain"})
+    return rows.assign(label=labels, group=_runs(rows, 91, "season"))
+
+
+def stance(*paths: Path) -> pd.DataFrame:
+    """Each file of tweets is followed by that of their labels, in a folder named for the topic."""
+    parts = []
+    for tweets, labels in zip(paths[::2], paths[1::2], strict=True):
+        texts = tweets.read_text("utf-8").removesuffix("\n").split("\n")
+        stances = [_STANCES[code] for code in labels.read_text("utf-8").split()]
+        parts.append(pd.DataFrame({"text": texts, "label": stances, "group": tweets.parent.name}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _runs(rows: pd.DataFrame, length: int, name: str) -> list[str]:
+    """Name each row's run of `length` consecutive rows."""
+    return [f"{name}-{row // length + 1:03}" for row in range(len(rows))]
 
 
 def _periods(rows: pd.DataFrame, period: str) -> pd.Series:
@@ -162,4 +192,7 @@ READERS: dict[str, Callable[..., pd.DataFrame]] = {
     "cces": cces,
     "chem97": chem97,
     "beijing": beijing,
+    "electricity": electricity,
+    "weather": weather,
+    "stance": stance,
 }

@@ -209,3 +209,43 @@ def test_patterns_and_aliases():
     assert expanded("Real/semeval*") == ["semeval2016-d", "semeval2016-e"]
     assert expanded("real/airline-tweets") == ["airline-tweets"]
     assert expanded("real/other") == ["real/other"] and expanded("*") == ["*"]
+
+
+def test_the_blind_sets_are_a_fixed_list_outside_the_real_suite():
+    names = "bank-months phmrc-sites electricity-weeks weather-seasons stance-topics"
+    assert expanded("blind/*") == [f"blind/{name}" for name in names.split()]
+    assert not set(expanded("blind/*")) & set(expanded("real/*"))
+
+
+@pytest.mark.filterwarnings("ignore:No training row has", "ignore:Column .* alone")
+def test_the_blind_sets_from_their_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("QBENCH_DATA", str(tmp_path))
+    days = pd.DataFrame({"reading": [i * 37 % 101 / 7 for i in range(672)], "class": [0, 1] * 336})
+    bodies = {"elec.csv": days.to_csv(index=False)}
+    bodies["weather.csv"] = days[:182].rename(columns={"class": "target"}).to_csv(index=False)
+    for name in expanded("blind/*"):
+        for source in DATASETS[name].sources:
+            path = tmp_path / source.path
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tweets = "".join(f"{source.path} {'no' if i % 2 else 'ok'} {i}\n" for i in range(20))
+            path.write_text(bodies.get(path.name, tweets if "text" in path.name else "2\n1\n" * 10))
+    for name, groups, size in [
+        ("electricity-weeks", ["week-001", "week-002"], 150),
+        ("weather-seasons", ["season-001", "season-002"], 91),
+    ]:
+        found = internals.dataset(f"blind/{name}")
+        assert [*set(found.train.groups), *set(found.test.groups)] == groups
+        assert len(found.train.labels) == size
+    stances = internals.dataset("blind/stance-topics")
+    assert (len(set(stances.train.groups)), len(set(stances.test.groups))) == (2, 3)
+    for text, label in zip(stances.test.documents, stances.test.labels, strict=True):
+        assert stances.classes[label] == ("against" if " no " in text else "favor")
+
+    with pytest.raises(InputError, match="phmrc-adult is not downloaded"):
+        internals.dataset("blind/phmrc-sites")
+    (tmp_path / "bank-marketing").mkdir()
+    calls = table("group,label,age", *in_groups(["2009", "2008"], "GROUP,no,{}", "GROUP,yes,9{}"))
+    telling = dict.fromkeys(DATASETS["blind/bank-months"].dropped, calls.index)
+    calls.assign(**telling).to_parquet(tmp_path / "bank-marketing/data.parquet")
+    months = internals.dataset("blind/bank-months")
+    assert set(months.train.groups) == {"2008"} and months.train.documents.shape == (120, 1)
