@@ -200,10 +200,12 @@ class Validating(Learner):
 class CrossValidating(Validating):
     """A learner that validates on all its training rows, by cross-validation."""
 
+    version = 2
+
     validation_folds: int = setting(5, "Folds for out-of-fold posteriors", 2, 100)
 
     def folds(self, task: Task) -> list[Fold]:
-        """Return folds of whole groups if there are groups, and otherwise stratified ones."""
+        """Return folds of whole groups if there are groups, and otherwise as `folds_by` says."""
         count = min(self.validation_folds, len(task.labels))
         if self.folds_by == "runs":
             fold = splits.fold_of_run(task.labels, count, task.seed)

@@ -34,17 +34,28 @@ def fold_of_row(labels: np.ndarray, folds: int, seed: int, purpose: str) -> np.n
 
 
 def fold_of_run(labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Deal runs of each class's consecutive rows to the folds in turn.
+    """Deal runs of consecutive rows to the folds in turn.
 
     Neighbours in a file often share a source, such as one film's reviews. Shuffled folds then
     validate on familiar sources, which new data lacks. In a shuffled file the two are alike.
+
+    The classes share the runs. If each had its own, a source's rows of one class would be validated
+    by a model that knew the source only by its other classes, and so was biased against them. A
+    class gets runs of its own only if the shared ones would not spread it over the folds.
     """
-    fold, runs = np.empty(len(labels), dtype=np.int64), _RUNS_A_FOLD * folds
     start = generator(seed, "runs").random()
+
+    def dealt(count: int, first_fold: int) -> np.ndarray:
+        run = np.arange(count) * min(_RUNS_A_FOLD * folds, count) // count
+        return np.roll((run + first_fold) % folds, int(start * count))
+
+    fold = dealt(len(labels), 0)
+    most_in_a_fold = (1 + 1 / folds) / 2  # halfway from an even part of a class to all of it
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        run = np.arange(len(rows)) * min(runs, len(rows)) // len(rows)
-        fold[rows] = np.roll((run + (labels < label).sum()) % folds, int(start * len(rows)))
+        is_one_stretch = rows[-1] - rows[0] < len(rows)  # as in a file that is sorted by class
+        if is_one_stretch or np.bincount(fold[rows]).max() > most_in_a_fold * len(rows):
+            fold[rows] = dealt(len(rows), (labels < label).sum())
     return fold
 
 

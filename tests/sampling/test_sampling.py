@@ -115,6 +115,17 @@ def test_folds_of_runs_are_stratified_and_keep_neighbours_together():
     assert np.count_nonzero(np.diff(fold)) <= 41
 
 
+def test_folds_of_runs_keep_all_classes_of_a_source_together():
+    source = np.arange(4000) // 20
+    rng = np.random.default_rng(0)
+    labels = (rng.random(4000) < np.linspace(0.1, 0.9, 200)[source]).astype(int)
+    labels[[7, 9]] = 2
+    fold = splits.fold_of_run(labels, 5, 0)
+    assert fold[7] != fold[9]  # a class must be both fitted and validated
+    split_sources = [s for s in range(1, 200) if len(set(fold[source == s])) > 1]
+    assert len(split_sources) <= 20  # only those at the end of a run
+
+
 def test_a_hold_out_of_runs_is_stratified_and_keeps_neighbours_together():
     labels = np.repeat([0, 1, 2], [1000, 300, 3])
     held = splits.hold_out(labels, 0, "runs")[1]

@@ -174,7 +174,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
     """
 
     name = "stack"
-    version = 3
+    version = 4
 
     def fit(self, task: Task) -> Learned:
         is_text = kind_of(task.documents) == "text"
