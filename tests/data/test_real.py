@@ -244,7 +244,9 @@ def test_the_blind_sets_from_their_files(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="phmrc-adult is not downloaded"):
         internals.dataset("blind/phmrc-sites")
     (tmp_path / "bank-marketing").mkdir()
-    calls = table("group,label,age", *in_groups(["2009", "2008"], "GROUP,no,{}", "GROUP,yes,9{}"))
+    calls = table(
+        "group,label,age", *in_groups(["2009", "2008"], "GROUP,no,{}.5", "GROUP,yes,{}.5")
+    )
     telling = dict.fromkeys(DATASETS["blind/bank-months"].dropped, calls.index)
     calls.assign(**telling).to_parquet(tmp_path / "bank-marketing/data.parquet")
     months = internals.dataset("blind/bank-months")
