@@ -15,6 +15,7 @@ _MODULE_OF = {
     "from_posteriors": "qbench.model.posteriors",
     "load": "qbench.model.loading",
     "changes": "qbench.api.predict",
+    "trend": "qbench.api.predict",
     **{
         name: f"qbench.api.{name}"
         for name in ("fit", "predict", "pick", "inspect", "run", "report")

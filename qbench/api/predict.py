@@ -1,4 +1,4 @@
-"""`qbench.predict` and `qbench.changes`"""
+"""`qbench.predict`, `qbench.changes` and `qbench.trend`"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,7 +26,9 @@ from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
 from qbench.estimation.comparing import Comparer
 from qbench.estimation.groups import Request, estimate_groups
 from qbench.estimation.measures import Measures
+from qbench.estimation.periods import Calendar
 from qbench.estimation.row_labels import RowFacts, labels_table
+from qbench.estimation.trends import NEEDS_PERIODS, trend_of, trend_table
 from qbench.files.dates import Grouping
 from qbench.files.options import NEW_DATA_OPTIONS, Asked
 from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
@@ -37,7 +39,13 @@ from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.loading import with_encoder_folder
 from qbench.model.new_data import DataFiles, NewData, open_files, read
 from qbench.model.quantifier import Quantifier
-from qbench.reporting.estimates import DATA_FORMATS, OUTPUT_FORMATS, as_data, rendered
+from qbench.reporting.estimates import (
+    DATA_FORMATS,
+    OUTPUT_FORMATS,
+    as_data,
+    rendered,
+    shown_measures,
+)
 from qbench.reporting.formats import spreadsheet_safe
 from qbench.reporting.page import page_of
 from qbench.uncertainty.choosing import check_level
@@ -68,6 +76,7 @@ def predict(
     plot: File | None = None,
     labels: File | None = None,
     changes: File | None = None,
+    trend: File | None = None,
     census: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
@@ -92,10 +101,11 @@ def predict(
         strict: raise `QbenchWarning` if any group has a warning.
         format: of `output`; by default its suffix decides.
         output: a file for the estimates. One named `.html` is a page to send on.
-        plot: a PNG file for a picture of them.
+        plot: a PNG file for a picture of them, with their trend if `by` has a period.
         labels: a CSV file for each row's label, with its id or file name. The label is the model's,
             unless the row has one in `audit` or in the data's own label column.
         changes: a CSV or JSON file for the table of `qbench.changes`.
+        trend: a CSV or JSON file for the table of `qbench.trend`.
         census: in `changes` and on the page, compare the rows at hand, and not the underlying rates
             of which they are samples. Each difference is then tested alone, with no sampling noise.
         encoder_folder: the files of the model's pretrained encoder, if they have moved.
@@ -108,14 +118,16 @@ def predict(
         A row for each group and class: `group`, `class`, `prevalence`, `lower`, `upper`, `n` and
         `warnings`. An audit adds `source` and `checked`, weights `effective_n`, and ordered classes
         `mean` with its bounds. `auto` and `emq-drift` add `drift` and `correction`.
-        `attrs["notes"]` says what the intervals leave out.
+        If a group holds rows unlike the training data, `unfamiliar` has their estimated share.
+        `attrs["notes"]` says what the intervals leave out, and so does the first row of `notes`.
     """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
-    output, plot, labels, changes = map(path_of, (output, plot, labels, changes))
+    output, plot, labels, changes, trend = map(path_of, (output, plot, labels, changes, trend))
     kind = format or format_for(output, OUTPUT_FORMATS)
     changes_kind = format_for(changes, DATA_FORMATS)
+    trend_kind = format_for(trend, DATA_FORMATS)
     format_for(labels, {".csv": "csv"})
-    check_distinct(output, plot, labels, changes)
+    check_distinct(output, plot, labels, changes, trend)
     sources = sources_of(files)
     inputs = [*sources, *sources_of(audit, "audit")]
     if kind == "lequa":
@@ -131,28 +143,43 @@ def predict(
     for path, opening in (
         (output, _OPENINGS.get(kind, b"")),
         (changes, _OPENINGS.get(changes_kind, _OPENINGS["csv"])),
+        (trend, _OPENINGS.get(trend_kind, _OPENINGS["csv"])),
         (labels, _OPENING_OF_LABELS),
         (plot, _OPENING_OF_PLOTS),
     ):
         check_output(path, [model, *inputs], opening)
     if changes:
         _check_several_groups(sources, by)
+    if trend:
+        _check_has_period(by)
     check_level(level)
     fitted, data_files = opened(
         model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
     )
+    draws_trend = kind == "html" or bool(plot)
+    wants_trend = bool(trend) or (draws_trend and data_files.period is not None)
     request = Request(
         Measures.of(fitted, _merges(merge)),
         level,
         may_pool=not separate,
         with_intervals=kind != "lequa",
-        with_draws=bool(changes) or kind == "html",
+        with_draws=bool(changes) or kind == "html" or wants_trend,
     )
     facts = RowFacts(fitted, data_files) if labels else None
     data, checked = _read(fitted, data_files, audit, facts)
     found = estimate_groups(fitted, data, checked, request)
-    table = found.table
-    table.attrs = {"notes": found.notes, "grouped_by": " / ".join(data.group_keys)}
+    shown = shown_measures(found.estimate, data.totals, request.measures, fitted.is_binary)
+    table = found.table.assign(notes="")
+    table.loc[0, "notes"] = " ".join(found.notes)
+    table.attrs = {
+        "notes": found.notes,
+        "grouped_by": " / ".join(data.group_keys),
+        "shown_classes": list(shown.values()),
+    }
+    can_have_trend = found.estimate.has_intervals and Calendar.of(data.group_keys, data.period)
+    smoothed = None
+    if trend or (draws_trend and can_have_trend):
+        smoothed = trend_of(found.estimate, fitted, data, checked, request)
 
     # Any output may be refused, so all are made before the first is written.
     contents = {}
@@ -160,16 +187,19 @@ def predict(
     if labels and facts:
         contents[labels] = spreadsheet_safe(labels_table(data, facts)).encode()
     if output and kind == "html":
-        contents[output] = page_of(found, fitted, data, comparer).html().encode()
+        contents[output] = page_of(found, smoothed, fitted, data, comparer).html().encode()
     elif output:
         contents[output] = str(rendered(table, kind)).encode()
     if changes:
         compared = changes_table(found.estimate, data, comparer, fitted.is_binary)
         contents[changes] = as_data(compared, changes_kind).encode()
+    if trend and smoothed:
+        rates = trend_table(smoothed, data, request.measures)
+        contents[trend] = as_data(rates, trend_kind).encode()
     if plot:
         from qbench.reporting.share_plots import shares_plot  # Matplotlib is slow to import
 
-        contents[plot] = shares_plot(table, data.group_keys, data.period)
+        contents[plot] = shares_plot(found.estimate, smoothed, shown, data.group_keys, data.period)
     write_outputs(contents, made_from=inputs)
     if strict and found.warnings:
         warned = table["group"][table["warnings"] != ""].unique()
@@ -219,6 +249,54 @@ def changes(
     data, checked = _read(fitted, data_files, audit)
     found = estimate_groups(fitted, data, checked, request)
     return changes_table(found.estimate, data, Comparer(measures, level, census), fitted.is_binary)
+
+
+@with_column_options(NEW_DATA_OPTIONS)
+def trend(
+    model: Quantifier | File,
+    files: Data | Sequence[Data],
+    *,
+    by: str | Sequence[str] | None = None,
+    audit: Data | Sequence[Data] | None = None,
+    separate: bool = False,
+    merge: Merges = None,
+    id_column: str | None = None,
+    weight_column: str | None = None,
+    level: float = 0.95,
+    encoder_folder: File | None = None,
+    **columns: object,
+) -> pd.DataFrame:
+    """Smooth each class's underlying rate over time, and find the points where it changed.
+
+    The rate is a random walk with occasional steps (a local level model), seen through sampling
+    noise and the estimates' errors. An error that the periods share stays in the band in full.
+
+    Args:
+        by: a period, as in `"date:day"`. Any further columns part the rows into several series.
+        model, files, audit, separate, merge, id_column, weight_column, level, encoder_folder: as
+            for `qbench.predict`.
+        **columns: the column options, which the decorator lists here.
+
+    Returns:
+        A row for each group with a date and each class, in the order of time: `group`, `class`,
+        `rate`, `lower`, `upper`, and `change_point`, which is true where a new level starts. If no
+        rate moves, the chance of any change point in the table is at most about 1 - `level`.
+    """
+    _check_has_period(by)
+    check_level(level)
+    fitted, data_files = opened(
+        model, sources_of(files), by, asked_in(columns), encoder_folder, id_column, weight_column
+    )
+    measures = Measures.of(fitted, _merges(merge))
+    request = Request(measures, level, may_pool=not separate, with_draws=True)
+    data, checked = _read(fitted, data_files, audit)
+    found = estimate_groups(fitted, data, checked, request)
+    return trend_table(trend_of(found.estimate, fitted, data, checked, request), data, measures)
+
+
+def _check_has_period(by: str | Sequence[str] | None) -> None:
+    if not any(Grouping.parse(str(name), None).period for name in several(plain(by))):
+        raise InputError(NEEDS_PERIODS)
 
 
 def _check_several_groups(sources: list[Source], by: str | Sequence[str] | None) -> None:

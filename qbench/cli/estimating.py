@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 import typer
 
 import qbench
-from qbench.base.notices import note
 from qbench.cli.options import By, EncoderFolder, IdColumn, option
 
 _WARNED = 3  # the exit status of `predict --strict`
@@ -103,6 +102,9 @@ def predict(
     changes: Annotated[
         Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
     ] = None,
+    trend: Annotated[
+        Path | None, option("Write the smoothed rates over time to this CSV or JSON file.", "FILE")
+    ] = None,
     census: Annotated[
         bool, option("Compare the rows at hand, not the rates behind them.", None, "--census")
     ] = False,
@@ -117,15 +119,10 @@ def predict(
     """Estimate the class shares of your own files."""
     table = qbench.predict(**_keywords(**locals()) | {"strict": False})
     from qbench.cli.output import show, width
-    from qbench.files.outputs import format_for
-    from qbench.reporting.estimates import OUTPUT_FORMATS, rendered
+    from qbench.reporting.estimates import rendered
 
-    kind = format or format_for(output, OUTPUT_FORMATS)
     if not output:
-        show(rendered(table, kind, width()))
-    if kind != "table":  # a table has the notes under it
-        for line in table.attrs["notes"]:
-            note(line)
+        show(rendered(table, format or "table", width()))
     if strict and (table["warnings"] != "").any():
         raise typer.Exit(_WARNED)
 

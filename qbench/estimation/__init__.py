@@ -12,5 +12,7 @@ An estimate is a value, and each step is a function that returns one.
 | `remarks.py` | Its warnings and notes |
 | `comparing.py` | Whether groups differ, allowing for sampling noise and for many comparisons |
 | `changes.py` | Changes between groups, and totals over them |
+| `periods.py` | Where groups lie in time, and the series that they make |
+| `trends.py` | Smoothed rates and change points, by the model of `local_level.py` |
 | `row_labels.py` | The table of `--labels` |
 """

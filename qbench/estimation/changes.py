@@ -64,11 +64,15 @@ def comparisons(data: NewData) -> list[Comparison]:
     return found
 
 
-def distinct_changes(data: NewData, n_measures: int, is_binary: bool) -> np.ndarray:
-    """Mark the changes (comparisons, measures) that are not the mirror image of another."""
+def distinct_changes(data: NewData, n_measures: int, only: int | None) -> np.ndarray:
+    """Mark the changes (comparisons, measures) that are not the mirror image of another.
+
+    Args:
+        only: of two classes, the one to mark, since its rise is the other's fall.
+    """
     is_distinct = np.ones((len(comparisons(data)), n_measures), bool)
-    if is_binary:  # one class's rise is the other's fall
-        is_distinct[:] = np.arange(n_measures) == 1
+    if only is not None:
+        is_distinct[:] = np.arange(n_measures) == only
     if data.period is None and len(data.names) == 2:  # each group is the other's rest
         is_distinct[1] = False
     return is_distinct
@@ -98,7 +102,7 @@ def changes_table(
         names.append(MEAN)
         units[-1] = np.ptp(measures.class_values)
     weights = np.array([each.weights for each in compared])
-    is_distinct = distinct_changes(data, len(names), is_binary)
+    is_distinct = distinct_changes(data, len(names), only=1 if is_binary else None)
     change = comparer.differences(estimate, data.effective_sizes(), weights, is_distinct)
     table = pd.DataFrame(
         {

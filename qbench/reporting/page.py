@@ -4,7 +4,6 @@
 `EstimatesPage`, whose properties arrange them for the page's sections.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,21 +24,21 @@ from qbench.estimation.comparing import Comparer
 from qbench.estimation.estimate import Estimate
 from qbench.estimation.groups import GroupEstimates
 from qbench.estimation.measures import MEAN
-from qbench.files.dates import MISSING_GROUP
+from qbench.estimation.periods import Calendar, series_names
+from qbench.estimation.trends import Trend, in_steps
 from qbench.files.labels import in_order
 from qbench.model.fitted import Fitted
 from qbench.model.flags import Flag, GroupWarning
 from qbench.model.new_data import NewData
+from qbench.reporting.charts import Chart, axis_top, chart_of
+from qbench.reporting.estimates import shown_measures
 from qbench.reporting.formats import from_template
 
-# All three were set by hand, for a page that is easy to read.
-_MOST_DRIFTED = 5  # groups that are listed for their drift
-_MOST_DOTS = 36  # a line through more periods has no dots
-_AXIS_TOPS = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8, 1)  # each halves to a whole percentage
+_MOST_DRIFTED = 5  # groups that are listed for their drift; set by hand
 
 
 def page_of(
-    found: GroupEstimates, fitted: Fitted, data: NewData, comparer: Comparer
+    found: GroupEstimates, trend: Trend | None, fitted: Fitted, data: NewData, comparer: Comparer
 ) -> "EstimatesPage":
     """Gather all that the page shows. The estimate must have draws."""
     estimate = found.estimate
@@ -49,18 +48,20 @@ def page_of(
             f"A page shows up to {MAX_COMPARED_GROUPS:,} groups. Use fewer, or a CSV file."
         )
     overall = totals(estimate, data.totals, [""] * len(data.group_keys))
+    shown = shown_measures(estimate, data.totals, measures, fitted.is_binary)
+    calendar = Calendar.of(data.group_keys, data.period)
 
     changes = None
     if estimate.has_intervals and comparisons(data):
         with muted():
             changes = changes_table(estimate, data, comparer, fitted.is_binary)
-        is_distinct = distinct_changes(data, measures.weights.shape[1], fitted.is_binary)
+        only = min(shown) if fitted.is_binary else None
+        is_distinct = distinct_changes(data, measures.weights.shape[1], only)
         changes = changes[is_distinct.ravel()]
 
-    series = _series_names(data.group_keys, data.period)
+    series = series_names(data.group_keys, data.period)
     ranks_over_periods = 1 < len(set(series)) < len(series)
     ranked_as = series if ranks_over_periods else data.names
-    shown_columns = [*measures.merged, *range(measures.n_classes)]
     classes = np.array(fitted.classes, object)
     return EstimatesPage(
         table=found.table,
@@ -72,13 +73,17 @@ def page_of(
         rows=len(data.group),
         group_keys=data.group_keys,
         period=data.period,
-        classes={column: measures.names[column] for column in shown_columns},
+        calendar=calendar,
+        classes=shown,
+        other_class=measures.names[1 - min(shown)] if fitted.is_binary else None,
         merges={
             measures.names[column]: list(classes[measures.weights[:, column] > 0])
             for column in measures.merged
         },
         by_group=_with_bounds(estimate),
         overall=_with_bounds(overall)[:, 0],
+        latest=_latest(estimate, data, calendar) if calendar else None,
+        trend=trend,
         changes=changes,
         ranked_names=list(dict.fromkeys(ranked_as)),
         ranked=totals(estimate, data.totals, ranked_as),
@@ -88,6 +93,20 @@ def page_of(
         training_rows=fitted.trained.rows if fitted.trained else None,
         is_pooled=found.is_pooled,
     )
+
+
+def _latest(estimate: Estimate, data: NewData, calendar: Calendar) -> "LatestPeriod":
+    period = calendar.periods[calendar.in_order[-1]]
+    groups = np.flatnonzero(calendar.periods == period)
+    together = totals(estimate.take(groups), data.totals[groups], [period] * len(groups))
+    rows = np.bincount(data.group)[groups].sum()
+    return LatestPeriod(period, rows, _with_bounds(together)[:, 0])
+
+
+class LatestPeriod(NamedTuple):
+    name: str
+    rows: int
+    shares: np.ndarray  # of its groups together, with the bounds: (3, columns)
 
 
 class ShownShare(NamedTuple):
@@ -117,6 +136,19 @@ class ShownChange(NamedTuple):
         return self.class_name == MEAN
 
 
+class ShownStep(NamedTuple):
+    group: str  # the first at the new level
+    class_name: str
+    before: float
+    after: float
+    earliest: str  # the periods between which it could have happened
+    latest: str
+
+    @property
+    def is_of_mean(self) -> bool:
+        return self.class_name == MEAN
+
+
 class RankedGroup(NamedTuple):
     group: str
     share: ShownShare
@@ -133,20 +165,6 @@ class ClassRanking(NamedTuple):
 class ShownDrift(NamedTuple):
     median: float
     largest: dict[str, float]  # by group
-
-
-class Stroke(NamedTuple):
-    kind: str  # its class in the style sheet
-    path: str  # SVG path data, in a square of 100 by 100
-
-
-class Chart(NamedTuple):
-    title: str
-    top: float  # of the vertical axis
-    ticks: list[str]  # the periods that the horizontal axis names
-    strokes: list[Stroke]
-    first_share: float
-    last_share: float
 
 
 class Timeline(NamedTuple):
@@ -173,10 +191,14 @@ class EstimatesPage:
     rows: int
     group_keys: pd.DataFrame  # a row for each group, and a column for each grouping
     period: int | None  # the place among those columns of the one that holds periods
-    classes: dict[int, str]  # by column of the arrays; merged ones first, as they were asked for
+    calendar: Calendar | None  # None with fewer than two periods
+    classes: dict[int, str]  # those that are shown, in their order, by column of the arrays
+    other_class: str | None  # of two classes, the one that is not shown
     merges: dict[str, list[object]]  # each merged class's members
     by_group: np.ndarray  # (3, groups, columns)
     overall: np.ndarray  # (3, columns), of all rows together
+    latest: LatestPeriod | None
+    trend: Trend | None
     changes: pd.DataFrame | None  # as `qbench.changes` returns them, without mirror images
     ranked_names: list[str]
     ranked: Estimate  # of the series if `ranks_over_periods`, and otherwise of the groups
@@ -205,32 +227,36 @@ class EstimatesPage:
             names[self.period] = names[self.period].rpartition(":")[2]
         return names
 
+    def in_classes(self, values: np.ndarray) -> ShownTotals:
+        """Arrange shares and their bounds (3, columns) by the classes that are shown."""
+        by_class = [(name, ShownShare(*values[:, column])) for column, name in self.classes.items()]
+        return ShownTotals(by_class, axis_top(values[:, list(self.classes)]))
+
     @property
-    def totals(self) -> ShownTotals:
-        by_class = [
-            (name, ShownShare(*self.overall[:, column])) for column, name in self.classes.items()
-        ]
-        return ShownTotals(by_class, _axis_top(self.overall[:, list(self.classes)]))
+    def latest_rates(self) -> list[ShownShare]:
+        """Where each class's trend ends. Empty unless the rows are one series with a trend."""
+        if self.trend is None or len(self.trend.calendar.series) > 1:
+            return []
+        rates = _with_bounds(self.trend.rates)[:, self.trend.calendar.in_order[-1]]
+        return [rate for _, rate in self.in_classes(rates).by_class]
 
     @cached_property
     def timelines(self) -> list[Timeline]:
         """Empty with fewer than two periods."""
-        if self.period is None:
+        calendar = self.calendar
+        if calendar is None:
             return []
-        period_of_group = self.group_keys.iloc[:, self.period]
-        periods = sorted(set(period_of_group) - {MISSING_GROUP})
-        if len(periods) < 2:
-            return []
-        places = pd.Index(periods).get_indexer(period_of_group)
-        is_dated = places >= 0
-        series = pd.Series(_series_names(self.group_keys, self.period))
+        lines = _with_bounds(self.trend.rates) if self.trend else self.by_group
+        points = self.trend.change_points if self.trend else []
 
         def chart(title: str, series_name: str, column: int) -> Chart:
-            groups = np.flatnonzero((series == series_name) & is_dated)
-            top = _axis_top(self.by_group[..., column])
-            return _chart(title, periods, places[groups], self.by_group[:, groups, column], top)
+            groups = calendar.series[series_name]
+            dots = self.by_group[0, :, column]
+            top = axis_top(np.vstack([dots, lines[..., column]])[:, calendar.in_order])
+            steps = [each for each in points if each.measure == column and each.group in groups]
+            return chart_of(title, calendar, groups, dots, lines[..., column], steps, top)
 
-        names = in_order(list(series[is_dated].unique()))
+        names = in_order(list(calendar.series))
         if len(names) == 1:
             charts = [chart(title, names[0], column) for column, title in self.classes.items()]
             return [Timeline(None, charts)]
@@ -240,15 +266,44 @@ class EstimatesPage:
         ]
 
     @property
+    def steps(self) -> list[ShownStep]:
+        """The trend's change points, the latest first."""
+        if self.trend is None:
+            return []
+        names = dict(self.classes)
+        rates = self.trend.rates.shares.copy()
+        class_values = self.comparer.measures.class_values
+        if class_values is not None:
+            names[rates.shape[1] - 1] = MEAN
+            rates[:, -1] = in_steps(rates[:, -1], class_values)
+        calendar = self.trend.calendar
+        points = sorted(self.trend.change_points, key=lambda each: -calendar.times[each.group])
+        return [
+            ShownStep(
+                self._per_group.index[point.group],
+                names[point.measure],
+                *rates[[point.before, point.group], point.measure],
+                *calendar.periods[[point.earliest, point.latest]],
+            )
+            for point in points
+            if point.measure in names
+        ]
+
+    @property
     def real_changes(self) -> list[ShownChange]:
-        """Those whose interval leaves out 0: shares from the largest change down, then means."""
+        """Those whose interval leaves out 0: the latest period first, and then the largest."""
         if self.changes is None:
             return []
         real = self.changes[self.changes["changed"]]
         cells = real[["group", "class", "change", "lower", "upper"]].itertuples(index=False)
-        rows = [ShownChange(*row) for row in cells]
-        # Rounded, so that changes which mirror each other stay in the order of the classes.
-        return sorted(rows, key=lambda row: 0 if row.is_of_mean else -round(abs(row.change), 9))
+        times = self.calendar.times if self.calendar else np.zeros(self.groups)
+        time_of = dict(zip(self._per_group.index, times, strict=True))
+
+        def place(row: ShownChange) -> tuple[float, float]:
+            # Rounded, so that changes which mirror each other stay in the order of the classes.
+            return -time_of[row.group], 0 if row.is_of_mean else -round(abs(row.change), 9)
+
+        return sorted((ShownChange(*row) for row in cells), key=place)
 
     @cached_property
     def rankings(self) -> list[ClassRanking]:
@@ -263,13 +318,14 @@ class EstimatesPage:
                 RankedGroup(self.ranked_names[at], ShownShare(*values[:, at]), best[at], worst[at])
                 for at in np.argsort(-values[0], kind="stable")
             ]
-            rankings.append(ClassRanking(class_name, rows, _axis_top(values)))
+            rankings.append(ClassRanking(class_name, rows, axis_top(values)))
         return rankings
 
     @property
     def every_share(self) -> list[tuple[str, str, ShownShare]]:
         """Each group and class, with its share."""
-        cells = self.table[["group", "class", "prevalence", "lower", "upper"]].to_numpy()
+        shown = self.table[self.table["class"].isin(self.classes.values())]
+        cells = shown[["group", "class", "prevalence", "lower", "upper"]].to_numpy()
         return [(group, class_name, ShownShare(*values)) for group, class_name, *values in cells]
 
     @cached_property
@@ -310,52 +366,3 @@ class EstimatesPage:
 def _with_bounds(estimate: Estimate) -> np.ndarray:
     """Return the shares, the lower bounds and the upper bounds: (3, groups, measures)."""
     return np.stack([estimate.shares, estimate.lower, estimate.upper])
-
-
-def _series_names(keys: pd.DataFrame, period: int | None) -> list[str]:
-    """Each group's name without its period."""
-    others = keys if period is None else keys.drop(columns=keys.columns[period])
-    return [" / ".join(names) for names in others.to_numpy()]
-
-
-def _axis_top(shares: np.ndarray) -> float:
-    """The lowest round share that none of these exceeds."""
-    return next(top for top in _AXIS_TOPS if np.nanmax(shares) <= top + 1e-9)
-
-
-def _chart(
-    title: str, periods: list[str], places: np.ndarray, values: np.ndarray, top: float
-) -> Chart:
-    """Lay out one share over time.
-
-    Args:
-        title: its caption.
-        periods: all of them, in order. There are at least two.
-        places: (points,) each point's place among the periods.
-        values: (3, points) the shares, and their lower and upper bounds.
-        top: the share at the top of the chart.
-    """
-    x = 100 * places / (len(periods) - 1)
-    share, lower, upper = 100 - 100 * values / top  # SVG's y runs downwards
-
-    strokes: list[Stroke] = []
-    gaps = np.flatnonzero(np.diff(places) > 1) + 1  # a period with no rows breaks the line
-    for run in np.split(np.arange(len(x)), gaps):
-        back = run[::-1]
-        kind = "band" if len(run) > 1 else "lone"
-        strokes += _stroke(kind, np.r_[x[run], x[back]], np.r_[lower[run], upper[back]])
-        strokes += _stroke("line", x[run], share[run])
-    if len(x) <= _MOST_DOTS:
-        strokes += _stroke("dots", x, share, between="h0M")
-
-    ticks = [periods[0], periods[-1]]
-    if len(periods) % 2:  # only then does a period lie in the very middle
-        ticks.insert(1, periods[len(periods) // 2])
-    return Chart(title, top, ticks, strokes, values[0, 0], values[0, -1])
-
-
-def _stroke(kind: str, xs: np.ndarray, ys: np.ndarray, between: str = "L") -> Iterator[Stroke]:
-    """Yield a path through the points, unless one is missing. "h0" draws a lone point as a dot."""
-    if not np.isnan(ys).any():
-        points = between.join(f"{x:.1f} {y:.1f}" for x, y in zip(xs, ys, strict=True))
-        yield Stroke(kind, f"M{points}h0")

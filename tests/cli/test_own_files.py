@@ -30,12 +30,12 @@ def test_two_commands_give_shares_by_month(cli):
     fit = cli("fit labelled.csv --model m --set pretrained=no")
     assert "Expect a share to be off by" in fit.out and "text: 'text'" in fit.err
     shares = predicted(cli, "--by date:month --plot shares.png")
-    assert " ".join(shares) == "group class prevalence lower upper n warnings drift correction"
+    columns = "group class prevalence lower upper n warnings drift correction notes"
+    assert " ".join(shares) == columns
     assert shares["group"].tolist() == ["2024-01"] * 2 + ["2024-02"] * 2
     true = [0.8, 0.2, 0.25, 0.75]
     assert ((shares["lower"] <= true) & (shares["upper"] >= true)).all()
     assert (shares["upper"] - shares["lower"]).max() < 0.1 and Path("shares.png").exists()
-    assert "drift" in cli("predict m new.csv").out
 
 
 def test_chunks_do_not_change_the_answer_and_group_names_stay_text(cli, monkeypatch):

@@ -121,8 +121,8 @@ def test_a_fit_to_fewer_columns_is_shown_everywhere(on_reviews, cli):
     on_reviews.save("m.qbench")
     new = reviews([20, 80], 1)[["text"]].assign(id=range(100), week=np.arange(100) // 50)
     new.to_csv("new.csv", index=False)
-    shown = cli("predict m.qbench new.csv --by week --strict", status=3).out
-    assert "fewer columns" in shown and "lacks 'amount'" in shown
+    shown = cli("predict m.qbench new.csv --by week --strict", status=3)
+    assert "fewer columns" in shown.out and "lacks 'amount'" in shown.err
     cli("predict m.qbench new.csv --by week --output page.html")
     page = Path("page.html").read_text("utf-8")
     assert "weaker model" in page and "No group has a warning" not in page

@@ -169,9 +169,9 @@ def test_a_thinly_labelled_shop_keeps_its_weight_and_chance_blanks_change_nothin
     assert found["prevalence"].tolist() == pytest.approx([0.75, 0.25, 0], abs=0.03)
     by_chance = picks.assign(label=picks["label"][:120])
     pd.testing.assert_frame_equal(
-        qbench.predict(model, truth, audit=by_chance).drop(columns="warnings"),
+        qbench.predict(model, truth, audit=by_chance).drop(columns=["warnings", "notes"]),
         qbench.predict(model, truth, audit=picks[:120].assign(picked="120 of 800")).drop(
-            columns="warnings"
+            columns=["warnings", "notes"]
         ),
     )
 

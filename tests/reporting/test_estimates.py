@@ -1,14 +1,44 @@
+"""What a reader is shown of an estimate, and what is left to the data formats."""
+
+import io
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
+import pytest
 
-from qbench.reporting.estimates import rendered
+import qbench
+
+LONG_NAME = "International and Specific Audiences"
 
 
-def test_a_long_class_name_stays_beside_its_share():
-    name = "International and Specific Audiences"
-    table = pd.DataFrame({"group": "test.parquet", "class": [name, "Other"], "n": 1535})
-    table = table.assign(prevalence=[0.25, 0.75], lower=0.2, upper=0.8, drift=0.04, correction=1)
-    table["warnings"] = ""
-    table.attrs = {"grouped_by": "file", "notes": []}
-    lines = str(rendered(table, "table", 80)).splitlines()
-    assert any(name in line and "0.250" in line for line in lines)
-    assert any(line.split() == ["test.parquet", "0.04", "1.00"] for line in lines)
+def rows(classes, counts):
+    labels = np.repeat(np.arange(len(classes)), counts)
+    scores = pd.DataFrame(0.9 * np.eye(len(classes))[labels] + 0.1 / len(classes), columns=classes)
+    return scores.assign(label=np.array(classes)[labels])
+
+
+def prepare(classes, counts, method):
+    qbench.fit(rows(classes, 200), score_columns=classes, method=method, model="m")
+    rows(classes, counts).drop(columns="label").to_csv("new.csv", index=False)
+
+
+@pytest.mark.parametrize("classes", [[LONG_NAME, "Other"], ["Other", LONG_NAME]])
+def test_two_classes_take_one_row_and_the_footers_stay_in_the_csv(cli, classes):
+    prepare(classes, [100 if name == LONG_NAME else 300 for name in classes], "emq-drift")
+    said = cli("predict m new.csv")
+    header, _, row = said.out.splitlines()
+    assert header.split() == ["file", "n", "class", "share", "interval"]
+    assert f"{LONG_NAME}  0.25" in row and not said.err
+
+    said = cli("predict m new.csv --format csv")
+    table = pd.read_csv(io.StringIO(said.out))
+    assert len(table) == 2 and {"drift", "correction"} < set(table) and not said.err
+    assert "95% intervals" in table["notes"][0]
+
+
+def test_the_page_opens_with_the_largest_class(cli):
+    prepare(["ants", "bees", "cats"], [20, 50, 30], "cc")
+    cli("predict m new.csv --output page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert page.index(">bees<") < page.index(">cats<") < page.index(">ants<")
