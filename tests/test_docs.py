@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.stats import gmean
 
+import qbench
 from benchmarks import figures
 from benchmarks.figures.common import published
 
@@ -48,9 +49,15 @@ def test_the_analysts_tutorial_finds_the_monthly_shares(cli):
     assert "2024-06" in Path("shares.html").read_text("utf-8")
 
 
-def test_the_researchers_tutorial_ends_with_a_table(cli, own_registry):
+def test_the_researchers_tutorial_puts_a_plugin_on_a_leaderboard(cli, own_registry):
     follow("docs/first-comparison.md", cli)
-    assert "halfway" in Path("table.tex").read_text() and any(Path("plots").iterdir())
+    assert len(Path("halfway.py").read_text().splitlines()) <= 25
+    assert set(pd.read_parquet("results/local")["method"]) == {"halfway"}
+    errors = qbench.report(against="published").set_index("method")["mae"]
+    assert errors["pacc"] < errors["halfway"] < errors["pcc"]  # since it is half way between them
+    table = Path("table.tex").read_text()
+    assert table.count(r"\begin{tabular}") == 1 and "halfway" in table and "kdey" in table
+    assert "Your halfway is in place" in Path("leaderboard.html").read_text("utf-8")
 
 
 def test_links_lead_to_files_and_headings():

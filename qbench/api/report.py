@@ -1,16 +1,30 @@
-"""`qbench.report`"""
+"""`qbench.report`, and the tables that a run ends with."""
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
 
-from qbench.api.arguments import Data, File, check_choice, path_of, plain, several, sources_of
+from qbench.api.arguments import (
+    Data,
+    File,
+    check_choice,
+    names_in,
+    path_of,
+    plain,
+    several,
+    sources_of,
+)
 from qbench.base.notices import InputError
+from qbench.experiment.published import (
+    beside_published,
+    published_alone,
+    suites_with_results,
+    with_missing_baselines,
+)
 from qbench.experiment.store import (
     DEFAULT_RESULTS,
     as_results,
@@ -20,9 +34,12 @@ from qbench.experiment.store import (
 )
 from qbench.files.outputs import check_distinct, check_writable, format_for, write_outputs
 from qbench.files.tables import Frame
+from qbench.reporting.comparison import shift_tables
+from qbench.reporting.curves import curve_tables, curves_along
 from qbench.reporting.document import FORMATS, Report
 from qbench.reporting.results import MEASURES, METRICS, Results, measures_named
-from qbench.reporting.summary import exported
+from qbench.reporting.screen import WIDTH
+from qbench.reporting.table import Table
 
 
 def report(
@@ -30,7 +47,9 @@ def report(
     *,
     metric: str | Sequence[str] | None = None,
     method: str | Sequence[str] | None = None,
-    against: Literal["paper"] | None = None,
+    dataset: str | Sequence[str] | None = None,
+    against: str | None = None,
+    details: bool = False,
     format: str | None = None,
     output: File | None = None,
     plots: File | None = None,
@@ -44,7 +63,12 @@ def report(
         metric: `mae`, `rae` (or `rmae`), `kld`, `nmd`, `macro-nmd`, `coverage`, `width` or
             `interval-score`. Tests and ranks are of the first, not counting coverage and width.
         method: the methods to show, in order. `"emq=SLD"` renames one.
-        against: `"paper"` adds the DQN paper's figures.
+        dataset: the data sets to show. Patterns such as `"blind/*"` work.
+        against: `"published"` adds the published results on the same data, or gives the headline
+            suite's if there are no others; a suite's name does so for that suite. `"paper"` adds
+            the DQN paper's figures. By default, a document of `results/local` shows published
+            baselines where you ran none; `"none"` leaves them out.
+        details: put every table in the document, and not only the leaderboard.
         format, output: write a document too; by default its suffix decides the format.
         plots, plot_format: a folder for plots, as `png`, `pdf` or `svg`.
 
@@ -52,19 +76,23 @@ def report(
         A row for each method on each problem: its mean errors, their deviations over seeds, its
         mean rank, and `p` against the best method, Holm-corrected.
     """
-    document = prepared(results, metric, format, output, plots, plot_format, method, against)
-    return exported(document.results, document.metrics[0], document.against_paper)
+    document = prepared(
+        results, metric, format, output, plots, plot_format, method, dataset, against, details
+    )
+    return document.frame()
 
 
 def prepared(
     results: Data | Sequence[Data] | None,
-    metric: str | Sequence[str] | None = None,
-    format: str | None = None,
-    output: File | None = None,
-    plots: File | None = None,
-    plot_format: str = "png",
-    method: str | Sequence[str] | None = None,
-    against: Literal["paper"] | None = None,
+    metric: str | Sequence[str] | None,
+    format: str | None,
+    output: File | None,
+    plots: File | None,
+    plot_format: str,
+    method: str | Sequence[str] | None,
+    dataset: str | Sequence[str] | None,
+    against: str | None,
+    details: bool,
 ) -> Report:
     """Check the arguments of `report`, read the results, and write the files that are asked for."""
     output = path_of(output)
@@ -72,14 +100,69 @@ def prepared(
     kind = format or format_for(output, FORMATS)
     sources = sources_of(results) or [DEFAULT_RESULTS]
     check_distinct(output, plots)
-    metrics = measures_named(",".join(several(plain(metric)) or METRICS).split(","))
+    typed = _listed(metric)
+    metrics = measures_named(typed or METRICS)
     check_choice("format", format, ["table", "latex-table", *FORMATS.values()])
     check_choice("plot format", plot_format, ["png", "pdf", "svg"])
-    check_choice("source of figures", against, ["paper"])
+    check_choice(
+        "source of figures", against, ["published", "paper", "none", *suites_with_results()]
+    )
+    wants_published = against not in (None, "paper", "none")
+    is_usual_folder = sources == [DEFAULT_RESULTS]
+    if wants_published and is_usual_folder and not DEFAULT_RESULTS.exists():
+        sources = []
+    stored = _stored(sources, output, plots)
+    patterns = _listed(dataset)
+    suite = None if against == "published" else against
+    if not len(stored) and wants_published and is_usual_folder:
+        found = published_alone(suite, patterns)
+    elif not len(stored):
+        raise InputError(
+            f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
+        )
+    else:
+        found = Results.of(stored)
+        found = found.on_sets(patterns) if patterns else found
+        found = beside_published(found, suite) if wants_published else found
+    wanted = _renamings(several(plain(method)))
+    found = _having(found.choosing(wanted) if wanted else found, metrics[0])
+    ranked = found
+    if against is None and is_usual_folder and not wanted:
+        ranked = _having(with_missing_baselines(found), metrics[0])
+    document = Report(found, ranked, metrics, bool(typed), against == "paper", details)
+    contents = {}
+    if output:
+        contents[output] = str(document.rendered(kind, WIDTH)).encode()
+    if plots:
+        pictures = document.picture_files(plot_format)
+        contents |= {plots / name: content for name, content in pictures.items()}
+    write_outputs(contents)
+    return document
+
+
+def closing_tables(rows: pd.DataFrame, axis: str | None, width: int) -> list[Table]:
+    """The tables that `qbench run` ends with or, given the column that it varies, a sweep."""
+    results = Results.of(as_results(rows))
+    if axis:
+        curves = curves_along(results, axis, "mae", fewest=1)
+        return curve_tables(curves) if curves else []
+    tested = "mae"
+    if (results.cells["protocol"] == "lequa").all():  # as its tasks are ranked
+        tested = "nmd" if results.cells["nmd"].notna().all() else "rmae"
+    metrics = tuple(dict.fromkeys([tested, *METRICS]))
+    by_shift = shift_tables(results) if results.cells["problem"].nunique() == 1 else []
+    return by_shift + Report(results, with_missing_baselines(results), metrics).one_screen(width)
+
+
+def _stored(sources: list[Path | Frame], output: Path | None, plots: Path | None) -> pa.Table:
+    """Read all the results, once it is clear that no output would harm them."""
     folders = [source for source in sources if isinstance(source, Path)]
     for folder in folders:
         if not folder.exists():
-            raise InputError(f"There is no folder {folder}. Make results with `qbench run`.")
+            raise InputError(
+                f"There is no folder {folder}. Make results with `qbench run`, or see the "
+                "published ones with `qbench report --against published`."
+            )
         for path, hidden in ((output, f"{folder}/_report"), (plots, f"{folder}/_plots")):
             if path and _is_among_results(path, folder):
                 raise InputError(
@@ -91,29 +174,20 @@ def prepared(
     given = (as_results(source.table) for source in sources if isinstance(source, Frame))
     by_folder = groupby(files, lambda file: file.parent)
     read = (without_old_sources(read_results(some), folder) for folder, some in by_folder)
-    stored = pa.concat_tables([read_results([]), *read, *given])
-    if not len(stored):
-        raise InputError(
-            f"No results in {', '.join(map(str, sources))}. Make some with `qbench run`."
-        )
-    found = Results.of(stored)
-    wanted = _renamings(several(plain(method)))
-    tested = metrics[0]
-    found = found.choosing(wanted) if wanted else found
-    found = found.only(found.cells.dropna(subset=tested))
-    if found.cells.empty:
-        raise InputError(
-            f"No result has {MEASURES[tested].title}, which {MEASURES[tested].missing}."
-        )
-    document = Report(found, metrics, against == "paper")
-    contents = {}
-    if output:
-        contents[output] = str(document.rendered(kind, 80)).encode()
-    if plots:
-        pictures = document.picture_files(plot_format)
-        contents |= {plots / name: content for name, content in pictures.items()}
-    write_outputs(contents)
-    return document
+    return pa.concat_tables([read_results([]), *read, *given])
+
+
+def _listed(given: str | Sequence[str] | None) -> list[str]:
+    """The names in a flag that repeats, and takes commas too."""
+    return [name for written in several(plain(given)) for name in names_in(written)]
+
+
+def _having(results: Results, metric: str) -> Results:
+    cells = results.cells.dropna(subset=metric)
+    if cells.empty:
+        measure = MEASURES[metric]
+        raise InputError(f"No result has {measure.title}, which {measure.missing}.")
+    return results.only(cells)
 
 
 def _renamings(written: list[str]) -> dict[str, str]:

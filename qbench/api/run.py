@@ -46,14 +46,16 @@ def run(
 ) -> pd.DataFrame:
     """Train methods, and score them on test samples under prior (label) shift or on real groups.
 
+    With no method, data set or `config`, it runs the suite `starter`, which needs no download.
+
     Args:
         method: names or families, such as `["pacc", "dqn-*"]`; see `qbench list methods`.
         dataset: names from `qbench list datasets`, paths, or labelled DataFrames.
         out: the results folder, whose finished cells are not run again. None stores nothing.
         **flags: any other flag of `qbench run`, with a list where it repeats or takes commas:
             `protocol="upp"` (or `"app"`), `sample_size=[100, 500]`, `seeds=3`, `intervals=True`,
-            `set={"epochs": 20}`, `tune={"c": [0.1, 10]}`, `jobs=2`. With `dry_run=True`, the result
-            is the plan, in a column `plan`.
+            `set={"epochs": 20}`, `tune={"c": [0.1, 10]}`, `jobs=2`, `config="standard"`. With
+            `dry_run=True`, the result is the plan, in a column `plan`.
 
     Returns:
         A row for each cell and test sample, as stored in Parquet: `method`, `dataset`, `seed`, the
@@ -62,6 +64,12 @@ def run(
     Raises:
         RuntimeError: if some cells failed. Its `results` has the rows of the others.
     """
+    if method is None and dataset is None and flags.get("config") is None:
+        note(
+            "With no method or data set named, this is the suite starter: DQN and the main "
+            "baselines on generated data."
+        )
+        flags["config"] = "starter"
     return carry_out(specs_of, out, dataset, method=method, **flags)
 
 

@@ -3,6 +3,7 @@
 `qbench --help` imports this module, so whatever needs pandas is imported where it is used.
 """
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,7 +21,7 @@ Format = Literal["table", "markdown", "latex", "latex-table", "csv", "json", "ht
 
 
 def run(**flags: Any) -> None:
-    """Train methods and score them on shifted test samples."""
+    """Train methods and score them on shifted test samples. With no options: a small example."""
     _show_results(lambda: qbench.run(**flags))
 
 
@@ -42,13 +43,13 @@ def sweep(
 
 def report(
     folders: Annotated[
-        list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR]...")
+        list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR|FILE]...")
     ] = None,
     metric: Annotated[
         list[str] | None,
         option(
             "mae, rae (or rmae), kld, nmd, macro-nmd, coverage, width or interval-score. "
-            "Default: the first four, with tests of mae.",
+            "The first is ranked. Default: mae, with the next three beside it where they fit.",
             "M",
         ),
     ] = None,
@@ -63,15 +64,30 @@ def report(
     method: Annotated[
         list[str] | None, option("Show only these, in this order; emq=EMQ renames one.", "M[=NAME]")
     ] = None,
-    against: Annotated[Literal["paper"] | None, option("Show the DQN paper's figures too.")] = None,
+    dataset: Annotated[
+        list[str] | None, option("Show only these data sets; 'blind/*' is a family.", "D")
+    ] = None,
+    against: Annotated[
+        str | None,
+        option(
+            "published: beside the published results, or those alone if you have none. Or a "
+            "suite's name; paper, for the DQN paper's figures; or none.",
+            "WHAT",
+        ),
+    ] = None,
+    details: Annotated[
+        bool, option("Every table, after the leaderboard.", None, "--details")
+    ] = False,
 ) -> None:
-    """Compare the methods in stored results."""
+    """Rank the methods in stored results, on one screen."""
     from qbench.api.report import prepared
-    from qbench.cli.output import show, width
+    from qbench.cli.output import show
 
-    document = prepared(folders, metric, format, output, plots, plot_format, method, against)
+    document = prepared(
+        folders, metric, format, output, plots, plot_format, method, dataset, against, details
+    )
     if not output:
-        show(document.rendered(format or "table", width()))
+        show(document.rendered(format or "table", _width()))
 
 
 def score(
@@ -112,15 +128,13 @@ def _show_results(compute: Callable[[], "pd.DataFrame"], axis: str | None = None
         compute: the call of `qbench.run` or `qbench.sweep`.
         axis: for a sweep, the result column that it varies.
     """
+    from qbench.api.report import closing_tables
     from qbench.api.run import CellsFailed
-    from qbench.cli.output import show, width
-    from qbench.experiment.store import as_results
-    from qbench.reporting.document import closing_tables
+    from qbench.cli.output import show
     from qbench.reporting.formats import terminal
-    from qbench.reporting.results import Results
 
     def show_tables(rows: "pd.DataFrame") -> None:
-        show(terminal(closing_tables(Results.of(as_results(rows)), axis), width()))
+        show(terminal(closing_tables(rows, axis, _width()), _width()))
 
     try:
         rows = compute()
@@ -132,3 +146,10 @@ def _show_results(compute: Callable[[], "pd.DataFrame"], axis: str | None = None
         show("".join(f"{line}\n" for line in rows["plan"]))
     else:
         show_tables(rows)
+
+
+def _width() -> int:
+    """The terminal's, or that of a whole leaderboard if the output goes elsewhere."""
+    from qbench.reporting.screen import WIDTH
+
+    return max(60, shutil.get_terminal_size((WIDTH, 0)).columns)

@@ -7,19 +7,22 @@ import typer
 
 from qbench.cli.options import option
 
-Topic = Literal["methods", "datasets", "encoders", "protocols", "uncertainties", "settings"]
+Topic = Literal[
+    "methods", "datasets", "encoders", "protocols", "uncertainties", "suites", "settings"
+]
 
 
 def listing(
     topic: Annotated[Topic | None, typer.Argument(help="Default: all but the settings.")] = None,
     plugin: Annotated[list[Path] | None, option("List this file's methods too.", "FILE")] = None,
 ) -> None:
-    """Show the methods, data sets, encoders, protocols, kinds of interval or settings."""
+    """Show the methods, data sets, encoders, protocols, kinds of interval, suites or settings."""
     import textwrap
 
     from qbench.cli.output import show, width
-    from qbench.data.catalogue import DATASETS, REAL_SUITE
+    from qbench.data.catalogue import BLIND_SETS, DATASETS, REAL_SUITE
     from qbench.data.uci import COLLECTIONS
+    from qbench.experiment.spec import published_suites
     from qbench.methods.encoders import ENCODERS
     from qbench.methods.plugins.loading import PluginFile, load_plugins
     from qbench.methods.registry import METHODS, described_settings
@@ -34,6 +37,7 @@ def listing(
         },
         "datasets": {name: entry.summary for name, entry in DATASETS.items()}
         | {"real/*": f"The {len(REAL_SUITE)} sets above that are tweets or named real/NAME"}
+        | {"blind/*": f"The {len(BLIND_SETS)} sets above that had no part in any design"}
         | {
             name: f"uci/NAME for each of {', '.join(n[4:] for n in members)}"
             for name, members in COLLECTIONS.items()
@@ -41,6 +45,7 @@ def listing(
         "encoders": {n: f"{e.about}. For {' and '.join(e.kinds)}" for n, e in ENCODERS.items()},
         "protocols": {name: protocol.about for name, protocol in PROTOCOLS.items()},
         "uncertainties": {name: kind.about for name, kind in UNCERTAINTIES.items()},
+        "suites": published_suites(),
         "settings": described_settings(),
     }
     for name in [topic] if topic else list(topics)[:-1]:

@@ -4,13 +4,17 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, ValidationInfo, create_model, field_validator
 
 from qbench.base.checking import Validated
-from qbench.base.notices import InputError, unknown
+from qbench.base.notices import InputError, unknown, warn
+from qbench.data.catalogue import DATASETS
+from qbench.data.loading import expanded
+from qbench.data.published import lacks_local_copy
 from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.methods.registry import METHODS
 from qbench.methods.tuning import checked_grid, checked_measure
@@ -122,13 +126,15 @@ def specs_of(
 
     A method that the suite names is chosen instead: it stays in the runs that name it.
     """
+    suite = suite_file(suite) if suite else None
     shared = _read_suite(suite) if suite else {}
     runs = shared.pop("run", None) or [{}]
     if not isinstance(runs, list) or not all(isinstance(run, dict) for run in runs):
         raise InputError(f"In {suite}, write each grid as a [[run]] table, with double brackets.")
     shared = _anchored(shared, suite)
     runs = [_anchored(run, suite) for run in runs]
-    chosen = _chosen(flags.get("method", ()), [(shared | run).get("method", ()) for run in runs])
+    is_published = suite is not None and suite.resolve().parent == SUITES.resolve()
+    chosen = _chosen(flags.get("method", ()), [shared | run for run in runs], is_published)
     specs = []
     for run, methods in zip(runs, chosen, strict=True):
         if any(chosen) and not methods:
@@ -140,16 +146,79 @@ def specs_of(
         if methods:
             merged["for_others"] = [n for k in ("set", "tune") for n in _layered([shared, run], k)]
         specs.append(Spec.of(merged))
-    return specs
+    return _on_sets_at_hand(specs) if is_published and "dataset" not in flags else specs
 
 
-def _chosen(wanted: object, of_runs: list[object]) -> list[list[str]]:
-    """For each run, the wanted methods that it names, and those that no run names."""
-    patterns, *written = (Spec.model_validate({"method": m}).method for m in (wanted, *of_runs))
+def published_suites() -> dict[str, str]:
+    """Each suite in the package, with the comment that its file starts with."""
+    comments = {}
+    for path in sorted(SUITES.glob("*.toml")):
+        lines = takewhile(lambda line: line.startswith("#"), path.read_text("utf-8").splitlines())
+        comments[path.stem] = " ".join(line.lstrip("# ") for line in lines)
+    return comments
+
+
+def suite_file(suite: Path) -> Path:
+    """The file of this name, or else the published suite."""
+    if suite.is_file() or suite.suffix or len(suite.parts) > 1:
+        return suite
+    if suite.name not in published_suites():
+        raise unknown("suite", suite.name, published_suites(), "See `qbench list suites`.")
+    return SUITES / f"{suite.name}.toml"
+
+
+def _on_sets_at_hand(specs: list[Spec]) -> list[Spec]:
+    """Leave out the data sets that cannot be downloaded and have no local copy."""
+    named = [[name for written in spec.dataset for name in expanded(written)] for spec in specs]
+    every = dict.fromkeys(name for names in named for name in names)
+    absent = [name for name in every if name in DATASETS and lacks_local_copy(name)]
+    if not absent or len(absent) == len(every):
+        return specs
+    warn(
+        f"Left out, since they need a local copy: {', '.join(absent)}. To see how to make one, "
+        "name the set with --dataset."
+    )
+    kept = [tuple(name for name in names if name not in absent) for names in named]
+    pairs = zip(specs, kept, strict=True)
+    return [spec.model_copy(update={"dataset": names}) for spec, names in pairs if names]
+
+
+def _chosen(wanted: object, runs: list[dict[str, Any]], is_published: bool) -> list[list[str]]:
+    """For each run, the wanted methods that it names, and those that no run names.
+
+    In a published suite, a new method joins only the runs where it is like the others.
+    """
+    given = (wanted, *(run.get("method", ()) for run in runs))
+    patterns, *written = (Spec.model_validate({"method": each}).method for each in given)
     named = [_expanded(each, METHODS) for each in written]
     in_suite = [name for names in named for name in names]
-    methods = _expanded(patterns, in_suite)
-    return [[m for m in methods if not names or m in names or m not in in_suite] for names in named]
+    chosen: list[list[str]] = [[] for _ in runs]
+    for method in _expanded(patterns, in_suite):
+        if method in in_suite:
+            joined = [place for place, names in enumerate(named) if not names or method in names]
+        else:
+            joined = _runs_for(method, runs, named) if is_published else list(range(len(runs)))
+        for place in joined:
+            chosen[place].append(method)
+    return chosen
+
+
+def _runs_for(method: str, runs: list[dict[str, Any]], named: list[list[str]]) -> list[int]:
+    """The runs with the encoder and settings of the first that has the method's family."""
+
+    def family(name: str) -> str:
+        if name in METHODS and METHODS[name].family != "plugin":
+            return METHODS[name].family
+        return "dqn" if name.startswith("dqn-") else "classifier"  # a plugin's pooling, or the rest
+
+    def classifier(place: int) -> list[object]:
+        return [runs[place].get(key) for key in ("encoder", "set", "tune")]
+
+    places = list(range(len(runs)))
+    for wanted in (family(method), "classifier"):
+        if hosts := [place for place in places if wanted in map(family, named[place])]:
+            return [place for place in hosts if classifier(place) == classifier(hosts[0])]
+    return places
 
 
 def _expanded(patterns: Iterable[str], known: Collection[str]) -> list[str]:

@@ -6,8 +6,6 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +19,7 @@ from filelock import FileLock
 from qbench import __version__
 from qbench.base.disk import DAMAGE, replacing, save
 from qbench.base.notices import InputError, listed, warn
+from qbench.experiment.provenance import provenance
 
 SCHEMA_VERSION = 2
 
@@ -63,21 +62,23 @@ SCHEMA = pa.schema(
         ("tuned", pa.string()),
         ("libraries", pa.string()),
         ("origin", pa.string()),
+        ("commit", pa.string()),
+        ("processor", pa.string()),
     ]
 )
-ADDED_IN_2 = ("group", "nmd", "tuned", "libraries", "origin")
+# Older files lack these columns, which then read as null.
+_ADDED_LATER = ("group", "nmd", "tuned", "libraries", "origin", "commit", "processor")
 
 DEFAULT_RESULTS = Path("results/local")
 _PLUGIN_RECORD = "_plugins.json"  # in a results folder: the digest of each plugin's source
 _FILES_A_TASK = 200  # that one thread reads; set by hand
-_LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn")
 
 
 def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]) -> pa.Table:
     """One cell's rows. Columns in neither mapping, and NaN in a plain column, are null."""
     count = len(by_sample["true"])
     versions = {"schema_version": SCHEMA_VERSION, "qbench_version": __version__}
-    constants = {**versions, "libraries": _libraries(), **constants}
+    constants = {**versions, **provenance(), **constants}
     by_sample = {"sample": np.arange(count), **by_sample}
 
     def column(field: pa.Field) -> pa.Array:
@@ -90,11 +91,6 @@ def cell_table(constants: Mapping[str, Any], by_sample: Mapping[str, np.ndarray]
         return pa.ListArray.from_arrays(offsets, pa.array(values.ravel(), pa.float64()))
 
     return pa.table([column(field) for field in SCHEMA], schema=SCHEMA)
-
-
-@cache
-def _libraries() -> str:
-    return json.dumps({name: version(name) for name in _LIBRARIES})
 
 
 def cell_path(folder: Path, method: str, dataset: str, cell_id: str) -> Path:
@@ -155,7 +151,7 @@ def as_results(rows: pd.DataFrame) -> pa.Table:
 def _in_todays_schema(table: pa.Table) -> pa.Table:
     if table.schema.equals(SCHEMA):
         return table
-    for name in ADDED_IN_2:
+    for name in _ADDED_LATER:
         if name not in table.column_names:
             table = table.append_column(name, pa.nulls(len(table)))
     return table.select(SCHEMA.names).cast(SCHEMA)  # pandas changes types

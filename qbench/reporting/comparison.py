@@ -29,21 +29,21 @@ Entry = Callable[[pd.Series], str]  # from a row of the summary
 _MOST_ACROSS = 4  # methods in a table by shift; more go down its side
 
 
-def comparison_tables(
-    results: Results, metrics: Sequence[str], against_paper: bool = False, details: bool = True
-) -> list[Table]:
+def comparison_tables(results: Results, metrics: Sequence[str], against_paper: bool) -> list[Table]:
     """For each protocol and training size. Tests and ranks are of the first metric."""
     tables = []
     for part in results.blocks():
         block = _Block(part, metrics)
         tables += [block.errors(against_paper), *block.over_guess()]
-        tables += [block.details(), *block.tuned()] if details else []
+        tables += [block.details(), *block.tuned()]
     return tables
 
 
-def paper_tables(results: Results, metric: str) -> list[Table]:
-    """Data sets down and methods across, with the tests as marks."""
-    return [_Block(part, [metric]).marked() for part in results.blocks()]
+def paper_tables(results: Results, metrics: Sequence[str]) -> list[Table]:
+    """For each error: data sets down and methods across, with the tests as marks."""
+    errors = (name for name in metrics if MEASURES[name].is_error)
+    having = {name: results.only(results.cells.dropna(subset=name)) for name in errors}
+    return [_Block(part, [name]).marked() for name in having for part in having[name].blocks()]
 
 
 class _Block:
@@ -246,8 +246,11 @@ def _p_value(row: pd.Series) -> str:
     return "<0.001" if row.p_t_holm < 0.001 else figure(row.p_t_holm, digits=3)
 
 
-def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
-    """For one problem: levels down, with the axis's name on the index, and variants across."""
+def errors_by_shift(results: Results, metric: str, statistic: str = "mean") -> pd.DataFrame:
+    """For one problem: levels down, with the axis's name on the index, and variants across.
+
+    `statistic` is "mean", or "sem" for its standard error over the samples.
+    """
     samples = results.samples
     first = results.cells.iloc[0]
     if first["hidden_class"]:
@@ -263,7 +266,7 @@ def errors_by_shift(results: Results, metric: str) -> pd.DataFrame:
         levels = samples["shift"]
     variants = samples["cell"].map(results.cells["variant"])
     rounded = (levels + 1e-9).round(1).rename(name)
-    means = samples[metric].groupby([rounded, variants]).mean().unstack()
+    means = samples[metric].groupby([rounded, variants]).agg(statistic).unstack()
     return means[list(variant_names(results.cells))]
 
 

@@ -1,22 +1,26 @@
 """A whole report, in the format asked for."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import pandas as pd
 from rich.text import Text
 
 from qbench.reporting import formats
 from qbench.reporting.comparison import comparison_tables, paper_tables, shift_tables
-from qbench.reporting.curves import Curves, all_curves, curve_tables, curves_along, without_sweeps
-from qbench.reporting.names import problem_names
-from qbench.reporting.results import BLOCK, MEASURES, METRICS, Results
-from qbench.reporting.statistics import contenders, ranking
+from qbench.reporting.curves import Curves, all_curves, curve_tables, without_sweeps
+from qbench.reporting.leaderboard import Leaderboard
+from qbench.reporting.names import contenders, problem_names
+from qbench.reporting.rerun import suite_of
+from qbench.reporting.results import BLOCK, MEASURES, Results
+from qbench.reporting.screen import WIDTH, Screen
+from qbench.reporting.statistics import ranking
 from qbench.reporting.summary import exported, summarise
 from qbench.reporting.table import Table
 
+_MOST_PROBLEMS_PLOTTED = 4  # on a web page without --details
 FORMATS = {
     ".md": "markdown",
     ".tex": "latex",
@@ -32,9 +36,18 @@ class Report:
     """The tables and plots of some results. Each is made when a format asks for it."""
 
     results: Results
+    ranked: Results  # those on the leaderboard: the same, and perhaps published baselines
     metrics: tuple[str, ...]  # tests, ranks and plots use the first
+    shows_every_metric: bool = False  # on the leaderboard, which has room for one by default
     against_paper: bool = False
-    _drawn: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    has_details: bool = False
+    _drawn: dict[tuple[str, bool], dict[str, bytes]] = field(default_factory=dict)
+
+    @cached_property
+    def screen(self) -> Screen:
+        board = Leaderboard(self.ranked, self.metrics[0])
+        has_room = self.shows_every_metric or len(board.problems) == 1
+        return Screen(board, self.metrics if has_room else self.metrics[:1], self.against_paper)
 
     @cached_property
     def curves(self) -> list[Curves]:
@@ -44,28 +57,50 @@ class Report:
     def compared(self) -> Results:
         return without_sweeps(self.results, self.curves)
 
-    def tables(self, details: bool = True) -> list[Table]:
-        comparisons = comparison_tables(self.compared, self.metrics, self.against_paper, details)
-        return comparisons + [table for curves in self.curves for table in curve_tables(curves)]
+    def frame(self) -> pd.DataFrame:
+        return exported(self.results, self.metrics, self.against_paper)
 
-    def pictures(self, kind: str = "png") -> dict[str, bytes]:
-        """Files by title."""
-        if kind not in self._drawn:
-            self._drawn[kind] = dict(self._pictures(kind))
-        return self._drawn[kind]
+    def one_screen(self, width: int) -> list[Table]:
+        return self.screen.fitted(min(width, WIDTH))
 
-    def _pictures(self, kind: str) -> Iterator[tuple[str, bytes]]:
+    def details(self) -> list[Table]:
+        """The tables that follow the leaderboard, if they were asked for."""
+        if not self.has_details:
+            return []
+        tables = comparison_tables(self.compared, self.metrics, self.against_paper)
+        tables += shift_tables(self.compared.with_samples())
+        return tables + [table for curves in self.curves for table in curve_tables(curves)]
+
+    def pictures(self, kind: str = "png", with_close_ups: bool = True) -> dict[str, bytes]:
+        """Files by title. The close-ups are the plots of each protocol and each problem."""
+        if (kind, with_close_ups) not in self._drawn:
+            drawn = dict(self._overviews(kind))
+            drawn |= self._close_ups(kind) if with_close_ups else {}
+            self._drawn[kind, with_close_ups] = drawn
+        return self._drawn[kind, with_close_ups]
+
+    def _overviews(self, kind: str) -> Iterator[tuple[str, bytes]]:
+        from qbench.reporting import plots  # Matplotlib is slow to import
+
+        board = self.screen.board
+        yield "Leaderboard", plots.leaderboard_plot(board, board.overall(), kind=kind)
+        if len(kinds := board.kinds()) > 1:
+            yield "Leaderboard by kind of shift", plots.leaderboard_plot(board, kinds, kind=kind)
+        for curves in self.curves:
+            yield f"{curves.value_name} by {curves.axis_name}", plots.curve_plot(curves, kind=kind)
+
+    def _close_ups(self, kind: str) -> Iterator[tuple[str, bytes]]:
         from qbench.reporting import plots
 
         metric = self.metrics[0]
-        results = self.compared
-        for block in results.blocks():
+        for block in self.compared.blocks():
             if found := ranking(summarise(block, metric), metric):
                 title = " ".join(
                     filter(None, ["Critical difference,", *block.cells[BLOCK].iloc[0]])
                 )
                 names = contenders(block.cells)["contender"].to_dict()
                 yield title, plots.critical_difference_plot(found, names, kind=kind)
+        results = self.compared.with_samples()
         for problem, name in problem_names(results.cells).items():
             panel = plots.Panel(results, problem, metric)
             error = MEASURES[metric].title
@@ -81,8 +116,6 @@ class Report:
             ]:
                 if methods and is_wanted:
                     yield f"{title}, {name}", plot(panel, kind=kind)
-        for curves in self.curves:
-            yield f"{curves.value_name} by {curves.axis_name}", plots.curve_plot(curves, kind=kind)
 
     def picture_files(self, kind: str = "png") -> dict[str, bytes]:
         files: dict[str, bytes] = {}
@@ -93,70 +126,25 @@ class Report:
         return files
 
     def rendered(self, kind: str, width: int) -> str | Text:
-        if kind in ("csv", "json"):
-            frame = exported(self.results, self.metrics[0], self.against_paper)
-            if kind == "csv":
-                return formats.spreadsheet_safe(frame)
-            return frame.to_json(orient="records", indent=1, double_precision=15) + "\n"
-        if kind == "table":
-            return formats.terminal(self.tables(), width)
-        if kind == "html":
-            return formats.web_page(self.tables(), self.pictures())
+        if kind == "csv":
+            return formats.spreadsheet_safe(self.frame())
+        if kind == "json":
+            return self.frame().to_json(orient="records", indent=1, double_precision=15) + "\n"
         if kind == "suite":
             return suite_of(self.results)
+        if kind == "table" and not self.has_details:
+            return formats.terminal(self.one_screen(width), min(width, WIDTH))
+        if kind == "table":
+            return formats.terminal(self.screen.tables(width) + self.details(), width)
+        if kind == "latex-table" and self.has_details:
+            metrics = self.metrics if self.shows_every_metric else self.metrics[:1]
+            return formats.tabulars(paper_tables(self.compared, metrics))
+        leaderboard = self.screen.tables(WIDTH, marks_own=not kind.startswith("latex"))
         if kind == "latex-table":
-            return formats.tabulars(paper_tables(self.compared, self.metrics[0]))
-        return (
-            formats.document(self.tables()) if kind == "latex" else formats.markdown(self.tables())
-        )
-
-
-def closing_tables(results: Results, axis: str | None) -> list[Table]:
-    """The tables that `qbench run` ends with or, given the column that it varies, a sweep."""
-    if axis:
-        curves = curves_along(results, axis, "mae", fewest=1)
-        return curve_tables(curves) if curves else []
-    tested = "mae"
-    if (results.cells["protocol"] == "lequa").all():  # as its tasks are ranked
-        tested = "nmd" if results.cells["nmd"].notna().all() else "rmae"
-    report = Report(results, tuple(dict.fromkeys([tested, *METRICS])))
-    has_intervals = bool(results.cells["coverage"].notna().any())
-    return shift_tables(report.compared) + report.tables(details=has_intervals)
-
-
-def suite_of(results: Results) -> str:
-    """One [[run]] for each method on each problem, and each unbroken range of its seeds."""
-    cells = results.cells[results.cells["method"] != "uniform"]
-    lines = [f"# Run with {versions}" for versions in cells["libraries"].dropna().unique()]
-    for _, alike in cells.groupby(["problem", "variant"]):
-        row = alike.iloc[0]
-        seeds = set(alike["seed"].tolist())
-        settings = json.loads(row["params"])
-        run = settings.pop("run", {})
-        flags = json.loads(row["origin"]).get("flags", {})  # only those that were given
-        keys = {
-            "dataset": row["dataset"],
-            **flags,
-            **{name: row[name] for name in ("method", "preset", "protocol")},
-            "encoder": row["encoder"] if row["encoder"] != "given" else None,
-            **{name: int(row[name]) for name in ("sample_size", "bag_size")},
-            **{name: run.get(name) for name in ("train_size", "folds", "repeats", "bags", "tune")},
-            **{name: run.get(name) for name in ("label_noise", "uncertainty", "tune_for")},
-            "hide_class": run.get("hidden_class"),
-            "intervals": bool(alike["coverage"].notna().any()),
-            "set": {name: settings[name] for name in run.get("changed", ())},
-        }
-        keys = {name: value for name, value in keys.items() if value or name in flags}
-        for first in sorted(seed for seed in seeds if seed - 1 not in seeds):
-            count = next(n for n in range(1, len(seeds) + 1) if first + n not in seeds)
-            pairs = (keys | {"seed": first, "seeds": count}).items()
-            lines += ["", "[[run]]", *(f"{name} = {_toml(value)}" for name, value in pairs)]
-    return "\n".join(lines) + "\n"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(" = ".join(map(_toml, pair)) for pair in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps("None" if value is None else value, ensure_ascii=False)
+            return formats.one_tabular(leaderboard)
+        if kind == "html":
+            is_small = len(self.screen.board.problems) <= _MOST_PROBLEMS_PLOTTED
+            pictures = self.pictures(with_close_ups=is_small or self.has_details)
+            return formats.web_page(leaderboard, pictures, self.details())
+        tables = leaderboard + self.details()
+        return formats.document(tables) if kind == "latex" else formats.markdown(tables)

@@ -7,17 +7,20 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 import pandas as pd
 from rich.text import Text
 
+from qbench import __version__
 from qbench.base.notices import InputError, listed
 from qbench.reporting.table import (
     BEST,
+    OWN,
     TIED,
     Markup,
     Table,
+    column_widths,
     folded,
     in_bold,
     lines_of,
@@ -47,6 +50,11 @@ _TERMINAL = Markup(
 _LATEX_WIDTH = 112
 _ARTICLE_WIDTH = 60
 _WIDEST_HEADING = 14
+# In points: the text of LaTeX's article class, the space on each side of a column, and a digit of
+# Computer Modern at each size.
+_ARTICLE_POINTS = 345
+_COLUMN_GAP = 3
+_TYPE_SIZES = {"normalsize": 5.0, "small": 4.63, "footnotesize": 4.25, "scriptsize": 3.99}
 _LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
 _BETWEEN = "\n\\par\\medskip\\noindent\n"
 _LATEX = {
@@ -54,7 +62,7 @@ _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
     **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "†": r"\dag{}"},
-    **{"‡": r"\ddag{}", TIED: r"\S{}"},
+    **{"‡": r"\ddag{}", TIED: r"\S{}", "×": r"$\times$", "–": "--", "…": r"\dots{}"},
 }
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{booktabs}
@@ -67,14 +75,16 @@ _PREAMBLE = r"""\documentclass{article}
 
 def terminal(tables: list[Table], width: int) -> Text:
     def wrapped(style: str, *texts: str) -> list[str]:
-        return [style + line + _PLAIN for t in texts for line in textwrap.wrap(printable(t), width)]
+        lines = (textwrap.wrap(printable(text), width, break_on_hyphens=False) for text in texts)
+        return [style + line + _PLAIN for line in chain.from_iterable(lines)]
 
     page = []
     for panel in (panel for table in tables for panel in table.panels(width)):
-        spans, header, body = lines_of(panel, _TERMINAL)
+        spans, header, body = lines_of(panel.with_digits_in_line(), _TERMINAL)
         rule = "─" * (panel.name_width + width_of(panel.columns))
         page += [*wrapped(_BOLD, panel.title), *spans, *header, rule, *body]
         page += [*wrapped(_DIM, *panel.notes), ""]
+        page += [*wrapped("", *panel.conclusion), ""] if panel.conclusion else []
     return Text("\n").join(Text.from_ansi(line.rstrip()) for line in page)
 
 
@@ -94,13 +104,17 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
         blocks += [heading + _MARKDOWN.text(table.title)] if heading else []
         blocks += ["\n".join([*header, "| --- |" + " ---: |" * len(table.columns), *body])]
         blocks += [_MARKDOWN.text(in_bold(" ".join(table.notes)))] if table.notes else []
+        blocks += [_MARKDOWN.text(" ".join(table.conclusion))] if table.conclusion else []
     return "\n\n".join(blocks) + "\n"
 
 
-def web_page(tables: list[Table], pictures: Mapping[str, bytes]) -> str:
-    """One HTML file that holds the tables, and PNG pictures under their titles."""
-    panels = [panel for table in tables for panel in table.panels(_WEB_PAGE_WIDTH)]
-    return from_template("report.html", tables=panels, pictures=pictures, best_mark=BEST)
+def web_page(leaderboard: list[Table], pictures: Mapping[str, bytes], details: list[Table]) -> str:
+    """One HTML file: the leaderboard, PNG pictures under their titles, and further tables."""
+    panels = [panel for table in details for panel in table.panels(_WEB_PAGE_WIDTH)]
+    content = {"leaderboard": leaderboard, "pictures": pictures, "details": panels}
+    return from_template(
+        "report.html", **content, best_mark=BEST, own_mark=OWN, version=__version__
+    )
 
 
 def from_template(name: str, **values: object) -> str:
@@ -195,6 +209,28 @@ def document(tables: list[Table]) -> str:
     return "\n".join([*lines, r"\end{document}", ""])
 
 
+def one_tabular(tables: list[Table]) -> str:
+    """The tables one under another, in the largest type that fits an article's text.
+
+    A comment above says what a caption should.
+    """
+    count = 1 + max(len(table.columns) for table in tables)
+    lines = [rf"\begin{{tabular}}{{@{{}}l{'r' * (count - 1)}@{{}}}}", r"\toprule"]
+    for table in tables:
+        _, header, body = lines_of(table, _LATEX_MARKUP)
+        lines += [r"\midrule"] if table is not tables[0] else []
+        lines += [*header, r"\midrule", *body]
+    lines += [r"\bottomrule", r"\end{tabular}}"]
+    # The columns of all the tables line up, so each is as wide as its widest part.
+    widths = ([table.name_width, *column_widths(table.columns)] for table in tables)
+    characters = sum(map(max, zip_longest(*widths, fillvalue=0)))
+    room = _ARTICLE_POINTS - 2 * _COLUMN_GAP * (count - 1)
+    fitting = (size for size, points in _TYPE_SIZES.items() if characters * points <= room)
+    opening = rf"{{\{next(fitting, 'tiny')}\setlength{{\tabcolsep}}{{{_COLUMN_GAP}pt}}%"
+    caption = f"% {_LATEX_MARKUP.text(tables[0].title)}. {_notes(tables[-1])}"
+    return "\n".join([caption, opening, *lines, ""])
+
+
 def tabulars(tables: list[Table]) -> str:
     """With what a caption should say in a comment above each. A wide one is cut and stacked."""
     blocks = []
@@ -218,7 +254,7 @@ def _stacked(lines: list[str]) -> str:
 
 
 def _notes(table: Table) -> str:
-    return _LATEX_MARKUP.text(in_bold(" ".join(table.notes)))
+    return _LATEX_MARKUP.text(in_bold(" ".join([*table.notes, *table.conclusion])))
 
 
 def _tabular(table: Table, headings: Iterable[str] | None = None) -> str:

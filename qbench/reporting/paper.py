@@ -26,6 +26,7 @@ METHODS = tuple(_FIGURE_5)
 
 
 def published(method: str, dataset: str, metric: str) -> float | None:
+    metric = "rmae" if metric == "rae" else metric
     if method not in _FIGURE_5 or dataset not in DATASETS or metric not in METRICS:
         return None
     return _FIGURE_5[method][DATASETS.index(dataset) * len(METRICS) + METRICS.index(metric)] / 1000

@@ -16,13 +16,16 @@ from matplotlib.figure import Figure
 
 from qbench.reporting.comparison import errors_by_shift
 from qbench.reporting.curves import Curves
+from qbench.reporting.leaderboard import Leaderboard
 from qbench.reporting.names import problem_names, variant_names
 from qbench.reporting.results import MEASURES, Results
 from qbench.reporting.statistics import Ranking
 
-# These two were set by hand, for plots that are easy to read.
+# These three were set by hand, for plots that are easy to read.
 _MOST_POINTS = 3000  # samples in a scatter plot
+_MOST_ROWS = 40  # of the leaderboard
 _BINS = 10  # along the axis of a line of means
+_SAMPLE_BANDS = "Bands: ± two standard errors over the test samples"
 MARKERS = "osD^vPX"
 _LINES = ("-", ":", "-.")
 _LOOK: Any = {
@@ -143,17 +146,31 @@ class Panel:
         rows = self.results.having("variant", variant).samples["row"].to_numpy()
         return self.results.shares(rows, "true"), self.results.shares(rows, "estimated")
 
-    def error_lines(self, lines: Mapping[int, pd.Series], along: str) -> Figure:
-        """Each variant's errors against their index."""
+    def error_lines(self, lines: Mapping[int, pd.DataFrame], along: str) -> Figure:
+        """Each variant's `mean` errors against their index, with a band from their `sem`."""
         figure, (ax,) = grid(1, (6.4, 3.8 + len(lines) / 16))
         handles = {}
-        for variant, errors in lines.items():
+        for variant, line in lines.items():
             name = self.names[variant]
-            (handles[name],) = ax.plot(errors.where(errors > 1e-9), **self.styles[name])
+            handles[name] = _banded(ax, line.where(line["mean"] > 1e-9), self.styles[name])
         log_errors(ax)
         ax.set(title=self.title, xlabel=along, ylabel=MEASURES[self.metric].title)
+        figure.suptitle(_SAMPLE_BANDS, fontsize=8, color="0.35")
         legend(figure, handles)
         return figure
+
+    def by_shift(self, measure: str) -> dict[int, pd.DataFrame]:
+        """For each variant that has the measure: its `mean` and `sem` at each level of shift."""
+        means = errors_by_shift(self.results, measure).dropna(axis=1, how="all")
+        errors = errors_by_shift(self.results, measure, "sem")
+        return {own: pd.DataFrame({"mean": means[own], "sem": errors[own]}) for own in means}
+
+
+def _banded(ax: Axes, line: pd.DataFrame, style: dict[str, Any]) -> Artist:
+    low = (line["mean"] - 2 * line["sem"]).clip(line["mean"] / 3)  # a log axis has no 0
+    high = line["mean"] + 2 * line["sem"]
+    ax.fill_between(line.index, low, high, color=style["color"], alpha=0.13, lw=0)
+    return ax.plot(line["mean"], **style)[0]
 
 
 def shown_classes(shares: np.ndarray) -> np.ndarray:
@@ -163,19 +180,22 @@ def shown_classes(shares: np.ndarray) -> np.ndarray:
 
 @drawing
 def shift_plot(panel: Panel) -> Figure:
-    errors = errors_by_shift(panel.results, panel.metric)
-    return panel.error_lines(dict(errors.items()), errors.index.name)
+    lines = panel.by_shift(panel.metric)
+    return panel.error_lines(lines, next(iter(lines.values())).index.name)
 
 
 @drawing
 def coverage_plot(panel: Panel) -> Figure:
-    coverage = errors_by_shift(panel.results, "coverage").dropna(axis=1, how="all")
-    figure, (ax,) = grid(1, (6.4, 3.8 + coverage.shape[1] / 16))
-    handles = {"95%, as claimed": ax.axhline(95, color="0.45", linestyle="--", lw=1)}
-    for variant, covered in coverage.items():
+    lines = panel.by_shift("coverage")
+    figure, (ax,) = grid(1, (6.4, 3.8 + len(lines) / 16))
+    handles: dict[str, Artist] = {
+        "95%, as claimed": ax.axhline(95, color="0.45", linestyle="--", lw=1)
+    }
+    for variant, line in lines.items():
         name = panel.names[variant]
-        (handles[name],) = ax.plot(100 * covered, **panel.styles[name])
-    ax.set(title=panel.title, xlabel=coverage.index.name, ylabel="coverage, %")
+        handles[name] = _banded(ax, 100 * line, panel.styles[name])
+    ax.set(title=panel.title, xlabel=line.index.name, ylabel="coverage, %")
+    figure.suptitle(_SAMPLE_BANDS, fontsize=8, color="0.35")
     ax.set_ylim(min(80, ax.get_ylim()[0]), 101)
     legend(figure, handles)
     return figure
@@ -194,6 +214,43 @@ def diagonal_plot(panel: Panel) -> Figure:
         ax.set(xlabel="true share", ylabel="estimated share", aspect="equal")
         ax.set_title(name, fontsize=9, wrap=True)
     figure.suptitle(panel.title)
+    return figure
+
+
+@drawing
+def leaderboard_plot(board: Leaderboard, parts: Mapping[str, pd.Index]) -> Figure:
+    """A plot for each part of the problems: each method's error over that part's best."""
+    rows = [row for row in board.order if row != board.uniform][:_MOST_ROWS] or board.order
+    across = min(len(parts), 4)
+    down = -(-len(parts) // across)
+    size = (1.6 + max(4.4, 2.1 * across), down * (0.9 + 0.22 * len(rows)) + 0.3)
+    figure = Figure(size, layout="constrained")
+    axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
+    ratios = [1.0]
+    for ax, (title, problems) in zip(axes, parts.items(), strict=False):
+        best = board.best(problems)
+        for place, row in enumerate(rows):
+            lead = board.lead(row, best, problems)
+            colour = "C1" if row in board.own else "C0"
+            ax.plot([lead.lower, lead.upper], [place, place], color=colour, lw=5, alpha=0.3)
+            ax.plot(lead.ratio, place, "D" if row == best else "o", color=colour)
+            ratios.append(lead.ratio)
+        ax.axvline(1, color="0.45", linestyle="--", lw=1)
+        ax.set_title(title, fontsize=9)
+        ax.tick_params(labelbottom=True)
+    for unused in axes[len(parts) :]:
+        unused.remove()
+    first = axes[0]
+    first.set_yticks(range(len(rows)), [board.labels[row] for row in rows])
+    # An interval over few data sets can be vast, so the points set the axis.
+    limits = (np.nanmin(ratios) / 1.35, np.nanmax(ratios) * 1.35)
+    first.set(xscale="log", xlim=limits, ylim=(len(rows) - 0.5, -0.5))
+    ticks = (1, 1.5, 2, 3, 5) if limits[1] < 6 else (1, 2, 5)
+    first.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=ticks))
+    first.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    first.minorticks_off()
+    name = MEASURES[board.metric].title
+    figure.supxlabel(f"{name} over that of the best (◆), with its 95% interval", fontsize=9)
     return figure
 
 
@@ -253,10 +310,10 @@ def distance_plot(panel: Panel) -> Figure:
     for variant in panel.variants:
         errors = panel.results.having("variant", variant).samples[panel.metric]
         if len(pairs := pd.concat([panel.distances, errors], axis=1, join="inner")):
-            lines[variant] = _binned(*pairs.to_numpy().T).set_index("x")["mean"]
+            lines[variant] = _binned(*pairs.to_numpy().T).set_index("x")
     return panel.error_lines(lines, "mean distance of the true shares from the training shares")
 
 
 def _binned(x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
     bins = pd.DataFrame({"x": x, "y": y}).groupby(pd.cut(x, _BINS, labels=False))
-    return bins.agg(x=("x", "mean"), mean=("y", "mean"), sd=("y", "std"))
+    return bins.agg(x=("x", "mean"), mean=("y", "mean"), sd=("y", "std"), sem=("y", "sem"))

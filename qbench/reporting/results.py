@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from qbench import metrics
 from qbench.base.notices import InputError, listed, unknown
-from qbench.methods.settings import identifying
-from qbench.reporting.names import variant_names
+from qbench.data.catalogue import REAL_SUITE
+from qbench.methods.settings import Settings, identifying
+from qbench.reporting.names import contenders, variant_names
 from qbench.sampling.protocols import OF_SEVERAL_SIZES
 from qbench.sampling.samples import is_constant
 
@@ -52,15 +53,18 @@ PROBLEM = [
 ]
 VARIANT = [
     *("method", "encoder", "preset", "settings", "tuplet_size", "bag_size", "bags", "version"),
-    "uncertainty",
+    *("uncertainty", "published"),
 ]
 BLOCK = ["protocol", "train_request", "training_shift"]
+
+# What a cell did if it ran before this was a setting, where that is not the default of today.
+BEFORE_IT_WAS_A_SETTING: Settings = {"folds_by": "rows"}
 
 _PER_CELL = [
     *("cell_id", "method", "encoder", "params", "preset", "dataset", "dataset_fingerprint"),
     *("data_note", "train_size", "protocol", "seed", "fold", "sample_size", "accuracy"),
     *("bag_size", "tuplet_size", "fit_seconds", "predict_seconds", "device"),
-    *("tuned", "origin", "libraries"),
+    *("tuned", "origin", "libraries", "commit", "processor"),
 ]
 _OF_INTERVALS = ("interval_score", "coverage", "width")
 _RUN_FIELDS = [
@@ -74,7 +78,8 @@ class Results:
     """Results in the form that reports read.
 
     A cell is one method's run on one split with one seed. Cells of one *problem* met the same data
-    and samples, and cells of one *variant* ran the same method with the same settings.
+    and samples, and cells of one *variant* ran the same method with the same settings. A cell from
+    the package's summary has its suite's name under `published`, and has no samples.
     """
 
     cells: pd.DataFrame  # indexed by cell number; "" or 0 stands for what does not apply
@@ -96,9 +101,33 @@ class Results:
         cells = cells.sort_values("coverage", kind="stable")
         cells = cells.drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"]).sort_index()
         cells, samples = _with_uniform(cells, samples[samples["cell"].isin(cells.index)])
-        for name, keys in (("problem", PROBLEM), ("variant", VARIANT)):
-            cells[name] = cells.groupby(keys).ngroup()
-        return cls(cells, samples, table)
+        return cls(_numbered(cells), samples, table)
+
+    @classmethod
+    def of_means(cls, means: pd.DataFrame) -> "Results":
+        """From rows that `means` gave, each with its suite's name under `published`."""
+        no_samples = pd.DataFrame(columns=["cell", "row", "sample", "group", *MEASURES, *UNIFORM])
+        cells = _described(means.assign(tuned=None).reset_index(drop=True))
+        cells = cells.astype(dict.fromkeys(cells.select_dtypes("float32"), float))
+        cells = cells.assign(rae=cells["rmae"], uniform_rae=cells["uniform_rmae"])
+        cells, samples = _with_uniform(cells, no_samples.astype(float))
+        return cls(_numbered(cells), samples, pa.table({}))
+
+    def means(self) -> pd.DataFrame:
+        """A row for each cell, with all that a leaderboard needs."""
+        wanted = [*_PER_CELL, *MEASURES, *UNIFORM, "samples", "constant"]
+        cells = self.cells.loc[self.cells["method"] != "uniform", wanted]
+        return cells.drop(columns=["cell_id", "tuned", "rae", "uniform_rae"])
+
+    def beside(self, published: pd.DataFrame) -> "Results":
+        """These results, and some cells of those that `of_means` gave."""
+        added = published.set_axis(np.arange(len(published)) + self.cells.index.max() + 1)
+        # Only the uniform guess can be in both.
+        cells = pd.concat([self.cells, added]).drop_duplicates([*PROBLEM, *VARIANT, "seed", "fold"])
+        return Results(_numbered(cells), self.samples, self.table)
+
+    def with_samples(self) -> "Results":
+        return self.only(self.cells[self.cells.index.isin(self.samples["cell"])])
 
     def only(self, cells: pd.DataFrame) -> "Results":
         return Results(cells, self.samples[self.samples["cell"].isin(cells.index)], self.table)
@@ -114,19 +143,64 @@ class Results:
         """The methods that match these patterns, each under its new name if it has one."""
         cells = self.cells.assign(place=np.nan)
         names = variant_names(self.cells)
+        row_of = cells["variant"].map(contenders(cells)["contender"])
         for place, (pattern, new) in enumerate(wanted.items()):
-            full = cells["variant"].map(names) == pattern
+            full = (cells["variant"].map(names) == pattern) | (row_of == pattern)
             matches = full | cells["method"].map(partial(fnmatchcase, pat=pattern))
             if not matches.any():
                 raise unknown("method in these results", pattern, cells["method"].unique())
-            if new and cells.loc[matches, "variant"].nunique() > 1:
-                rows = listed(cells.loc[matches, "variant"].map(names).unique())
+            if new and row_of[matches].nunique() > 1:
+                rows = listed(row_of[matches].unique())
                 raise InputError(f"{pattern!r} is several rows, so rename one by its name: {rows}.")
             cells.loc[matches, ["shown_as", "place"]] = new, place
         return self.only(cells[cells["place"].notna()])
 
+    def on_sets(self, patterns: Sequence[str]) -> "Results":
+        """The cells on the data sets that match any of these patterns."""
+        names = self.cells["dataset"].unique()
+        wanted = []
+        for pattern in patterns:
+            if not (matches := [name for name in names if is_named(name, pattern)]):
+                raise unknown("data set in these results", pattern, names)
+            wanted += matches
+        return self.only(self.cells[self.cells["dataset"].isin(wanted)])
+
+    def errors_by_sample(self, cells: pd.DataFrame, metric: str) -> dict[int, np.ndarray]:
+        """For cells of one problem: each variant's errors (samples, seeds), NaN where not run."""
+        samples = self.samples.loc[self.samples["cell"].isin(cells.index)]
+        rows = samples[["cell", "sample", "group", metric]].join(
+            cells[["variant", "seed", "fold"]], on="cell"
+        )
+        if rows["group"].notna().all() and not rows.duplicated(["variant", "seed", "group"]).any():
+            # A whole group is one sample, whichever fold a seed puts it in.
+            rows = rows.assign(sample=pd.factorize(rows["group"])[0], fold=0)
+        table = rows.pivot(index=["fold", "sample"], columns=["variant", "seed"], values=metric)
+        seeds = np.unique(cells["seed"])
+        return {
+            variant: table.reindex(columns=[(variant, seed) for seed in seeds]).to_numpy(float)
+            for variant in np.unique(cells["variant"])
+        }
+
     def shares(self, rows: np.ndarray, column: str) -> np.ndarray:
         return _matrix(self.table[column].take(rows))
+
+
+def whole_set(dataset: str) -> str:
+    """The data set that this one is a label of, if rows have several labels, or else itself."""
+    return dataset.partition(": ")[0]
+
+
+def is_named(dataset: str, pattern: str) -> bool:
+    """Whether `--dataset PATTERN` means this set."""
+    spellings = [dataset, whole_set(dataset)]
+    if dataset in REAL_SUITE:
+        spellings.append(f"real/{dataset.removeprefix('real/')}")
+    return any(name == pattern or fnmatchcase(name.lower(), pattern.lower()) for name in spellings)
+
+
+def _numbered(cells: pd.DataFrame) -> pd.DataFrame:
+    problems = cells.groupby(PROBLEM).ngroup()
+    return cells.assign(problem=problems, variant=cells.groupby(VARIANT).ngroup())
 
 
 def measures_named(written: Iterable[str]) -> tuple[str, ...]:
@@ -134,6 +208,8 @@ def measures_named(written: Iterable[str]) -> tuple[str, ...]:
     names = [name.strip().lower().replace("-", "_") for name in written]
     for name in (name for name in names if name not in MEASURES):
         raise unknown("metric", name, (known.replace("_", "-") for known in MEASURES))
+    if spellings := [name for name in names if name in ("rae", "rmae")]:  # of one measure
+        names = [spellings[0] if name in spellings else name for name in names]
     tested = next((name for name in names if name in ERRORS), "interval_score")
     return tuple(dict.fromkeys([tested, *names]))
 
@@ -227,7 +303,7 @@ def _described(cells: pd.DataFrame) -> pd.DataFrame:
 
     known = {params: parts(params) for params in cells["params"].unique()}
     cells = cells.join(pd.DataFrame.from_dict(known, orient="index"), on="params")
-    for name in ("encoder", "preset", "data_note", "shown_as"):
+    for name in ("encoder", "preset", "data_note", "shown_as", "published"):
         cells[name] = cells[name].astype(object).fillna("") if name in cells else ""
     for name in ("tuned", "origin"):
         cells[name] = cells[name].astype(object).fillna("{}")
@@ -249,7 +325,7 @@ def _with_uniform(cells: pd.DataFrame, samples: pd.DataFrame) -> tuple[pd.DataFr
 
     guesses = guessed(donors).set_axis(donors.index + offset)
     guesses[["settings", "changed", "tuned", "origin"]] = "{}"
-    guesses[["encoder", "preset", "bags", "version", "uncertainty"]] = ""
+    guesses[["encoder", "preset", "bags", "version", "uncertainty", "published"]] = ""
     guesses["method"] = "uniform"
     guesses[["tuplet_size", "bag_size", "accuracy", "seconds"]] = 0, 0, np.nan, np.nan
     scored = guessed(samples[samples["cell"].isin(donors.index)])

@@ -6,12 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from qbench.reporting.names import variant_names
-from qbench.reporting.results import VARIANT
-
 # With five pairs, the least two-sided p-value of Wilcoxon's test is above 0.05.
 _FEWEST_WILCOXON_PAIRS = 6
-_DECIDED_BY_THE_DATA = ("encoder", "settings", "version")  # but not the settings in "changed"
 
 
 class Paired(NamedTuple):
@@ -20,6 +16,7 @@ class Paired(NamedTuple):
     p_t: float = np.nan
     p_one_seed: float = np.nan  # counts the samples' noise alone, so the real p is larger
     p_wilcoxon: float = np.nan
+    margin: float = np.nan  # half the width of the log ratio's 95% interval
 
 
 def paired_test(first: np.ndarray, second: np.ndarray) -> Paired:
@@ -42,7 +39,8 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> Paired:
     effect = table.mean() if table.size else np.nan
     by_sample = seeds * table.mean(axis=1).var(ddof=1) if samples > 1 else 0.0
     if seeds == 1:
-        return Paired("samples", samples, p_one_seed=_p(effect, by_sample / samples, samples - 1))
+        spread = (by_sample / samples, samples - 1)
+        return Paired("samples", samples, p_one_seed=_p(effect, *spread), margin=_margin(*spread))
     if not samples:
         return Paired("", 0)
     seed_means = table.mean(axis=0)
@@ -51,9 +49,18 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> Paired:
     by_seed = max(samples * seed_means.var(ddof=1), residual, 1e-30)
     total = by_seed + max(by_sample - residual, 0)
     freedom = total**2 / (by_seed**2 / (seeds - 1) + (total - by_seed) ** 2 / max(1, samples - 1))
-    return Paired(
-        "seeds", seeds, _p(effect, total / table.size, freedom), np.nan, _signed_rank(seed_means)
-    )
+    spread = (total / table.size, freedom)
+    p_wilcoxon = _signed_rank(seed_means)
+    return Paired("seeds", seeds, _p(effect, *spread), np.nan, p_wilcoxon, _margin(*spread))
+
+
+def margin_of_mean(values: pd.Series) -> float:
+    """Half the width of Student's 95% interval for the mean. NaN for fewer than two values."""
+    return _margin(values.var() / len(values), len(values) - 1) if len(values) > 1 else np.nan
+
+
+def _margin(variance: float, freedom: float) -> float:
+    return float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
 
 
 def _p(effect: float, variance: float, freedom: float) -> float:
@@ -91,31 +98,6 @@ def friedman(errors: pd.DataFrame) -> Ranking | None:
     q = stats.studentized_range.ppf(0.95, methods, np.inf) / np.sqrt(2)
     ranks = errors.rank().mean(axis=1).sort_values()
     return Ranking(ranks, sets, float(p), q * np.sqrt(methods * (methods + 1) / 6 / sets))
-
-
-def contenders(cells: pd.DataFrame) -> pd.DataFrame:
-    """By variant, in display order: its name across sets, and the variant that stands for it.
-
-    Texts and tables give one method other encoders and pretrained weights, and so other variants.
-    Those are one contender, unless they meet on a problem.
-    """
-    runs = cells.drop_duplicates(["variant", "problem"])
-    runs = runs.assign(leader=runs["variant"], release=runs["version"].str.partition("+")[0])
-    chosen = [key for key in (*VARIANT, "changed") if key not in _DECIDED_BY_THE_DATA]
-    for _, alike in runs.groupby([*chosen, "encoder", "settings", "release"]):
-        if alike["problem"].is_unique:
-            runs.loc[alike.index, "leader"] = alike["leader"].min()
-    for _, alike in runs.groupby(chosen):
-        encoders = alike.drop_duplicates("leader")["encoder"]
-        if alike["problem"].is_unique and encoders.is_unique:
-            joined = alike["leader"].min(), " or ".join(sorted(filter(None, encoders)))
-            runs.loc[alike.index, ["leader", "encoder"]] = joined
-    names = pd.Series(variant_names(runs, key="leader"), name="contender").rename_axis("leader")
-    return (
-        names.reset_index()
-        .merge(runs[["leader", "variant"]].drop_duplicates())
-        .set_index("variant")
-    )
 
 
 def mean_ranks(summary: pd.DataFrame, metric: str) -> pd.Series:

@@ -1,21 +1,22 @@
 """One row for each method on each problem: the numbers behind every table."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from qbench.reporting import paper
-from qbench.reporting.names import family_of, problem_names, variant_names
+from qbench.reporting.names import contenders, family_of, problem_names, variant_names
 from qbench.reporting.results import BLOCK, MEASURES, METRICS, UNIFORM, Results, over_seeds
-from qbench.reporting.statistics import Paired, contenders, holm, mean_ranks, paired_test
+from qbench.reporting.statistics import Paired, holm, mean_ranks, paired_test
 from qbench.reporting.table import Table, figure
 
-_BASELINE_FAMILIES = ("classifier", "direct")
+BASELINE_FAMILIES = ("classifier", "direct")
 _DESCRIPTION = [
     *("method", "encoder", "preset", "dataset", "data_note", "protocol", "sample_size"),
     *("train_request", "train_size", "bag_size", "tuplet_size", "folds", "params"),
-    *("label_noise", "hidden_class", "uncertainty"),
+    *("label_noise", "hidden_class", "uncertainty", "published"),
 ]
 
 
@@ -29,13 +30,14 @@ def summarise(results: Results, metric: str) -> pd.DataFrame:
     summary["cells"] = cells.groupby(keys).size()
     summary["beats_uniform"] = summary[metric] < summary[f"uniform_{metric}"] - 1e-12
     families = summary["method"].map(family_of)
-    summary["is_baseline"] = families.isin(_BASELINE_FAMILIES)
+    summary["is_baseline"] = families.isin(BASELINE_FAMILIES)
     best_baseline = _least(summary[metric].where(summary["is_baseline"]))
     summary["reduction"] = 1 - summary[metric] / best_baseline.where(best_baseline > 0)
     summary["collapsed"] = cells.groupby(keys)["constant"].all() & (families != "guess")
     summary["is_best"] = summary[metric] == _least(summary[metric].mask(summary["collapsed"]))
     by_block = (
-        block[keys].join(contenders(block), on="variant") for _, block in cells.groupby(BLOCK)
+        block[keys].join(contenders(block)[["leader", "contender"]], on="variant")
+        for _, block in cells.groupby(BLOCK)
     )
     summary = summary.join(pd.concat(by_block).drop_duplicates().set_index(keys))
     return summary.join(_tests(results, summary, metric))
@@ -45,8 +47,9 @@ def _least(errors: pd.Series) -> pd.Series:
     return errors.groupby("problem").transform("min")
 
 
-def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame:
-    """The summary with names in place of numbers, for CSV and JSON."""
+def exported(results: Results, metrics: Sequence[str], against_paper: bool) -> pd.DataFrame:
+    """The summary with names in place of numbers, for CSV and JSON. The first metric is tested."""
+    metric = metrics[0]
     summary = summarise(results, metric)
     problems = problem_names(results.cells)
     variants = variant_names(results.cells)
@@ -65,10 +68,11 @@ def exported(results: Results, metric: str, against_paper: bool) -> pd.DataFrame
         pairs = zip(flat["method"], flat["dataset"], strict=True)
         flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
     unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
-    unused += UNIFORM[len(METRICS) :]
-    flat = flat.drop(columns=[*unused, "leader", "is_baseline", "train_request"]).replace(
-        {"": None}
-    )
+    unused += [*UNIFORM[len(METRICS) :], "rae", "rae_sd"]
+    unused += ["leader", "is_baseline", "train_request", "margin"]
+    flat = flat.drop(columns=unused).replace({"": None})
+    if "rae" in metrics:  # the other name of the same measure
+        flat = flat.rename(columns=lambda name: name.replace("rmae", "rae"))
     return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
 
 
@@ -115,18 +119,9 @@ def guess_table(figures: pd.DataFrame, metric: str, condition: str) -> Table:
 
 def _tests(results: Results, summary: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant against the best on its problem, Holm-corrected within the problem."""
-    samples = results.samples[["cell", "sample", "group", metric]].join(
-        results.cells[["problem", "variant", "seed", "fold", "protocol"]], on="cell"
-    )
-    # A group is one sample, whichever fold a seed puts it in.
-    is_group = samples["protocol"].isin(["groups", "groups-alone"])
-    samples["sample"] = samples["sample"].mask(is_group, pd.factorize(samples["group"])[0])
-    samples["fold"] = samples["fold"].mask(is_group, 0)
     frames = []
-    for problem, rows in samples.groupby("problem"):
-        table = rows.pivot(index=["fold", "sample"], columns=["variant", "seed"], values=metric)
-        seeds = np.unique(rows["seed"])
-        errors = {v: table[v].reindex(columns=seeds).to_numpy() for v in np.unique(rows["variant"])}
+    for problem, cells in results.cells.groupby("problem"):
+        errors = results.errors_by_sample(cells, metric)
         best = summary.loc[problem, "is_best"].idxmax()
         others = [variant for variant in errors if variant != best]
         tests = pd.DataFrame(

@@ -16,7 +16,9 @@ NO_BETTER_THAN_GUESSING = "†"
 COLLAPSED = "‡"
 NOT_RUN = "not run"
 TIED = "§"
+OWN = "> "  # starts the name of a row that the user ran, among published ones
 _WIDEST_NAME = 30  # a longer row name is folded
+_WIDEST_HEADING = 14
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,22 @@ class Column:
     group: str
     name: str
     entries: list[str]  # one that ends in BEST is shown in bold
+    folds: bool = False  # whether its name may take several lines, to keep the column narrow
+
+    @property
+    def heading(self) -> list[str]:
+        """Its name's lines: two at most, or three if that would make the column too wide."""
+        if not self.folds:
+            return [self.name]
+        name = printable(self.name)
+        narrowest = max([1, *map(cell_len, self.entries)])
+        for width in range(narrowest, _WIDEST_HEADING):
+            lines = textwrap.wrap(
+                name, width, break_long_words=False, break_on_hyphens=" " not in name
+            )
+            if len(lines) <= 2 and all(len(line) <= width for line in lines):
+                return lines or [""]
+        return textwrap.wrap(name, max(narrowest, _WIDEST_HEADING), max_lines=3, placeholder="…")
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,7 @@ class Table:
     rows: list[str]
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
+    conclusion: list[str] = field(default_factory=list)  # what the table shows, in sentences
 
     @classmethod
     def of(cls, title: str, texts: pd.DataFrame, *notes: str) -> "Table":
@@ -58,6 +77,20 @@ class Table:
                 parts[-1] += piece
         return [self._cut(_filled(p), p, p is parts[0], p is parts[-1]) for p in parts]
 
+    def with_digits_in_line(self) -> "Table":
+        """In a column that has marks, put a space in the place of one after each other entry."""
+        marks = (BEST, NO_BETTER_THAN_GUESSING, COLLAPSED)
+
+        def lined_up(column: Column) -> Column:
+            if not any(entry.endswith(marks) for entry in column.entries):
+                return column
+            widest = max(map(len, column.entries))
+            has_room = (0 < len(e) < widest and not e.endswith(marks) for e in column.entries)
+            pairs = zip(column.entries, has_room, strict=True)
+            return replace(column, entries=[entry + " " * is_padded for entry, is_padded in pairs])
+
+        return replace(self, columns=list(map(lined_up, self.columns)))
+
     def pages(self, height: int) -> list["Table"]:
         """Cut into tables of at most `height` lines of folded names."""
         lines = np.cumsum([len(folded(row, self.name_width)) for row in self.rows])
@@ -68,7 +101,8 @@ class Table:
         """The first part has the title, and the last the notes."""
         names = [self.rows[i] for i in rows]
         kept = [replace(column, entries=[column.entries[i] for i in rows]) for column in columns]
-        return Table(self.title if first else "", self.corner, names, kept, self.notes * last)
+        title = self.title if first else ""
+        return Table(title, self.corner, names, kept, self.notes * last, self.conclusion * last)
 
 
 def _filled(columns: list[Column]) -> np.ndarray:
@@ -78,7 +112,7 @@ def _filled(columns: list[Column]) -> np.ndarray:
 
 def column_widths(columns: list[Column]) -> list[int]:
     """Of the columns of one group, the first widened if the group's name needs it."""
-    widths = [max(map(cell_len, [column.name, *column.entries])) for column in columns]
+    widths = [max(map(cell_len, [*column.heading, *column.entries])) for column in columns]
     widths[0] += max(0, cell_len(columns[0].group) - sum(widths) - 2 * (len(widths) - 1))
     return widths
 
@@ -152,16 +186,21 @@ def lines_of(table: Table, markup: Markup) -> Lines:
         return [start + markup.end for start in [*starts[:-1], starts[-1] + "".join(cells)]]
 
     spans = [markup.cell(markup.span, n, sum(w) + 2 * len(w) - 2, len(w)) for n, w in groups]
+    headings = [column.heading for column in table.columns]
+    if not markup.span:
+        headings = [[f"{column.group} {column.name}".strip()] for column in table.columns]
+    depth = max(map(len, headings), default=1)
     header = []
+    for line in range(-depth, 0):  # headings stand on the last line
+        texts = [heading[line] if len(heading) >= -line else "" for heading in headings]
+        cells = [markup.cell(markup.entry, *pair) for pair in zip(texts, widths, strict=True)]
+        header += row(table.corner if line == -1 else "", cells)
     body = []
-    for column, width in zip(table.columns, widths, strict=True):
-        name = column.name if markup.span else f"{column.group} {column.name}".strip()
-        header.append(markup.cell(markup.entry, name, width))
     for name, *entries in zip(table.rows, *(c.entries for c in table.columns), strict=True):
         body += row(name, list(map(markup.marked, entries, widths)))
     has_spans = markup.span and any(name for name, _ in groups)
-    return Lines(row("", spans) if has_spans else [], row(table.corner, header), body)
+    return Lines(row("", spans) if has_spans else [], header, body)
 
 
 def in_bold(note: str) -> str:
-    return note.replace(f"{BEST} best;", "Bold: best;")
+    return re.sub(rf"{re.escape(BEST)} best(?=[;.])", "Bold: best", note)

@@ -88,7 +88,7 @@ def test_ordered_classes_keep_their_order_and_get_nmd(cli):
     np.testing.assert_allclose(
         stored["nmd"], metrics.nmd(*map(np.stack, (stored["true"], stored["estimated"])))
     )
-    assert "Tests of NMD" in cli("report --metric nmd").out
+    assert "Tests of NMD" in cli("report --metric nmd --details").out
     cli(f"fit toy/train.csv --model m --method cc --encoder tfidf {order}")
     printed = pd.read_csv(io.StringIO(cli("predict m toy/test.csv --format csv").out))
     assert printed["class"].tolist() == ["cats", "ants", "bees"]

@@ -44,7 +44,7 @@ def test_a_classifier_is_fitted_once_and_the_test_set_chooses_nothing(cli, tmp_p
         pd.read_parquet(run).groupby("method")["tuned"].first() for run in ("first", "second")
     )
     assert first.equals(second) and set(json.loads(first["dmy"])["tune"]) == {"bins", "c"}
-    assert "Tuned values" in cli("report first").out
+    assert "Tuned values" in cli("report first --details").out
     assert (
         "0 finished"
         in cli(f"{line.replace('2,8', '2,4').replace('pacc,', '')} --out second --dry-run").out

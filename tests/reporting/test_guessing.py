@@ -41,7 +41,7 @@ def test_a_case_computed_by_hand(cli):
     }
     ratios = qbench.report().set_index(["dataset", "variant"])["over_guess"]
     assert ratios["b", "auto"] == pytest.approx(1 / 4)
-    page = " ".join(cli("report").out.split())
+    page = " ".join(cli("report --details").out.split())
     assert "auto (use_groups=False) 3 1.00 4.00 c 2 2.3 auto 3 0.50 1.00 c 0 1.5" in page
 
 
@@ -56,7 +56,7 @@ def test_a_method_is_one_row_over_texts_and_tables_unless_its_variants_meet(cli)
     for version, dataset in [("1", "text"), ("2", "table")]:
         store("cc", {dataset: 0.1}, f'{{"run": {{"version": "{version}"}}}}')
     expected = {"prior": 1, "auto": 0.2, "emq (linear or tfidf)": 0.4}
-    expected |= {"pcc (bag)": 0.5, "pcc (linear)": 0.8, "pcc (tfidf)": 0.2}
+    expected |= {"pcc (bag)": 0.5, "pcc (linear or tfidf)": 0.4}
     expected |= {"cc (version=1)": 1, "cc (version=2)": 1}
     assert contenders()["mean_over_guess"].to_dict() == pytest.approx(expected)
 
@@ -68,7 +68,9 @@ def test_a_method_is_one_row_over_texts_and_tables_unless_its_variants_meet(cli)
 def test_it_needs_real_groups_and_two_sets_on_which_the_guess_errs(cli, guesses, protocol):
     store("prior", guesses, protocol=protocol)
     store("auto", {"a": 0.05, "b": 0.05}, protocol=protocol)
-    assert "over the guess" not in cli("report").out and "over_guess" not in qbench.report()
+    assert (
+        "over the guess" not in cli("report --details").out and "over_guess" not in qbench.report()
+    )
 
 
 def test_a_report_has_one_set_of_mean_ranks(cli):
@@ -80,8 +82,8 @@ def test_a_report_has_one_set_of_mean_ranks(cli):
     expected = {"prior": 3, "auto": 1.5, "emq": 1.5, "uniform": np.nan}
     for column in ("mean_rank", "rank_over_sets"):
         assert table[column].to_dict() == pytest.approx(expected, nan_ok=True)
-    lines = cli("report --metric mae --format markdown").out.splitlines()
-    assert [line.split()[-2] for line in lines if line.startswith("| prior")][:2] == ["3.0"] * 2
-    stacked = cli("report --format latex-table").out.splitlines()
+    lines = cli("report --metric mae --details --format markdown").out.splitlines()
+    assert [line.split()[-2] for line in lines if line.startswith("| prior")][1:3] == ["3.0"] * 2
+    stacked = cli("report --details --format latex-table").out.splitlines()
     ranks = [cell for line in stacked if line.startswith("mean rank") for cell in line.split()]
     assert [cell for cell in ranks if "." in cell] == ["3.0", "1.5", "1.5", "1.5"]

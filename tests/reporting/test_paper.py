@@ -44,7 +44,8 @@ def test_one_report_gives_the_table_the_figures_and_the_suite(cli, ran, monkeypa
 
     monkeypatch.setattr(Figure, "savefig", save_first)
     chosen = (
-        "--method pacc=P_ACC&,acc=ACC,prior,nb --format latex-table --plots p --plot-format svg"
+        "--method pacc=P_ACC&,acc=ACC,prior,nb --format latex-table --details "
+        "--plots p --plot-format svg"
     )
     comment, *table = cli(f"report {chosen}").out.splitlines()
     assert comment.startswith("%") and "4 methods on 2 data sets" in comment
@@ -53,7 +54,7 @@ def test_one_report_gives_the_table_the_figures_and_the_suite(cli, ran, monkeypa
     cells = table[4].split(" & ")
     row = "".join(line for line in table if line.startswith("one &"))  # over the stacked parts
     assert r"\textbf" in row and r"\S" in table[4] and r"\S" not in cells[3]
-    assert set(kinds) == {"svg"} and "<svg" in Path("p/critical-difference-paper.svg").read_text()
+    assert set(kinds) == {"svg"} and "<svg" in Path("p/leaderboard.svg").read_text()
     drawn = {path.stem for path in Path("p").glob("*.svg")}
     assert {
         "critical-difference-paper",

@@ -73,7 +73,7 @@ def test_means_spreads_and_a_holm_family_that_one_seed_does_not_join(cli):
     assert set(tested.index) == {"uniform", "cc", "pcc"} and table.loc["acc", "p_one_seed"] < 0.01
     expected = np.maximum.accumulate(tested["p_t"] * [3, 2, 1])
     np.testing.assert_allclose(tested["p_t_holm"], expected)
-    page = cli("report").out
+    page = cli("report --details").out
     assert f"{table.loc['cc', 'p_t_holm']:.3f}" in page and "lucky training" in " ".join(
         page.split()
     )
@@ -101,8 +101,9 @@ def test_intervals_are_ranked_by_their_score_and_their_coverage_is_plotted(cli, 
     assert table["is_best"].to_dict() == {"acc": False, "pacc": True}
     expected = [(errors <= 0.06).mean(), 0.12, 0.12 + 40 * (errors - 0.06).clip(0).mean()]
     found = table.loc["pacc", ["coverage", "width", "interval_score", "rae", "macro_nmd"]]
-    assert list(found) == pytest.approx([*expected, table.loc["pacc", "rmae"], errors.mean()])
-    page = cli(f"report {flags} --plots plots").out
+    rmae = qbench.report().set_index("method").loc["pacc", "rmae"]
+    assert list(found) == pytest.approx([*expected, rmae, errors.mean()])
+    page = cli(f"report {flags} --plots plots --format markdown").out.replace("|", "")
     assert "interval score coverage width RAE macro-NMD" in " ".join(page.split())
     assert Path("plots/coverage-by-shift-toy.png").exists()
     by_shift = 100 * (errors <= 0.06).reshape(7, 4).mean(axis=1)
@@ -130,12 +131,13 @@ def test_unlike_runs_are_never_averaged(cli, difference):
     assert sorted(rows["mae"]) == pytest.approx(errors) and (rows["seeds"] == 1).all()
 
 
-def test_the_table_fits_80_columns_and_shows_the_guess_the_note_and_the_paper(cli):
+def test_the_tables_fit_80_columns_and_show_the_guess_the_note_and_the_paper(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     for dataset in ("imdb", "yelp", "agnews", "20news"):
         for seed in (0, 1):
             store("dqn-z-nn", 0.01, seed, dataset, encoder="lstm", data_note="subset: fewer rows")
             store("cc", 0.9, seed, dataset, encoder="lstm", data_note="subset: fewer rows")
-    page = cli("report --against paper").out
+    page = cli("report --against paper --details").out
     assert max(map(len, page.splitlines())) <= 80
     assert "†" in next(line for line in page.splitlines() if line.startswith("cc"))
     assert all(
@@ -167,7 +169,7 @@ def test_names_stay_text_in_a_self_contained_page(awkward):
     )
     parser.feed(awkward("report --format html").out)
     assert set(AWKWARD) < set(texts)
-    assert len(sources) == 3 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) == 4 and all(source.startswith("data:image/png") for source in sources)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -175,7 +177,7 @@ def test_the_latex_compiles_and_fits_its_page(awkward):
     for seed, dataset in product(range(2), "abcdef"):
         store("a method with a long name (and settings)", 0.02, seed, dataset)
     awkward("report --output table.tex")
-    awkward("report --format latex-table --output part.tex")
+    awkward("report --format latex-table --metric rae,mae,kld --output part.tex")
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}"
         r"\begin{table}\input{part}\end{table}\end{document}"
@@ -185,13 +187,11 @@ def test_the_latex_compiles_and_fits_its_page(awkward):
         assert b"Output written" in log and b"Overfull" not in log
 
 
-def test_a_table_to_input_is_cut_to_the_width_of_an_article(cli):
+def test_the_detailed_table_to_input_is_cut_to_the_width_of_an_article(cli):
     for number in range(9):
         store(f"m{number}", 0.02)
-    headers = [
-        line for line in cli("report --format latex-table").out.splitlines() if "& m" in line
-    ]
-    assert [header.count("&") for header in headers] == [5, 5]
+    lines = cli("report --format latex-table --details").out.splitlines()
+    assert [line.count("&") for line in lines if "& m" in line] == [5, 5]
 
 
 def test_a_long_latex_table_is_cut_to_fit_pages(cli):
@@ -221,6 +221,7 @@ def test_plots_show_every_method_and_each_keeps_its_look(cli, monkeypatch):
     figures = []
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     cli("report --plots plots")
+    del figures[0]  # the leaderboard
     assert [len(figure.axes) for figure in figures] == [1, 12, 1, 1, 7, 1, 1]
     whole, part = (
         {
@@ -229,4 +230,5 @@ def test_plots_show_every_method_and_each_keeps_its_look(cli, monkeypatch):
         }
         for legend in (figures[3].legends[0], figures[6].legends[0])
     )
+    assert len(figures[3].axes[0].collections) == 13  # a band for each line
     assert len(set(whole.values())) == 13 and part.items() < whole.items()

@@ -1,0 +1,31 @@
+"""The README's leaderboard: what `qbench report results/standard` prints, as Markdown."""
+
+from benchmarks.figures.common import NotMeasuredError, published
+from benchmarks.measuring import RESULTS
+from qbench.reporting.formats import markdown
+from qbench.reporting.leaderboard import Leaderboard
+from qbench.reporting.results import Results
+from qbench.reporting.screen import WIDTH, Screen
+
+
+def _standard() -> Results:
+    if not (RESULTS / "standard").exists():
+        raise NotMeasuredError("standard")
+    return published("standard")
+
+
+def _as_markdown(results: Results) -> str:
+    screen = Screen(Leaderboard(results, "mae"), ["mae"], against_paper=False)
+    return markdown(screen.tables(2 * WIDTH), heading="")  # a page has room for every column
+
+
+def leaderboard() -> str:
+    return _as_markdown(_standard())
+
+
+def blind_leaderboard() -> str:
+    """The blind sets alone, by kind of sample."""
+    return _as_markdown(_standard().on_sets(["blind/*"]))
+
+
+TABLES = [leaderboard, blind_leaderboard]
