@@ -1,12 +1,10 @@
-"""Run a function of one sample over many samples, and sum over a sample's rows accurately."""
+"""Run a JAX function of one sample over many samples."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,7 +12,6 @@ from qbench.base.runtime import platform, precise_jit
 from qbench.sampling.samples import Samples
 
 _VALUES_A_CALL = 2**22  # bounds the memory of one compiled call; set by hand
-_ROWS_A_BLOCK = 1024  # a sum of this many terms loses little in single precision
 
 
 def over_samples(
@@ -53,23 +50,6 @@ def over_items(function: Callable[..., Any], state: Any, items: np.ndarray) -> A
     """
     single = items.astype(np.float32, copy=False)
     return _in_chunks(function, state, lambda chunk: (single[chunk],), len(items), items[0].size)
-
-
-def long_dot(weights: Array, values: Array) -> Array:
-    """Return Σ_i weights_i values_i, summed by blocks and then by blocks of those sums.
-
-    One running sum would round each term to the precision of the total, and so lose small ones.
-
-    Args:
-        weights: (n,).
-        values: (n, ...). The result has the shape of one value.
-    """
-    block = math.gcd(len(weights), _ROWS_A_BLOCK)
-    if len(weights) <= 2 * _ROWS_A_BLOCK or block == 1:
-        return weights @ values
-    blocks = values.reshape(-1, block, *values.shape[1:])
-    sums = jnp.einsum("bn,bn...->b...", weights.reshape(-1, block), blocks)
-    return long_dot(jnp.ones(len(sums)), sums)
 
 
 def _in_chunks(

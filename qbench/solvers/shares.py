@@ -1,12 +1,32 @@
 """Closed forms on shares, in NumPy: means and histograms of samples, and the arcsine scale."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from qbench.base.notices import warn
+from qbench.base.threads import on_all_cores
 from qbench.sampling.samples import Samples
 
 _ROWS_A_PIECE = 2**16  # bounds the rows that `sample_means` copies at once; set by hand
+_VALUES_A_BLOCK = 2**17  # of the samples that are solved together, to stay in the processor's cache
+
+
+class Solved(NamedTuple):
+    """A solver's answer for several samples."""
+
+    shares: np.ndarray  # (samples, classes)
+    converged: np.ndarray  # (samples,)
+
+
+def in_blocks(solve: Callable[[slice], Solved], count: int, values_a_sample: int) -> Solved:
+    """Solve `count` samples a block at a time, on all cores. `solve` gets a block's slice."""
+    size = max(1, _VALUES_A_BLOCK // values_a_sample)
+    blocks = [slice(first, first + size) for first in range(0, count, size)]
+    shares, converged = zip(*on_all_cores(solve, blocks), strict=True)
+    return Solved(np.concatenate(shares), np.concatenate(converged))
 
 
 def angle_of(shares: np.ndarray) -> np.ndarray:

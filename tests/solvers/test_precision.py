@@ -13,8 +13,6 @@ from qbench.nets.batches import in_batches
 from qbench.nets.network import Blueprint
 from qbench.nets.step import Objective, initial_state, train_steps
 from qbench.solvers import batching
-from qbench.solvers.least_squares import unmix
-from qbench.solvers.likelihood import kernel_densities, mean_kernels
 
 ROWS = np.full((4, 3), 1 / 3, np.float32)
 HEAD = Architecture("none", (3,), 3, "nn", hidden_size=3)
@@ -30,9 +28,7 @@ def are_products_precise(compiled, *arguments):
 @pytest.mark.parametrize(
     "call",
     [
-        (batching._mapped, unmix, True, ROWS[:3], (ROWS,)),
-        (kernel_densities, ROWS, ROWS, ROWS, 0.1),
-        (mean_kernels, ROWS, ROWS, ROWS, 0.1),
+        (batching._mapped, jax.numpy.dot, True, ROWS, (ROWS,)),
         (tuplet_shares, HEAD, STATE.parameters, ROWS, np.zeros((1, 2, 1), np.int32)),
     ],
     ids=lambda call: call[0].__name__,

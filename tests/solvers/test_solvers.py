@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +7,7 @@ from scipy.special import softmax
 
 from qbench import QbenchWarning
 from qbench.sampling.samples import Samples
-from qbench.solvers import batching, likelihood, mixtures
+from qbench.solvers import likelihood, mixtures
 from qbench.solvers.calibration import fit_calibration
 from qbench.solvers.least_squares import unmix
 from qbench.solvers.matching import nearest_mixture
@@ -19,11 +18,12 @@ from qbench.solvers.shares import histograms, sample_means
 def test_least_squares_matches_scipy(seed):
     rng = np.random.default_rng(seed)
     columns = (rng.dirichlet(np.ones(6), 6).T + np.eye(6)) / 2
-    observed = rng.dirichlet(np.full(6, 0.5))
-    expected = nnls(np.vstack([columns, np.full(6, 1e4)]), np.append(observed, 1e4))[0]
-    shares, converged = jax.jit(unmix)(columns, observed)
-    assert converged
-    np.testing.assert_allclose(shares, expected, atol=1e-4)
+    observed = rng.dirichlet(np.full(6, 0.5), 8)  # they need different numbers of steps
+    system = np.vstack([columns, np.full(6, 1e4)])
+    expected = [nnls(system, np.append(mean, 1e4))[0] for mean in observed]
+    shares, converged = unmix(columns, observed)
+    assert converged.all()
+    np.testing.assert_allclose(shares, expected, atol=1e-5)
 
 
 def test_em_on_hard_posteriors_counts():
@@ -63,8 +63,22 @@ def test_em_leaves_the_prior_where_the_rows_say_nothing():
 def test_matching_recovers_an_exact_mixture_despite_empty_bins():
     by_class = np.random.default_rng(0).dirichlet(np.ones(6), (3, 2))
     by_class = np.pad(by_class, ((0, 0), (0, 0), (0, 2))).astype(np.float32)
-    shares, _ = nearest_mixture(by_class, np.tensordot([0.6, 0.3, 0.1], by_class, 1))
-    np.testing.assert_allclose(shares, [0.6, 0.3, 0.1], atol=1e-3)
+    true = np.array([[0.6, 0.3, 0.1], [1 / 3, 1 / 3, 1 / 3], [0, 0.02, 0.98]])
+    shares, _ = nearest_mixture(by_class, np.tensordot(true, by_class, 1))
+    np.testing.assert_allclose(shares, true, atol=1e-3)
+
+
+@pytest.mark.parametrize("solve", [nearest_mixture, unmix])
+def test_an_answer_does_not_depend_on_the_samples_beside_it(solve, monkeypatch):
+    monkeypatch.setattr("qbench.solvers.shares._VALUES_A_BLOCK", 100)
+    rng = np.random.default_rng(0)
+    by_class = rng.dirichlet(np.ones(6), (4, 2))
+    observed = rng.dirichlet(np.ones(6), (20, 2))
+    if solve is unmix:
+        by_class = by_class[:, 0].T
+        observed = observed[:, 0]
+    alone = [solve(by_class, sample[None]).shares[0] for sample in observed]
+    np.testing.assert_allclose(solve(by_class, observed).shares, alone, atol=1e-5)
 
 
 def test_calibration_recovers_a_known_temperature():
@@ -80,7 +94,7 @@ def test_a_solver_that_stops_early_warns(monkeypatch):
     monkeypatch.setattr(mixtures, "MAX_STEPS", 1)
     rows = np.random.default_rng(0).uniform(0.9, 1, (50, 3))
     by_class = (rows / rows.sum(axis=0)).T[:, None].astype(np.float32)
-    assert not batching.over_items(nearest_mixture, by_class, by_class[:1])[1].any()
+    assert not nearest_mixture(by_class, by_class[:1]).converged.any()
     with pytest.warns(QbenchWarning, match="did not converge on 1 of 1"):
         mixtures.mixture_shares(rows, np.full(3, 1 / 3), Samples.of(np.arange(50)))
 

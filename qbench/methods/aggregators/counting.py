@@ -9,6 +9,7 @@ from qbench.methods.classifiers.trees import Forest
 from qbench.methods.contracts import Aggregation, Learned, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.least_squares import unmix
 from qbench.solvers.shares import checked, histograms, normalised, sample_means
 
 # RLLS's bound on the sampling error fails with this probability. It is QuaPy's default for δ.
@@ -41,10 +42,7 @@ class Count:
         if self.confusion is None:
             return normalised(mean_predictions)
 
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.least_squares import unmix
-
-        shares, converged = over_items(unmix, self.confusion, mean_predictions)
+        shares, converged = unmix(self.confusion, mean_predictions)
         return checked("least-squares", shares, converged)
 
 

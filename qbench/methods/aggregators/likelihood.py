@@ -16,18 +16,18 @@ from scipy.special import softmax
 
 from qbench.base.notices import muted
 from qbench.base.storable import storable
+from qbench.base.threads import on_all_cores
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.methods.validation import HeldGroups
 from qbench.sampling.samples import Samples
 from qbench.solvers.calibration import calibrated, fit_calibration, fit_scaling, log_of
+from qbench.solvers.likelihood import kernel_densities, mean_kernels, penalised_shares
 from qbench.solvers.mixtures import mixture_shares
 from qbench.solvers.shares import checked
 
 # Kernels are computed in blocks of about this many, which stay in the processor's cache.
-_KERNELS_AT_ONCE = 2**20
-# Kernel centres are padded to a multiple of this, so that JAX compiles for fewer shapes.
-_CENTRES_MULTIPLE = 128
+_KERNELS_AT_ONCE = 2**18
 
 # The values of λ that tempered EM tries on held-out groups: 0, 0.05, ..., 1.
 _CANDIDATE_STRENGTHS = np.arange(21) / 20
@@ -89,20 +89,12 @@ class KernelDensities:
             is_relative: whether to scale each row so that its largest density is 1. That avoids
                 underflow, and does not move the maximum of the likelihood.
         """
-        import jax
-
-        from qbench.solvers.likelihood import kernel_densities, mean_kernels
-
-        centres, members = jax.device_put((self.centres, self.members))
-        block_size = max(64, _KERNELS_AT_ONCE // len(centres))
+        block_size = max(64, _KERNELS_AT_ONCE // len(self.centres))
         evaluate = kernel_densities if is_relative else mean_kernels
 
         def of_block(numbers: np.ndarray) -> np.ndarray:
-            # Every block has the same shape, so that JAX compiles once.
-            padded = np.pad(numbers, (0, block_size - len(numbers)))
-            left_out = padded if self.leaves_one_out else None
-            densities = evaluate(rows[padded], centres, members, self.bandwidth, left_out)
-            return np.asarray(densities)[: len(numbers)]
+            left_out = numbers if self.leaves_one_out else None
+            return evaluate(rows[numbers], self.centres, self.members, self.bandwidth, left_out)
 
         return of_used_rows(of_block, rows, samples, block_size)
 
@@ -164,15 +156,9 @@ class Penalised:
     rows_a_class: float
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_samples
-        from qbench.solvers.likelihood import penalised_weights
-
-        prior = self.prior.astype(np.float32)
-        state = (prior, self.penalty.astype(np.float32), np.float32(self.rows_a_class))
-        # The pseudo-counts are weighed against rows, so a sample's weights must sum to its size.
-        weights = samples.weights * (samples.sizes / samples.totals)[:, None]
-        rescaled = Samples.of(samples.indices, weights)
-        shares, converged = over_samples(penalised_weights, state, rows / prior, rescaled)
+        shares, converged = penalised_shares(
+            rows / self.prior, self.prior, samples, self.penalty, self.rows_a_class
+        )
         return checked("EM", shares, converged)
 
 
@@ -287,10 +273,7 @@ class Kdey(OnPosteriors):
         weight_in_class = validation.weights / validation.class_weights[labels]
         members = np.zeros_like(validation.rows)
         members[np.arange(len(labels)), labels] = weight_in_class
-        # The padding is copies of the last centre, with no weight.
-        padding = ((0, -len(labels) % _CENTRES_MULTIPLE), (0, 0))
-        centres = np.pad(validation.rows, padding, mode="edge")
-        return KernelDensities(centres, np.pad(members, padding), self.bandwidth)
+        return KernelDensities(validation.rows, members, self.bandwidth)
 
 
 @storable("tempered")
@@ -368,9 +351,12 @@ def of_used_rows(
     is_used[samples.indices] = True
     used = np.flatnonzero(is_used)
     values = np.zeros(rows.shape, dtype=np.float32)
-    for first in range(0, len(used), block_size):
+
+    def fill(first: int) -> None:
         numbers = used[first : first + block_size]
         values[numbers] = function(numbers)
+
+    on_all_cores(fill, range(0, len(used), block_size))
     return values
 
 

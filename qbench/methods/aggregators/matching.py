@@ -15,6 +15,7 @@ from qbench.methods.aggregators.likelihood import Kdey
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples, generator
+from qbench.solvers.matching import nearest_density, nearest_mixture
 from qbench.solvers.shares import checked, histograms, normalised
 
 # HDy's numbers of bins, 10, 20, ..., 110, as in González-Castro and others 2013.
@@ -36,12 +37,9 @@ class Histograms:
     by_class: np.ndarray  # (classes, channels, bins)
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.matching import nearest_mixture
-
         bins = self.by_class.shape[2]
         observed = histograms(_dmy_bins(rows, bins), bins, samples)
-        shares, converged = over_items(nearest_mixture, self.by_class, observed)
+        shares, converged = nearest_mixture(self.by_class, observed)
         return checked("Hellinger", shares, converged)
 
 
@@ -53,15 +51,12 @@ class HistogramsOfEachSize:
     by_class: np.ndarray  # (2, 11, 110): one channel for each number of bins
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.matching import nearest_mixture
-
         observed = histograms(_hdy_bins(rows), self.by_class.shape[2], samples)
         estimates = []
         all_converged = np.ones(len(observed), dtype=bool)
         for channel in range(len(_HDY_BINS)):
             by_class = self.by_class[:, [channel]]
-            shares, converged = over_items(nearest_mixture, by_class, observed[:, [channel]])
+            shares, converged = nearest_mixture(by_class, observed[:, [channel]])
             estimates.append(normalised(shares))
             all_converged &= converged
         return checked("Hellinger", np.median(estimates, axis=0), all_converged)
@@ -186,9 +181,6 @@ class DensitiesAtPoints:
         return densities
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.matching import nearest_density
-
         solved = []
         for first in range(0, len(samples.indices), _SAMPLES_AT_ONCE):
             chunk = samples.part(np.s_[first : first + _SAMPLES_AT_ONCE])
@@ -196,7 +188,7 @@ class DensitiesAtPoints:
             sets = np.broadcast_to(sample_numbers, chunk.indices.shape)
             weight_in_sample = chunk.weights / chunk.totals[:, None]
             weights = _weight_matrix(sets, chunk.indices, weight_in_sample, len(rows))
-            solved.append(over_items(nearest_density, self.by_class, self.densities(rows, weights)))
+            solved.append(nearest_density(self.by_class, self.densities(rows, weights)))
         shares, converged = zip(*solved, strict=True)
         return checked("Hellinger", np.concatenate(shares), np.concatenate(converged))
 

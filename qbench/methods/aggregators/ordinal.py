@@ -13,6 +13,7 @@ from qbench.methods.aggregators.likelihood import Penalised
 from qbench.methods.contracts import Choice, OnPosteriors, Rows, Shares, Validation
 from qbench.methods.settings import setting
 from qbench.sampling.samples import Samples
+from qbench.solvers.least_squares import unmix
 from qbench.solvers.shares import checked, sample_means
 
 
@@ -29,13 +30,10 @@ class SmoothCount:
     system: np.ndarray
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.least_squares import unmix
-
         mean_posteriors = sample_means(rows, samples)
         penalty_rows = len(self.system) - mean_posteriors.shape[1]
         targets = np.pad(mean_posteriors, ((0, 0), (0, penalty_rows)))
-        shares, converged = over_items(unmix, self.system, targets)
+        shares, converged = unmix(self.system, targets)
         return checked("least-squares", shares, converged)
 
 

@@ -12,6 +12,8 @@ from qbench.base.storable import storable
 from qbench.methods.aggregators.likelihood import Kdey, KernelDensities, of_used_rows
 from qbench.methods.contracts import OnPosteriors, Rows, Shares, Validation
 from qbench.sampling.samples import Samples
+from qbench.solvers.least_squares import minimise_quadratic
+from qbench.solvers.matching import largest_overlap
 from qbench.solvers.shares import checked, sample_means
 
 
@@ -43,16 +45,13 @@ class EnergyDistances:
         return means
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.least_squares import minimise_quadratic
-
         distances = of_used_rows(lambda numbers: self.distances(rows[numbers]), rows, samples)
         to_classes = sample_means(distances, samples)
         # Shares sum to 1, so B may be centred, which makes the problem convex.
         centring = np.eye(len(self.between)) - 1 / len(self.between)
         gram = (-centring @ self.between @ centring).astype(np.float32)
         targets = (self.between.mean(axis=0) - to_classes) @ centring
-        shares, converged = over_items(minimise_quadratic, gram, targets)
+        shares, converged = minimise_quadratic(gram, targets)
         return checked("least-squares", shares, converged)
 
 
@@ -70,14 +69,11 @@ class KernelOverlaps:
     between: np.ndarray
 
     def aggregate(self, rows: Rows, samples: Samples) -> Shares:
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.matching import largest_overlap
-
         overlaps = self.kernels.densities(rows, samples, is_relative=False)
         with_classes = sample_means(overlaps, samples)
         # The scale of a does not move the optimum, and tiny values would underflow in float32.
         scaled = with_classes / with_classes.max(axis=1, keepdims=True)
-        shares, converged = over_items(largest_overlap, self.between, scaled)
+        shares, converged = largest_overlap(self.between, scaled)
         return checked("Cauchy-Schwarz", shares, converged)
 
     def leave_one_out(self) -> "KernelOverlaps":

@@ -21,6 +21,7 @@ from qbench.methods.settings import setting
 from qbench.methods.tasks import Task
 from qbench.methods.validation import Validating
 from qbench.sampling.samples import Samples, generator
+from qbench.solvers.least_squares import minimise_quadratic
 from qbench.solvers.shares import checked
 
 # All of these are set by hand. Short texts leave few words above `min_frequency`. With fewer than
@@ -162,9 +163,6 @@ class PatternTables:
 
     def _aggregate_chunk(self, rows: Rows, samples: Samples) -> Shares:
         """Solve one least-squares problem for each subset and sample, and average over subsets."""
-        from qbench.solvers.batching import over_items
-        from qbench.solvers.least_squares import solve_normal_equations
-
         weights = samples.weights / samples.totals[:, None]
         subsets = zip(rows.T, self.patterns, self.likelihoods, strict=True)
         systems = np.stack(
@@ -177,7 +175,7 @@ class PatternTables:
         if not systems.any(axis=(0, 2, 3)).all():
             warn("A sample shares no word pattern with the training data; its estimate is a guess.")
         flat = systems.reshape(-1, n_classes, n_classes + 1)
-        shares, converged = over_items(solve_normal_equations, None, flat)
+        shares, converged = minimise_quadratic(flat[:, :, :-1], flat[:, :, -1])
         mean_shares = shares.reshape(n_subsets, n_samples, n_classes).mean(axis=0)
         all_converged = converged.reshape(n_subsets, n_samples).all(axis=0)
         return checked("least-squares", mean_shares, all_converged)
