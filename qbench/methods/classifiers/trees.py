@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 # Rows are scored in blocks that stay in the processor's cache while every tree reads them.
 _ROWS_A_BLOCK = 4096
+# NumPy walks this many rows through the trees in less time than scikit-learn takes to import.
+_MOST_ROWS_TO_WALK = 2000
 # Boosting grows one tree for each class in each round, within both limits. They are set by hand.
 _MOST_ROUNDS = 150
 _MOST_TREES = 1500
@@ -92,6 +94,10 @@ class Forest:
         if is_sparse(vectors):
             vectors = sparse.csr_matrix(vectors)
         sums = np.zeros((totals, vectors.shape[0], self.posteriors.shape[1]))
+        if vectors.shape[0] <= _MOST_ROWS_TO_WALK and not is_sparse(vectors):
+            for total, leaves in zip(cycle(sums), self._walked(vectors)):
+                total += self.posteriors.take(leaves, axis=0)
+            return sums
         trees = list(zip(self.roots, self._compiled, strict=True))
 
         def add_block(first: int) -> None:
@@ -104,10 +110,33 @@ class Forest:
         on_all_cores(add_block, range(0, vectors.shape[0], _ROWS_A_BLOCK))
         return sums
 
+    def _walked(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the leaf that each row reaches in each tree, (trees, rows). A gap goes left."""
+        nodes = np.repeat(self.roots, len(vectors))
+        walking = np.flatnonzero(self.children[nodes, 0] >= 0)
+        while len(walking):
+            splits = nodes[walking]
+            values = vectors[walking % len(vectors), self.columns[splits]]
+            reached = self.children[splits, (values > self.thresholds[splits]).astype(int)]
+            nodes[walking] = reached
+            walking = walking[self.children[reached, 0] >= 0]
+        return nodes.reshape(len(self.roots), len(vectors))
+
     @cached_property
     def _widest_column(self) -> int:
-        """The largest feature number that any split reads."""
-        return int(self.columns[self.children[:, 0] >= 0].max(initial=-1))
+        """The largest feature number that any split reads. Damaged trees are refused here.
+
+        scikit-learn checks no bounds, and a walk must end. So each split must lead to later nodes
+        of its own tree.
+        """
+        sizes = np.diff([*self.roots, len(self.children)])
+        splits = np.flatnonzero(self.children[:, 0] >= 0)
+        if self.roots[0] == 0 and (sizes > 0).all():
+            ends = np.repeat(self.roots + sizes, sizes)[splits, None]
+            leads_on = (splits[:, None] < self.children[splits]) & (self.children[splits] < ends)
+            if leads_on.all() and (self.columns[splits] >= 0).all():
+                return int(self.columns[splits].max(initial=-1))
+        raise InputError("The model's trees are damaged. Fit it again.")
 
     @cached_property
     def _compiled(self) -> list["Tree"]:
@@ -123,11 +152,6 @@ class Forest:
             columns = self.columns[root:end]
             is_split = self.children[root:end, 0] >= 0
             size = len(children)
-            # scikit-learn checks no bounds, so each split must lead to later nodes of its own tree.
-            leads_on = (np.arange(size)[:, None] < children) & (children < size)
-            if not (size and leads_on[is_split].all() and (columns[is_split] >= 0).all()):
-                raise InputError("The model's trees are damaged. Fit it again.")
-
             nodes = stump_state["nodes"][np.where(is_split, 0, 1)]
             nodes["left_child"] = np.where(is_split, children[:, 0], -1)
             nodes["right_child"] = np.where(is_split, children[:, 1], -1)
