@@ -3,7 +3,7 @@
 BLAS and OpenMP threads spin while they wait for each other, so beside other work a fit can take
 hundreds of times as long. Their sums also depend on how many there are. Fits give them one.
 
-ONNX Runtime, forests, folds and EM get a process's share of the cores. XLA takes every core that it
+Embedding, forests, folds and EM get a process's share of the cores. XLA takes every core that it
 may run on, also under `--jobs`: its idle threads sleep, and with fewer its sums would change.
 """
 
@@ -14,13 +14,10 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from loky import cpu_count
 from threadpoolctl import ThreadpoolController
-
-if TYPE_CHECKING:
-    from onnxruntime import SessionOptions
 
 T = TypeVar("T")
 
@@ -60,12 +57,3 @@ def one_thread(library: Literal["blas", "openmp"]) -> Iterator[None]:
 def _pools(library: str) -> ThreadpoolController:
     import_module(_LOADED_BY[library])  # a library that loads later would escape the limit
     return ThreadpoolController().select(user_api=library)
-
-
-def onnx_options() -> "SessionOptions":
-    from onnxruntime import SessionOptions
-
-    options = SessionOptions()
-    options.intra_op_num_threads = cores()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return options

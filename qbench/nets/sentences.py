@@ -13,7 +13,7 @@ import numpy as np
 from qbench.base.documents import content_hash
 from qbench.base.notices import InputError, warn
 from qbench.base.storable import storable
-from qbench.base.threads import onnx_options
+from qbench.base.threads import on_all_cores
 from qbench.features.blanks import report_unreadable
 from qbench.features.embeddings import cached_embeddings, key_of
 from qbench.features.hub import (
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 ONNX, SAFETENSORS = "onnx/model.onnx", "model.safetensors"
-_TOKENS_A_BATCH = 2048
+_TOKENS_A_BATCH = 512  # larger batches are no quicker, and fewer would leave cores idle
 _TEXTS_A_CHUNK = 500
 _FEWEST_TEXTS_TO_JUDGE = 30
 
@@ -221,10 +221,8 @@ def _load(model: str, weights: str) -> _Loaded:
             tokenizer = tokenizer_of(unpadded(vocabulary, limit))
             if weights != ONNX:
                 return _Runner(tokenizer, partial(_flax_states, model))
-            from onnxruntime import InferenceSession
-
-            session = InferenceSession(path, onnx_options(), ["CPUExecutionProvider"])
-            return _Runner(tokenizer, partial(_onnx_states, session))
+            tokens_a_batch = 1 if _rounds_by_batch(path) else _TOKENS_A_BATCH
+            return _Runner(tokenizer, partial(_onnx_states, _session(path), tokens_a_batch))
         except Exception as error:  # neither library's errors share a narrower class
             raise InputError(f"The files of {model} are damaged ({str(error)[:200]}).") from None
 
@@ -237,17 +235,42 @@ def _flax_states(model: str, texts: list[list[int]]) -> list[np.ndarray]:
     return token_states(model, texts)
 
 
-def _onnx_states(session: "InferenceSession", texts: list[list[int]]) -> list[np.ndarray]:
+def _session(graph: Path) -> "InferenceSession":
+    """Open a graph for one thread a batch. A batch's products are too small to share out."""
+    from onnxruntime import InferenceSession, SessionOptions
+
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
+    return InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def _rounds_by_batch(graph: Path) -> bool:
+    """Whether the graph rounds its states to int8, on a scale that it takes from the whole batch.
+
+    A text's embedding would then depend on its neighbours, so each must be a batch of its own.
+    """
+    return b"DynamicQuantize" in graph.read_bytes()  # how the names of those operators start
+
+
+def _onnx_states(
+    session: "InferenceSession", tokens_a_batch: int, texts: list[list[int]]
+) -> list[np.ndarray]:
     """Texts of equal length go together, so nothing is padded and none affects another."""
     by_length = defaultdict(list)
     for row, tokens in enumerate(texts):
         by_length[len(tokens)].append(row)
-    wanted = [port.name for port in session.get_inputs()]
-    states: dict[int, np.ndarray] = {}
+    batches = []
     for length, rows in by_length.items():
-        for batch in np.array_split(rows, -(-len(rows) * length // _TOKENS_A_BATCH) or 1):
-            ids = np.array([texts[row] for row in batch], dtype=np.int64)
-            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            found = session.run(None, {name: feed[name] for name in wanted})[0]
-            states.update(zip(batch, found, strict=True))
+        size = max(1, tokens_a_batch // max(1, length))
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    wanted = [port.name for port in session.get_inputs()]
+
+    def states_of(batch: list[int]) -> np.ndarray:
+        ids = np.array([texts[row] for row in batch], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        return session.run(None, {name: feed[name] for name in wanted})[0]
+
+    states: dict[int, np.ndarray] = {}
+    for batch, found in zip(batches, on_all_cores(states_of, batches), strict=True):
+        states.update(zip(batch, found, strict=True))
     return [states[row] for row in range(len(texts))]

@@ -59,6 +59,19 @@ def test_an_embedding_is_the_unit_mean_of_its_own_tokens_and_is_cached(folder, m
     np.testing.assert_allclose(embeddings_of(texts[::-1], folder), expected[::-1], atol=1e-6)
 
 
+def test_an_int8_graph_embeds_a_text_alike_whatever_its_neighbours(folder):
+    path = Path(folder, "model.onnx")
+    model = onnx.load(path)
+    model.graph.node[0].output[0] = "exact"
+    rounding = ["rounded", "scale", "zero"]
+    model.graph.node.append(helper.make_node("DynamicQuantizeLinear", ["exact"], rounding))
+    model.graph.node.append(helper.make_node("DequantizeLinear", rounding, ["states"]))
+    onnx.save(model, path)
+    encoder = sentences.SentenceEncoder.named(folder)
+    alone = [encoder.embed([word])[0] for word in WORDS[1:]]
+    np.testing.assert_array_equal(encoder.embed(WORDS[1:]), alone)
+
+
 def test_a_model_without_onnx_gives_the_reference_implementations_states_in_flax(tmp_path):
     encoder = sentences.SentenceEncoder.named(tiny_bert.write(tmp_path, "roberta"))
     expected = np.array(json.loads(tiny_bert.REFERENCE.read_text())["roberta"])
