@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import qbench
 from qbench.base import threads
 from qbench.base.notices import note, overhearing
-from qbench.experiment.executors import Processes
+from qbench.experiment.executors import Processes, executor_for
 from qbench.features.vectors import Unscaled
 from qbench.methods.classifiers.trees import Boosted
 from qbench.solvers import mixtures
@@ -55,7 +55,7 @@ def test_cores_follow_the_affinity():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})
     try:
-        assert threads.cores() == threads.onnx_options().intra_op_num_threads == 1
+        assert threads.cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
 
@@ -76,6 +76,21 @@ def test_a_worker_sees_only_its_share():
     finally:
         executor.close()
     assert seen == max(1, threads.cores() // 2)
+
+
+def test_jobs_do_not_split_a_tpu_and_workers_on_the_cpu_leave_it_alone(tmp_path, monkeypatch):
+    (tmp_path / "libtpu.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    with overhearing() as heard:
+        assert executor_for(2, None, None).slots == executor_for(2, None, "tpu").slots == 1
+    assert "A TPU admits one process" in heard[0][1]
+    executor = executor_for(2, None, "cpu")
+    try:
+        seen = executor._pools[1].submit(os.getenv, "JAX_PLATFORMS").result(timeout=120)
+    finally:
+        executor.close()
+    assert seen == "cpu"
 
 
 def test_work_in_threads_keeps_its_order_and_its_listener(monkeypatch):

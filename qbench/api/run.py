@@ -203,7 +203,7 @@ def _described(plan: Plan, jobs: list[Job], out: Path | None) -> list[str]:
 
 
 def _run(jobs: list[Job], out: Path, slots: int, cluster: str | None, force: bool) -> list[Failure]:
-    executor = executor_for(slots, cluster)
+    executor = executor_for(slots, cluster, jobs[0].device)
     try:
         with bars() as shown:
             watcher = GridWatcher(shown, sum(len(job.cells) for job in jobs))

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from multiprocessing.managers import SyncManager
 from typing import Any
 
@@ -54,8 +55,10 @@ class Executor:
 class Processes(Executor):
     """One long-lived process a slot, each with a GPU of its own where there are several."""
 
-    def __init__(self, slots: int) -> None:
-        self.slots, self._gpus = slots, _visible_gpus()
+    def __init__(self, slots: int, device: str | None = None) -> None:
+        self.slots = slots
+        self._gpus = _visible_gpus()
+        self._device = device
         warnings.filterwarnings("ignore", "A worker was restarted")  # loky frees memory that way
         # A pool a slot, because a worker's death breaks its whole pool.
         self._pools = [self._pool(slot) for slot in range(slots)]
@@ -79,10 +82,12 @@ class Processes(Executor):
             pool.shutdown(kill_workers=True)
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
-        environment = worker_environment(self.slots) | self._gpu_environment(slot)
+        environment = worker_environment(self.slots) | self._device_environment(slot)
         return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=environment)
 
-    def _gpu_environment(self, slot: int) -> dict[str, str]:
+    def _device_environment(self, slot: int) -> dict[str, str]:
+        if self._device == "cpu":  # JAX would still open every accelerator that it finds
+            return {"JAX_PLATFORMS": "cpu"}
         if not self._gpus:
             return {}
         sharing = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if self.slots > len(self._gpus) else {}
@@ -209,7 +214,19 @@ def check_device(platform: str | None) -> None:
         raise missing_device(str(platform))
 
 
-def executor_for(jobs: int, cluster: str | None) -> Executor:
+def executor_for(jobs: int, cluster: str | None, device: str | None) -> Executor:
     if cluster is not None:
         return Cluster(cluster)
-    return Processes(jobs) if jobs > 1 else Executor()
+    if jobs > 1 and _may_take_a_tpu(device):
+        note(
+            "A TPU admits one process, so the cells run one at a time. With --device cpu, --jobs "
+            "runs several."
+        )
+        return Executor()
+    return Processes(jobs, device) if jobs > 1 else Executor()
+
+
+def _may_take_a_tpu(device: str | None) -> bool:
+    """Judged by the TPU's library, since JAX cannot see a TPU that another process holds."""
+    allowed = device or os.environ.get("JAX_PLATFORMS") or "tpu"
+    return "tpu" in allowed and find_spec("libtpu") is not None
