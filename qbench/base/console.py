@@ -1,5 +1,6 @@
 """Standard error, where progress, notes and warnings go."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -28,22 +29,31 @@ def to_stderr(message: str, level: str = "note") -> None:
     )
 
 
-_FEWEST_FOR_A_BAR, _SECONDS_BETWEEN_LINES = 200, 15
+_FEWEST_FOR_A_BAR = 200
+_SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
 def counting(what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each number of items done."""
+    """Show progress and the time left: a bar on a terminal, and an occasional line in a log.
+
+    It gives a function to call with each number of items done.
+    """
     columns = "{task.description}", BarColumn(12), MofNCompleteColumn(), TimeRemainingColumn()
     is_hidden = total < _FEWEST_FOR_A_BAR or not stderr_console().is_terminal
     with Progress(*columns, console=stderr_console(), transient=True, disable=is_hidden) as shown:
-        task, logged_at = shown.add_task(what, total=total), monotonic()
+        task = shown.add_task(what, total=total)
+        began = logged_at = monotonic()
+        done = 0
 
         def advance(count: int) -> None:
-            nonlocal logged_at
+            nonlocal logged_at, done
             shown.advance(task, count)
-            if is_hidden and monotonic() - logged_at > _SECONDS_BETWEEN_LINES:
-                logged_at = monotonic()
-                note(f"{what}: {shown.tasks[0].completed:,.0f} of {total:,}.")
+            done += count
+            now = monotonic()
+            if is_hidden and done < total and now - logged_at > _SECONDS_BETWEEN_LINES:
+                logged_at = now
+                minutes = math.ceil((now - began) / done * (total - done) / 60)
+                note(f"{what}: {done:,} of {total:,}, about {minutes:,} min left.")
 
         yield advance

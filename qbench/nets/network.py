@@ -26,6 +26,7 @@ TABLE = "encoder/table"  # the word embeddings, in encoders that train them
 # A head is called with the features (groups, m, d) and with whether it is being trained.
 Head = Callable[[Array, bool], Array]
 HeadClass = Callable[[Architecture, nnx.Rngs], Head]
+Advance = Callable[[int], None] | None  # is told each batch's number of documents, to show progress
 
 # Each shape of input is compiled once, so documents are encoded in batches of few shapes. These
 # limits were set by hand.
@@ -106,14 +107,18 @@ def as_inputs(stored: Array) -> Array:
     return stored.astype(jnp.int32) if jnp.issubdtype(stored.dtype, jnp.integer) else stored
 
 
-def features(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
+def features(
+    architecture: Architecture, weights: Weights, inputs: np.ndarray, advance: Advance = None
+) -> np.ndarray:
     """Run the encoder alone, without dropout: inputs (documents, ...) -> (documents, d)."""
-    return _of_each_document(_batch_features, architecture, weights, inputs)
+    return _of_each_document(_batch_features, architecture, weights, inputs, advance)
 
 
-def posteriors(architecture: Architecture, weights: Weights, inputs: np.ndarray) -> np.ndarray:
+def posteriors(
+    architecture: Architecture, weights: Weights, inputs: np.ndarray, advance: Advance = None
+) -> np.ndarray:
     """Run a classifier, without dropout: inputs (documents, ...) -> (documents, classes)."""
-    return _of_each_document(_batch_posteriors, architecture, weights, inputs)
+    return _of_each_document(_batch_posteriors, architecture, weights, inputs, advance)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -133,18 +138,20 @@ def _of_each_document(
     architecture: Architecture,
     weights: Weights,
     inputs: np.ndarray,
+    advance: Advance,
 ) -> np.ndarray:
     """Apply a compiled function to any number of documents, in padded batches of few shapes."""
     keep_compiled_code()
     of_batch = partial(compiled, architecture, jax.device_put(weights))
+    in_batches = partial(_in_batches, of_batch, advance)
     if architecture.encoder != "transformer":
         power_of_two = 1 << (len(inputs) - 1).bit_length()
-        return _in_batches(of_batch, inputs, min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, power_of_two)))
+        return in_batches(inputs, min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, power_of_two)))
 
     # Padding costs a transformer as much as text does, so texts of like length go together.
     widths = needed_widths(inputs)
     by_width = [
-        _in_batches(of_batch, inputs[widths == width, :width], _TOKENS_AT_ONCE // width + 1)
+        in_batches(inputs[widths == width, :width], _TOKENS_AT_ONCE // width + 1)
         for width in np.unique(widths)
     ]
     original_order = np.argsort(np.argsort(widths, kind="stable"))
@@ -161,11 +168,13 @@ def needed_widths(tokens: np.ndarray) -> np.ndarray:
 
 
 def _in_batches(
-    of_batch: Callable[[np.ndarray], Array], inputs: np.ndarray, size: int
+    of_batch: Callable[[np.ndarray], Array], advance: Advance, inputs: np.ndarray, size: int
 ) -> np.ndarray:
     rows = []
     for start in range(0, len(inputs), size):
         batch = inputs[start : start + size]
         padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))
         rows.append(np.asarray(of_batch(padded))[: len(batch)])
+        if advance:
+            advance(len(batch))
     return np.concatenate(rows)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qbench.base.console import counting
 from qbench.base.documents import Documents, is_mixed, is_sparse
 from qbench.base.notices import InputError, note, warn
 from qbench.base.runtime import platform
@@ -53,15 +54,16 @@ class FittedNetwork:
         inputs = self.features.transform(documents)
         if isinstance(self.features, Tokens):
             report_unreadable((inputs >= FIRST_WORD).sum(axis=1))
-        return self.of_inputs(_dense(inputs))
+        with counting("Encoding rows", inputs.shape[0]) as advance:
+            return self.of_inputs(_dense(inputs), advance)
 
-    def of_inputs(self, inputs: np.ndarray) -> Rows:
+    def of_inputs(self, inputs: np.ndarray, advance: network.Advance = None) -> Rows:
         """Each document's posterior, or its features if the head pools documents.
 
         Such a head needs a whole sample, so the method's aggregator runs it.
         """
         compute = network.features if self.architecture.pooling else network.posteriors
-        return compute(self.architecture, self.weights, inputs)
+        return compute(self.architecture, self.weights, inputs, advance)
 
     def describe_best_epoch(self, measure: str) -> str:
         """A sentence for the user, which calls the validation error by the name `measure`."""
