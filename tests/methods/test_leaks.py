@@ -77,3 +77,14 @@ def test_neighbours_that_share_a_source_do_not_flatter_validation(method):
         )
         right[by] = posteriors[np.arange(800), held_labels].mean()
     assert right["runs"] < right["rows"] - 0.1
+
+
+def test_the_kind_of_folds_leaves_logistic_regression_as_it_is():
+    # Sorted by class, with a word for each source: runs alone would choose another C.
+    labels = np.repeat([0, 1], 200)
+    texts = [f"the source{row // 4}" for row in range(400)]
+    shares = [
+        qbench.quantifier("pcc", encoder="tfidf", folds_by=by).fit(texts, labels).predict(texts[:9])
+        for by in ("runs", "rows")
+    ]
+    np.testing.assert_array_equal(*shares)

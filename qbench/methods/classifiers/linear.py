@@ -83,7 +83,7 @@ class _Logistic(CrossValidating, Regularised):
     """Logistic regression on all rows, validated by its out-of-fold posteriors."""
 
     name = "logistic"
-    version = 2
+    version = 3
     reads = "linear"
 
     @property
@@ -93,14 +93,31 @@ class _Logistic(CrossValidating, Regularised):
     def fit(self, task: Task) -> Learned:
         features, vectors = task.vectors()
         folds = self.folds(task)
-        c = self.c or chosen_c(vectors, task.labels, folds)
-        fitter = partial(self.weights, c=c)
-        _, held_logits = cross_fitted(task.labels, vectors, folds, fitter)
+        c = self.c or chosen_c(vectors, task.labels, self._tuning_folds(task, folds))
+        fold_fitter = partial(self.weights, c=self._c_of_a_fold(c, len(folds)))
+        _, held_logits = cross_fitted(task.labels, vectors, folds, fold_fitter)
         validation = self.out_of_fold(task, softmax(held_logits, axis=1))
         validation = replace(validation, is_balanced=self.is_balanced)
-        weights = fitter(vectors, task.labels)
+        weights = self.weights(vectors, task.labels, c)
         model = Linear(features, weights.coefficients, weights.intercepts)
         return Learned(model, validation, f"Logistic regression with C = {c:g}.")
+
+    def _tuning_folds(self, task: Task, folds: list[Fold]) -> list[Fold]:
+        """Return the folds of groups or else shuffled ones, so that `folds_by` leaves C alone.
+
+        In a file that is sorted by class, runs would choose a C that is too small for PCC and EMQ.
+        """
+        if task.groups is not None and self.use_groups:
+            return folds
+        return self.model_copy(update={"folds_by": "rows"}).folds(task)
+
+    def _c_of_a_fold(self, c: float, n_folds: int) -> float:
+        """Return the C that gives a fold the same penalty for each row as the final model has.
+
+        At one C the folds' posteriors are flatter than the final ones, so PACC corrects too much.
+        Shuffled folds keep one C, as the literature's protocol does.
+        """
+        return c if self.folds_by == "rows" else c * n_folds / (n_folds - 1)
 
     def weights(self, vectors: Documents, labels: np.ndarray, c: float) -> LinearWeights:
         """Train on these rows. It is called for each fold, and then for all rows."""
