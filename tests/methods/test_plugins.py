@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from modulefinder import ModuleFinder
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import qbench
 from qbench.methods.plugins import loading
+from qbench.methods.plugins.imports import user_imports
 from qbench.methods.plugins.loading import source_digest
 from qbench.methods.registry import METHODS
 from tests import toy
@@ -248,3 +250,28 @@ def test_a_raw_quantifier_of_texts_serves_predict(own_registry):
     model = qbench.fit(toy.table([20, 20], clarity=1), method="counts-words")
     found = qbench.predict(model, toy.table([30, 10], seed=1, clarity=1)[["text"]])
     assert found["prevalence"].tolist() == [0.75, 0.25]
+
+
+def test_libraries_outside_site_packages_are_not_compiled(tmp_path, monkeypatch):
+    sources = {
+        "installed/big/__init__.py": "",
+        "installed/big-1.dist-info/METADATA": "",
+        "checkout/large/__init__.py": "from . import deep",
+        "checkout/large/deep.py": "def later():\n    import os, helper as h\n",
+        "checkout/helper.py": "",
+        "checkout/unused.py": "",
+    }
+    for name, source in sources.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(source)
+    for folder in ("installed", "checkout"):
+        monkeypatch.syspath_prepend(tmp_path / folder)
+    compiled = []
+    scan = ModuleFinder.scan_code
+    monkeypatch.setattr(
+        ModuleFinder, "scan_code", lambda *given: compiled.append(given[2].__name__) or scan(*given)
+    )
+    found = user_imports("import big, large.deep", tmp_path / "own")
+    assert set(compiled) == {"__main__", "helper"}
+    # An edit to a checkout still makes new cells.
+    assert [path.name for path in found] == ["helper.py", "__init__.py", "deep.py"]

@@ -7,26 +7,21 @@ version is part of a cell's id, so an edit to any of them makes the cells run ag
 import hashlib
 import importlib
 import linecache
-import site
 import sys
-import sysconfig
 import threading
 import traceback
 import types
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
-from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
-from modulefinder import Module, ModuleFinder
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from qbench.base.disk import cache_folder, save
 from qbench.base.notices import InputError, warn
+from qbench.methods.plugins.imports import user_imports
 
 ENTRY_POINT_GROUP = "qbench.methods"
-_NAMESPACE_PACKAGE = -1  # a kind of module beside modulefinder's own, which are not negative
 
 origin: ContextVar[str] = ContextVar("origin", default="1")  # the version of the plugin being run
 _loading = threading.Lock()
@@ -98,18 +93,6 @@ def source_digest(source: str, *folders: Path) -> str:
     return hashlib.sha256(source.encode() + imported).hexdigest()[:12]
 
 
-def user_imports(source: str, *folders: Path) -> list[Path]:
-    """List the files that `source` imports, however indirectly, except installed packages'."""
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    searched = [Path(entry).resolve() for entry in (*map(str, folders), *sys.path)]
-    user_paths = [str(path) for path in searched if not any(map(path.is_relative_to, installed))]
-    finder = _Finder(user_paths, excludes=["qbench"])
-    with suppress(SyntaxError):  # running the plugin reports it
-        finder.scan_code(compile(source, "", "exec"), finder.add_module("__main__"))
-    files = [vars(module)["__file__"] for _, module in sorted(finder.modules.items())]
-    return [Path(file) for file in files if file]
-
-
 @cache
 def _load_entry_points() -> None:
     """Import each installed plugin. An editable one's version also covers its source."""
@@ -162,23 +145,3 @@ def _forget_older(file: PluginFile) -> None:
         for depth in range(len(parts)):  # the module, and the packages above it
             sys.modules.pop(".".join(parts[: depth + 1]), None)
     importlib.invalidate_caches()
-
-
-class _Finder(ModuleFinder):
-    """Python's finder of imports, extended to folders without `__init__.py`, on which it fails."""
-
-    def find_module(self, name: str, path: str | None, parent: Module | None = None) -> tuple:
-        try:
-            return super().find_module(name, path, parent)
-        except AttributeError:
-            spec = PathFinder.find_spec(name, path or self.path)
-            folder = next(iter(spec.submodule_search_locations or ())) if spec else ""
-            return None, folder, ("", "", _NAMESPACE_PACKAGE)
-
-    def load_module(self, fqname: str, fp: IO[str], pathname: str, file_info: tuple) -> Module:
-        _, _, kind = file_info
-        if kind != _NAMESPACE_PACKAGE:
-            return super().load_module(fqname, fp, pathname, file_info)
-        module = self.add_module(fqname)
-        vars(module)["__path__"] = [pathname]
-        return module
