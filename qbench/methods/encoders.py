@@ -28,7 +28,7 @@ class Encoder(Part):
     """The base of all encoders. On its own, it scales numbers."""
 
     kinds: ClassVar[tuple[str, ...]] = ("text", "numbers", "images")
-    feeds: ClassVar[tuple[str, ...]] = ()  # "linear", "network" or both
+    feeds: ClassVar[tuple[str, ...]] = ()  # any of "linear", "network" and "stack"
     takes_mixed_rows: ClassVar[bool] = True
     typical_seconds: ClassVar[float] = 2  # of a job on two cores; only their order matters
 
@@ -84,6 +84,15 @@ class Terms(Encoder):
         if kind_of(documents) != "text":  # under a method that has no choice of encoder
             return super().vectors(documents)
         return Tfidf.fit_transform(documents, self.max_terms, self.word_pairs)
+
+
+class Stacked(Terms):
+    """`auto`'s classifier. Its members read these terms, or a table's numbers."""
+
+    name = "stack"
+    about = "auto's stack of classifiers, under any aggregator"
+    kinds = Encoder.kinds
+    feeds = ("stack",)
 
 
 class NamedModel(Part):
@@ -183,5 +192,6 @@ PLAIN_WORDS = Terms(max_terms=20_000, word_pairs=False)
 
 # In order of preference: a method's default is the first that fits the data.
 ENCODERS = {
-    kind.name: kind for kind in (Lstm, WordSum, Terms, Cnn, Mlp, Numbers, Pretrained, Transformer)
+    kind.name: kind
+    for kind in (Lstm, WordSum, Terms, Cnn, Mlp, Numbers, Pretrained, Transformer, Stacked)
 }

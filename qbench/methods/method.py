@@ -7,7 +7,7 @@ from typing import NamedTuple
 from qbench.base.documents import Documents, is_mixed, kind_of
 from qbench.base.notices import InputError, listed
 from qbench.methods.contracts import Aggregation, Learner
-from qbench.methods.encoders import ENCODERS, Encoder
+from qbench.methods.encoders import ENCODERS, Encoder, Stacked
 from qbench.methods.settings import PRESETS, Settings
 
 GIVEN = "given"  # in an encoder's place: the documents are the output of a user's classifier
@@ -69,6 +69,7 @@ class Method:
         kinds: the kinds of documents that it takes.
         origin: a plugin's version, which enters its cells' ids.
         on_given: the learner for the output of a user's classifier, if it can take that.
+        on_stack: the aggregation under `--encoder stack`, if it is another.
         source: the digest or version of the plugin that added it.
     """
 
@@ -81,6 +82,7 @@ class Method:
     kinds: tuple[str, ...] = Encoder.kinds
     origin: str = ""
     on_given: type[Learner] | None = None
+    on_stack: type[Aggregation] | None = None
     source: str = ""
 
     @classmethod
@@ -107,6 +109,8 @@ class Method:
         """The names of the encoders that its learners can read, in order of preference."""
         reads = {learner.reads for learner in self.learners}
         fed = [name for name, encoder in ENCODERS.items() if reads & set(encoder.feeds)]
+        if fed == [self.features.name]:  # auto has the stack alone, which leaves nothing to choose
+            return ()
         if self.from_bags:  # bags teach a linear model more than they do a network
             fed.sort(key=lambda name: "linear" not in ENCODERS[name].feeds)
         return tuple(fed)
@@ -156,6 +160,8 @@ class Method:
         if encoder is None:
             return self.features, self.learners[0], self.aggregation
         learner = next(each for each in self.learners if each.reads in ENCODERS[encoder].feeds)
+        if encoder == Stacked.name and self.on_stack:
+            return Stacked, learner, self.on_stack
         return ENCODERS[encoder], learner, self.aggregation
 
     def parts(

@@ -12,6 +12,7 @@ from typing import get_args
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import aggregators, auto, classifiers, dqn, llp
+from qbench.methods.auto.stack import Stacking
 from qbench.methods.classifiers import given, linear, network
 from qbench.methods.contracts import Aggregation, OnPosteriors
 from qbench.methods.encoders import ENCODERS
@@ -23,6 +24,7 @@ _ORDER = (
     *("uniform", "prior", "cc", "pcc", "acc", "pacc", "ha", "readme", "emq-drift", "kdey-hd"),
     *("emq", "emq-bcts", "emq-ts", "emq-vs", "emq-map", "kdey", "hdy", "dmy", "dys"),
     *("o-pacc", "o-emq", "edy", "kdey-cs", "quanet", "rlls", "emq-tempered"),
+    *("leip", "quadapt", "multicalibration"),
     *("t50", "x", "max", "ms", "ms2", "sord", "mc-sq"),
     *("dqn-r-*", "dqn-z-*", "dqn-u-*", "dqn-doc", "dqn-s-*", "auto"),
     *("llp-rf", "llp-rf-warm", "meanmap", "invcal", "psvm", "dllp", "llp-count", "llp-auto"),
@@ -32,7 +34,7 @@ _ORDER = (
 
 def on_classifier(aggregation: type[Aggregation], family: str = "classifier") -> Method:
     """Return the method that puts this aggregation on the classifier that all such share."""
-    learners = (linear.Logistic, network.NetworkClassifier)
+    learners = (linear.Logistic, Stacking, network.NetworkClassifier)
     return Method(
         aggregation.name, family, aggregation.about, learners, aggregation, on_given=given.AsGiven
     )

@@ -1,4 +1,4 @@
-"""`auto`'s representation: several classifiers, weighted by their out-of-fold logits.
+"""`auto`'s classifier, which is also `--encoder stack`: several, weighted by out-of-fold logits.
 
 Texts get three linear models on TF-IDF and, where they are available, pretrained embeddings and a
 fine-tuned transformer. Numbers get a linear model and, if they add to it, a forest and boosted
@@ -35,7 +35,7 @@ from qbench.methods.classifiers.trees import (
     tree_inputs,
 )
 from qbench.methods.contracts import Learned, Representation, Rows
-from qbench.methods.encoders import Encoder, PretrainedKernel, Terms, Transformer
+from qbench.methods.encoders import Encoder, PretrainedKernel, Stacked, Transformer
 from qbench.methods.method import Method
 from qbench.methods.settings import Part, setting
 from qbench.methods.tasks import Task
@@ -175,6 +175,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
 
     name = "stack"
     version = 4
+    reads = "stack"
 
     def fit(self, task: Task) -> Learned:
         is_text = kind_of(task.documents) == "text"
@@ -364,4 +365,4 @@ def _weighted(members: list[_FittedMember], weights: np.ndarray) -> list[Member]
 
 
 _ABOUT = "Stacks and selects by validation"
-METHODS = [Method("auto", "auto", _ABOUT, (Stacking,), Selection, Terms, on_given=Calibrating)]
+METHODS = [Method("auto", "auto", _ABOUT, (Stacking,), Selection, Stacked, on_given=Calibrating)]

@@ -1,7 +1,8 @@
 """Adapters that fit a user's estimator into the two halves of a method.
 
 A user's classifier is a representation, under a built-in aggregator. A user's quantifier is both
-halves: `Encoding` prepares its input, and `OneByOne` asks it about each sample.
+halves: `Encoding` prepares its input, and `OneByOne` asks it about each sample. On the stack, a
+quantifier is only the aggregator, and reads the stack's posteriors.
 """
 
 import ast
@@ -17,7 +18,8 @@ from pydantic import BeforeValidator
 from qbench.base.documents import Documents
 from qbench.base.notices import TrainingError, warn
 from qbench.features.vectors import Features
-from qbench.methods.contracts import Aggregation, Learned, Rows, Shares
+from qbench.methods.contracts import Aggregation, Learned, Rows, Shares, Validation
+from qbench.methods.settings import Part
 from qbench.methods.tasks import Task
 from qbench.methods.validation import CrossValidating, cross_fit
 from qbench.sampling.samples import Samples
@@ -51,8 +53,8 @@ class Encoding:
     @property
     def classifies_once(self) -> bool:
         """Whether, like QuaPy's aggregative quantifiers, it can classify the pool just once."""
-        has_steps = all(hasattr(self.estimator, step) for step in ("classify", "aggregate"))
-        return has_steps and not hasattr(self.estimator, "predict_interval")  # which takes X
+        has_intervals = hasattr(self.estimator, "predict_interval")  # which takes X
+        return is_aggregative(self.estimator) and not has_intervals
 
     def encode(self, documents: Documents) -> Rows:
         vectors = documents if self.features is None else self.features.transform(documents)
@@ -128,6 +130,32 @@ class PluginAggregation(FromUser):
         return OneByOne(predict, encoding.n_classes, predict_interval)
 
 
+class QuantifierOnPosteriors(FromUser):
+    """A user's quantifier as an aggregator: its X is the posteriors, out of fold in `fit`.
+
+    `register` makes a subclass for each quantifier, whose parameters become its settings.
+    """
+
+    calibrates = True
+    estimator: ClassVar[Any]
+
+    def fit(self, learned: Learned, seed: int) -> OneByOne:
+        assert learned.validation is not None
+        return self.calibrate(learned.validation, seed)
+
+    def calibrate(self, validation: Validation, seed: int = 0) -> OneByOne:
+        quantifier = _prepared_copy(type(self).estimator, self, seed)
+        rows, labels = repeated_rows(validation)
+        if is_aggregative(quantifier) and hasattr(quantifier, "classifier"):
+            from qbench.methods.plugins.pass_through import PassThrough
+
+            # Left as it is, the quantifier would train a second classifier on top of the stack.
+            quantifier.classifier = PassThrough().fit(rows, labels)
+        quantifier.fit(rows, labels)
+        predict_interval = getattr(quantifier, "predict_interval", None)
+        return OneByOne(quantifier.predict, validation.n_classes, predict_interval)
+
+
 class EstimatorLearner(CrossValidating):
     """Fits copies of a user's estimator: one on all rows and, for a classifier, one on each fold.
 
@@ -151,10 +179,7 @@ class EstimatorLearner(CrossValidating):
             )
 
         def fitted_on(rows: np.ndarray) -> Any:
-            fresh = _seeded_copy(estimator, task.seed)
-            for name, value in self.model_dump(exclude_defaults=True).items():
-                if name.startswith(PREFIX):
-                    fresh.set_params(**{name.removeprefix(PREFIX): value})
+            fresh = _prepared_copy(estimator, self, task.seed)
             if self.gives_posteriors and not hasattr(fresh, "predict_proba"):
                 fresh = CalibratedClassifierCV(fresh, cv=3)
             fresh.fit(vectors[rows], task.labels[rows])
@@ -177,6 +202,17 @@ def is_classifier(estimator: object) -> bool:
     return tags is not None and tags().estimator_type == "classifier"
 
 
+def is_aggregative(quantifier: object) -> bool:
+    """Return whether it classifies and then aggregates, in two steps that have QuaPy's names."""
+    return hasattr(quantifier, "classify") and hasattr(quantifier, "aggregate")
+
+
+def repeated_rows(validation: Validation) -> tuple[Rows, np.ndarray]:
+    """Return the rows and their labels, each as often as its weight, for code that takes none."""
+    repeats = np.repeat(np.arange(len(validation.labels)), validation.weights.astype(int))
+    return validation.rows[repeats], validation.labels[repeats]
+
+
 def _unfitted_copy(estimator: Any) -> Any:
     """Clone the estimator as scikit-learn does, or copy it whole where that does not apply."""
     from sklearn.base import clone
@@ -188,11 +224,14 @@ def _unfitted_copy(estimator: Any) -> Any:
     return copy.deepcopy(estimator)
 
 
-def _seeded_copy(estimator: Any, seed: int) -> Any:
-    """Return an unfitted copy, with the run's seed in each `random_state` that was left open."""
+def _prepared_copy(estimator: Any, part: Part, seed: int) -> Any:
+    """Return an unfitted copy, with the part's settings and the seed in any open `random_state`."""
     fresh = _unfitted_copy(estimator)
     parameters = fresh.get_params() if hasattr(fresh, "get_params") else {}
     for name, value in parameters.items():
         if name.endswith("random_state") and value is None:
             fresh.set_params(**{name: seed})
+    for name, value in part.model_dump(exclude_defaults=True).items():
+        if name.startswith(PREFIX):
+            fresh.set_params(**{name.removeprefix(PREFIX): value})
     return fresh

@@ -5,11 +5,11 @@ import re
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
-import numpy as np
 from pydantic import Field, create_model
 
 from qbench.base.notices import InputError, listed, unknown
 from qbench.methods import registry
+from qbench.methods.auto.stack import Stacking
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.dqn.training import Dqn, RandomDqn, TupletHead, ZipfDqn
 from qbench.methods.dqn.variants import SampleDqn, UniformDqn
@@ -45,6 +45,7 @@ def register(
             `fit(X, y)` and a `predict(X)` that returns prevalences (classes,), as QuaPy's do; or
             a scikit-learn classifier. The labels `y` are the numbers 0, 1, ... A quantifier may
             have a `predict_interval(X, level)` that returns lower and upper bounds (2, classes).
+            Under the encoder `stack`, a quantifier's X is the stack's posteriors.
         aggregator: for a classifier, the method that turns its posteriors into prevalences.
         raw: pass the documents as they are, instead of the encoder's vectors.
         binary_only: skip data with more than two classes.
@@ -74,7 +75,14 @@ def register(
     as_it_is = estimators.PluginAggregation.variant(brings_intervals=brings_intervals)
     aggregation = known[aggregator] if classifies else as_it_is
     about = type(estimator).__name__
-    _add(Method(name, "plugin", about, (learner,), aggregation, origin=origin.get()))
+    method = Method(name, "plugin", about, (learner,), aggregation, origin=origin.get())
+    if not classifies and not raw:
+        on_stack = estimators.QuantifierOnPosteriors.variant(
+            name=name, estimator=estimator, brings_intervals=brings_intervals
+        )
+        on_stack = create_model(on_stack.__name__, __base__=on_stack, **fields)
+        method = replace(method, learners=(learner, Stacking), on_stack=on_stack)
+    _add(method)
 
 
 def register_aggregator(name: str, aggregator: type, *, binary_only: bool = False) -> None:
@@ -136,9 +144,8 @@ class _UserAggregation(OnPosteriors, estimators.FromUser):
     user_class: ClassVar[type]
 
     def calibrate(self, validation: Validation) -> OneByOne:
-        rows = np.repeat(np.arange(len(validation.labels)), validation.weights.astype(int))
         fitted = self.user_class(**self.model_dump())
-        fitted.fit(validation.rows[rows], validation.labels[rows])
+        fitted.fit(*estimators.repeated_rows(validation))
         return OneByOne(
             fitted.predict, validation.n_classes, getattr(fitted, "predict_interval", None)
         )
