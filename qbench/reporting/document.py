@@ -19,6 +19,7 @@ from qbench.reporting.screen import WIDTH, Screen
 from qbench.reporting.statistics import ranking
 from qbench.reporting.summary import exported, summarise
 from qbench.reporting.table import Table
+from qbench.sampling.protocols import PROTOCOLS
 
 _MOST_PROBLEMS_PLOTTED = 4  # on a web page without --details
 FORMATS = {
@@ -139,12 +140,16 @@ class Report:
         if kind == "latex-table" and self.has_details:
             metrics = self.metrics if self.shows_every_metric else self.metrics[:1]
             return formats.tabulars(paper_tables(self.compared, metrics))
-        leaderboard = self.screen.tables(WIDTH, marks_own=not kind.startswith("latex"))
+        is_latex = kind.startswith("latex")
+        # A browser wraps the headings, so it has room for more columns than paper has.
+        leaderboard = self.screen.tables(WIDTH if is_latex else 2 * WIDTH, marks_own=not is_latex)
         if kind == "latex-table":
             return formats.one_tabular(leaderboard)
         if kind == "html":
             is_small = len(self.screen.board.problems) <= _MOST_PROBLEMS_PLOTTED
             pictures = self.pictures(with_close_ups=is_small or self.has_details)
-            return formats.web_page(leaderboard, pictures, self.details())
+            used = set(self.ranked.cells["protocol"])
+            protocols = {name: each.about for name, each in PROTOCOLS.items() if name in used}
+            return formats.web_page(leaderboard, protocols, pictures, self.details())
         tables = leaderboard + self.details()
         return formats.document(tables) if kind == "latex" else formats.markdown(tables)

@@ -20,7 +20,6 @@ from qbench.reporting.table import (
     TIED,
     Markup,
     Table,
-    column_widths,
     folded,
     in_bold,
     lines_of,
@@ -53,8 +52,10 @@ _WIDEST_HEADING = 14
 # In points: the text of LaTeX's article class, the space on each side of a column, and a digit of
 # Computer Modern at each size.
 _ARTICLE_POINTS = 345
-_COLUMN_GAP = 3
+_COLUMN_GAP = 2.5
 _TYPE_SIZES = {"normalsize": 5.0, "small": 4.63, "footnotesize": 4.25, "scriptsize": 3.99}
+_NARROW = " .,-fijl"
+_WIDE = "mw±×%=<>&#ABCDEFGHKLMNOPQRTUVWXYZ"
 _LATEX_HEIGHT = 55  # a tabular does not break, so rows past the page would be lost
 _BETWEEN = "\n\\par\\medskip\\noindent\n"
 _LATEX = {
@@ -108,12 +109,22 @@ def markdown(tables: list[Table], heading: str = "### ") -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def web_page(leaderboard: list[Table], pictures: Mapping[str, bytes], details: list[Table]) -> str:
-    """One HTML file: the leaderboard, PNG pictures under their titles, and further tables."""
-    panels = [panel for table in details for panel in table.panels(_WEB_PAGE_WIDTH)]
-    content = {"leaderboard": leaderboard, "pictures": pictures, "details": panels}
+def web_page(
+    leaderboard: list[Table],
+    protocols: Mapping[str, str],
+    pictures: Mapping[str, bytes],
+    details: list[Table],
+) -> str:
+    """One HTML file: the leaderboard, its protocols in words, PNG pictures, and further tables."""
     return from_template(
-        "report.html", **content, best_mark=BEST, own_mark=OWN, version=__version__
+        "report.html",
+        leaderboard=leaderboard,
+        protocols=protocols,
+        pictures=pictures,
+        details=[panel for table in details for panel in table.panels(_WEB_PAGE_WIDTH)],
+        best_mark=BEST,
+        own_mark=OWN,
+        version=__version__,
     )
 
 
@@ -222,13 +233,25 @@ def one_tabular(tables: list[Table]) -> str:
         lines += [*header, r"\midrule", *body]
     lines += [r"\bottomrule", r"\end{tabular}}"]
     # The columns of all the tables line up, so each is as wide as its widest part.
-    widths = ([table.name_width, *column_widths(table.columns)] for table in tables)
-    characters = sum(map(max, zip_longest(*widths, fillvalue=0)))
+    digits = sum(map(max, zip_longest(*map(_widths_in_digits, tables), fillvalue=0.0)))
     room = _ARTICLE_POINTS - 2 * _COLUMN_GAP * (count - 1)
-    fitting = (size for size, points in _TYPE_SIZES.items() if characters * points <= room)
+    fitting = (size for size, points in _TYPE_SIZES.items() if digits * points <= room)
     opening = rf"{{\{next(fitting, 'tiny')}\setlength{{\tabcolsep}}{{{_COLUMN_GAP}pt}}%"
     caption = f"% {_LATEX_MARKUP.text(tables[0].title)}. {_notes(tables[-1])}"
     return "\n".join([caption, opening, *lines, ""])
+
+
+def _widths_in_digits(table: Table) -> list[float]:
+    """About how wide each column is in Computer Modern, starting with the rows' names."""
+
+    def width(text: str) -> float:
+        signs = text.removesuffix(BEST)
+        plain = sum(0.6 if s in _NARROW else 1.6 if s in _WIDE else 1 for s in signs)
+        return plain * (1.15 if text.endswith(BEST) else 1)  # which is set in bold
+
+    names = [line for row in table.rows for line in folded(row, table.name_width)]
+    columns = ([*column.heading, *column.entries] for column in table.columns)
+    return [max(map(width, texts)) for texts in ([table.corner, *names], *columns)]
 
 
 def tabulars(tables: list[Table]) -> str:

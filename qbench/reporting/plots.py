@@ -221,9 +221,9 @@ def diagonal_plot(panel: Panel) -> Figure:
 def leaderboard_plot(board: Leaderboard, parts: Mapping[str, pd.Index]) -> Figure:
     """A plot for each part of the problems: each method's error over that part's best."""
     rows = [row for row in board.order if row != board.uniform][:_MOST_ROWS] or board.order
-    across = min(len(parts), 4)
+    across = len(parts) if len(parts) <= 4 else 3
     down = -(-len(parts) // across)
-    size = (1.6 + max(4.4, 2.1 * across), down * (0.9 + 0.22 * len(rows)) + 0.3)
+    size = (1.6 + max(5, 2.4 * across), down * (0.9 + 0.22 * len(rows)) + 0.3)
     figure = Figure(size, layout="constrained")
     axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     ratios = [1.0]
@@ -232,7 +232,7 @@ def leaderboard_plot(board: Leaderboard, parts: Mapping[str, pd.Index]) -> Figur
         for place, row in enumerate(rows):
             lead = board.lead(row, best, problems)
             colour = "C1" if row in board.own else "C0"
-            ax.plot([lead.lower, lead.upper], [place, place], color=colour, lw=5, alpha=0.3)
+            ax.hlines(place, lead.lower, lead.upper, color=colour, lw=5, alpha=0.3)
             ax.plot(lead.ratio, place, "D" if row == best else "o", color=colour)
             ratios.append(lead.ratio)
         ax.axvline(1, color="0.45", linestyle="--", lw=1)

@@ -52,8 +52,7 @@ class Screen:
         """The tables, less the last methods if there are too many. The user's own stay."""
         board = self.board
         whole = self.tables(width)
-        kept_first = dict.fromkeys([board.best(board.main), *board.own, *board.order])
-        ranked = list(kept_first)
+        ranked = list(dict.fromkeys([board.best(board.main), *board.own, *board.order]))
 
         def with_methods(count: int) -> list[Table]:
             hidden = [board.order.index(row) for row in ranked[count:]]
@@ -77,7 +76,7 @@ class Screen:
             for row in board.order
         }
         names |= {method: f"{method}, in the paper" for method in self.in_the_paper}
-        tables = []
+        tables: list[Table] = []
         for metric in self.metrics[:1] if len(board.problems) == 1 else self.metrics:
             title = MEASURES[metric].title
             corner = title if len(board.problems) > 1 else "method"
@@ -144,6 +143,7 @@ class Screen:
             )
             for count in range(len(extras), -1, -1):
                 yield [*by_kind, ("all", overall), *lead[1:], *extras[:count]], said
+            yield [*by_kind, ("all", overall)], said
         extras += _spread_over_sets(ranked)
         for count in range(len(extras), -1, -1):
             yield lead + extras[:count], explanation
@@ -223,7 +223,7 @@ class Screen:
         if suites := ", ".join(sorted(set(board.rows["published"]) - {""})):
             own = f"{OWN}yours. " if marks_own and board.own else ""
             notes.append(f"{own}{'The rest' if own else 'Results'} as published: suite {suites}.")
-        copies = board.problems.groupby("dataset")["dataset_fingerprint"].nunique()
+        copies = board.cells.groupby("dataset")["dataset_fingerprint"].nunique()
         if board.own and (differing := ", ".join(copies.index[copies > 1])):
             notes.append(
                 f"Your copy of {differing} differs from that of the published results, so the two "
