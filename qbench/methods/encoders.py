@@ -73,7 +73,7 @@ class WordSum(Words):
 class Terms(Encoder):
     name = "tfidf"
     about = "TF-IDF of words and pairs, with a linear model"
-    kinds = ("text",)
+    kinds: ClassVar[tuple[str, ...]] = ("text",)
     feeds = ("linear",)
     typical_seconds = 10
 
@@ -191,7 +191,7 @@ class Numbers(Encoder):
 PLAIN_WORDS = Terms(max_terms=20_000, word_pairs=False)
 
 # In order of preference: a method's default is the first that fits the data.
-ENCODERS = {
+ENCODERS: dict[str, type[Encoder]] = {
     kind.name: kind
     for kind in (Lstm, WordSum, Terms, Cnn, Mlp, Numbers, Pretrained, Transformer, Stacked)
 }
