@@ -50,6 +50,12 @@ def test_labels_guide_then_check_then_train(settings, count, checked_by, explana
     np.testing.assert_allclose(model.predict(NEW["text"]), TRUE, atol=0.06)
 
 
+def test_a_file_is_not_taken_to_be_balanced(settings):
+    skewed = toy.table([270, 15, 15], 2)[["text"]]
+    model = qbench.fit(skewed, classes=CLASSES, set=settings)
+    np.testing.assert_allclose(model.predict(skewed), [0.05, 0.9, 0.05], atol=0.05)
+
+
 def test_a_few_labels_overrule_descriptions_that_are_plainly_wrong(settings):
     swapped = dict(zip(CLASSES, np.roll(list(CLASSES.values()), 1), strict=True))
     model = qbench.fit(with_labels(60), classes=swapped, set=settings)

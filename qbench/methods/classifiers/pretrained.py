@@ -21,8 +21,10 @@ from qbench.sampling.samples import generator
 # These settings of `from_descriptions` are set by hand.
 _MOST_TEXTS = 5000
 _FEWEST_TEXTS_A_CLASS = 10
-_SELF_TRAINING_ROUNDS = 3
 _SELF_TRAINING_C = 0.3
+# The part of the texts that keep their pseudo-label in each round, chosen on skewed samples of AG
+# News's training titles. `python -m benchmarks.class_names` measures it on test texts.
+_CLEAREST_PARTS = (0.6, 0.7, 0.8)
 
 
 class MayEmbed(NamedModel):
@@ -105,8 +107,9 @@ def from_descriptions(
     """Learn a linear classifier from class descriptions, by self-training.
 
     Each text first gets the class whose description is nearest. Logistic regression is fitted to
-    those pseudo-labels, and then again to its own predictions. A class's similarities are
-    standardised over the texts, which assumes that no class is rare.
+    the clearest of those pseudo-labels, and then again to the clearest of its own predictions.
+    Nothing assumes equal shares: the cosines are compared as they are. Unclear texts are left out,
+    since a rare class would otherwise learn mostly from the errors of a common one.
 
     Args:
         encoder: embeds both the texts and the descriptions.
@@ -125,22 +128,30 @@ def from_descriptions(
         raise InputError(f"--class learns from the texts, and needs {needed} or more of them.")
 
     features, vectors = encoder.vectors(texts[rows])
-    similarities = vectors @ features.transform(np.array(descriptions, object)).T
-    scores = (similarities - similarities.mean(axis=0)) / (similarities.std(axis=0) + 1e-9)
-    for _ in range(_SELF_TRAINING_ROUNDS):
-        pseudo_labels = _pseudo_labels(scores, labels[rows], descriptions)
-        weights = logistic(vectors, pseudo_labels, _SELF_TRAINING_C, is_balanced=True)
+    scores = vectors @ features.transform(np.array(descriptions, object)).T
+    for part in _CLEAREST_PARTS:
+        pseudo_labels = _pseudo_labels(scores, labels[rows], descriptions, part)
+        used = pseudo_labels >= 0
+        weights = logistic(vectors[used], pseudo_labels[used], _SELF_TRAINING_C, is_balanced=True)
         scores = weights.logits(vectors)
     return Described(features, weights.coefficients, weights.intercepts)
 
 
-def _pseudo_labels(scores: np.ndarray, labels: np.ndarray, descriptions: list[str]) -> np.ndarray:
-    """Give each unlabelled text its best class by `scores` (rows, classes), leaving none empty."""
+def _pseudo_labels(
+    scores: np.ndarray, labels: np.ndarray, descriptions: list[str], part: float
+) -> np.ndarray:
+    """Give the clearest `part` of the texts their best class by `scores` (rows, classes).
+
+    Labelled texts keep their label, and the others get -1. No class is left empty.
+    """
     classes = np.arange(len(descriptions))
-    guesses = np.where(labels < 0, scores.argmax(axis=1), labels)
-    # A class that no text is nearest to keeps the one that is nearest to it.
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    is_clear = best - second >= np.quantile(best - second, 1 - part)
+    guesses = np.where((labels < 0) & is_clear, scores.argmax(axis=1), labels)
+    # A class with no clear text keeps the one that favours it most.
     for absent in np.setdiff1d(classes, guesses):
-        guesses[scores[:, absent].argmax()] = absent
+        rivals = np.delete(scores, absent, axis=1).max(axis=1)
+        guesses[(scores[:, absent] - rivals).argmax()] = absent
     still_absent = np.setdiff1d(classes, guesses)
     if len(still_absent):
         raise InputError(
