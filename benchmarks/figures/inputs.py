@@ -1,4 +1,4 @@
-"""Class names, other languages, several labels a row, and images."""
+"""Class names, unfamiliar rows, other languages, several labels a row, and images."""
 
 import pandas as pd
 
@@ -16,6 +16,37 @@ def class_names() -> str:
     ]
     header = ["data", "accuracy", "equal shares' MAE", "MAE", "MAE, fitted on the sample"]
     return table([*header, "coverage", "width", "width from labels alone"], lines)
+
+
+def hidden_classes() -> str:
+    rows = measured("unfamiliar")[0]
+
+    def line(name: str, hidden: str, own: pd.DataFrame) -> list[str]:
+        flagged = own["flagged"].sum()
+        estimated = (own["estimated"] * own["flagged"]).sum() / flagged if flagged else None
+        found = "" if estimated is None else f"{estimated:.0%}"
+        shares = own[["share", "flagged", "coverage"]].mean().map("{:.0%}".format)
+        return [name, hidden, shares["share"], shares["flagged"], found, shares["coverage"]]
+
+    lines = []
+    for name, own in rows.groupby("data", sort=False):
+        without, having = own.query("share == 0"), own.query("share > 0")
+        lines.append(line(str(name), "none", without.query("hidden == ''")))
+        lines.append(line(str(name), "each in turn", without.query("hidden != ''")))
+        lines.append(line(str(name), "each in turn", having))
+        lines += [line("", str(hidden), one) for hidden, one in having.groupby("hidden")]
+    header = ["data", "hidden class", "its share", "groups flagged", "their `unfamiliar`"]
+    return table([*header, "coverage"], lines)
+
+
+def unfamiliar_real_groups() -> str:
+    rows = measured("unfamiliar_real")[0].set_index("data")
+    rows.loc["all"] = rows.sum()
+    lines = [
+        [name, str(groups), str(flagged), f"{flagged / groups:.0%}"]
+        for name, groups, flagged in rows.itertuples()
+    ]
+    return table(["data", "test groups", "flagged", "share"], lines)
 
 
 def languages() -> str:
@@ -56,4 +87,12 @@ def images_cost() -> str:
     return f"{images:,.0f} images take {seconds / 60:.1f} minutes and {peak:.2f} GB. {where}\n"
 
 
-TABLES = [class_names, languages, labels_and_images, texts_cost, images_cost]
+TABLES = [
+    class_names,
+    hidden_classes,
+    unfamiliar_real_groups,
+    languages,
+    labels_and_images,
+    texts_cost,
+    images_cost,
+]

@@ -24,7 +24,13 @@ from qbench.estimation.from_audit import (
 )
 from qbench.estimation.from_model import ModelAnswer, ask_model, model_estimate
 from qbench.estimation.measures import Measures
-from qbench.estimation.remarks import audit_warnings, drift_note, interval_notes, model_warnings
+from qbench.estimation.remarks import (
+    audit_warnings,
+    drift_note,
+    interval_notes,
+    model_warnings,
+    unfamiliar_shares,
+)
 from qbench.model.blind_spots import BlindSpot, BlindSpots, confusion_reach
 from qbench.model.fitted import Fitted
 from qbench.model.flags import GroupWarning, most_severe
@@ -103,6 +109,8 @@ def estimate_groups(
     if data.weights is not None:
         columns["effective_n"] = data.effective_sizes()
     columns |= _drift_columns(found.answer, parts)
+    if any(spot.unfamiliar for spot in spots.values()):
+        columns["unfamiliar"] = unfamiliar_shares(parts, spots)
     table = _table(estimate, request.measures, data, columns)
     notes = [fitted.lacking_in_words] if fitted.lacking else []
     notes += interval_notes(parts, found.errors, warnings, request.level, is_pooled)
@@ -208,11 +216,11 @@ def _estimate_each_label(
 ) -> GroupEstimates:
     """Estimate each label as the second of two classes, and put the answers side by side."""
     answers = []
-    by_label = zip(fitted.rows_apart(data.rows), fitted.apart(data.binned), strict=True)
+    by_label = zip(fitted.rows_apart(data.rows), fitted.apart(data.measured), strict=True)
     with naming_labels(fitted.classes) as speaking_of:
-        for number, ((own_fit, rows), (_, binned)) in enumerate(by_label):
+        for number, ((own_fit, rows), (_, measured)) in enumerate(by_label):
             own_fit = replace(own_fit, columns=fitted.columns, lacking=fitted.lacking)
-            own_data = replace(data, rows=rows, binned=binned)
+            own_data = replace(data, rows=rows, measured=measured)
             # A checked row's label is a number with a bit for each label.
             own_checked = checked and checked._replace(labels=checked.labels >> number & 1)
             own_request = request._replace(measures=Measures.of(own_fit, {}))
@@ -222,7 +230,7 @@ def _estimate_each_label(
     common_notes = [note for note in answers[0].notes if all(note in a.notes for a in answers)]
     return GroupEstimates(
         concatenate([answer.estimate.of_measure(1) for answer in answers], axis=1),
-        pd.concat(tables).sort_index(kind="stable", ignore_index=True),
+        pd.concat(tables).sort_index(kind="stable", ignore_index=True).fillna({"unfamiliar": 0.0}),
         [warning for answer in answers for warning in answer.warnings],
         [APART, *common_notes],
         answers[0].is_pooled,
@@ -246,9 +254,9 @@ def _blind_spots(fitted: Fitted, data: NewData, parts: GroupParts) -> dict[int, 
     for part in np.flatnonzero(~parts.is_audited).tolist():
         rows = members[parts.group[part]]
         rows = rows[(parts.of_row[rows] == part) & (weights[rows] > 0)]
-        spot = judge.of(data.binned[rows], data.gaps[rows], weights[rows])
+        spot = judge.of(data.measured[rows], data.gaps[rows], weights[rows])
         if spot is not None:
-            spots[part] = spot
+            spots[part] = spot.among(rows)
     return spots
 
 

@@ -6,15 +6,15 @@ from qbench.audit.matching import Checked
 from qbench.base.notices import listed
 from qbench.estimation.from_audit import GroupParts, checked_counts
 from qbench.methods.contracts import Drift
-from qbench.model.blind_spots import BlindSpot
+from qbench.model.blind_spots import EXAMPLES, BlindSpot
 from qbench.model.fitted import GUESS, UNCHECKED, Fitted
 from qbench.model.flags import Flag, GroupWarning
 from qbench.model.new_data import NewData
+from qbench.model.profile import most_unfamiliar
 from qbench.uncertainty.contracts import Errors
 
-# These two decide only what is said, and were set by hand.
+# This decides only what is said, and was set by hand.
 _FEW_CHECKED_ROWS = 10
-_LARGE_DRIFT = 0.15  # a middling classifier's share is then in doubt by about ±0.2
 
 
 def model_warnings(
@@ -29,6 +29,8 @@ def model_warnings(
     warnings = []
     for flag, cause in dict.fromkeys((spot.flag, spot.cause) for spot in spots.values()):
         having = [part for part, spot in spots.items() if spot.cause == cause]
+        if flag is Flag.UNLIKE_TRAINING:
+            cause += f": {_unfamiliar_in_words(data, parts, spots)}"
         warnings.append(_warning(flag, parts.groups_having(np.array(having)), cause, data))
     cause = "holds classes that the model cannot tell apart. To see their sum, give --merge"
     warnings.append(_warning(Flag.CONFUSED_CLASSES, parts.groups_having(is_confused), cause, data))
@@ -41,6 +43,29 @@ def model_warnings(
     if fitted.lacking:
         warnings.append(GroupWarning(Flag.FEWER_COLUMNS, by_model, None))
     return warnings
+
+
+def unfamiliar_shares(parts: GroupParts, spots: dict[int, BlindSpot]) -> np.ndarray:
+    """Return the estimated share of unfamiliar rows in each group, or 0 where none are seen."""
+    of_parts = np.zeros(len(parts.group))
+    for part, spot in spots.items():
+        of_parts[part] = spot.unfamiliar.share if spot.unfamiliar else 0.0
+    return np.bincount(parts.group, of_parts * parts.weights)
+
+
+def _unfamiliar_in_words(data: NewData, parts: GroupParts, spots: dict[int, BlindSpot]) -> str:
+    """Give their share, and the numbers of the strangest rows of the part that has the most."""
+    shares = unfamiliar_shares(parts, spots)
+    extent = "about" if np.count_nonzero(shares) == 1 else "up to"
+    worst = most_unfamiliar(spot.unfamiliar for spot in spots.values())
+    assert worst is not None
+    starts = np.cumsum([0, *(size for _, size in data.files)])
+    files = np.searchsorted(starts, worst.rows, side="right") - 1
+    rows = worst.rows[files == files[0]][:EXAMPLES] - starts[files[0]] + 1
+    return (
+        f"{extent} {shares.max():.0%}, such as data rows {', '.join(map(str, sorted(rows)))} of "
+        f"{data.files[files[0]][0]}. --labels marks them"
+    )
 
 
 def audit_warnings(
@@ -118,9 +143,4 @@ def drift_note(drift: Drift, fitted: Fitted) -> str:
     validation = fitted.model.validation
     if validation and validation.sketch is None:
         said += " Scores alone show only a part of any drift."
-    if np.median(drift.size) > _LARGE_DRIFT:
-        said += (
-            " Drift is high, so these shares may be off. To check them, label rows from "
-            "`qbench pick` and give --audit."
-        )
     return said

@@ -20,12 +20,13 @@ from qbench.files.tables import column_key
 from qbench.files.unlabelled import tables_of
 from qbench.files.values import as_strings
 from qbench.methods.contracts import EncodedRows
+from qbench.model.blind_spots import BlindSpots
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import DataFiles, NewData
 from qbench.model.several_labels import SeveralLabels
 
 # A column of the data that has one of these names is renamed.
-_OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label")
+_OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label", "unfamiliar")
 
 
 @dataclass
@@ -111,7 +112,8 @@ def labels_table(data: NewData, facts: RowFacts) -> pd.DataFrame:
     """Return a row for each document, numbered from 1 in each file without its empty rows.
 
     Where the audit or the data has labels, those take the place of the model's, and the columns
-    `source` and `model_label` are added. `probability` is always the model's, of `label`.
+    `source` and `model_label` are added. `probability` is always the model's, of `label`. If
+    some group holds rows unlike the training data, `unfamiliar` marks the likeliest of them.
     """
     fitted = facts.fitted
     names, sizes = zip(*data.files, strict=True)
@@ -142,7 +144,22 @@ def labels_table(data: NewData, facts: RowFacts) -> pd.DataFrame:
             f"{len(given):,} of {len(table):,} rows keep the label that they were given. The "
             "column 'model_label' has the model's."
         )
+    if (is_unfamiliar := _unfamiliar_rows(fitted, data)).any():
+        table["unfamiliar"] = is_unfamiliar
     return table
+
+
+def _unfamiliar_rows(fitted: Fitted, data: NewData) -> np.ndarray:
+    """Mark each group's strangest rows, as many as it is estimated to have unfamiliar ones."""
+    judge = BlindSpots(fitted)
+    weights = data.row_weights
+    is_unfamiliar = np.zeros(len(weights), bool)
+    for members in data.members:
+        rows = members[weights[members] > 0]
+        spot = judge.of(data.measured[rows], data.gaps[rows], weights[rows])
+        if spot and spot.unfamiliar:
+            is_unfamiliar[rows[spot.unfamiliar.rows]] = True
+    return is_unfamiliar
 
 
 def _typed_labels(facts: RowFacts) -> pd.Series:

@@ -53,6 +53,7 @@ class Columns:
     decisive: list[str] = field(default_factory=list)  # measurements that alone tell the label
     markers: list[Marker] = field(default_factory=list)
     form_letters: list[str] = field(default_factory=list)  # digests of texts that were much copied
+    unlabelled_lead_share: float = 0.0  # of the training rows; see `leads_of_unlabelled_classes`
 
     @property
     def texts(self) -> list[str]:
@@ -65,6 +66,16 @@ class Columns:
     @property
     def is_mixed(self) -> bool:
         return bool(self.categories or self.has_gaps or (self.texts and self.features))
+
+    @property
+    def scores_unlabelled_classes(self) -> bool:
+        """Whether the features end with scores of classes that had no labelled row."""
+        return 0 < len(self.scores) < len(self.features)
+
+    def leads_of_unlabelled_classes(self, table: pd.DataFrame, source: str) -> np.ndarray:
+        """Return by how much those scores together exceed each row's best other score."""
+        known, others = np.hsplit(self._numbers(table, source), [len(self.scores)])
+        return others.sum(axis=1) - known.max(axis=1)
 
     def with_text(self, name: str | None) -> "Columns":
         """For a table that calls the text otherwise."""
@@ -116,6 +127,13 @@ class Columns:
             seen={name: keys for name, keys in values.items() if len(keys) <= _MOST_VALUES_WATCHED},
             gap_shares=gap_shares,
         )
+
+    def fitted_to_scores(self, table: pd.DataFrame, source: str) -> "Columns":
+        """Record how often a classifier wrongly favours the classes that had no labelled row."""
+        if not self.scores_unlabelled_classes:
+            return self
+        leads = self.leads_of_unlabelled_classes(table, source)
+        return replace(self, unlabelled_lead_share=float(np.mean(leads > 0)))
 
     def documents(self, table: pd.DataFrame, source: str) -> Documents:
         """Read a table's rows. Missing numbers are NaN until they are `filled`."""

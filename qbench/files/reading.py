@@ -217,7 +217,7 @@ def _with_roles(
     table: pd.DataFrame, title: str, asked: Asked, taken: dict[str, str], labels: pd.Series
 ) -> Read:
     if asked.brings_classifier:
-        columns = classifier_roles(table, asked, taken, labels)
+        columns = classifier_roles(table, asked, taken, labels).fitted_to_scores(table, title)
     else:
         columns = assign_roles(table, asked, taken).fitted_to(table, title)
     check_computed(table, columns.names)

@@ -21,8 +21,8 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
     spare = [name for name in names if name not in named.values()]
     if spare and len(named) == len(keys):
         warn(
-            f"No row is labelled with the class of {listed(spare)}, so it gets no share, and every "
-            "new row counts as one of the others. If that class occurs, label some rows of it."
+            f"No row is labelled with the class of {listed(spare)}, so it gets no share, and a "
+            "group in which it occurs gets wider intervals. To estimate it, label some rows of it."
         )
     elif len(names) != len(keys) and (len(names), len(keys)) != (1, 2):
         raise InputError(

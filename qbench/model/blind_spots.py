@@ -1,7 +1,7 @@
 """New rows of which a model's validation says nothing, and how far they can move a share.
 
-A model's interval comes from its errors on held-out training rows. It does not hold for a sample
-that is unlike all of those, or whose rows lack values that the training rows had. Such a sample is
+A model's interval comes from its errors on held-out training rows. It does not hold for rows that
+are unlike all of those, or that lack values that the training rows had. A sample with such rows is
 flagged, and its interval is widened by as much as its share could be off. So are the intervals of
 classes that the model cannot tell apart.
 """
@@ -20,11 +20,16 @@ from qbench.methods.validation import HeldGroups, confused_pairs, confuses_class
 from qbench.model.fitted import Fitted
 from qbench.model.flags import Flag
 from qbench.model.inspection import telling_columns
+from qbench.model.profile import Unfamiliar
 from qbench.model.several_labels import SeveralLabels
 
 # A column's influence is the mean change of one row's posterior. A correction for shift magnifies
 # it: `python -m benchmarks.blind_spots` measures the coverage that this factor gives.
 _MAGNIFICATION = 2
+# Unfamiliar rows can move a share by as much as their own, of which the check finds about two
+# thirds on AG News training titles. `python -m benchmarks.unfamiliar` measures the coverage.
+_REACH_OF_UNFAMILIAR_ROWS = 1.5
+EXAMPLES = 3  # of unfamiliar rows, whose numbers stand in a warning
 # A widening below this is lost in any interval, and not worth a flag.
 _NOTICEABLE = 0.01
 _SIGNIFICANCE = 0.001
@@ -36,6 +41,12 @@ class BlindSpot(NamedTuple):
     reach: float  # how far a share may be off beyond its interval; 1 means anywhere
     flag: Flag
     cause: str  # completes a sentence about the sample
+    unfamiliar: Unfamiliar | None = None  # if those are the cause
+
+    def among(self, rows: np.ndarray) -> "BlindSpot":
+        """Return the same, with its rows numbered in a pool in which the sample is `rows`."""
+        found = self.unfamiliar
+        return self._replace(unfamiliar=found and Unfamiliar(found.share, rows[found.rows]))
 
 
 @dataclass
@@ -45,12 +56,12 @@ class BlindSpots:
     fitted: Fitted
 
     def of(
-        self, binned: np.ndarray, gaps: sparse.csr_array, weights: np.ndarray
+        self, measured: np.ndarray, gaps: sparse.csr_array, weights: np.ndarray
     ) -> BlindSpot | None:
         """Return one sample's most severe blind spot, if it has any.
 
         Args:
-            binned: its n rows, from `Fitted.binned`.
+            measured: its n rows, from `Fitted.encode_and_measure`.
             gaps: (n, columns), from `Fitted.gaps`.
             weights: (n,), all above 0.
         """
@@ -69,14 +80,25 @@ class BlindSpots:
             )
             return BlindSpot(1.0, Flag.MISSING_VALUES, cause)
         from_gaps = self._of_gaps(gaps[:, :n_gap_columns], weights)
-        is_wholly_blind = from_gaps is not None and from_gaps.reach == 1
-        if not is_wholly_blind and self.fitted.is_unlike(binned):
-            cause = (
-                "looks unlike any mixture of the training classes, so no estimate of it can be "
-                "trusted, and its interval is 0 to 1. To check it, run `qbench pick`"
-            )
-            return BlindSpot(1.0, Flag.UNLIKE_TRAINING, cause)
-        return from_gaps
+        if from_gaps is None:
+            return self._of_unfamiliar_rows(measured, weights, np.arange(len(weights)), 0.0)
+        # A row with a gap may look unfamiliar for that reason alone.
+        whole = np.flatnonzero(gaps[:, :n_gap_columns].sum(axis=1) == 0)
+        if from_gaps.reach == 1 or len(whole) == 0:
+            return from_gaps
+        return self._of_unfamiliar_rows(measured, weights, whole, from_gaps.reach) or from_gaps
+
+    def _of_unfamiliar_rows(
+        self, measured: np.ndarray, weights: np.ndarray, judged: np.ndarray, other_reach: float
+    ) -> BlindSpot | None:
+        """Look for unfamiliar rows among those at the places `judged`."""
+        found = self.fitted.unfamiliar(measured[judged], weights[judged])
+        if found is None:
+            return None
+        share = float(found.share * weights[judged].sum() / weights.sum())
+        reach = min(1.0, other_reach + _REACH_OF_UNFAMILIAR_ROWS * share)
+        cause = "has a wider interval, since it holds rows unlike the training data"
+        return BlindSpot(reach, Flag.UNLIKE_TRAINING, cause, Unfamiliar(share, judged[found.rows]))
 
     def _unfilled_markers(self, is_set: sparse.csr_array) -> list[str]:
         """Return the markers that are set in far fewer rows than in training: (n, markers)."""

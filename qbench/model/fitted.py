@@ -1,9 +1,10 @@
 """A method fitted to a user's data."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.base.storable import storable
 from qbench.features.pixels import Pixels
+from qbench.features.sharing import sharing
 from qbench.files.columns import Columns
 from qbench.files.gaps import (
     check_decisive_columns_vary,
@@ -22,16 +24,19 @@ from qbench.files.gaps import (
 )
 from qbench.files.labels import label_key, one_label_a_row
 from qbench.files.values import BLANKS
+from qbench.methods.classifiers.given import CalibratedPosteriors, GivenPosteriors
 from qbench.methods.contracts import EncodedRows, Prediction, Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
 from qbench.model.model_file import read_model
-from qbench.model.profile import Profile
+from qbench.model.profile import Profile, Unfamiliar, most_unfamiliar, of_unlabelled_classes
 from qbench.model.trained import Trained
 from qbench.nets.pictures import ImageEncoder
 from qbench.sampling.samples import Batch, Samples
 from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.drift import allowing_for
+
+T = TypeVar("T")
 
 UNCHECKED = (
     "These shares come from the classes' descriptions, and no label has checked them. For "
@@ -175,14 +180,48 @@ class Fitted:
     def is_guess(self) -> bool:
         return self.model.is_guess
 
-    def binned(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
-        if self.profile is None:
-            return np.empty((len(rows.posteriors), 0))
-        profiled = as_profiled(self._as_in_training(documents), self.model)
-        return self.profile.binned(profiled, rows.posteriors)
+    def encode_and_measure(
+        self, documents: Documents, table: pd.DataFrame | None
+    ) -> tuple[EncodedRows, np.ndarray]:
+        """Return the encoded rows, and what `unfamiliar` reads of each: (rows, measures).
 
-    def is_unlike(self, binned: np.ndarray) -> bool:
-        return self.profile is not None and self.profile.is_unlike(binned)
+        Args:
+            documents: the new rows.
+            table: the same rows as they were given, if they stand in a table.
+        """
+        with sharing():  # so that a text is embedded once
+            rows = self.encode(documents)
+            measured = self._measure(documents, rows)
+        if self.columns and self.columns.scores_unlabelled_classes:
+            leads = np.full(len(measured), -1.0)
+            if table is not None:
+                leads = self.columns.leads_of_unlabelled_classes(table, "The new data")
+            measured = np.column_stack([measured, leads])
+        return rows, measured.astype(np.float32)
+
+    def _measure(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
+        if self._profile is None:
+            return np.empty((len(rows.posteriors), 0))
+        if takes_scores(self.model):
+            return self._profile.measure(rows.posteriors, rows.posteriors)
+        profiled = as_profiled(self._as_in_training(documents), self.model)
+        return self._profile.measure(profiled, rows.posteriors)
+
+    def unfamiliar(self, measured: np.ndarray, weights: np.ndarray) -> Unfamiliar | None:
+        """Return those of one sample's rows that are like no training class, if it shows any."""
+        found = [self._profile.unfamiliar(measured, weights) if self._profile else None]
+        if self.columns and self.columns.scores_unlabelled_classes and self.model.validation:
+            usual = self.columns.unlabelled_lead_share
+            n_rows = len(self.model.validation.labels)
+            found.append(of_unlabelled_classes(measured[:, -1], weights, usual, n_rows))
+        return most_unfamiliar(found)
+
+    @cached_property
+    def _profile(self) -> Profile | None:
+        """A model keeps all of a user's scores for validation, so their profile is not stored."""
+        if takes_scores(self.model) and self.model.validation:
+            return Profile.of_scores(self.model.validation)
+        return self.profile
 
     def labels(self, rows: EncodedRows) -> np.ndarray:
         if (numbers := self.model.label(rows)) is None:
@@ -192,6 +231,22 @@ class Fitted:
 
 def _described(shape: tuple[int, ...], are_images: bool) -> str:
     return f"rows of shape {shape}" if shape else "images" if are_images else "text"
+
+
+def takes_scores(model: Pipeline) -> bool:
+    """Whether its documents are the posteriors of a user's own classifier."""
+    return isinstance(model.representation, GivenPosteriors | CalibratedPosteriors)
+
+
+def parts_within(part: object, kind: type[T]) -> Iterator[T]:
+    """Yield a model's parts of this kind."""
+    if isinstance(part, kind):
+        yield part
+    elif isinstance(part, Fitted):  # the profile's scaling is of the columns as they were given
+        yield from parts_within([part.profile, part.model], kind)
+    elif is_dataclass(part) or isinstance(part, list):
+        inner = part if isinstance(part, list) else [getattr(part, f.name) for f in fields(part)]
+        yield from (found for each in inner for found in parts_within(each, kind))
 
 
 def as_profiled(documents: Documents, model: Pipeline) -> Documents:

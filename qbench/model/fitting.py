@@ -9,9 +9,10 @@ import pandas as pd
 
 from qbench.base.arrow import as_pandas
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError, listed, listening, note, tell, warn
+from qbench.base.notices import InputError, listed, listening, muted, note, tell, warn
 from qbench.base.threads import one_thread
 from qbench.data.dataset import GivenSamples
+from qbench.features.blanks import unreported
 from qbench.files.labels import FEWEST_ROWS, check_class_sizes, label_key, number_labels, order_of
 from qbench.files.shares import check_shares
 from qbench.methods import fitting, registry
@@ -20,13 +21,16 @@ from qbench.methods.classifiers.linear import Linear
 from qbench.methods.classifiers.pretrained import MayEmbed, from_descriptions
 from qbench.methods.contracts import Learned, Validation
 from qbench.methods.method import Method
-from qbench.methods.pipeline import calibrate
+from qbench.methods.pipeline import Pipeline, calibrate
 from qbench.methods.plugins.loading import load_plugins
-from qbench.methods.tasks import BagTask, OnEpoch, Task, Training
+from qbench.methods.tasks import BagTask, OnEpoch, Task, Training, WorkCache
 from qbench.methods.tuning import Grid, applying, checked_grid
-from qbench.model.fitted import GUESS, Fitted, as_profiled
-from qbench.model.profile import Profile
+from qbench.model.fitted import GUESS, Fitted, as_profiled, parts_within, takes_scores
+from qbench.model.profile import Profile, Yardstick
 from qbench.model.trained import Trained
+from qbench.nets.sentences import SentenceEncoder
+
+_MOST_ROWS_TO_LABEL = 10_000  # for the profile of a model that learned without labels
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,6 @@ class Recipe:
             labels = np.zeros_like(task.bag_of_row)
             groups = None
             trained = Trained.of(documents, None, task.bag_of_row)
-        profiled = as_profiled(documents, model)
         return Fitted(
             method=self.method.name,
             encoder=encoder,
@@ -99,7 +102,7 @@ class Recipe:
             classes=classes,
             document_shape=tuple(documents.shape[1:]),
             model=model,
-            profile=Profile.fit(profiled, labels, groups, model.validation, self.seed),
+            profile=None if takes_scores(model) else _profile(model, task, labels, groups),
             trained=trained,
             white=_white_in(documents),
         )
@@ -151,6 +154,38 @@ class Recipe:
             seed=self.seed,
             on_epoch=self.on_epoch,
         )
+
+
+def _profile(
+    model: Pipeline, task: Training, labels: np.ndarray, groups: np.ndarray | None
+) -> Profile:
+    """Describe the training rows for the check of unfamiliar ones.
+
+    Args:
+        labels: class numbers. All are 0 if the rows have none, and the model's answers then serve.
+        groups: the rows' real groups, if they have any.
+    """
+    validation = model.validation
+    posteriors = None
+    if validation is None and model.gives_posteriors:
+        some = np.arange(0, len(labels), 1 + len(labels) // _MOST_ROWS_TO_LABEL)
+        with muted(), unreported():
+            rows = model.encode(task.documents[some]).posteriors
+        labels = np.unique(rows.argmax(axis=1), return_inverse=True)[1]
+        validation = Validation.of(rows, labels)
+        task = replace(task, documents=task.documents[some], cache=WorkCache())
+    elif validation and model.gives_posteriors and len(validation.labels) == len(labels):
+        posteriors = validation.rows
+    if validation is None or validation.groups is None:
+        groups = None
+
+    def fit_yardstick() -> Yardstick:
+        encoder = next(parts_within(model.representation, SentenceEncoder), None)
+        documents = as_profiled(task.documents, model)
+        return Yardstick.fit(documents, labels, groups, encoder, task.seed)
+
+    yardstick = task.cache.label_free.once(Yardstick, fit_yardstick)
+    return Profile.fit(yardstick, labels, validation, posteriors)
 
 
 def _white_in(documents: Documents) -> float:
@@ -205,7 +240,8 @@ def fit_described(
         note(f"The {len(kept):,} labels give the intervals, and are too few to improve the model.")
     explanation = "It counts the answers of a classifier made from the classes' descriptions."
     model = calibrate(Learned(classifier, held, explanation), Cc(), True, recipe.seed)
-    profile = Profile.fit(texts, np.zeros_like(labels), None, None, recipe.seed)
+    unlabelled = Training(documents=texts, n_classes=len(classes), seed=recipe.seed)
+    profile = _profile(replace(model, validation=None), unlabelled, np.zeros_like(labels), None)
     fields = recipe.method.name, None, parts.settings, recipe.seed, classes, (), model, profile
     trained = Trained.of(texts[kept], labels[kept], None) if len(kept) else None
     if trained:

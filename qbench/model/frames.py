@@ -64,7 +64,7 @@ def labelled_documents(
     return read
 
 
-def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
+def as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
     """Columns with no names of their own stand in the training's order."""
     if columns is None or not isinstance(given, pd.DataFrame | np.ndarray) or given.ndim != 2:
         return None
@@ -88,7 +88,7 @@ def _as_table(given: object, columns: Columns | None) -> pd.DataFrame | None:
 def new_documents(given: object, fitted: Fitted) -> tuple[Fitted, Documents]:
     """With the fit that serves them, which is to fewer columns if they lack some."""
     given = as_pandas(given)
-    table = _as_table(given, fitted.columns)
+    table = as_table(given, fitted.columns)
     fitted = fitted.serving(table)
     if table is None or fitted.columns is None:
         return fitted, as_documents(given)

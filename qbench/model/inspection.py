@@ -1,7 +1,6 @@
 """What can be told of a fitted model: its training, its accuracy, and what it goes by."""
 
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
@@ -11,7 +10,7 @@ from qbench.base.notices import muted
 from qbench.features.tables import TableVectors
 from qbench.features.vectors import Scaled
 from qbench.methods.settings import Settings
-from qbench.model.fitted import GUESS, Fitted
+from qbench.model.fitted import GUESS, Fitted, parts_within
 from qbench.model.several_labels import SeveralLabels
 from qbench.sampling.samples import generator
 from qbench.uncertainty.choosing import errors_of
@@ -46,7 +45,7 @@ def telling_columns(fitted: Fitted) -> dict[str, float]:
     names = columns.features + columns.categories if columns and not columns.scores else []
     if not (columns and fitted.model.gives_posteriors and 0 < len(names) <= _MOST_COLUMNS):
         return {}
-    seen = next(_within(fitted, TableVectors if columns.is_mixed else Scaled), None)
+    seen = next(parts_within(fitted, TableVectors if columns.is_mixed else Scaled), None)
     if not isinstance(seen, TableVectors | Scaled):
         return {}
     scaled, kinds = (seen.scaled, seen.categories) if isinstance(seen, TableVectors) else (seen, [])
@@ -71,17 +70,6 @@ def telling_columns(fitted: Fitted) -> dict[str, float]:
 def _posteriors(fitted: Fitted, documents: Documents) -> np.ndarray:
     with muted():
         return fitted.encode(documents).posteriors
-
-
-def _within(part: object, kind: type) -> Iterator[object]:
-    """The model's parts of this kind."""
-    if isinstance(part, kind):
-        yield part
-    elif isinstance(part, Fitted):  # the profile's scaling is of the columns as they were given
-        yield from _within([part.profile, part.model], kind)
-    elif is_dataclass(part) or isinstance(part, list):
-        inner = part if isinstance(part, list) else [getattr(part, f.name) for f in fields(part)]
-        yield from (found for each in inner for found in _within(each, kind))
 
 
 class TrainingFacts(TypedDict):

@@ -27,6 +27,7 @@ from qbench.methods.contracts import Representation, Validation
 from qbench.methods.dqn.training import MeanOverTuplets, TupletHead
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.registry import AGGREGATIONS
+from qbench.model.profile import STANDARD_ERRORS
 
 
 def stored_class(tag: str) -> type:
@@ -88,6 +89,9 @@ class _Sketched(NamedTuple):
     sketch: Sketch
 
 
+_TOLERATED_IN_FORMAT_1 = 0.05
+
+
 def _upgraded(tag: str, stored: Fields) -> object:
     """Make the part under `tag`. Format 3 keeps the sketch in the last columns of the rows."""
     if tag == "sketched":
@@ -96,6 +100,11 @@ def _upgraded(tag: str, stored: Fields) -> object:
         stored["representation"], stored["sketch"] = stored["representation"]
     if tag == "validation" and (width := stored.pop("sketch_width", 0)):
         stored["rows"], stored["sketch"] = map(np.copy, np.hsplit(stored["rows"], [-width]))
+    if tag == "profile" and "group_variance" not in stored:
+        # Up to format 3 a profile tolerates a squared Hellinger distance, which is close to a
+        # squared difference of arcsin √rate. A new group may still differ by that much.
+        tolerated = np.ravel(stored.pop("tolerated", _TOLERATED_IN_FORMAT_1))[0]
+        stored["group_variance"] = tolerated / STANDARD_ERRORS**2
     if tag == "drift-tempering":  # it stores these two, but always at their defaults
         stored.pop("shared", None)
         stored.pop("withheld", None)

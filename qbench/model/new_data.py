@@ -77,7 +77,7 @@ class NewData:
 
     Attributes:
         rows: the model's encoding of each row.
-        binned: what the check of drift reads of each row; no columns if the model has no check.
+        measured: what the check for unfamiliar rows reads of each row.
         gaps: (rows, columns), marking the cells that the model cannot read.
         group: (rows,), each row's group, numbered from 0.
         group_keys: (groups, groupings), each group's name under each grouping.
@@ -87,7 +87,7 @@ class NewData:
     """
 
     rows: EncodedRows
-    binned: np.ndarray
+    measured: np.ndarray
     gaps: sparse.csr_array
     group: np.ndarray
     group_keys: pd.DataFrame
@@ -149,7 +149,7 @@ def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None
         on_chunk: is shown each chunk before its documents are dropped.
     """
     encoded: list[EncodedRows] = []
-    binned = []
+    measured = []
     gaps = []
     weights = []
     file_sizes = []
@@ -162,11 +162,11 @@ def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None
         size = 0
         with counted_together():
             for documents, table in chunks:
-                rows = fitted.encode(documents)
+                rows, measures = fitted.encode_and_measure(documents, table)
                 size += len(rows.posteriors)
                 encoded.append(rows)
                 gaps.append(fitted.gaps(documents))
-                binned.append(fitted.binned(documents, rows))
+                measured.append(measures)
                 if on_chunk:
                     on_chunk(documents, rows, table)
                 if table is None:
@@ -181,7 +181,7 @@ def read(fitted: Fitted, files: DataFiles, on_chunk: ChunkListener | None = None
     groups = _crossed(group_columns) if files.by else _files_as_groups(file_names, file_sizes)
     data = NewData(
         rows=_joined(encoded),
-        binned=np.concatenate(binned),
+        measured=np.concatenate(measured),
         gaps=sparse.vstack(gaps, "csr"),
         group=groups.group,
         group_keys=groups.group_keys,

@@ -16,10 +16,10 @@ from qbench.files.gaps import check_no_column_is_empty
 from qbench.methods.contracts import EncodedRows
 from qbench.methods.settings import Settings
 from qbench.methods.tuning import Grid
-from qbench.model.blind_spots import BlindSpots, confusion_reach
+from qbench.model.blind_spots import EXAMPLES, BlindSpots, confusion_reach
 from qbench.model.fitted import GUESS, UNCHECKED, Fitted
 from qbench.model.fitting import Recipe, numbered_bags
-from qbench.model.frames import labelled_documents, new_documents, training_documents
+from qbench.model.frames import as_table, labelled_documents, new_documents, training_documents
 from qbench.model.model_file import write_model
 from qbench.sampling.samples import Samples, weighted_samples
 from qbench.uncertainty.choosing import check_level
@@ -182,7 +182,7 @@ class Quantifier:
 
         The interval is a bootstrap's. After a fit with groups it is conformal, from the errors on
         held-out groups. With `auto` and `emq-drift` it also grows with the drift that X shows.
-        It is wider, with a warning, if X has gaps that training lacked, and 0 to 1 if X is unlike
+        It is wider, with a warning, if X has gaps that training lacked, or rows that are unlike
         the training data.
 
         Args:
@@ -237,13 +237,17 @@ class Quantifier:
     ) -> _OneSample:
         fitted, documents = new_documents(X, self._fitted)
         sample = weighted_samples(np.arange(documents.shape[0]), weights, survey_weights)
-        rows = fitted.encode(documents)
+        table = as_table(as_pandas(X), fitted.columns)
+        rows, measured = fitted.encode_and_measure(documents, table)
         gaps = fitted.gaps(documents)
         check_no_column_is_empty(gaps, fitted.columns)
         counted = np.flatnonzero(sample.weights[0])
-        binned = fitted.binned(documents, rows)
-        spot = BlindSpots(fitted).of(binned[counted], gaps[counted], sample.weights[0, counted])
-        if spot:
+        spot = BlindSpots(fitted).of(measured[counted], gaps[counted], sample.weights[0, counted])
+        if spot and spot.unfamiliar:
+            examples = ", ".join(map(str, counted[spot.unfamiliar.rows[:EXAMPLES]]))
+            which = f"about {spot.unfamiliar.share:.0%}, such as rows {examples}, counting from 0"
+            warn(f"The sample {spot.cause}: {which}.")
+        elif spot:
             warn(f"The sample {spot.cause}.")
         if fitted.is_guess and self._recipe.method.family != "guess":
             warn(GUESS)

@@ -17,6 +17,7 @@ from qbench.methods.contracts import EncodedRows, Shares
 from qbench.methods.tasks import WorkCache
 from qbench.model.fitted import Fitted
 from qbench.model.fitting import Recipe
+from qbench.model.profile import Unfamiliar, most_unfamiliar
 from qbench.sampling.samples import Samples
 
 APART = "Each label is estimated on its own, so the shares need not sum to 1."
@@ -77,12 +78,12 @@ class SeveralLabels(Fitted):
         sketches = [part.sketch for part in parts if part.sketch is not None]
         return EncodedRows(posteriors, np.hstack(sketches) if sketches else None)
 
-    def binned(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
-        with sharing():
-            return np.hstack([each.binned(documents, part) for each, part in self.rows_apart(rows)])
+    def _measure(self, documents: Documents, rows: EncodedRows) -> np.ndarray:
+        return np.hstack([each._measure(documents, part) for each, part in self.rows_apart(rows)])
 
-    def is_unlike(self, binned: np.ndarray) -> bool:
-        return any(each.is_unlike(part) for each, part in self.apart(binned))
+    def unfamiliar(self, measured: np.ndarray, weights: np.ndarray) -> Unfamiliar | None:
+        found = (each.unfamiliar(part, weights) for each, part in self.apart(measured))
+        return most_unfamiliar(found)
 
     @property
     def is_guess(self) -> bool:

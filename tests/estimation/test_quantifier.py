@@ -72,7 +72,7 @@ def test_a_sample_unlike_the_training_classes_gets_a_warning():
     fitted = qbench.quantifier("pacc", "linear").fit(*toy.numbers([200, 200]))
     with warnings.catch_warnings(action="error"):
         fitted.predict(toy.numbers([490, 10], 1)[0])
-    with pytest.warns(QbenchWarning, match="unlike any mixture"):
+    with pytest.warns(QbenchWarning, match="unlike the training data"):
         fitted.predict(toy.numbers([100, 100, 300], 1)[0])
 
 

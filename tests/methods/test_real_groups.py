@@ -148,7 +148,7 @@ def test_drift_like_the_training_groups_is_no_cause_for_a_warning(recwarn):
     for _, group in test.groupby("group"):
         quantifier.predict(group[FEATURES])
     assert len(recwarn) <= 2
-    with pytest.warns(QbenchWarning, match="unlike any mixture"):
+    with pytest.warns(QbenchWarning, match="unlike the training data"):
         quantifier.predict(group[FEATURES] + 20)
 
 
