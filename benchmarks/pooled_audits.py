@@ -4,7 +4,7 @@ Each set's model is `auto`, fitted with the groups hidden. FOLDER keeps them as 
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,22 +13,37 @@ import pandas as pd
 
 from benchmarks.measuring import record
 from qbench.audit.picking import label_variances, neyman_allocation
-from qbench.audit.pooling import FEWEST_GROUPS, PooledEstimate, fay_herriot, group_features
+from qbench.audit.pooling import (
+    FEWEST_GROUPS,
+    FITTED,
+    Constants,
+    PooledEstimate,
+    fay_herriot,
+    group_features,
+)
 from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.data.catalogue import DATASETS, REAL_SUITE
 from qbench.data.loading import load_dataset
 from qbench.estimation.comparing import Comparer
-from qbench.estimation.estimate import Estimate, half_width
+from qbench.estimation.estimate import Estimate, combine, half_width
 from qbench.estimation.measures import Measures
-from qbench.model.fitted import read_fitted
+from qbench.methods.contracts import EncodedRows
+from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.fitting import Recipe
 from qbench.model.model_file import write_model
 from qbench.sampling.samples import generator, of_groups
 
-PICKS, COUNTS, USUAL, RARE = 30, (5, 10, 20), 10, 0.05
+PICKS = 30
+USUAL = 10  # labels a group
+RARE = 0.05
+SMALL_SIZES = (3, 15)
+SMALL_DRAWS = 3
+LEVEL = 0.95
 
 
 class Groups(NamedTuple):
+    """Groups of test rows: each one's posteriors and labels, and the model's estimates."""
+
     scores: list[np.ndarray]
     labels: list[np.ndarray]
     by_model: np.ndarray
@@ -39,32 +54,40 @@ class Groups(NamedTuple):
         return np.array(list(map(len, self.labels)))
 
     @property
+    def n_classes(self) -> int:
+        return self.by_model.shape[1]
+
+    @property
     def true(self) -> np.ndarray:
-        counts = [np.bincount(each, minlength=len(self.by_model.T)) for each in self.labels]
+        counts = [np.bincount(each, minlength=self.n_classes) for each in self.labels]
         return counts / self.sizes[:, None]
 
-    def some(self, kept: np.ndarray) -> "Groups":
-        scores, labels = ([each[group] for group in kept] for each in self[:2])
-        return Groups(scores, labels, self.by_model[kept], self.is_in_time)
 
-    def audited(
-        self, counts: np.ndarray | int, rng: np.random.Generator
-    ) -> tuple[PooledEstimate, dict[int, CheckedSample]]:
-        means, tallies = np.array([scores.mean(axis=0) for scores in self.scores]), {}
-        for group, count in enumerate(np.minimum(counts, sizes := self.sizes)):
-            if len(at := rng.choice(sizes[group], count, replace=False)):
-                checked = self.labels[group][at], self.scores[group][at]
-                tallies[group] = checked_sample(*checked, means[group], sizes[group])
-        names = pd.DataFrame({"group": range(len(sizes))})
-        patterns, classes = (
-            group_features(names, 0 if self.is_in_time else None),
-            np.eye(len(means.T)),
+class RealSet(NamedTuple):
+    whole: Groups
+    small: list[Groups]  # each has a few random rows of every group
+
+
+class Trial(NamedTuple):
+    """One audit of some groups."""
+
+    groups: Groups
+    samples: dict[int, CheckedSample]
+    scored: np.ndarray | slice  # the groups that count
+
+    def pooled(self, constants: Constants = FITTED) -> PooledEstimate:
+        groups = self.groups
+        names = pd.DataFrame({"group": range(len(groups.labels))})
+        patterns = group_features(names, 0 if groups.is_in_time else None)
+        classes = np.eye(groups.n_classes)
+        return fay_herriot(
+            self.samples, groups.by_model, groups.sizes, patterns, classes, constants
         )
-        return fay_herriot(tallies, self.by_model, means, sizes, patterns, classes), tallies
 
 
-def groups_of(name: str, folder: Path | None) -> Groups:
-    dataset, path = load_dataset(name), folder and folder / f"{name.removeprefix('real/')}.qbench"
+def real_set(name: str, folder: Path | None) -> RealSet:
+    dataset = load_dataset(name)
+    path = folder and folder / f"{name.removeprefix('real/')}.qbench"
     if path and path.exists():
         fitted = read_fitted(path)
     else:
@@ -73,94 +96,211 @@ def groups_of(name: str, folder: Path | None) -> Groups:
         fitted = recipe.fit(*recipe.labelled_task(dataset.train.documents, names))
         if path:
             write_model(fitted, path)
-    rows, group = fitted.encode(dataset.test.documents), pd.factorize(dataset.test.groups, True)[0]
-    batches, members = list(of_groups(group)), pd.Series(group).groupby(group).indices.values()
-    by_model = fitted.predict(rows, batches).shares
-    scores = rows.posteriors.astype(float)
     labels = pd.Index(map(str, fitted.classes)).get_indexer(dataset.classes)[dataset.test.labels]
-    is_in_time = bool((draw := DATASETS[name].draw) and draw.is_in_time)
-    return Groups([scores[m] for m in members], [labels[m] for m in members], by_model, is_in_time)
+    return grouped(name, fitted, fitted.encode(dataset.test.documents), labels, dataset.test.groups)
+
+
+def grouped(
+    name: str, fitted: Fitted, rows: EncodedRows, labels: np.ndarray, group: np.ndarray
+) -> RealSet:
+    draw = DATASETS[name].draw
+
+    def groups_of(members: list[np.ndarray]) -> Groups:
+        group_of_row = np.repeat(np.arange(len(members)), list(map(len, members)))
+        batches = list(of_groups(group_of_row))
+        return Groups(
+            scores=[rows.posteriors[own].astype(float) for own in members],
+            labels=[labels[own] for own in members],
+            by_model=fitted.predict(rows.take(np.concatenate(members)), batches).shares,
+            is_in_time=bool(draw and draw.is_in_time),
+        )
+
+    codes = pd.factorize(group, sort=True)[0]
+    members = list(pd.Series(codes).groupby(codes).indices.values())
+    rng = generator(0, "small groups")
+    cuts = [
+        [rng.permutation(own)[: rng.integers(*SMALL_SIZES, endpoint=True)] for own in members]
+        for _ in range(SMALL_DRAWS)
+    ]
+    return RealSet(groups_of(members), list(map(groups_of, cuts)))
+
+
+def real_sets() -> dict[str, RealSet]:
+    """Return the suite, with the models from the folder that the command line names."""
+    folder = Path(sys.argv[1]) if sys.argv[1:] else None
+    return {name.removeprefix("real/"): real_set(name, folder) for name in REAL_SUITE}
+
+
+def audited(
+    groups: Groups,
+    counts: np.ndarray | int,
+    rng: np.random.Generator,
+    scored: np.ndarray | slice = np.s_[:],
+) -> Trial:
+    """Check so many random rows of each group."""
+    samples = {}
+    for group, count in enumerate(np.minimum(counts, groups.sizes)):
+        scores = groups.scores[group]
+        rows = rng.choice(len(scores), count, replace=False)
+        if count:
+            labels = groups.labels[group][rows]
+            samples[group] = checked_sample(labels, scores[rows], scores.mean(axis=0), len(scores))
+    return Trial(groups, samples, scored)
+
+
+def by_total(data: RealSet, rng: np.random.Generator) -> Trial:
+    sizes = data.whole.sizes
+    strata = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
+    variances = label_variances(np.concatenate(data.whole.scores), strata)
+    counts = neyman_allocation(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
+    return audited(data.whole, counts, rng)
+
+
+def few_groups(data: RealSet, rng: np.random.Generator) -> Trial:
+    groups = data.whole
+    kept = np.sort(rng.choice(len(groups.labels), FEWEST_GROUPS, replace=False))
+    few = groups._replace(
+        scores=[groups.scores[group] for group in kept],
+        labels=[groups.labels[group] for group in kept],
+        by_model=groups.by_model[kept],
+    )
+    return audited(few, USUAL, rng)
+
+
+def half_unchecked(data: RealSet, rng: np.random.Generator) -> Trial:
+    count = len(data.whole.labels)
+    is_left = rng.permutation(count) < count // 2
+    return audited(data.whole, USUAL * ~is_left, rng, is_left)
+
+
+def with_odd_group(
+    groups: Groups, relabel: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> Trial:
+    """Change the labels of one group, while the model does not know."""
+    labels = list(groups.labels)
+    odd = rng.integers(len(labels), size=1)
+    labels[odd[0]] = relabel(labels[odd[0]])
+    return audited(groups._replace(labels=labels), USUAL, rng, odd)
+
+
+def odd_group(data: RealSet, rng: np.random.Generator) -> Trial:
+    """Give every row of one group the next class."""
+    return with_odd_group(data.whole, lambda labels: (labels + 1) % data.whole.n_classes, rng)
+
+
+def half_odd_group(data: RealSet, rng: np.random.Generator) -> Trial:
+    """Give half the rows of one group its rarest class."""
+
+    def relabel(labels: np.ndarray) -> np.ndarray:
+        rarest = np.bincount(labels, minlength=data.whole.n_classes).argmin()
+        return np.where(rng.random(len(labels)) < 0.5, rarest, labels)
+
+    return with_odd_group(data.whole, relabel, rng)
+
+
+def small_groups(data: RealSet, rng: np.random.Generator) -> Trial:
+    """Check from one row of each small group to all but one."""
+    groups = data.small[rng.integers(SMALL_DRAWS)]
+    return audited(groups, rng.integers(1, groups.sizes), rng)
+
+
+DESIGNS: dict[str, Callable[[RealSet, np.random.Generator], Trial]] = {
+    "5": lambda data, rng: audited(data.whole, 5, rng),
+    "10": lambda data, rng: audited(data.whole, USUAL, rng),
+    "20": lambda data, rng: audited(data.whole, 20, rng),
+    "total": by_total,
+    "few": few_groups,
+    "unchecked": half_unchecked,
+    "small": small_groups,
+    "odd": odd_group,
+    "half odd": half_odd_group,
+}
 
 
 def covers(bounds: np.ndarray, true: np.ndarray) -> np.ndarray:
     return (bounds[0] <= true + 1e-6) & (true <= bounds[1] + 1e-6)
 
 
-def scored(
-    groups: Groups,
-    found: PooledEstimate,
-    tallies: dict[int, CheckedSample],
-    among: np.ndarray | slice,
-) -> dict[str, float]:
-    """A group with no labels has the model's estimate under --separate."""
-    true, bounds = groups.true, found.bounds(0.95)
-    alone, alone_bounds = groups.by_model.copy(), np.full_like(bounds, np.nan)
-    for group, tally in tallies.items():
-        alone[group], alone_bounds[:, group] = (audit := tally.ppi()).shares, audit.bounds(0.95)
+def interval_score(bounds: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Return the width, plus a charge for any miss (Gneiting and Raftery 2007)."""
+    miss = np.abs(true - true.clip(*bounds))
+    return np.ptp(bounds, axis=0) + 2 / (1 - LEVEL) * miss
+
+
+def pooled_scores(trial: Trial, found: PooledEstimate) -> dict[str, float]:
+    true = trial.groups.true
+    bounds = found.bounds(LEVEL)
     by_group = {
-        "model": np.abs(groups.by_model - true),
+        "model": np.abs(trial.groups.by_model - true),
         "pooled": np.abs(found.shares - true),
-        "separate": np.abs(alone - true),
         "coverage": covers(bounds, true),
         "width": np.ptp(bounds, axis=0),
-        "separate_width": np.ptp(alone_bounds, axis=0),
+        "score": interval_score(bounds, true),
     }
-    return {name: values[among].mean() for name, values in by_group.items()}
+    return {name: values[trial.scored].mean() for name, values in by_group.items()}
+
+
+def separate_scores(trial: Trial) -> dict[str, float]:
+    """Score --separate, under which a group with no labels has the model's estimate."""
+    true = trial.groups.true
+    shares = trial.groups.by_model.copy()
+    bounds = np.full((2, *true.shape), np.nan)
+    for group, sample in trial.samples.items():
+        alone = sample.ppi()
+        shares[group] = alone.shares
+        bounds[:, group] = alone.bounds(LEVEL)
+    by_group = {
+        "separate": np.abs(shares - true),
+        "separate_coverage": np.where(np.isnan(bounds[0]), np.nan, covers(bounds, true)),
+        "separate_width": np.ptp(bounds, axis=0),
+    }
+    return {name: values[trial.scored].mean() for name, values in by_group.items()}
 
 
 def derived(groups: Groups, found: PooledEstimate, rng: np.random.Generator) -> dict[str, float]:
-    """The coverage of what is read from the same estimates."""
-    true, bounds, margins = groups.true, found.bounds(0.95), found.draws(0.95, rng)
-    whole, steps = groups.sizes[None] / groups.sizes.sum(), np.diff(np.eye(len(true)), axis=0)
-    estimate = Estimate(found.shares, *bounds, margins)
-    classes = range(true.shape[1])
-    census = Comparer(Measures([*map(str, classes)], np.eye(len(classes)), None), 0.95, True)
+    """Return the coverage of what is read from the same estimates."""
+    true = groups.true
+    bounds = found.bounds(LEVEL)
+    draws = found.draws(LEVEL, rng)
+    estimate = Estimate(found.shares, *bounds, draws)
+    whole = groups.sizes[None] / groups.sizes.sum()
+    total = combine(estimate, whole)
+    steps = np.diff(np.eye(len(true)), axis=0)
+
+    classes = range(groups.n_classes)
+    census = Comparer(Measures([*map(str, classes)], np.eye(len(classes)), None), LEVEL, True)
     ranges = [census.rank_ranges(estimate, groups.sizes, each) for each in classes]
     best, worst = np.transpose(ranges, (1, 2, 0))
-    above, below = ((sign * (true[:, None] - true) > 0).sum(axis=0) for sign in (1, -1))
-    sums = {
-        name: np.mean(np.abs(weights @ (found.shares - true)) <= half_width(weights @ margins))
-        for name, weights in (("total", whole), ("changes", steps))
-    }
+    above = (true[:, None] > true).sum(axis=0)
+    below = (true[:, None] < true).sum(axis=0)
     rare = covers(bounds, true)[:, (whole @ true)[0] < RARE]
-    ranks = (best <= len(true) - below) & (1 + above <= worst)
-    return sums | {"ranks": ranks.mean(), "rare": rare.mean() if rare.size else np.nan}
+    return {
+        "total": covers(np.stack([total.lower, total.upper]), whole @ true).mean(),
+        "changes": np.mean(np.abs(steps @ (found.shares - true)) <= half_width(steps @ draws)),
+        "ranks": np.mean((best <= len(true) - below) & (1 + above <= worst)),
+        "rare": rare.mean() if rare.size else np.nan,
+    }
 
 
-def trial(groups: Groups, rng: np.random.Generator) -> Iterator[tuple[str, dict[str, float]]]:
-    count, everyone = len(groups.labels), slice(None)
-    for labels in COUNTS:
-        found, tallies = groups.audited(labels, rng)
-        more = derived(groups, found, rng) if labels == USUAL else {}
-        yield str(labels), scored(groups, found, tallies, everyone) | more
-    sizes = groups.sizes
-    strata = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
-    variances = label_variances(np.concatenate(groups.scores), strata)
-    budget = neyman_allocation(np.minimum(sizes, USUAL).sum(), variances, sizes, 0 * sizes)
-    yield "total", scored(groups, *groups.audited(budget, rng), everyone)
-    few = groups.some(np.sort(rng.choice(count, FEWEST_GROUPS, replace=False)))
-    yield "few", scored(few, *few.audited(USUAL, rng), everyone)
-    is_left = rng.permutation(count) < count // 2
-    yield "unchecked", scored(groups, *groups.audited(USUAL * ~is_left, rng), is_left)
-    # In one group every row has the next class, and the model does not know.
-    labels, odd = list(groups.labels), rng.integers(count, size=1)
-    labels[odd[0]] = (labels[odd[0]] + 1) % len(groups.by_model.T)
-    strange = groups._replace(labels=labels)
-    yield "stranger", scored(strange, *strange.audited(USUAL, rng), odd)
-
-
-def measured_on(name: str, groups: Groups) -> list[dict]:
-    trials = [
-        {"design": design, **scores}
-        for number in range(PICKS)
-        for design, scores in trial(groups, generator(0, "pooled picks", number))
-    ]
+def measured_on(name: str, data: RealSet) -> list[dict]:
+    trials = []
+    for number in range(PICKS):
+        rng = generator(0, "pooled picks", number)
+        for design, draw in DESIGNS.items():
+            trial = draw(data, rng)
+            found = trial.pooled()
+            scores = pooled_scores(trial, found) | separate_scores(trial)
+            if design == str(USUAL):
+                scores |= derived(trial.groups, found, rng)
+            trials.append({"design": design, **scores})
     means = pd.DataFrame(trials).groupby("design", sort=False).mean().round(5).reset_index()
-    about = {"data": name.removeprefix("real/"), "groups": len(groups.labels)}
-    about["classes"] = len(groups.by_model.T)
+    about = {"data": name, "groups": len(data.whole.labels), "classes": data.whole.n_classes}
     return [about | row.dropna().to_dict() for _, row in means.iterrows()]
 
 
+def main(sets: dict[str, RealSet]) -> None:
+    record("pooled_audits", [row for each in sets.items() for row in measured_on(*each)])
+
+
 if __name__ == "__main__":
-    kept = Path(sys.argv[1]) if sys.argv[1:] else None
-    record("pooled_audits", [r for n in REAL_SUITE for r in measured_on(n, groups_of(n, kept))])
+    main(real_sets())

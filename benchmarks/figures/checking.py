@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from benchmarks.figures.common import measured, table
 from qbench.audit.ppi import wilson_interval
@@ -13,7 +14,9 @@ _DESIGNS = {
     "total": "--total, 10 a group on average",
     "few": "10 in each of only four groups",
     "unchecked": "the groups with none, if half have 10",
-    "stranger": "one group unlike the rest, with 10",
+    "small": "groups of 3 to 15 rows",
+    "odd": "the odd group, with 10",
+    "half odd": "the half-odd group, with 10",
 }
 
 
@@ -26,22 +29,96 @@ def _pooled() -> pd.DataFrame:
     )
 
 
-def pooled_audits() -> str:
-    def geometric(ratios: pd.Series) -> str:
-        return "" if ratios.isna().all() else f"{np.exp(np.log(ratios).mean()):.2f}"
+def _geometric(ratios: pd.Series) -> str:
+    return "" if ratios.isna().all() else f"{np.exp(np.log(ratios).mean()):.2f}"
 
+
+def _coverage(by_set: pd.Series) -> str:
+    return "" if by_set.isna().all() else f"{by_set.mean():.1%} ({by_set.min():.1%})"
+
+
+def _paired(ratios: pd.Series) -> str:
+    """Return the geometric mean over sets, with Student's 95% interval."""
+    logs = np.log(ratios)
+    half_width = stdtrit(len(logs) - 1, 0.975) * logs.sem()
+    mean, lower, upper = np.exp(logs.mean() + np.array([0, -1, 1]) * half_width)
+    return f"{mean:.3f} ({lower:.3f} to {upper:.3f})"
+
+
+def pooled_audits() -> str:
     lines = [
         [
             _DESIGNS[design],
-            f"{geometric(sets['over_model'])} ({sets['over_model'].max():.2f})",
-            geometric(sets["over_separate"]),
-            f"{sets['coverage'].mean():.1%} ({sets['coverage'].min():.1%})",
-            geometric(sets["narrowing"]),
+            f"{_geometric(sets['over_model'])} ({sets['over_model'].max():.2f})",
+            _geometric(sets["over_separate"]),
+            _coverage(sets["coverage"]),
+            _coverage(sets["separate_coverage"]),
+            _geometric(sets["narrowing"]),
         ]
         for design, sets in _pooled().groupby("design", sort=False)
     ]
     header = ["design", "error over the model's (worst set)", "error over --separate"]
-    return table([*header, "coverage (worst set)", "width over --separate"], lines)
+    header += ["coverage (worst set)", "coverage of --separate", "width over --separate"]
+    return table(header, lines)
+
+
+def pooling_constants() -> str:
+    variants = dict(list(measured("pooling_constants")[0].set_index("data").groupby("variant")))
+    fitted = variants["fitted"]
+    names = {
+        "fitted": "fitted on all sets",
+        "left out": "fitted on the other sets",
+        "gap_variance": "gaps of any size, in place of a variance of about {:g}",
+        "shrinkage": "no lean towards the model, in place of a power of {:g}",
+        "pattern_share": "no pattern, in place of a share of {:g}",
+        "odd_chance": "no odd groups, in place of a chance of {:g}",
+    }
+    lines = []
+    for variant, name in names.items():
+        sets = variants[variant]
+        ratios = [sets[key] / fitted[key] for key in ("error", "score")]
+        lines.append(
+            [
+                name.format(fitted[variant].iloc[0]) if variant in fitted else name,
+                *("1" if variant == "fitted" else _paired(each) for each in ratios),
+                f"{ratios[0].max():.2f}",
+                _geometric(sets["error_with_10"]),
+                *(f"{sets[f'{whose}coverage'].mean():.0%}" for whose in ("", "odd_", "half_odd_")),
+            ]
+        )
+    header = ["constants", "error", "interval score", "error, worst set"]
+    header += ["error over the model's, with 10", "coverage", "odd", "half-odd"]
+    return table(header, lines)
+
+
+def picks_by_doubt() -> str:
+    rules = dict(list(measured("picks_by_doubt")[0].set_index("data").groupby("rule")))
+    even = rules.pop("even")
+    keys = {
+        "pooled": "pooled error",
+        "score": "pooled interval score",
+        "separate": "error of --separate",
+        "separate_width": "width of --separate",
+    }
+    lines = [[rule, *(_paired(rules[rule][key] / even[key]) for key in keys)] for rule in rules]
+    return table(["chances follow the", *keys.values()], lines)
+
+
+def forecasts() -> str:
+    sets = measured("forecasts")[0]
+    ratios = sets["real"] / sets["forecast"]
+    return (
+        f"The real width is {_geometric(ratios)} times the forecast, and from {ratios.min():.2f} "
+        f"to {ratios.max():.2f} times by set.\n"
+    )
+
+
+def rare_classes() -> str:
+    lines = [
+        [f"{r.missed:.0%}", r.picks, r.tool, f"{r.mae:.4f}", f"{r.width:.4f}", f"{r.coverage:.0%}"]
+        for r in measured("rare_classes")[0].itertuples()
+    ]
+    return table(["the scores miss", "picks", "estimated by", "MAE", "width", "coverage"], lines)
 
 
 def pooled_by_set() -> str:
@@ -151,6 +228,10 @@ TABLES = [
     pooled_audits,
     pooled_by_set,
     pooled_derived,
+    pooling_constants,
+    picks_by_doubt,
+    forecasts,
+    rare_classes,
     audits,
     uneven_audits,
     rate_changes,

@@ -3,7 +3,6 @@
 import codecs
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from qbench.api.arguments import (
@@ -16,9 +15,11 @@ from qbench.api.arguments import (
     with_column_options,
 )
 from qbench.api.predict import opened
+from qbench.audit.forecast import expected_precision
 from qbench.audit.matching import read_audit
 from qbench.audit.pick_files import LABEL, ROW
-from qbench.audit.picking import design_of, expected_precision, picks_table
+from qbench.audit.pick_workbook import pick_workbook
+from qbench.audit.picking import class_number, design_of, focus_on, picks_table
 from qbench.audit.population import Population
 from qbench.base.notices import InputError, warn
 from qbench.files.options import NEW_DATA_OPTIONS
@@ -26,7 +27,8 @@ from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
 from qbench.model.new_data import read
 from qbench.model.quantifier import Quantifier
-from qbench.reporting.formats import spreadsheet_safe, workbook
+from qbench.model.several_labels import SeveralLabels
+from qbench.reporting.formats import spreadsheet_safe
 
 
 @with_column_options(NEW_DATA_OPTIONS)
@@ -37,6 +39,7 @@ def pick(
     count: int | None = None,
     total: int | None = None,
     by: str | Sequence[str] | None = None,
+    focus: str | int | None = None,
     id_column: str | None = None,
     audit: Data | Sequence[Data] | None = None,
     seed: int = 0,
@@ -44,7 +47,7 @@ def pick(
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
-    """Choose a simple random sample of each group to label, for `qbench.predict(audit=...)`.
+    """Choose a random sample of each group to label, for `qbench.predict(audit=...)`.
 
     Args:
         model, by, encoder_folder: as for `qbench.predict`.
@@ -52,6 +55,8 @@ def pick(
         count: rows to pick in each group. A larger count keeps a smaller one's rows.
         total: in place of `count`, rows to pick over all groups. They go where they lower the sum
             of the groups' variances most (Neyman 1934).
+        focus: a class, usually a rare one, whose share the picks are to serve. Rows that may be of
+            it get higher chances, which the audit allows for.
         id_column: a column in which each row has its own id. The picks then stay valid when the
             data is sorted or rows are added.
         audit: earlier picks, labelled, or a list of them. Their rows are not picked again, and
@@ -75,12 +80,16 @@ def pick(
 
     asked = asked_in(columns)
     fitted, files = opened(model, sources_of(file), by, asked, encoder_folder, id_column)
+    focused_class = None if focus is None else class_number(fitted, focus)
     population = Population(fitted, files)
     audits = sources_of(audit, "audit")
     earlier = read_audit(audits, population, counts_training=True).checked if audits else None
     data = read(fitted, files)
 
-    design = design_of(population, data, earlier, count and int(count), total and int(total))
+    served = None if focused_class is None else focus_on(focused_class, fitted, data)
+    design = design_of(
+        population, data, earlier, count and int(count), total and int(total), served
+    )
     if not design.counts.any():
         raise InputError("The earlier picks already have all the rows that were asked for.")
     picks = picks_table(design, population, int(seed))
@@ -89,14 +98,17 @@ def pick(
             "The model was trained on some of these rows, so those will not count as an "
             "audit. Give earlier picks with --audit, or leave training rows out of the file."
         )
-    labelled = np.append(np.flatnonzero(design.is_labelled), picks[ROW] - 1)
     picks.attrs["notes"] = [
         f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
-        expected_precision(fitted, data, labelled),
+        expected_precision(fitted, data, design, picks[ROW].to_numpy() - 1),
     ]
     if output:
         cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
-        content = workbook(cells) if kind == "xlsx" else spreadsheet_safe(cells).encode("utf-8-sig")
+        if kind == "xlsx":
+            classes = list(map(str, fitted.classes))
+            content = pick_workbook(cells, classes, not isinstance(fitted, SeveralLabels))
+        else:
+            content = spreadsheet_safe(cells).encode("utf-8-sig")
         write_outputs({output: content}, made_from=files.paths)
     return picks
 

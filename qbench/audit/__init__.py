@@ -16,7 +16,10 @@ The modules, in the order in which an audit happens:
     population   the parsed table, which picking and matching look rows up in
     identities   rows' ids, and the checksums by which a frame is found again
     picking      `qbench pick`: the strata, the number of picks in each, and the draw
-    pick_files   the columns of the file that the person fills in
+    focus        the chances of picks that serve one class, and that class's count
+    forecast     how wide the intervals will be
+    pick_files   the columns of the file that the person fills in; `pick_workbook` writes xlsx
+    labellers    the majority of several people's labels, and their agreement
     matching     `predict --audit`: finds each pick's row and label, or refuses the file
     frames       finds the rows that each pick was drawn from
     strata       crosses the frames into strata, and gives the design weights

@@ -7,15 +7,18 @@ its place, its cells are compared with that row's, and a file that does not fit 
 import re
 import unicodedata
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from qbench.audit.identities import id_keys
+from qbench.audit.labellers import is_labellers_header, majority, without_unsure
 from qbench.audit.pick_files import (
     BOOKKEEPING,
     LABEL,
+    NO_FOCUS,
     PICKED,
     PICKED_BY,
     PICKED_FROM,
@@ -43,7 +46,10 @@ _CHARACTERS_COMPARED = 200
 # Numbers are compared to the decimals that the picks show, and to no more than these.
 _MOST_DECIMALS = 9
 
-_PICKED = r"(?i)(?P<sample_size>[1-9]\d*) of (?P<frame_size>[1-9]\d*)"
+_PICKED = (
+    r"(?is)(?P<sample_size>[1-9]\d*) of (?P<frame_size>[1-9]\d*)"
+    r"(?:, rate (?P<rate>\d+(?:\.\d+)?) for (?P<focus>.+))?"
+)
 _PICKED_FROM = r"(?is)^\s*(?P<column>.+):(?P<id_hash>[0-9a-f]{12})/(?P<checksum>[0-9a-f]{12})\s*$"
 _THOUSANDS_SEPARATOR = r"[\s,.'](?=\d{3})"
 
@@ -104,14 +110,14 @@ def read_audit(
 
 
 def _labels_by_row(picks: list[Pick]) -> dict[int, int]:
-    """Return the label of each row that has one, and refuse a row that has two."""
-    labelled = [pick for pick in picks if pick.label >= 0]
-    labels: dict[int, int] = {}
-    for pick in labelled:
-        if labels.setdefault(pick.row, pick.label) != pick.label:
-            places = [other.place for other in labelled if other.row == pick.row]
-            raise InputError(f"One row has different labels in {' and '.join(places)}. Keep one.")
-    return labels
+    """Return the label of each row that has any: the majority over all columns and files."""
+    votes: dict[int, list[int]] = {}
+    places: dict[int, str] = {}
+    for pick in picks:
+        if pick.votes:
+            votes.setdefault(pick.row, []).extend(pick.votes)
+            places.setdefault(pick.row, pick.place)
+    return majority(votes, places.__getitem__)
 
 
 def _seen_in_training(
@@ -146,7 +152,11 @@ class _PickFile:
         self.path = path
         self.population = population
         self.table = read_picks(path).rename(columns=column_key)
-        missing = [name for name in (ROW, LABEL, PICKED) if column_key(name) not in self.table]
+        data_columns = set(map(column_key, population.cells(np.zeros(1, int)))) - BOOKKEEPING
+        self.added = [name for name in self.table if name not in data_columns]
+        self.labellers = [name for name in self.added if is_labellers_header(name)]
+        needed = (ROW, PICKED) if self.labellers else (ROW, LABEL, PICKED)
+        missing = [name for name in needed if column_key(name) not in self.table]
         if missing:
             raise InputError(
                 f"{path} lacks the column {listed(missing)}, which `qbench pick` writes."
@@ -169,7 +179,8 @@ class _PickFile:
                 "rows. Keep a column such as the text, or pick with --id-column."
             )
         sizes = self._sizes()
-        labels = self._labels()
+        labels = np.column_stack([self._labels(column) for column in self.labellers])
+        self._warn_of_unread_labels()
         was_given_to_fit = _were_given_to_fit(self.population.fitted, self.table)
         groupings = self._column(PICKED_BY).str.lstrip("'").tolist()
         lines = enumerate(zip(origins.itertuples(), sizes.itertuples(), strict=True))
@@ -178,9 +189,11 @@ class _PickFile:
                 file=file_number,
                 place=self.places[line],
                 row=int(rows[line]),
-                label=int(labels[line]),
+                votes=labels[line][labels[line] >= 0].tolist(),
                 sample_size=int(size.sample_size),
                 frame_size=int(size.frame_size),
+                focus=int(size.focus),
+                rate=float(size.rate),
                 by=groupings[line],
                 checksum=origin.checksum,
                 id_column=origin.column,
@@ -256,22 +269,57 @@ class _PickFile:
         return not agreement.empty
 
     def _sizes(self) -> pd.DataFrame:
-        """Split `picked` into `sample_size` and `frame_size`."""
-        sizes = self._column(PICKED).str.extract(_PICKED)
+        """Split `picked` into `sample_size`, `frame_size`, `rate` and the number of `focus`."""
+        written = self._column(PICKED)
+        sizes = written.str.extract(_PICKED)
+        rates = sizes["rate"].astype(float)
         self._refuse(
-            sizes["sample_size"].isna(),
+            sizes["sample_size"].isna() | (written.str.contains("rate") & ~(rates > 0)),
             f"{PICKED!r} does not give its chance. Keep only rows from `pick`.",
         )
-        return sizes
+        classes = pd.Index(map(label_key, self.population.fitted.classes))
+        focus = classes.get_indexer(sizes["focus"].map(label_key))
+        self._refuse(
+            rates.notna() & (focus < 0), "it was picked for a class that this model does not have."
+        )
+        return sizes.assign(rate=rates.fillna(1), focus=np.where(rates.notna(), focus, NO_FOCUS))
 
-    def _labels(self) -> np.ndarray:
-        """Return the labels' numbers, which are negative where the cell is blank."""
+    def _numbered(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers of a column's labels, or -1; and which cells are not understood."""
         fitted = self.population.fitted
-        written = self._column(LABEL)
+        written = self._column(column)
         labels, is_unknown = fitted.numbered(written)
-        unknown = written.iloc[is_unknown.argmax()]
-        self._refuse(is_unknown, f"the label {unknown!r} is none of the classes {fitted.answers}.")
+        is_unsure = without_unsure(written, fitted.classes).isna().to_numpy()
+        return np.where(is_unsure, -1, labels), is_unknown & ~is_unsure
+
+    def _labels(self, column: str) -> np.ndarray:
+        """Return the numbers of one labeller's labels, which are negative where there is none."""
+        fitted = self.population.fitted
+        labels, is_unknown = self._numbered(column)
+        if is_unknown.any():
+            unknown = self._column(column).iloc[is_unknown.argmax()]
+            where = "" if column == LABEL else f" under {column!r}"
+            nearest = get_close_matches(label_key(unknown), list(map(label_key, fitted.classes)), 1)
+            hint = f" Is it {nearest[0]!r}?" if nearest else ""
+            cause = f"the label {unknown!r}{where} is none of the classes {fitted.answers}."
+            self._refuse(is_unknown, cause + hint)
         return labels
+
+    def _warn_of_unread_labels(self) -> None:
+        """Name the added columns that hold only classes, and are not named like a labeller's."""
+        unread = []
+        for column in self.added:
+            if column in {*BOOKKEEPING, *self.labellers} or column.endswith(" in the file"):
+                continue
+            with suppress(InputError):
+                labels, is_unknown = self._numbered(column)
+                if (labels >= 0).any() and not is_unknown.any():
+                    unread.append(column)
+        if unread:
+            warn(
+                f"{self.path}: the classes under {listed(unread)} are not read. To count a "
+                f"labeller's column, name it like 'label_{unread[0]}'."
+            )
 
 
 def _were_given_to_fit(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:

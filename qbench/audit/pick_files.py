@@ -4,10 +4,13 @@
 
     label        empty, for the person to fill in
     file_row     the row's place in the data, from 1
-    picked       "n of N": the round drew n rows from a frame of N
+    picked       "n of N": the round drew n rows from a frame of N. With a focus it goes on with
+                 ", rate R for CLASS", where R is the row's rate in `focus.py`
     picked_by    the groupings, such as "date:month / product"; only if there were any
     picked_from  "COLUMN:ID/FRAME": the id column, the hash of the row's id, and the checksum of its
                  frame; only with an id column or after an earlier round
+
+Further labellers may add columns such as `label_2`.
 """
 
 import re
@@ -18,6 +21,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from qbench.audit.labellers import is_labellers_header, majority, without_unsure
 from qbench.base.notices import InputError, listed, muted, warn
 from qbench.files.labels import label_key
 from qbench.files.options import Asked
@@ -36,6 +40,7 @@ PICKED_BY = "picked_by"
 PICKED_FROM = "picked_from"
 BOOKKEEPING = set(map(column_key, (LABEL, ROW, PICKED, PICKED_BY, PICKED_FROM)))
 BETWEEN_GROUPINGS = " / "
+NO_FOCUS = -1
 
 
 @dataclass
@@ -46,9 +51,11 @@ class Pick:
         file: which of the audit's files it stands in, from 0.
         place: where it stands, in words, for messages.
         row: its row in the data as that is today, from 0.
-        label: the number of its label; negative if the cell is blank.
+        votes: the numbers of its labels, one for each labeller's cell that is filled.
         sample_size: n, the number of rows that its round drew from its frame.
         frame_size: N, the number of rows in its frame.
+        focus: the number of the class that its round was drawn for; `NO_FOCUS` if evenly.
+        rate: at which its row was drawn, against a mean of 1 in its frame.
         by: the groupings of its round, as written; "" if none are.
         checksum: of its frame, in hexadecimal; "" if it has none.
         id_column: the column of the ids that the checksum sums; "" for the rows' places.
@@ -63,9 +70,11 @@ class Pick:
     file: int
     place: str
     row: int
-    label: int
+    votes: list[int]
     sample_size: int
     frame_size: int
+    focus: int
+    rate: float
     by: str
     checksum: str
     id_column: str
@@ -100,13 +109,14 @@ def read_picks(source: Source) -> pd.DataFrame:
 
 
 def pick_hashes(table: pd.DataFrame) -> np.ndarray:
-    """Hash each line's cells up to `file_row`, without its label.
+    """Hash each line's cells up to `file_row`, without its labels.
 
     A model keeps these hashes of the picks that it was trained on, and so knows them in an audit.
     """
     keys = list(map(column_key, table))
     last = keys.index(column_key(ROW))
-    places = [place for place in range(last + 1) if keys[place] != LABEL]
+    labels = {LABEL, *map(column_key, _labellers_columns(table))}
+    places = [place for place in range(last + 1) if keys[place] not in labels]
     lines = table.iloc[:, places].to_numpy(object)
     return hashed("\t".join(map(label_key, line)) for line in lines)
 
@@ -116,27 +126,40 @@ def for_training(sources: Sequence[Source], asked: Asked) -> tuple[list[Source],
 
     Returns:
         The sources, with each file of picks replaced by its labelled rows in the columns of the
-        first ordinary table; and the `pick_hashes` of those rows. A repeated pick is taken once.
+        first ordinary table; and the `pick_hashes` of those rows. A repeated pick is taken once,
+        with the majority of its labels.
     """
     sources = readable(sources)
     starts = [_first_chunk(source, asked) for source in sources]
     template = next((start for start in starts if len(start) and not _holds_picks(start)), None)
+    tables = {
+        place: read_picks(source)
+        for place, source in enumerate(sources)
+        if _holds_picks(starts[place])
+    }
     all_hashes = np.zeros(0, np.uint64)
+    if not tables:
+        return sources, all_hashes
+    name = (asked.label if template is None else _label_column_of(template, asked)) or LABEL
+    classes = [] if template is None else as_strings(template[name])
+    labels = _labels_by_hash([(sources[place], tables[place]) for place in tables], name, classes)
+
+    training_sources = []
     for place, source in enumerate(sources):
-        if not _holds_picks(starts[place]):
+        if place not in tables:
+            training_sources.append(source)
             continue
-        table = read_picks(source)
-        label_name = asked.label if template is None else _label_column_of(template, asked)
-        rows = _with_label_last(table, source, label_name or LABEL)
-        hashes = pick_hashes(table)
-        is_new = ~np.isin(hashes, all_hashes) & _is_filled(rows.iloc[:, -1])
-        if not is_new.any():
-            raise InputError(f"{source} has no further labels. Fill in its column {LABEL!r}.")
+        hashes = pick_hashes(tables[place])
+        is_new = ~np.isin(hashes, all_hashes) & np.isin(hashes, np.array([*labels], np.uint64))
+        if not is_new.any():  # as in a second labeller's copy
+            continue
+        rows = _own_columns(tables[place][is_new], name)
+        rows[name] = [labels[each] for each in hashes[is_new].tolist()]
         if template is None:
             template = rows
-        sources[place] = Frame(_in_columns_of(template, rows[is_new], source, asked), source.name)
+        training_sources.append(Frame(_in_columns_of(template, rows, source, asked), source.name))
         all_hashes = np.append(all_hashes, hashes[is_new])
-    return sources, all_hashes
+    return training_sources, all_hashes
 
 
 def with_origin(fitted: Fitted, sources: Sequence[Source], picks: np.ndarray) -> Fitted:
@@ -172,19 +195,52 @@ def _label_column_of(table: pd.DataFrame, asked: Asked) -> str:
     return label_column(table, asked._replace(grouping=None))
 
 
-def _with_label_last(table: pd.DataFrame, source: Source, name: str) -> pd.DataFrame:
-    """Return the data's own columns, and then the labels in a column called `name`.
+def _labels_by_hash(
+    files: list[tuple[Source, pd.DataFrame]], name: str, classes: Iterable[object]
+) -> dict[int, object]:
+    """Return the majority label of each labelled pick, as it was written, by its `pick_hashes`.
 
-    The person may have typed the labels under `label`, or under `name` itself.
+    Args:
+        files: each file of picks, with its table.
+        name: of the training data's label column. The person may have typed under it, or `label`.
+        classes: those that the training data is known to have.
     """
-    keyed = table.rename(columns=column_key)
-    typed = [keyed[key] for key in (LABEL, column_key(name)) if key in keyed]
-    if not typed:
-        raise InputError(f"{source} lacks the column {LABEL!r}, which `qbench pick` writes.")
-    labels = typed[0] if _is_filled(typed[0]).any() else typed[-1]
-    dropped = {column_key(name), *BOOKKEEPING, *(f"{key} in the file" for key in BOOKKEEPING)}
-    rows = table[[column for column in table if column_key(column) not in dropped]]
-    return rows.assign(**{name: labels})
+    votes: dict[int, list[str]] = {}
+    written: dict[str, object] = {}
+    places: dict[int, str] = {}
+    for source, table in files:
+        columns = _labellers_columns(table)
+        if not any(_is_filled(table[column]).any() for column in columns):
+            columns += [column for column in table if column_key(column) == column_key(name)]
+        if not columns:
+            raise InputError(f"{source} lacks the column {LABEL!r}, which `qbench pick` writes.")
+        answers = table[columns].set_axis(pick_hashes(table).tolist())
+        places |= {
+            each: f"{source}, data row {line}"
+            for each, line in zip(answers.index, table.index, strict=True)
+        }
+        cells = without_unsure(pd.concat(cells for _, cells in answers.items()), classes)
+        if not _is_filled(cells).any():
+            raise InputError(f"{source} has no labels. Fill in its column {LABEL!r}.")
+        filled = cells[_is_filled(cells)]
+        for each, cell in zip(filled.index.tolist(), filled, strict=True):
+            key = label_key(str(cell))
+            votes.setdefault(each, []).append(key)
+            written.setdefault(key, cell)
+    return {each: written[key] for each, key in majority(votes, places.__getitem__).items()}
+
+
+def _labellers_columns(table: pd.DataFrame) -> list[str]:
+    """Return `label` and the like. The data's own columns stand before those that `pick` adds."""
+    first_added = next(at for at, name in enumerate(table) if column_key(name) in BOOKKEEPING)
+    return [name for name in table.columns[first_added:] if is_labellers_header(name)]
+
+
+def _own_columns(table: pd.DataFrame, label_name: str) -> pd.DataFrame:
+    """Return the data's own columns, but for the one of labels."""
+    dropped = {column_key(label_name), *BOOKKEEPING, *(f"{key} in the file" for key in BOOKKEEPING)}
+    dropped |= set(map(column_key, _labellers_columns(table)))
+    return table[[column for column in table if column_key(column) not in dropped]].copy()
 
 
 def _in_columns_of(

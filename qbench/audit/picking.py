@@ -1,42 +1,48 @@
-"""Rows to label by hand: a stratified random sample, and the precision that it will give.
+"""Rows to label by hand: a stratified random sample.
 
-`design_of` chooses the strata and the number of picks in each. `picks_table` draws the rows and
-writes down the design beside them. `expected_precision` says how wide the intervals will be.
+`design_of` chooses the strata, the number of picks in each, and the rows' rates. `picks_table`
+draws the rows and writes down the design beside them.
 """
 
 import heapq
-import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from qbench.audit.focus import at_share, first_to_come, rates_of
 from qbench.audit.identities import Identities
 from qbench.audit.matching import Checked
 from qbench.audit.pick_files import (
     BETWEEN_GROUPINGS,
     BOOKKEEPING,
     LABEL,
+    NO_FOCUS,
     PICKED,
     PICKED_BY,
     PICKED_FROM,
     ROW,
 )
-from qbench.audit.pooling import FEWEST_GROUPS, fay_herriot, group_features
 from qbench.audit.population import Population
-from qbench.audit.ppi import checked_sample, wilson_interval
-from qbench.base.notices import note
+from qbench.base.notices import InputError, note, unknown
+from qbench.files.labels import label_key
 from qbench.files.tables import column_key
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import NewData
-from qbench.model.trained import hashed
-from qbench.sampling.samples import generator
+from qbench.model.several_labels import SeveralLabels
+from qbench.model.trained import BITS, hashed
+from qbench.sampling.samples import generator, of_groups
 
-# The level of the intervals whose width is forecast.
-_LEVEL = 0.95
-# The forecast simulates so many audits, of at most so many groups. Both are set by hand, for speed.
-_SIMULATED_AUDITS = 5
-_MOST_GROUPS_SIMULATED = 200
+
+class Focus(NamedTuple):
+    """The class that a round is to serve."""
+
+    number: int
+    posteriors: np.ndarray  # (rows,): of that class, at its estimated share
+
+    def rates(self, rows: np.ndarray) -> np.ndarray:
+        """Return the rates of one stratum's rows, as the picks will state them."""
+        return rates_of(self.posteriors[rows]).round(3)
 
 
 class Design(NamedTuple):
@@ -46,6 +52,27 @@ class Design(NamedTuple):
     counts: np.ndarray  # (strata,): the number of rows to pick from each
     is_labelled: np.ndarray  # (rows,): whether a row has a label from an earlier round
     is_by_group: bool = True  # False if the whole table is picked as one group
+    focus: Focus | None = None  # None if a stratum's rows all have the same chance
+
+
+def class_number(fitted: Fitted, name: object) -> int:
+    """Return the number of the class that `--focus` names, if the model can serve it."""
+    if isinstance(fitted, SeveralLabels) or not fitted.model.gives_posteriors:
+        raise InputError(
+            "--focus needs a model that gives each row one set of class probabilities. Pick "
+            "without it."
+        )
+    keys = list(map(label_key, fitted.classes))
+    if label_key(name) not in keys:
+        raise unknown("class", str(name), map(str, fitted.classes), "Correct --focus.")
+    return keys.index(label_key(name))
+
+
+def focus_on(number: int, fitted: Fitted, data: NewData) -> Focus:
+    """Return a class's posteriors at the share that the model gives it, or at one row if more."""
+    n_rows = len(data.group)
+    share = fitted.predict(data.rows, list(of_groups(np.zeros(n_rows, int)))).shares[0, number]
+    return Focus(number, at_share(data.rows.posteriors[:, number], max(share, 1 / n_rows)))
 
 
 def design_of(
@@ -54,6 +81,7 @@ def design_of(
     earlier: Checked | None,
     count: int | None,
     total: int | None,
+    focus: Focus | None,
 ) -> Design:
     """Choose the strata, and the number of rows to pick from each.
 
@@ -64,18 +92,31 @@ def design_of(
         earlier: the labels of earlier rounds.
         count: the labels that each stratum is to have, with the earlier ones.
         total: in place of `count`, the number of further labels in all strata together.
+        focus: the class to serve. Earlier labels then do not count towards `count`.
     """
     n_rows = len(data.group)
     is_labelled = np.zeros(n_rows, bool)
     is_old = np.zeros(n_rows, bool)
+    is_closed = np.zeros(n_rows, bool)
     if earlier:
         is_labelled[earlier.rows] = True
         is_old = earlier.chances.had_chance
+        # Focused picks took the likeliest rows, so a sample of the rest would mislead on its own.
+        is_closed = earlier.chances.focus != NO_FOCUS
+    if is_closed.any():
+        closed = (
+            f"{is_closed.sum():,} rows were picked from with --focus, and get no further picks. "
+            "For more, repeat that pick with a larger number, and give `predict` both files."
+        )
+        if is_closed.all():
+            raise InputError(closed)
+        note(closed)
     identities = population.identities(population.files.id_column)
 
     strata = [part for rows in data.members for part in _old_and_new(rows, is_old, identities)]
     group = data.group
-    without_labels = sum(not is_labelled[rows].any() for rows in strata)
+    is_counted = is_labelled & (focus is None)
+    without_labels = sum(not (is_counted[rows] | is_closed[rows]).any() for rows in strata)
     is_by_group = total is None or total >= without_labels
     if not is_by_group:
         note(f"{total:,} rows are too few for one in each group, so the groups are picked as one.")
@@ -83,18 +124,22 @@ def design_of(
         group = np.zeros(n_rows, int)
 
     sizes = np.array([len(rows) for rows in strata])
-    labelled = np.array([is_labelled[rows].sum() for rows in strata])
+    labelled = np.array([is_counted[rows].sum() for rows in strata])
+    free = np.array([0 if is_closed[rows].any() else (~is_labelled[rows]).sum() for rows in strata])
     if total is None:
-        return Design(strata, (np.minimum(sizes, count or 0) - labelled).clip(0), is_labelled)
+        counts = ((count or 0) - labelled).clip(0, free)
+        return Design(strata, counts, is_labelled, focus=focus)
 
     # A stratum adds W² S² / n to its group's variance, where W is its share of the group's rows.
     group_sizes = np.bincount(group)[[group[rows[0]] for rows in strata]]
     variances = (sizes / group_sizes) ** 2
     posteriors = population.fitted.posteriors(data.rows)
-    if posteriors is not None:
+    if focus:
+        variances *= [np.mean(focus.posteriors[rows] / focus.rates(rows)) for rows in strata]
+    elif posteriors is not None:
         variances *= label_variances(posteriors, strata)
-    counts = neyman_allocation(total, variances, sizes, labelled)
-    return Design(strata, counts, is_labelled, is_by_group)
+    counts = neyman_allocation(total, variances, labelled + free, labelled)
+    return Design(strata, counts, is_labelled, is_by_group, focus)
 
 
 def _old_and_new(rows: np.ndarray, is_old: np.ndarray, identities: Identities) -> list[np.ndarray]:
@@ -159,7 +204,7 @@ def picks_table(design: Design, population: Population, seed: int) -> pd.DataFra
     """Draw the rows, and return them with the columns that `pick_files` describes."""
     files = population.files
     identities = population.identities(files.id_column)
-    rows = _drawn_rows(design, identities, seed)
+    rows, rates = _drawn_rows(design, identities, seed)
     table = population.cells(rows)
     table.attrs = {}
     table.columns = [
@@ -168,10 +213,14 @@ def picks_table(design: Design, population: Population, seed: int) -> pd.DataFra
 
     samples = zip(design.counts, design.strata, strict=True)
     sizes = [f"{count} of {len(frame)}" for count, frame in samples]
+    picked = np.repeat(sizes, design.counts).tolist()
+    if design.focus:
+        name = population.fitted.classes[design.focus.number]
+        picked = [f"{n}, rate {rate:.3f} for {name}" for n, rate in zip(picked, rates, strict=True)]
     added = {
         LABEL: pd.Series("", table.index, object),
         ROW: rows + 1,
-        PICKED: np.repeat(sizes, design.counts).tolist(),
+        PICKED: picked,
     }
     if files.by and design.is_by_group:
         added[PICKED_BY] = BETWEEN_GROUPINGS.join(map(str, files.by))
@@ -184,92 +233,30 @@ def picks_table(design: Design, population: Population, seed: int) -> pd.DataFra
     return table.assign(**added)
 
 
-def _drawn_rows(design: Design, identities: Identities, seed: int) -> np.ndarray:
-    """Return a simple random sample of each stratum's unlabelled rows, stratum after stratum.
+def _drawn_rows(design: Design, identities: Identities, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sample of each stratum's unlabelled rows, stratum after stratum, and their rates.
 
-    Every row gets a random key, and the lowest keys are drawn. So a larger count keeps a smaller
-    one's rows. With ids the key is a hash of the id, which the table's order does not change.
+    Every row gets a random waiting time, and the first rows are drawn. So a larger count keeps a
+    smaller one's rows. With ids the time is from a hash of the id, which sorting does not change.
     """
-    # A later round has other keys, or it would avoid the rows that lost an earlier draw.
+    # A later round has other times, or it would avoid the rows that lost an earlier draw.
     earlier_labels = int(design.is_labelled.sum())
+    purpose = f"picks for {design.focus.number}" if design.focus else "picks"
     if identities.column:
-        keys = hashed(f"{seed} {earlier_labels} {key}" for key in identities.keys)
+        start = f"{seed} {earlier_labels}" + (f" {purpose}" if design.focus else "")
+        uniform = hashed(f"{start} {key}" for key in identities.keys) / 2**BITS
     else:
         salt = [earlier_labels] if earlier_labels else []
-        keys = generator(seed, "picks", *salt).random(len(design.is_labelled))
+        uniform = generator(seed, purpose, *salt).random(len(design.is_labelled))
+    rates = np.ones(len(uniform))
     samples = []
     for rows, count in zip(design.strata, design.counts, strict=True):
         unlabelled = rows[~design.is_labelled[rows]]
-        samples.append(unlabelled[np.argsort(keys[unlabelled])[:count]])
-    return np.concatenate(samples)
-
-
-def expected_precision(fitted: Fitted, data: NewData, labelled: np.ndarray) -> str:
-    """Say how wide a typical group's interval will be, at worst and by the model's own posteriors.
-
-    Args:
-        fitted, data: the model, and the encoded rows.
-        labelled: the rows that will have labels.
-    """
-    sizes = np.bincount(data.group)
-    counts = np.bincount(data.group[labelled], minlength=len(sizes))
-    sampled = np.flatnonzero((counts > 0) & (counts < sizes))
-    if not len(sampled):
-        return "A group whose every row is checked has exact shares."
-
-    # With the finite population correction, n of N labels are worth n (N - 1) / (N - n).
-    effective_labels = counts[sampled] * (sizes[sampled] - 1) / (sizes - counts)[sampled]
-    median = np.argsort(effective_labels)[len(sampled) // 2]
-    typical = sampled[median]
-    at_worst = np.ptp(wilson_interval(np.array(0.5), effective_labels[median], _LEVEL)) / 2
-    bound = (
-        f"With {counts[typical]:,} of {sizes[typical]:,} rows labelled, a group's {_LEVEL:.0%} "
-        f"interval on its own is at most ±{at_worst:.3f}."
-    )
-    if fitted.posteriors(data.rows) is None:
-        return bound
-
-    groups = np.flatnonzero(counts)
-    groups = groups[:: math.ceil(len(groups) / _MOST_GROUPS_SIMULATED)]
-    half_widths = _simulated_half_widths(fitted, data, groups, counts[groups])
-    is_sampled = np.isin(groups, sampled)
-    expected = np.median(half_widths[is_sampled] if is_sampled.any() else half_widths)
-    expect = "Expect, pooled," if len(groups) >= FEWEST_GROUPS else "Expect"
-    return f"{bound} {expect} about ±{expected:.3f}, and more if the model is wrong on these rows."
-
-
-def _simulated_half_widths(
-    fitted: Fitted, data: NewData, groups: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Simulate audits whose labels are drawn from the model's own posteriors.
-
-    Args:
-        fitted, data: the model, and the encoded rows.
-        groups: the numbers of the groups to simulate, in rising order.
-        counts: their numbers of labels.
-
-    Returns:
-        (groups,): half the mean width of the interval, for the class where that is largest.
-    """
-    posteriors = data.rows.posteriors
-    rng = generator(fitted.seed, "trial picks")
-    members = [rows for group, rows in enumerate(data.members) if group in groups]
-    means = np.array([posteriors[rows].mean(axis=0, dtype=float) for rows in members])
-    sizes = np.array([len(rows) for rows in members])
-    features = group_features(data.group_keys.iloc[groups], data.period)
-    each_class = np.eye(posteriors.shape[1])
-
-    widths = []
-    for _ in range(_SIMULATED_AUDITS):
-        samples = {}
-        for place, rows in enumerate(members):
-            picked = posteriors[rng.choice(rows, counts[place], replace=False)]
-            uniform = rng.random((len(picked), 1))
-            labels = (picked.cumsum(axis=1)[:, :-1] < uniform).sum(axis=1)
-            samples[place] = checked_sample(labels, picked, means[place], len(rows))
-        if len(groups) >= FEWEST_GROUPS:
-            bounds = fay_herriot(samples, means, means, sizes, features, each_class).bounds(_LEVEL)
-        else:
-            bounds = np.stack([sample.ppi().bounds(_LEVEL) for sample in samples.values()], axis=1)
-        widths.append(np.ptp(bounds, axis=0))
-    return np.mean(widths, axis=0).max(axis=1) / 2
+        if design.focus:
+            rates[rows] = design.focus.rates(rows)
+        sample = unlabelled[first_to_come(uniform[unlabelled], rates[unlabelled], count)]
+        if design.focus:  # or the likeliest rows would stand first, and sway the labeller
+            sample = generator(seed, "order of picks").permutation(sample)
+        samples.append(sample)
+    drawn = np.concatenate(samples)
+    return drawn, rates[drawn]

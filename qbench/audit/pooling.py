@@ -9,19 +9,18 @@ quantifier's estimate, in units of √(p(1 - p)). Then
 `fay_herriot` takes five steps:
 
 1. Each checked group gets a direct estimate from its own rows (`ppi.py`), and so an observed gap.
-2. The observed gaps are regressed on the groups' features. The variances of the three terms are not
+2. The observed gaps are regressed on the groups' features. The variances of the terms are not
    known, so the regression is done at each point of a grid, and the points are weighed by their
    likelihood. This predicts each group's gap from the *other* groups.
 3. That prediction is a beta prior on the group's share, which its own direct estimate updates. A
    group without checked rows keeps the prior.
 4. The estimate comes from step 3 once more, with the grid's weights tilted towards small gaps. So
    it lies nearer to the quantifier's estimate than the middle of its interval does.
-5. The interval is a binomial one, for as many labels as would be as precise as step 3's posterior.
+5. A group may be *odd*: nothing like the others. The likelier its labels make that, the more its
+   estimate and its interval are those that its own labels give alone.
 
 A *measure* is a class, or a weighted sum of classes such as the mean of a scale. Each takes these
 steps by itself.
-
-The constants were chosen on the training groups of the data sets `real/*`.
 """
 
 from collections.abc import Mapping
@@ -30,75 +29,99 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, betaln, ndtri, softmax
+from scipy.special import betaincinv, betaln, expit, logit, ndtri, softmax
 
-from qbench.audit.ppi import DRAWS, PRIOR_SQUARES, CheckedSample, tuned_lambda
-
-
-class _LogNormal(NamedTuple):
-    median: float
-    log_deviation: float
-    grid: np.ndarray  # the standard scores that are tried
-
-    def at(self, standard_scores: np.ndarray) -> np.ndarray:
-        return self.median * np.exp(self.log_deviation * standard_scores)
+from qbench.audit.ppi import (
+    DRAWS,
+    PRIOR_SQUARES,
+    CheckedSample,
+    Confirmed,
+    tuned_lambda,
+    wilson_interval,
+)
 
 
+class Constants(NamedTuple):
+    """The tuned constants. `python -m benchmarks.pooling_constants` fits them on the real suite."""
+
+    # The prior median of the gaps' variance between groups, and of the square of their bias.
+    gap_variance: float = 0.04
+    # The estimate weighs each point of the grid by its total variance to the power of minus this,
+    # or a quantifier that is right would only gain noise. The interval is not shrunk in this way.
+    shrinkage: float = 2.0
+    # The part of the variance between groups that like groups share. It is an even split and not
+    # fitted, since the suite can hardly tell one value from another.
+    pattern_share: float = 0.5
+    # The prior chance that a group is odd: the least at which such groups are covered.
+    odd_chance: float = 0.05
+
+
+FITTED = Constants()
 # With fewer checked groups, the variance between them cannot be judged, and each stands alone.
 FEWEST_GROUPS = 4
-
-# The priors of the variance of the gaps between groups, and of the square of their common bias.
-_BETWEEN_VARIANCE_PRIOR = _LogNormal(0.04, 1.6, np.linspace(-3.4, 1.8, 9))
-_BIAS_VARIANCE_PRIOR = _LogNormal(0.002, 2.0, np.linspace(-1.6, 2.8, 5))
-# The parts of the variance between groups that their features may explain.
-_PATTERN_SHARES = (0.0, 0.6, 0.95)
-# The prior variances of two slopes: on the quantifier's estimate, which may vary too much or too
-# little, and on its distance from the mean posterior, as it may correct too much or too little.
-_SLOPE_VARIANCES = (0.05, 0.3)
-# The estimate weighs each point of the grid by its total variance to the power of minus this, or a
-# quantifier that is right would only gain noise. The interval is not shrunk in this way.
-_SHRINKAGE_EXPONENT = 2.8
-# The prior chance that a group is nothing like the others. Its prior then counts for two labels.
-_OUTLIER_PRIOR = 0.01
-_OUTLIER_LABELS = 2
-# In judging one class's variances, all the other classes together count for this many classes.
-_WEIGHT_OF_OTHER_CLASSES = 4
-# In judging how well the posteriors explain one group's labels, the other groups count for this sum
-# of squares.
-_SQUARES_OF_OTHER_GROUPS = 5.0
-# The p in √(p(1 - p)) is the quantifier's estimate, moved this far towards the share over all
-# groups, in which no group counts for more than this many labels.
-_WEIGHT_OF_OVERALL_SHARE = 0.25
-_MOST_LABELS_IN_OVERALL_SHARE = 50
+# The grid spans a vague log-normal prior: from a 120th of the median variance to 120 times it.
+_LOG_DEVIATION = 2.0
+_BETWEEN_SCORES = np.linspace(-2.4, 2.4, 9)
+_BIAS_SCORES = np.linspace(-2.4, 2.4, 5)
+# An odd group's prior counts for as many labels as a uniform one.
+_LABELS_OF_A_VAGUE_PRIOR = 2
+# More labels leave no error to speak of, and only make the beta functions slow and inexact.
+_MOST_LABELS = 1e7
 # These bound the number of features.
 _MOST_WAVES = 10
 _MOST_NAMES = 60
 
 
-class PooledEstimate(NamedTuple):
-    """The result of `fay_herriot`. The first three are (groups, measures)."""
+class _Labels(NamedTuple):
+    """Shares, and how many labels alone would be as precise. The two arrays have one shape."""
 
     shares: np.ndarray
-    centres: np.ndarray  # of the intervals: the posterior means, which `shares` shrinks further
-    effective_labels: np.ndarray  # how many labels alone would be as precise
-    sizes: np.ndarray  # (groups, 1)
+    count: np.ndarray
+
+    def of_measure(self, number: int) -> "_Labels":
+        return _Labels(self.shares[:, number], self.count[:, number])
+
+    def joined(self, other: "_Labels") -> "_Labels":
+        """Return the beta posterior, from a beta prior and a group's labels."""
+        count = self.count + other.count
+        shares = (self.count * self.shares + other.count * other.shares) / count
+        return _Labels(shares.clip(1e-9, 1 - 1e-9), count)
+
+    def log_likelihood(self, labels: "_Labels") -> np.ndarray:
+        """Return the beta-binomial one of a group's labels under this prior, less a constant."""
+        alpha = self.count * self.shares
+        beta = self.count - alpha
+        hits = labels.count * labels.shares.clip(0, 1)
+        return betaln(alpha + hits, beta + labels.count - hits) - betaln(alpha, beta)
+
+
+class PooledEstimate(NamedTuple):
+    """The result of `fay_herriot`. Its arrays are (groups, measures), but for the loadings."""
+
+    shares: np.ndarray
+    if_alike: _Labels  # the posterior of step 3
+    if_odd: _Labels  # the group's own estimate
+    odd_chances: np.ndarray  # given the labels
+    confirmed: Confirmed
     loadings: np.ndarray  # (measures, groups, effects): on the errors of the shared effects
 
     def bounds(self, level: float) -> np.ndarray:
-        """Step 5: return the lower and the upper bounds, (2, groups, measures)."""
-        hits = self.centres * self.effective_labels
-        misses = (1 - self.centres) * self.effective_labels
-        lower = self._least_share(hits, misses, level)
-        upper = 1 - self._least_share(misses, hits, level)
-        return np.stack([np.minimum(lower, self.shares), np.maximum(upper, self.shares)])
+        """Return the lower and the upper bounds, (2, groups, measures).
 
-    def _least_share(self, hits: np.ndarray, misses: np.ndarray, level: float) -> np.ndarray:
-        """Return Clopper and Pearson's lower bound, with half a hit fewer.
-
-        That lengthens the tail towards 0, which a prior of unsure strength leaves too light.
+        They span two intervals: the pooled one, and the group's own. The likelier case has the
+        full level. The other may miss more often the less likely it is, and in the end drops out.
         """
-        least = betaincinv((hits - 0.5).clip(1e-9), misses + 1, (1 - level) / 2)
-        return np.where(least * self.sizes < 0.999, 0, least)  # less than one row is none
+        tail = (1 - level) / 2
+        pooled_tails = tail / (2 - 2 * self.odd_chances).clip(1e-9, 1)
+        own_tails = tail / (2 * self.odd_chances).clip(1e-9, 1)
+        pooled = _binomial_interval(self.if_alike, pooled_tails.clip(max=0.5))
+        own_levels = (1 - 2 * own_tails).clip(0)
+        own = wilson_interval(self.if_odd.shares, self.if_odd.count.clip(1e-9), own_levels)
+        pooled = np.where(pooled_tails < 0.5, pooled, self.shares)
+        own = np.where(own_tails < 0.5, own, self.shares)
+        lower = np.min([pooled[0], own[0], self.shares], axis=0)
+        upper = np.max([pooled[1], own[1], self.shares], axis=0)
+        return self.confirmed.possible_bounds(np.stack([lower, upper]))
 
     def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
         """Return joint errors (draws, groups, measures), on the scale of the half widths.
@@ -110,16 +133,20 @@ class PooledEstimate(NamedTuple):
         errors = self.loadings @ rng.normal(size=(n_measures, n_effects, DRAWS))
         errors += own_part * rng.normal(size=(n_measures, n_groups, DRAWS))
         half_widths = np.ptp(self.bounds(level), axis=0) / 2
-        shrinkage_bias = ndtri((1 + level) / 2) * (self.shares - self.centres)
+        means = _mixed(self.if_alike.shares, self.if_odd.shares, self.odd_chances)
+        means = means.clip(self.confirmed.shares, self.confirmed.shares + self.confirmed.unchecked)
+        shrinkage_bias = ndtri((1 + level) / 2) * (self.shares - means)
         return errors.T * half_widths + shrinkage_bias
 
 
 class _Direct(NamedTuple):
-    """What each group's own checked rows say."""
+    """What each group's checked rows say, as (groups, measures). It is 0 where there are none."""
 
-    shares: np.ndarray  # (groups, measures); 0 where there are none
-    effective_labels: np.ndarray  # (groups, measures); likewise
+    common: _Labels  # the estimates with one λ for all groups
+    own: _Labels  # the estimates with each group's own λ
+    misfit: np.ndarray  # the log likelihood of the rows under their own λ, over the common one
     unexplained: np.ndarray  # (measures,): the part of a label's variance that the posteriors leave
+    overall: np.ndarray  # (measures,): the share over all checked groups
 
 
 class _Grid(NamedTuple):
@@ -127,7 +154,6 @@ class _Grid(NamedTuple):
 
     between_variance: np.ndarray
     bias_variance: np.ndarray
-    pattern_share: np.ndarray
     log_prior: np.ndarray
 
 
@@ -145,10 +171,8 @@ class _Measure(NamedTuple):
     """All that is known of one class, or of one weighted sum of classes. Each is (groups,)."""
 
     by_model: np.ndarray  # the quantifier's estimate
-    mean_posterior: np.ndarray
     rough_share: np.ndarray  # the p in √(p(1 - p))
-    direct_share: np.ndarray
-    effective_labels: np.ndarray
+    direct: _Labels
     # The gap also varies because a group has only so many rows, whose labels the posteriors do not
     # wholly explain.
     finite_population_variance: np.ndarray
@@ -158,68 +182,66 @@ class _Measure(NamedTuple):
         return np.sqrt(self.rough_share * (1 - self.rough_share))
 
 
-class _Posterior(NamedTuple):
-    """Of one measure. Each is (groups,)."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-    prior_weight: np.ndarray  # the weight of the other groups in the mean
-
-
 def fay_herriot(
     samples: Mapping[int, CheckedSample],
     by_model: np.ndarray,
-    mean_posteriors: np.ndarray,
     sizes: np.ndarray,
     patterns: np.ndarray,
     class_weights: np.ndarray,
+    constants: Constants = FITTED,
 ) -> PooledEstimate:
     """Estimate every group's shares from the checked rows of all groups.
 
     Args:
         samples: the checked rows, by group number. Some groups may have none.
         by_model: the quantifier's estimates (groups, classes).
-        mean_posteriors: (groups, classes).
         sizes: each group's effective number of rows (groups,).
         patterns: what like groups share, from `group_features` (groups, features).
         class_weights: (classes, measures). The first measures are the classes themselves, and each
             further one weighs the classes from 0 to 1.
     """
     n_classes = len(class_weights)
-    checked = list(samples)
-    measures = _measures(samples, by_model, mean_posteriors, sizes, class_weights)
-    grid = _grid(has_patterns=patterns.size > 0)
+    direct = _direct_estimates(samples, class_weights, len(sizes))
+    measures = _measures(direct, by_model @ class_weights, sizes)
+    design = np.column_stack([np.ones(len(sizes)), patterns])  # the first feature is the bias
+    grid = _grid(constants.gap_variance)
 
     def regress(measure: _Measure) -> _Regression:
-        return _regress_gaps(measure, _design_matrix(measure, patterns, checked), grid)
+        return _regress_gaps(measure, design, grid, constants)
 
-    # The classes' gaps tend to be of one size, so each borrows the others' likelihoods. Each is
-    # regressed twice, since all the regressions together would not fit in memory.
-    log_likelihoods = np.array([regress(each).log_likelihood for each in measures[:n_classes]])
-    borrowing = min(n_classes - 2, _WEIGHT_OF_OTHER_CLASSES) / (n_classes - 1)
+    # The classes' gaps tend to be of one size, so they share their likelihood, in which the last
+    # class adds nothing new. Each is regressed twice, since all would not fit in memory together.
+    of_classes = np.mean([regress(each).log_likelihood for each in measures[:n_classes]], axis=0)
 
-    shrunk, posteriors, loadings = [], [], []
+    shrunk, posteriors, odd_chances, loadings = [], [], [], []
     for number, measure in enumerate(measures):
         regression = regress(measure)
-        log_weights = grid.log_prior + regression.log_likelihood
-        if number < n_classes:
-            log_weights += borrowing * (log_likelihoods.sum(axis=0) - log_likelihoods[number])
-        grid_weights = softmax(log_weights)
-        posterior = _update(measure, regression, grid_weights)
+        # A sum of classes may err in a way of its own, so it stands in for one of them.
+        own = of_classes if number < n_classes else regression.log_likelihood
+        log_weights = grid.log_prior + (n_classes - 2) * of_classes + own
+        prior = _prior(measure, regression, softmax(log_weights))
+        posterior = prior.joined(measure.direct)
+        odd_chance = _odd_chance(prior, measure.direct, direct.misfit[:, number], constants)
+        tilted = softmax(log_weights - constants.shrinkage * _log_variance(measure, grid))
+        shrunk.append(_prior(measure, regression, tilted).joined(measure.direct).shares)
         posteriors.append(posterior)
-        shrunk.append(_shrunk_estimate(measure, regression, grid, log_weights))
-        design = _design_matrix(measure, patterns, checked)
-        covariance_root = _covariance_root(regression, grid_weights)
-        loadings.append(_loadings(measure, posterior, design, covariance_root))
+        odd_chances.append(odd_chance)
+        weight_of_others = (1 - odd_chance) * prior.count / posterior.count
+        effects = design @ _covariance_root(regression, softmax(log_weights))
+        loadings.append(_loadings(posterior, (weight_of_others * measure.unit)[:, None] * effects))
 
-    class_shares = np.transpose(shrunk[:n_classes])
-    class_shares /= class_shares.sum(axis=1, keepdims=True)
-    centres = np.transpose([posterior.mean for posterior in posteriors])
-    variances = np.transpose([posterior.variance for posterior in posteriors])
-    effective_labels = (centres * (1 - centres) / variances).clip(max=1e12)
-    centres[:, :n_classes] /= centres[:, :n_classes].sum(axis=1, keepdims=True)
+    if_alike = _Labels(*np.transpose(posteriors, (1, 2, 0)))
+    if_alike.shares[:, :n_classes] /= if_alike.shares[:, :n_classes].sum(axis=1, keepdims=True)
+    chances = np.transpose(odd_chances)
+    shares = _mixed(np.transpose(shrunk), direct.own.shares, chances)[:, :n_classes]
+    confirmed = _confirmed(samples, sizes, n_classes)
     return PooledEstimate(
-        class_shares @ class_weights, centres, effective_labels, sizes[:, None], np.array(loadings)
+        shares=confirmed.nearest_shares(shares / shares.sum(axis=1, keepdims=True)) @ class_weights,
+        if_alike=if_alike,
+        if_odd=direct.own,
+        odd_chances=chances,
+        confirmed=confirmed._replace(shares=confirmed.shares @ class_weights),
+        loadings=np.array(loadings),
     )
 
 
@@ -249,83 +271,95 @@ def group_features(groups: pd.DataFrame, period: int | None) -> np.ndarray:
     return np.hstack([np.empty((len(groups), 0)), *scaled])
 
 
-def _measures(
-    samples: Mapping[int, CheckedSample],
-    by_model: np.ndarray,
-    mean_posteriors: np.ndarray,
-    sizes: np.ndarray,
-    class_weights: np.ndarray,
-) -> list[_Measure]:
-    """Gather each measure's figures. The arguments are those of `fay_herriot`."""
-    by_model = by_model @ class_weights
-    mean_posteriors = mean_posteriors @ class_weights
-    direct = _direct_estimates(samples, class_weights, len(sizes))
-    labels = np.minimum(direct.effective_labels, _MOST_LABELS_IN_OVERALL_SHARE)
-    overall = ((labels * direct.shares).sum(axis=0).clip(0) + 0.5) / (labels.sum(axis=0) + 1)
-    rough = (1 - _WEIGHT_OF_OVERALL_SHARE) * by_model + _WEIGHT_OF_OVERALL_SHARE * overall
+def _measures(direct: _Direct, by_model: np.ndarray, sizes: np.ndarray) -> list[_Measure]:
+    """Gather each measure's figures, given the quantifier's estimates (groups, measures)."""
+    # The quantifier's estimate alone could be 0, and then no label would move it.
+    rough = (by_model + direct.overall) / 2
     return [
         _Measure(
             by_model=by_model[:, number],
-            mean_posterior=mean_posteriors[:, number],
             rough_share=rough[:, number].clip(1e-6, 1 - 1e-6),
-            direct_share=direct.shares[:, number],
-            effective_labels=direct.effective_labels[:, number],
+            direct=direct.common.of_measure(number),
             finite_population_variance=direct.unexplained[number] / sizes,
         )
-        for number in range(class_weights.shape[1])
+        for number in range(by_model.shape[1])
     ]
 
 
 def _direct_estimates(
     samples: Mapping[int, CheckedSample], class_weights: np.ndarray, n_groups: int
 ) -> _Direct:
-    """Step 1: each group's prediction-powered estimate, with one λ for all groups."""
-    lam = tuned_lambda(list(samples.values()))
+    """Step 1: each group's prediction-powered estimate, with the common λ and with its own."""
+
+    def of_all_groups(of_checked: np.ndarray) -> np.ndarray:
+        values = np.zeros((n_groups, class_weights.shape[1]))
+        values[list(samples)] = of_checked
+        return values
+
+    common_lambda = tuned_lambda(list(samples.values()))
+    lambdas = np.array([[common_lambda, tuned_lambda([each])] for each in samples.values()])
     measured = [sample.of_measures(class_weights) for sample in samples.values()]
-    residual_squares = np.array([np.square(s.y - lam * s.f).sum(axis=0) for s in measured])
-    label_squares = np.array([s.effective_rows * s.y_mean * (1 - s.y_mean) for s in measured])
-    unexplained = residual_squares.sum(axis=0) + PRIOR_SQUARES
+    rows = np.array([[sample.effective_rows] for sample in measured])
+    y_means = np.array([sample.y_mean for sample in measured])
+    f_gaps = np.array([sample.f_gap for sample in measured])
+    variance_factors = np.array([[sample.variance_factor] for sample in measured])
+    label_squares = rows * y_means * (1 - y_means)
+    common_squares, own_squares = np.stack(
+        [
+            np.square(sample.y - both[:, None, None] * sample.f).sum(axis=1)
+            for sample, both in zip(measured, lambdas, strict=True)
+        ],
+        axis=1,
+    )
+
+    def labels(shares: np.ndarray, squares: np.ndarray) -> _Labels:
+        count = (label_squares + PRIOR_SQUARES) / (squares * variance_factors)
+        return _Labels(of_all_groups(shares), of_all_groups(count.clip(max=_MOST_LABELS)))
+
+    unexplained = common_squares.sum(axis=0) + PRIOR_SQUARES
     unexplained /= label_squares.sum(axis=0) + PRIOR_SQUARES
-    unexplained_in_group = residual_squares + _SQUARES_OF_OTHER_GROUPS * unexplained
-    unexplained_in_group /= label_squares + _SQUARES_OF_OTHER_GROUPS
-    variance_factors = np.array([sample.variance_factor for sample in measured])
+    common_shares = y_means + lambdas[:, :1] * f_gaps
+    own_shares = (y_means + lambdas[:, 1:] * f_gaps).clip(0, 1)
+    squares_ratio = (common_squares + PRIOR_SQUARES) / (own_squares + PRIOR_SQUARES)
+    return _Direct(
+        common=labels(common_shares, common_squares + PRIOR_SQUARES * unexplained),
+        own=labels(own_shares, own_squares + PRIOR_SQUARES),
+        misfit=of_all_groups(rows / 2 * np.log(squares_ratio)),
+        unexplained=unexplained,
+        overall=((rows * common_shares.clip(0, 1)).sum(axis=0) + 0.5) / (rows.sum() + 1),
+    )
 
-    shares = np.zeros((n_groups, class_weights.shape[1]))
-    shares[list(samples)] = [sample.y_mean + lam * sample.f_gap for sample in measured]
-    effective_labels = np.zeros_like(shares)
-    effective_labels[list(samples)] = 1 / (unexplained_in_group * variance_factors[:, None])
-    return _Direct(shares, effective_labels, unexplained)
+
+def _confirmed(
+    samples: Mapping[int, CheckedSample], sizes: np.ndarray, n_classes: int
+) -> Confirmed:
+    """Return what is confirmed of every group's classes."""
+    nothing = (Confirmed(np.zeros(n_classes), np.ones(1), np.array([1 / size])) for size in sizes)
+    by_group = dict(enumerate(nothing)) | {group: each.confirmed for group, each in samples.items()}
+    return Confirmed(*map(np.array, zip(*by_group.values(), strict=True)))
 
 
-def _grid(has_patterns: bool) -> _Grid:
-    pattern_shares = _PATTERN_SHARES if has_patterns else (0.0,)
-    points = product(_BETWEEN_VARIANCE_PRIOR.grid, _BIAS_VARIANCE_PRIOR.grid, pattern_shares)
-    between_scores, bias_scores, pattern_share = np.transpose(list(points))
+def _grid(median_variance: float) -> _Grid:
+    between_scores, bias_scores = np.transpose(list(product(_BETWEEN_SCORES, _BIAS_SCORES)))
     return _Grid(
-        between_variance=_BETWEEN_VARIANCE_PRIOR.at(between_scores),
-        bias_variance=_BIAS_VARIANCE_PRIOR.at(bias_scores),
-        pattern_share=pattern_share,
+        between_variance=median_variance * np.exp(_LOG_DEVIATION * between_scores),
+        bias_variance=median_variance * np.exp(_LOG_DEVIATION * bias_scores),
         log_prior=-(between_scores**2 + bias_scores**2) / 2,
     )
 
 
-def _design_matrix(measure: _Measure, patterns: np.ndarray, checked: list[int]) -> np.ndarray:
-    """Return the regression's features (groups, features): the bias, two slopes, and patterns."""
-    estimate = (measure.by_model - measure.by_model[checked].mean()) / measure.unit
-    correction = (measure.mean_posterior - measure.by_model) / measure.unit
-    return np.column_stack([np.ones(len(estimate)), estimate, correction, patterns])
-
-
-def _regress_gaps(measure: _Measure, design: np.ndarray, grid: _Grid) -> _Regression:
+def _regress_gaps(
+    measure: _Measure, design: np.ndarray, grid: _Grid, constants: Constants
+) -> _Regression:
     """Step 2: regress the observed gaps on the design, under the grid's priors."""
-    n_patterns = design.shape[1] - 1 - len(_SLOPE_VARIANCES)
+    n_patterns = design.shape[1] - 1
+    pattern_share = constants.pattern_share if n_patterns else 0.0
     prior_variances = [grid.bias_variance]
-    prior_variances += [np.full_like(grid.bias_variance, each) for each in _SLOPE_VARIANCES]
-    prior_variances += [grid.between_variance * grid.pattern_share] * n_patterns
-    unpatterned = grid.between_variance * (1 - grid.pattern_share)
+    prior_variances += [grid.between_variance * pattern_share] * n_patterns
+    unpatterned = grid.between_variance * (1 - pattern_share)
     return _ridge_regression(
-        gaps=(measure.direct_share - measure.by_model) / measure.unit,
-        precisions=measure.effective_labels,
+        gaps=(measure.direct.shares - measure.by_model) / measure.unit,
+        precisions=measure.direct.count,
         design=design,
         prior_variances=np.column_stack(prior_variances),
         own_variances=unpatterned[:, None] + measure.finite_population_variance,
@@ -375,59 +409,68 @@ def _ridge_regression(
     )
 
 
-def _update(measure: _Measure, regression: _Regression, grid_weights: np.ndarray) -> _Posterior:
-    """Step 3: make a beta prior of the other groups' prediction, and add the group's own labels."""
+def _prior(measure: _Measure, regression: _Regression, grid_weights: np.ndarray) -> _Labels:
+    """Step 3: make a beta prior of the other groups' prediction."""
     gap = grid_weights @ regression.means
     gap_variance = grid_weights @ (regression.variances + np.square(regression.means - gap))
     rough = measure.rough_share
-    prior_mean = (measure.by_model + measure.unit * gap).clip(rough / 10, 1 - (1 - rough) / 10)
-    prior_variance = measure.unit**2 * gap_variance
-
-    # The first axis has two cases: the group is like the others, or it is an outlier. In each, the
-    # prior counts for some number of labels.
-    if_alike = (prior_mean * (1 - prior_mean) / prior_variance - 1).clip(1)
-    prior_labels = np.stack([if_alike, np.full_like(if_alike, _OUTLIER_LABELS)])
-    alpha = prior_labels * prior_mean
-    beta = prior_labels * (1 - prior_mean)
-
-    # The beta-binomial likelihood of the group's own labels decides between the two cases.
-    n_labels = measure.effective_labels.clip(max=1e5)
-    observed = measure.direct_share.clip(0, 1)
-    log_likelihood = betaln(alpha + n_labels * observed, beta + n_labels * (1 - observed))
-    log_likelihood -= betaln(alpha, beta)
-    chances = softmax(log_likelihood + np.log([[1 - _OUTLIER_PRIOR], [_OUTLIER_PRIOR]]), axis=0)
-
-    all_labels = prior_labels + measure.effective_labels
-    means = (alpha + measure.effective_labels * measure.direct_share) / all_labels
-    means = means.clip(1e-9, 1 - 1e-9)
-    mean = (chances * means).sum(axis=0)
-    variances = means * (1 - means) / (all_labels + 1) + np.square(means - mean)
-    return _Posterior(
-        mean=mean,
-        variance=(chances * variances).sum(axis=0),
-        prior_weight=(chances * prior_labels / all_labels).sum(axis=0),
-    )
+    # A gap can lead out of the unit interval, where no beta prior has its mean.
+    mean = (measure.by_model + measure.unit * gap).clip(rough / 10, 1 - (1 - rough) / 10)
+    variance = measure.unit**2 * gap_variance
+    return _Labels(mean, (mean * (1 - mean) / variance - 1).clip(1))
 
 
-def _shrunk_estimate(
-    measure: _Measure, regression: _Regression, grid: _Grid, log_weights: np.ndarray
+def _log_variance(measure: _Measure, grid: _Grid) -> np.ndarray:
+    """For step 4: return the log of a gap's whole variance at each point of the grid."""
+    finite_population = measure.finite_population_variance.mean()
+    return np.log(grid.between_variance + grid.bias_variance + finite_population)
+
+
+def _odd_chance(
+    prior: _Labels, direct: _Labels, misfit: np.ndarray, constants: Constants
 ) -> np.ndarray:
-    """Step 4: return the posterior mean (groups,) under weights that favour small gaps."""
-    total = grid.between_variance + grid.bias_variance + measure.finite_population_variance.mean()
-    towards_small_gaps = softmax(log_weights - _SHRINKAGE_EXPONENT * np.log(total))
-    return _update(measure, regression, towards_small_gaps).mean
+    """Step 5: return the chance that each group is odd, or 0 if it has no labels.
+
+    Labels can contradict the pool in two ways. Their share may be far from the prior's, or they may
+    follow the rows' posteriors less than other groups' labels do.
+    """
+    vague = prior._replace(count=np.full_like(prior.count, _LABELS_OF_A_VAGUE_PRIOR))
+    evidence = vague.log_likelihood(direct) - prior.log_likelihood(direct) + misfit
+    return np.where(direct.count > 0, expit(logit(constants.odd_chance) + evidence), 0)
 
 
-def _loadings(
-    measure: _Measure, posterior: _Posterior, design: np.ndarray, covariance_root: np.ndarray
-) -> np.ndarray:
+def _mixed(if_alike: np.ndarray, if_odd: np.ndarray, odd_chances: np.ndarray) -> np.ndarray:
+    """Return the pooled shares, moved towards a group's own as it grows likelier odd than not.
+
+    A median does much the same. A mean would give every usual group some of its labels' noise.
+    """
+    weights = (2 * odd_chances - 1).clip(0)
+    return (1 - weights) * if_alike + weights * if_odd
+
+
+def _binomial_interval(posterior: _Labels, tails: np.ndarray) -> np.ndarray:
+    """Return Clopper and Pearson's bounds (2, ...), with half a hit fewer.
+
+    That lengthens the tails towards 0 and 1, which a prior of unsure strength leaves too light.
+    """
+    hits = posterior.shares * (posterior.count + 1)
+    misses = posterior.count + 1 - hits
+    lower = betaincinv((hits - 0.5).clip(1e-9), misses + 1, tails)
+    upper = 1 - betaincinv((misses - 0.5).clip(1e-9), hits + 1, tails)
+    return np.stack([lower, upper])
+
+
+def _loadings(posterior: _Labels, shared_errors: np.ndarray) -> np.ndarray:
     """Return how each group's standardised error follows the effects' errors: (groups, effects).
 
     Totals and changes need this, since groups that rest on the same effects err together.
+
+    Args:
+        shared_errors: the same in units of a share.
     """
-    shared = (posterior.prior_weight * measure.unit)[:, None] * design @ covariance_root
-    deviation = np.maximum(np.sqrt(posterior.variance), np.linalg.norm(shared, axis=1))
-    return shared / deviation[:, None]
+    variance = posterior.shares * (1 - posterior.shares) / (posterior.count + 1)
+    deviation = np.maximum(np.sqrt(variance), np.linalg.norm(shared_errors, axis=1))
+    return shared_errors / deviation[:, None]
 
 
 def _covariance_root(regression: _Regression, grid_weights: np.ndarray) -> np.ndarray:

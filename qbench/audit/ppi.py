@@ -17,11 +17,36 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from qbench.audit.focus import FocusedCount, focused_count
+
 # Added to the sums of squares of both the residuals and the labels, as if one more row had been
 # missed. Without it, a few rows that the model got right would make it look perfect.
 PRIOR_SQUARES = 1.0
 # The number of joint errors that are drawn, for totals and changes.
 DRAWS = 500
+
+
+class Confirmed(NamedTuple):
+    """What the checked rows settle for certain, of one group or of several stacked on axis 0."""
+
+    shares: np.ndarray  # (measures,): the part of the group that was checked and has each class
+    unchecked: np.ndarray  # (1,): the part of the group that was not checked
+    row: np.ndarray  # (1,): the part of the group that one row is, on average
+
+    def nearest_shares(self, shares: np.ndarray) -> np.ndarray:
+        """Return class shares that sum to 1, and give no class less than its confirmed rows."""
+        rest = (shares - self.shares).clip(1e-12)
+        return self.shares + self.unchecked * rest / rest.sum(axis=-1, keepdims=True)
+
+    def possible_bounds(self, bounds: np.ndarray) -> np.ndarray:
+        """Fit bounds (2, ...) to a group of whole rows, some of which are known.
+
+        A true share moves in steps of one row, so each bound moves out by half a row (a continuity
+        correction). But no class has fewer rows than were confirmed, or more than those and all
+        the unchecked ones.
+        """
+        widened = np.stack([bounds[0] - self.row / 2, bounds[1] + self.row / 2])
+        return widened.clip(self.shares, self.shares + self.unchecked)
 
 
 class PpiEstimate(NamedTuple):
@@ -31,10 +56,17 @@ class PpiEstimate(NamedTuple):
     effective_labels: np.ndarray  # (classes,): how many labels alone would be as precise
     correlation: np.ndarray  # of the classes' errors: (classes, classes)
     lam: float  # λ
+    confirmed: Confirmed
+    focused: FocusedCount | None
 
     def bounds(self, level: float) -> np.ndarray:
         """Return the lower and upper bounds: (2, classes)."""
-        return wilson_interval(self.shares, self.effective_labels, level)
+        bounds = wilson_interval(self.shares, self.effective_labels, level)
+        if self.focused:
+            bounds[:, self.focused.number] = self.focused.bounds(level)
+            if len(self.shares) == 2:
+                bounds[:, 1 - self.focused.number] = 1 - bounds[::-1, self.focused.number]
+        return self.confirmed.possible_bounds(bounds)
 
     def draws(self, level: float, rng: np.random.Generator) -> np.ndarray:
         """Return errors (draws, classes) whose root mean square is half the interval's width."""
@@ -57,6 +89,8 @@ class CheckedSample(NamedTuple):
     effective_rows: float  # Kish's effective number of checked rows
     variance_factor: float  # Var(θ) over one residual's variance; 1/n - 1/N in the simplest design
     thin_share: float  # the share of the group that its most thinly checked rows stand for
+    confirmed: Confirmed
+    focused: FocusedCount | None  # of the class that the rows were picked for, if there is one
 
     def of_measures(self, weights: np.ndarray) -> "CheckedSample":
         """Return the same for weighted sums of the classes, given as (classes, measures)."""
@@ -65,13 +99,26 @@ class CheckedSample(NamedTuple):
             f_gap=self.f_gap @ weights,
             y=self.y @ weights,
             f=self.f @ weights,
+            confirmed=self.confirmed._replace(shares=self.confirmed.shares @ weights),
+            focused=None,
         )
+
+    def of_measure(self, weights: np.ndarray) -> "CheckedSample":
+        """Return one weighted sum of the classes (classes,) and its complement, as two classes."""
+        return self.of_measures(np.column_stack([weights, 1 - weights]))
 
     def ppi(self) -> PpiEstimate:
         """Return the prediction-powered estimate, at the λ that suits these rows best."""
         n_classes = len(self.y_mean)
         lam = tuned_lambda([self])
-        shares = (self.y_mean + lam * self.f_gap).clip(0)
+        shares = self.confirmed.nearest_shares(self.y_mean + lam * self.f_gap)
+        if self.focused:  # that class has its count, and the others share what is left
+            others = shares - self.confirmed.shares + 1e-12
+            others[self.focused.number] = 0
+            others *= (self.confirmed.unchecked - self.focused.inferred) / others.sum()
+            shares = self.confirmed.shares + others
+            shares[self.focused.number] = self.focused.share
+            shares = shares.clip(0, 1)
 
         residuals = self.y - lam * self.f
         # A missed row takes from one class what it gives to the others.
@@ -85,7 +132,7 @@ class CheckedSample(NamedTuple):
         unseen_squares = (1 / self.thin_share - 1) * PRIOR_SQUARES**2 / label_squares
         unexplained = (residual_squares + unseen_squares) / label_squares
         effective_labels = 1 / (self.variance_factor * unexplained)
-        return PpiEstimate(shares / shares.sum(), effective_labels, correlation, lam)
+        return PpiEstimate(shares, effective_labels, correlation, lam, self.confirmed, self.focused)
 
 
 def checked_sample(
@@ -96,6 +143,7 @@ def checked_sample(
     design_weights: np.ndarray | float = 1.0,
     survey_weights: np.ndarray | float = 1.0,
     mean_square_weight: float = 1.0,
+    focus: int | None = None,
 ) -> CheckedSample:
     """Summarise the checked rows of one group.
 
@@ -108,6 +156,7 @@ def checked_sample(
             the group was picked from in several strata.
         survey_weights: the checked rows' (n,), scaled to a mean of 1 over the whole group.
         mean_square_weight: the mean square of those weights over the whole group.
+        focus: the class that the rows were picked for (`focus.py`).
     """
     n_checked, n_classes = posteriors.shape
     design_weights = np.broadcast_to(design_weights, n_checked)
@@ -129,6 +178,10 @@ def checked_sample(
     f_mean = part_of_estimate @ posteriors
 
     thinness = _scaled_to_effective_size(design_weights * (design_weights - 1))
+    focused = None
+    if focus is not None:
+        of_class = posteriors[:, focus]
+        focused = focused_count(focus, labels == focus, of_class, design_weights, part_of_group)
     return CheckedSample(
         y_mean=y_mean,
         f_gap=mean_posterior - f_mean,
@@ -137,6 +190,12 @@ def checked_sample(
         effective_rows=residual_weights.sum(),
         variance_factor=max(variance_factor, 1e-18),
         thin_share=thinness @ design_weights / design_weights.sum(),
+        confirmed=Confirmed(
+            shares=part_of_group @ marks,
+            unchecked=(1 - part_of_group.sum(keepdims=True)).clip(0),
+            row=np.array([1 / group_size]),
+        ),
+        focused=focused,
     )
 
 
@@ -147,13 +206,15 @@ def tuned_lambda(samples: Sequence[CheckedSample]) -> float:
     return float(np.clip(products / (squares + 1e-9), 0, 1))
 
 
-def wilson_interval(shares: np.ndarray, n_labels: np.ndarray, level: float) -> np.ndarray:
+def wilson_interval(
+    shares: np.ndarray, n_labels: np.ndarray, level: float | np.ndarray
+) -> np.ndarray:
     """Return Wilson's bounds (2, ...). Unlike the normal ones they hold near 0, and for few labels.
 
     Args:
         shares: the observed shares, of any shape.
         n_labels: the number of labels behind each, which need not be whole.
-        level: the coverage aimed at.
+        level: the coverage aimed at, for all or for each.
     """
     k = ndtri((1 + level) / 2) ** 2 / n_labels
     centre = shares + k / 2

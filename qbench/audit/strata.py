@@ -2,18 +2,21 @@
 
 Rows that were in the same frames were equally likely to be picked, so they form a stratum. Given
 that n of its N rows have labels, those are a simple random sample of it. Each has the inclusion
-probability n / N, and so the design weight N / n.
+probability n / N, and so the design weight N / n. Picks with a focus have chances of their own
+(`focus.py`). In a stratum that has some, any other labelled row stands only for itself.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
+from qbench.audit.focus import design_weights
 from qbench.audit.frames import NEGLIGIBLE_GROWTH, find_frames
 from qbench.audit.nonresponse import candidate_partitions, split_by_response
-from qbench.audit.pick_files import Pick, rows_of, split_by
+from qbench.audit.pick_files import NO_FOCUS, Pick, rows_of, split_by
 from qbench.audit.population import Population
-from qbench.base.notices import InputError, warn
+from qbench.base.notices import InputError, listed, warn
 
 
 class Chances(NamedTuple):
@@ -24,11 +27,13 @@ class Chances(NamedTuple):
         is_unfinished: (n,), whether the pick's sample has nonresponse, or the pick is doubtful.
         had_chance: (rows,), whether the row's stratum has a counted pick. The audit says nothing
             of the other rows.
+        focus: (rows,), the class that the row's stratum was picked for, or `NO_FOCUS`.
     """
 
     stands_for: np.ndarray
     is_unfinished: np.ndarray
     had_chance: np.ndarray
+    focus: np.ndarray
 
 
 def chances_of(
@@ -51,9 +56,15 @@ def chances_of(
     rows = rows_of(picks)
     is_counted = np.array([pick.is_counted for pick in picks])
     is_doubtful = np.array([pick.is_doubtful for pick in picks])
+    has_focus = np.array([pick.focus != NO_FOCUS for pick in picks])
+    is_labelled = np.array([pick.is_labelled for pick in picks])
+    # Focused picks that the model was trained on are no random rows, so no others stand for them.
+    stratum[np.setdiff1d(rows[has_focus & is_labelled], rows[is_counted])] = 0
+    focus, focused_weights = _focused_strata(picks, stratum, population)
+
     in_short_sample = _in_short_samples(picks)
     in_short_stratum = np.isin(stratum[rows], stratum[rows[in_short_sample]])
-    respondents = rows[is_counted & in_short_stratum]
+    respondents = rows[is_counted & in_short_stratum & (focus[rows] == NO_FOCUS)]
     if len(respondents):
         blanks = np.unique(rows_of(pick for pick in picks if not pick.is_labelled))
         partitions = candidate_partitions(population, rows)
@@ -62,11 +73,67 @@ def chances_of(
     stratum_of_label = stratum[rows[is_counted]]
     stratum_sizes = np.bincount(stratum)
     label_counts = np.bincount(stratum_of_label, minlength=len(stratum_sizes))
+    even_weights = stratum_sizes[stratum_of_label] / label_counts[stratum_of_label]
+    counted = rows[is_counted]
     return Chances(
-        stands_for=stratum_sizes[stratum_of_label] / label_counts[stratum_of_label],
+        stands_for=np.where(focus[counted] == NO_FOCUS, even_weights, focused_weights[counted]),
         is_unfinished=(in_short_sample | is_doubtful)[is_counted],
         had_chance=label_counts[stratum] > 0,
+        focus=focus,
     )
+
+
+def _focused_strata(
+    picks: list[Pick], stratum: np.ndarray, population: Population
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's focus, and its design weight if it has one and is counted: both (rows,).
+
+    All of a stratum's picks for one class are one sample, since the waiting times of `focus.py`
+    have no memory. If there are picks for several classes, the class with most labels serves.
+    """
+    focus = np.full(len(stratum), NO_FOCUS)
+    weights = np.ones(len(stratum))
+    counted = rows_of(pick for pick in picks if pick.is_counted)
+    focused = [pick for pick in picks if pick.focus != NO_FOCUS]
+    kept_shares = _kept_shares(focused)
+    sizes = np.bincount(stratum)
+    passed_over = set()
+    for in_stratum in split_by(focused, lambda pick: (stratum[pick.row],)):
+        number = stratum[in_stratum[0].row]
+        labels = Counter(pick.focus for pick in in_stratum if pick.is_labelled)
+        if not (number and labels):
+            continue
+        chosen = labels.most_common(1)[0][0]
+        passed_over |= labels.keys() - {chosen}
+        sample = list({pick.row: pick for pick in in_stratum if pick.focus == chosen}.values())
+        rows = rows_of(sample)
+        is_labelled = np.array([pick.is_labelled for pick in sample])
+        rest = sizes[number] - len(np.setdiff1d(counted[stratum[counted] == number], rows))
+        kept = kept_shares[_focused_round(sample[0])]
+        rates = np.array([pick.rate for pick in sample])
+        found = design_weights(rates, is_labelled, rest * kept)
+        weights[rows[is_labelled]] = found * rest / found.sum()
+        focus[stratum == number] = chosen
+    if passed_over:
+        names = listed(population.fitted.classes[number] for number in sorted(passed_over))
+        warn(
+            f"The picks for {names} stand only for themselves, beside more picks for another "
+            "class. For that share, give them alone."
+        )
+    return focus, weights
+
+
+def _focused_round(pick: Pick) -> tuple[object, ...]:
+    return pick.by, pick.group, pick.frame_size, pick.checksum, pick.focus
+
+
+def _kept_shares(picks: list[Pick]) -> dict[tuple[object, ...], float]:
+    """Return the share of each round's picks that were not deleted from their files."""
+    shares = {}
+    for sample in split_by(picks, _focused_round):
+        drawn = max(pick.sample_size for pick in sample)
+        shares[_focused_round(sample[0])] = min(1, len(set(rows_of(sample))) / drawn)
+    return shares
 
 
 def _strata_of(frames: list[np.ndarray], n_rows: int) -> np.ndarray:
@@ -86,7 +153,7 @@ def _in_short_samples(picks: list[Pick]) -> np.ndarray:
     """
 
     def sample_of(pick: Pick) -> tuple[object, ...]:
-        return pick.file, pick.by, pick.group, pick.frame_size, pick.checksum
+        return pick.file, pick.by, pick.group, pick.frame_size, pick.checksum, pick.focus
 
     short_samples = set()
     deleted = 0
@@ -111,6 +178,11 @@ def _from_the_picks_alone(picks: list[Pick], n_rows: int) -> Chances:
     Frames of one size cannot then be told apart. That matters only if the audit is not whole, so
     it is refused if a frame may have no label, or if the picks do not add up to the data's size.
     """
+    if any(pick.focus != NO_FOCUS for pick in picks):
+        raise InputError(
+            "Nothing shows which rows these picks were drawn from. Give the --by that `pick` was "
+            "given."
+        )
     designs = np.array([(pick.sample_size, pick.frame_size) for pick in picks])
     sample_sizes, frame_sizes = designs.T
     weights = frame_sizes / sample_sizes
@@ -142,4 +214,5 @@ def _from_the_picks_alone(picks: list[Pick], n_rows: int) -> Chances:
         stands_for=weights[is_counted] / response_rates[design[is_counted]],
         is_unfinished=is_doubtful[is_counted] | (not is_whole),
         had_chance=np.ones(n_rows, bool),
+        focus=np.full(n_rows, NO_FOCUS),
     )

@@ -45,6 +45,9 @@ def half_width(draws: np.ndarray) -> np.ndarray:
 def combine(estimate: Estimate, weights: np.ndarray) -> Estimate:
     """Return weighted sums of the groups: totals or, with negative weights, changes.
 
+    A bound goes no further than where all the groups stand at their own bounds together. So a
+    total's lower bound, like each group's, is never below the rows that a person confirmed.
+
     Args:
         estimate: with draws.
         weights: (sums, groups).
@@ -53,7 +56,11 @@ def combine(estimate: Estimate, weights: np.ndarray) -> Estimate:
     shares = weights @ estimate.shares
     draws = weights @ estimate.draws
     half = half_width(draws)
-    return Estimate(shares, shares - half, shares + half, draws)
+    added = weights.clip(min=0)
+    subtracted = weights.clip(max=0)
+    lower = np.maximum(shares - half, added @ estimate.lower + subtracted @ estimate.upper)
+    upper = np.minimum(shares + half, added @ estimate.upper + subtracted @ estimate.lower)
+    return Estimate(shares, lower, upper, draws)
 
 
 def within_unit_interval(estimate: Estimate) -> Estimate:

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qbench.audit.matching import Checked
+from qbench.audit.pick_files import NO_FOCUS
 from qbench.audit.pooling import fay_herriot, group_features
-from qbench.audit.ppi import CheckedSample, checked_sample, wilson_interval
+from qbench.audit.ppi import CheckedSample, checked_sample
 from qbench.base.notices import InputError
-from qbench.estimation.estimate import Estimate
+from qbench.estimation.estimate import Estimate, concatenate
 from qbench.estimation.from_model import ModelAnswer
 from qbench.estimation.measures import Measures
 from qbench.model.new_data import NewData
@@ -83,6 +84,8 @@ def checked_samples(
     for part in np.flatnonzero(parts.is_audited).tolist():
         is_own = part_of_pick == part
         rows = checked.rows[is_own]
+        foci = checked.chances.focus[rows]
+        foci = foci[foci != NO_FOCUS]
         samples[part] = checked_sample(
             labels=checked.labels[is_own],
             posteriors=posteriors[rows],
@@ -91,6 +94,7 @@ def checked_samples(
             design_weights=checked.chances.stands_for[is_own],
             survey_weights=weights[rows] / mean_weights[part],
             mean_square_weight=mean_squares[part] / mean_weights[part] ** 2,
+            focus=int(np.bincount(foci).argmax()) if len(foci) else None,
         )
     return samples
 
@@ -108,11 +112,11 @@ def separate_estimate(
     bounds = np.stack([each.bounds(level) for each in estimates], axis=1) @ measures.weights
     for merged in measures.merged:
         # A merged class is audited like one of two classes: its members, and all the others.
-        is_member = measures.weights[:, merged]
-        two_classes = np.column_stack([is_member, 1 - is_member])
-        n_labels = [each.of_measures(two_classes).ppi().effective_labels[0] for each in samples]
-        merged_shares = shares[:, merged].clip(0, 1)
-        bounds[..., merged] = wilson_interval(merged_shares, np.array(n_labels), level)
+        for part, sample in enumerate(samples):
+            share = shares[part, merged].clip(0, 1)
+            of_two = sample.of_measure(measures.weights[:, merged]).ppi()
+            of_two = of_two._replace(shares=np.array([share, 1 - share]))
+            bounds[:, part, merged] = of_two.bounds(level)[:, 0]
     draws = None
     if rng is not None:
         draws = np.stack([each.draws(level, rng) for each in estimates], axis=1) @ measures.weights
@@ -131,6 +135,8 @@ def pooled_estimate(
 ) -> Estimate:
     """Correct the model's answer for every part by all the checked rows (`audit/pooling.py`).
 
+    A part that was picked with a focus keeps its own estimate, whose count is what the picks serve.
+
     Args:
         answer: for all parts.
         samples: the checked rows, by part.
@@ -138,10 +144,17 @@ def pooled_estimate(
         rng: for the joint errors; None if they are not wanted.
     """
     features = group_features(data.group_keys.iloc[parts.group], data.period)
-    pooled = fay_herriot(samples, answer.shares, means, answer.sizes, features, measures.weights)
+    pooled = fay_herriot(samples, answer.shares, answer.sizes, features, measures.weights)
     lower, upper = pooled.bounds(level)
     draws = None if rng is None else pooled.draws(level, rng)
-    return Estimate(pooled.shares, lower, upper, draws)
+    estimate = Estimate(pooled.shares, lower, upper, draws)
+    focused = {part: sample for part, sample in samples.items() if sample.focused}
+    if not focused:
+        return estimate
+    own = separate_estimate(list(focused.values()), measures, level, rng)
+    places = np.arange(len(means))
+    places[list(focused)] = len(means) + np.arange(len(focused))
+    return concatenate([estimate, own], axis=0).take(places)
 
 
 def check_model_agrees(

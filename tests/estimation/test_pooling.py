@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from qbench.audit.pooling import _ridge_regression, fay_herriot, group_features
+from qbench.audit.pooling import FITTED, _ridge_regression, fay_herriot, group_features
 from qbench.audit.ppi import checked_sample
 from qbench.estimation.estimate import half_width
 
@@ -22,9 +22,7 @@ def audit(true, by_model, counts, seed=0, period=None):
             labels, blank = np.repeat(np.arange(classes), drawn), np.zeros((count, classes))
             tallies[group] = checked_sample(labels, blank, blank[0], SIZE)
     patterns = group_features(pd.DataFrame({"month": range(groups)}), period)
-    found = fay_herriot(
-        tallies, by_model, by_model, np.full(groups, SIZE), patterns, np.eye(classes)
-    )
+    found = fay_herriot(tallies, by_model, np.full(groups, SIZE), patterns, np.eye(classes))
     return found, tallies
 
 
@@ -99,3 +97,46 @@ def test_intervals_hold_with_few_groups_rare_classes_and_many_classes(groups, us
         np.testing.assert_allclose(found.shares.sum(axis=1), 1)
         covered.append(is_covered(found, true))
     assert np.mean(covered) >= 0.92
+
+
+def test_a_group_whose_labels_contradict_the_pool_has_its_own_interval():
+    """Five of ten picks are in a class that the model and eleven other groups put at a fifth."""
+    blank = np.zeros((10, 2))
+    labels = [np.arange(10) < hits for hits in [5] + [2] * 11]
+    samples = {g: checked_sample(1 * each, blank, blank[0], 100) for g, each in enumerate(labels)}
+    by_model = binary([0.2] * 12)
+    given = samples, by_model, np.full(12, 100), np.empty((12, 0)), np.eye(2)
+    lower, upper = fay_herriot(*given).bounds(0.95)[..., 1]
+    assert upper[0] > 0.6 and upper[1] < 0.4 and lower[0] < 0.25
+    assert fay_herriot(*given, FITTED._replace(odd_chance=0)).bounds(0.95)[1, 0, 1] < 0.5
+
+
+def test_labels_that_defy_the_posteriors_make_a_group_odd_whatever_their_share():
+    labels = np.arange(10) % 2
+    right = np.eye(2)[labels] * 0.9 + 0.05
+    samples = {
+        group: checked_sample(labels, right if group else 1 - right, np.full(2, 0.5), SIZE)
+        for group in range(12)
+    }
+    even = binary([0.5] * 12)
+    found = fay_herriot(samples, even, np.full(12, SIZE), np.empty((12, 0)), np.eye(2))
+    np.testing.assert_allclose(found.bounds(0.95)[:, 0], samples[0].ppi().bounds(0.95), atol=0.01)
+    assert np.ptp(found.bounds(0.95)[:, 1, 0]) < 0.25
+
+
+def test_small_groups_are_covered_pooled_and_separately():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(3, 16, 300)
+    labels = [1 * (rng.random(size) < 0.3) for size in sizes]
+    blank = np.zeros((15, 2))
+    samples = {
+        group: checked_sample(each[:-2], blank[: len(each) - 2], blank[0], len(each))
+        for group, each in enumerate(labels)
+    }
+    by_model = binary([0.3] * 300)
+    pooled = fay_herriot(samples, by_model, sizes, np.empty((300, 0)), np.eye(2))
+    separate = np.stack([sample.ppi().bounds(0.95) for sample in samples.values()], axis=1)
+    true = np.array([each.mean() for each in labels])
+    for lower, upper in (pooled.bounds(0.95)[..., 1], separate[..., 1]):
+        assert np.mean((lower <= true + 1e-9) & (true <= upper + 1e-9)) >= 0.93
+        assert (upper - lower <= 2 / sizes + 1e-9).all()

@@ -200,13 +200,13 @@ def test_picks_that_may_not_stand_for_their_group_flag_it(model):
         assert set(found["warnings"] != "") == {id_column is None}
 
 
-def test_a_row_in_two_rounds_counts_once_and_must_have_one_label(model):
+def test_a_row_in_two_rounds_counts_once(model):
     truth = month(1)
     few, more = (picked(model, truth, count=count) for count in (4, 8))
     rest = more.assign(label=more["label"].mask(more["ticket"].isin(few["ticket"])))
     once, twice = (qbench.predict(model, truth, by="shop", audit=a) for a in (more, [few, rest]))
     pd.testing.assert_frame_equal(once, twice)
-    with pytest.raises(InputError, match="different labels in audit 1, data row"):
+    with pytest.warns(QbenchWarning, match="no majority, such as audit 1, data row"):
         qbench.predict(model, truth, audit=[few.assign(label="ants"), more])
     with pytest.raises(InputError, match="already have"):
         picked(model, truth, count=4, audit=few)
