@@ -80,11 +80,15 @@ def test_neighbours_that_share_a_source_do_not_flatter_validation(method):
 
 
 def test_the_kind_of_folds_leaves_logistic_regression_as_it_is():
-    # Sorted by class, with a word for each source: runs alone would choose another C.
+    # Sorted by class, with a word for each source, which has both classes: runs choose another C.
     labels = np.repeat([0, 1], 200)
-    texts = [f"the source{row // 4}" for row in range(400)]
+    counts = np.resize([9, 1], 40)
+    sources = np.concatenate([np.arange(40).repeat(counts), np.arange(40)[::-1].repeat(counts)])
+    texts = [f"the source{source}" for source in sources]
     shares = [
-        qbench.quantifier("pcc", encoder="tfidf", folds_by=by).fit(texts, labels).predict(texts[:9])
+        qbench.quantifier("pcc", encoder="tfidf", folds_by=by)
+        .fit(texts, labels, keep_copies=True)
+        .predict(texts[:9])
         for by in ("runs", "rows")
     ]
     np.testing.assert_array_equal(*shares)

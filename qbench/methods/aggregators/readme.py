@@ -177,7 +177,7 @@ class PatternTables:
         flat = systems.reshape(-1, n_classes, n_classes + 1)
         shares, converged = minimise_quadratic(flat[:, :, :-1], flat[:, :, -1])
         mean_shares = shares.reshape(n_subsets, n_samples, n_classes).mean(axis=0)
-        all_converged = converged.reshape(n_subsets, n_samples).all(axis=0)
+        all_converged = np.asarray(converged.reshape(n_subsets, n_samples).all(axis=0))
         return checked("least-squares", mean_shares, all_converged)
 
 
