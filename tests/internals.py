@@ -93,7 +93,9 @@ def shares_of_groups(quantifier, documents, group, together=False):
     With `together`, the groups inform each other's drift, as in `qbench.predict`.
     """
     model = quantifier._fitted.model
-    return model.predict(model.encode(documents), list(of_groups(group)), together=together).shares
+    return model.predict(
+        model.encode(documents), list(of_groups(group)), np.bincount(group) if together else None
+    ).shares
 
 
 def forget_encoders():

@@ -101,6 +101,45 @@ def real_suite_intervals() -> str:
     return table(["auto", *header], zip(names, *columns, strict=True))
 
 
+def six_kinds() -> str:
+    trials = measured("drift_rule")[0]
+    lines = []
+    for kind, sets in trials.groupby("kind", sort=False):
+        ratios = (f"{gmean(sets['mae'] / sets[other]):.2f}" for other in ("mae_pcc", "mae_em"))
+        coverage = f"{sets['coverage'].mean():.1%} ({sets['coverage'].min():.0%})"
+        means = (f"{gmean(sets[name]):.3f}" for name in ("mae", "width", "interval_score"))
+        lines.append([f"`{kind}`", *ratios, coverage, *means])
+    groups = trials.query("kind == 'groups'")
+    departures = groups["departures_covered"]
+    expected = groups["mae_expected"] / groups["mae"]
+    header = [
+        "MAE over PCC's",
+        "over EM's",
+        "coverage (worst set)",
+        "MAE",
+        "width",
+        "interval score",
+    ]
+    return table(
+        ["protocol", *header],
+        lines,
+        f"Under `groups`, the interval of a group's difference from all groups covers "
+        f"{departures.mean():.0%} (worst set {departures.min():.0%}). The error that `fit` says to "
+        f"expect is {expected.min():.1f} to {expected.max():.1f} times the real one, by set.",
+    )
+
+
+def drift_constants() -> str:
+    fitted = measured("drift_constants")[0].iloc[0]
+    left_out = pd.DataFrame(measured("drift_rule")[0]["constants"].tolist())
+    symbols = ["a", "b", "w₁", "w₂", "w₃", "w₄"]
+    ranges = [
+        " to ".join(map("{:g}".format, sorted({c.min(), c.max()}))) for _, c in left_out.items()
+    ]
+    lines = [["from all sets", *map("{:g}".format, fitted[:6])], ["with one left out", *ranges]]
+    return table(["fitted", *symbols], lines)
+
+
 def hedges() -> str:
     errors = measured("hedges")[0].set_index(["hedge", "dataset"])["mae"]
     rows = []
@@ -136,4 +175,7 @@ def complaints_plot() -> Figure:
     return figure
 
 
-TABLES = [real_shift_headline, real_suite, real_suite_by_set, real_suite_intervals, hedges]
+TABLES = [
+    *(real_shift_headline, real_suite, real_suite_by_set, real_suite_intervals),
+    *(six_kinds, drift_constants, hedges),
+]

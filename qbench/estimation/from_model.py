@@ -26,15 +26,16 @@ class ModelAnswer(NamedTuple):
 def ask_model(
     fitted: Fitted, rows: EncodedRows, sample_of_row: np.ndarray, weights: np.ndarray
 ) -> ModelAnswer:
-    """Estimate all samples that have any weight together, so that they share evidence of drift.
+    """Estimate all samples that have any weight together, so that they lean on each other.
 
     Args:
         rows: the n new rows.
         sample_of_row: (n,).
         weights: survey weights (n,). A row of weight 0 is left out.
     """
-    samples = np.flatnonzero(np.bincount(sample_of_row, weights))
-    shares, drift = fitted.predict(rows, list(of_groups(sample_of_row, weights)))
+    totals = np.bincount(sample_of_row, weights)
+    samples = np.flatnonzero(totals)
+    shares, drift = fitted.predict(rows, list(of_groups(sample_of_row, weights)), totals[samples])
     return ModelAnswer(samples, shares, effective_sizes(sample_of_row, weights)[samples], drift)
 
 

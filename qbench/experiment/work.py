@@ -95,7 +95,7 @@ class _Work:
         rows, encode_seconds = cache.timed(lambda: cache.once(encoding, lambda: model.encode(pool)))
         started = perf_counter()
         batches = list(batches) if cell.intervals else batches
-        prediction = model.predict(rows, batches, together=protocol.takes_whole_groups)
+        prediction = model.predict(rows, batches, size if protocol.takes_whole_groups else None)
         estimated = prediction.shares
         predict_seconds = encode_seconds + perf_counter() - started
         if not np.isfinite(estimated).all():

@@ -91,15 +91,19 @@ class Drift(NamedTuple):
         size: τ, the distance of the sample's mean features from the nearest mix of the class
             means, in standard deviations (samples,).
         strength: λ, that of the correction for prior shift, from 0 (none) to 1 (full) (samples,).
-        trust: the weight of the model's own answer in the estimate, and of its errors on held-out
-            data in the interval. Tempered EM has the rest (samples,).
-        variance: what drift adds to the variance of arcsin √share (samples, classes).
+        noise_sizes: the number of independent rows that the estimate's noise is that of (samples,).
+        shared_variance: what drift adds to the variance of arcsin √share, below and above it
+            (2, samples, classes). The groups of one call have this error in common.
+        own_variance: the same, for the error that each group has by itself.
+        held_trust: the weight of an answer that held-out groups chose; 0 if there were none.
     """
 
     size: np.ndarray
     strength: np.ndarray
-    trust: np.ndarray
-    variance: np.ndarray
+    noise_sizes: np.ndarray
+    shared_variance: np.ndarray
+    own_variance: np.ndarray
+    held_trust: float
 
 
 class Prediction(NamedTuple):
@@ -117,7 +121,7 @@ class Tempering(Protocol):
         rows: EncodedRows,
         batches: Iterable[Batch],
         untempered: Callable[[Samples], Shares],
-        together: bool,
+        totals: np.ndarray | None,
     ) -> Prediction:
         """Do the work of `Pipeline.predict`. `untempered` gives the aggregators' own shares."""
 

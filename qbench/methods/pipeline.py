@@ -19,7 +19,8 @@ from qbench.features.pixels import Pixels
 from qbench.features.tables import TableVectors, TextAlone
 from qbench.features.vectors import Features, Sketch
 from qbench.methods.aggregators.guesses import Constant
-from qbench.methods.classifiers.given import AsGiven
+from qbench.methods.auto.gauge import score_features
+from qbench.methods.classifiers.given import Answers, AsGiven
 from qbench.methods.classifiers.pretrained import MayEmbed
 from qbench.methods.contracts import (
     Aggregation,
@@ -92,22 +93,23 @@ class Pipeline:
         return EncodedRows(posteriors, self.sketch.transform(documents) if self.sketch else None)
 
     def predict(
-        self, rows: EncodedRows, batches: Iterable[Batch], together: bool = False
+        self, rows: EncodedRows, batches: Iterable[Batch], totals: np.ndarray | None = None
     ) -> Prediction:
         """Estimate each sample's shares and, if the method measures it, its drift.
 
         Args:
             rows: the pool of encoded documents.
             batches: the samples, as indices into the pool.
-            together: whether the samples are the real groups of one call, which then pool their
-                evidence of drift. Otherwise each sample stands alone.
+            totals: if the samples are the real groups of one call, each one's total weight
+                (samples,). A tempered method then lets them lean on the call's own shares.
+                Otherwise each sample stands alone.
 
         Returns:
             One entry for each sample, in the order of the samples' numbers.
         """
         untempered = partial(self._mean_of_aggregators, rows)
         if self.tempering:
-            return self.tempering.predict(rows, batches, untempered, together)
+            return self.tempering.predict(rows, batches, untempered, totals)
         return Prediction(gathered(untempered, batches))
 
     def aggregate(self, rows: EncodedRows, samples: Samples) -> Shares:
@@ -220,8 +222,10 @@ def _view_for(parts: Parts, documents: Documents) -> Features | None:
 def _with_sketch(learned: Learned, learner: Learner, task: Task) -> Learned:
     """Fit the sketch on the training documents, and give the validation rows theirs."""
     validation = learned.validation
-    if isinstance(learner, AsGiven) or validation is None:  # a user's scores have no features
+    if validation is None:
         return learned
+    if isinstance(learner, AsGiven):  # a user's scores have no features
+        return learned._replace(validation=with_final_answers(validation, learned.representation))
     with unreported():
         features, vectors = task.vectors(PLAIN_WORDS)
     sketch = Sketch.fit(features, vectors, generator(task.seed, "sketch"))
@@ -230,6 +234,20 @@ def _with_sketch(learned: Learned, learner: Learner, task: Task) -> Learned:
         vectors = vectors[held_rows]
     validation = replace(validation, sketch=sketch.of_vectors(vectors))
     return learned._replace(validation=validation, sketch=sketch)
+
+
+def with_final_answers(validation: Validation, representation: Representation) -> Validation:
+    """Let drift in a column of answers be measured from the posteriors that new rows will get.
+
+    Each fold gives an answer slightly different posteriors, and the final table is none of those.
+    That difference would pass for drift.
+    """
+    if not isinstance(representation, Answers):
+        return validation
+    from scipy.cluster.vq import vq  # slow to import
+
+    nearest, _ = vq(validation.rows, representation.posteriors)
+    return replace(validation, sketch=score_features(representation.posteriors[nearest]))
 
 
 def _warn_of_weak_validation(validation: Validation, gives_posteriors: bool) -> None:

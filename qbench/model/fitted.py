@@ -1,6 +1,6 @@
 """A method fitted to a user's data."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +32,7 @@ from qbench.model.model_file import read_model
 from qbench.model.profile import Profile, Unfamiliar, most_unfamiliar, of_unlabelled_classes
 from qbench.model.trained import Trained
 from qbench.nets.pictures import ImageEncoder
-from qbench.sampling.samples import Batch, Samples
+from qbench.sampling.samples import Batch, Samples, gathered
 from qbench.uncertainty.choosing import errors_of
 from qbench.uncertainty.drift import allowing_for
 
@@ -155,9 +155,17 @@ class Fitted:
             raise InputError(f"The model was fitted on {wanted}, but was given {given}.")
         return self.columns.filled(documents) if self.columns else documents
 
-    def predict(self, rows: EncodedRows, batches: Iterable[Batch]) -> Prediction:
-        """Estimate the real groups of one call together: their shares, and their drift."""
-        prediction = self.model.predict(rows, batches, together=True)
+    def predict(
+        self, rows: EncodedRows, batches: Sequence[Batch], totals: np.ndarray | None = None
+    ) -> Prediction:
+        """Estimate the real groups of one call together: their shares, and their drift.
+
+        Args:
+            totals: each group's total survey weight, if the rows have weights (groups,).
+        """
+        if totals is None:
+            totals = gathered(lambda samples: samples.totals, batches)
+        prediction = self.model.predict(rows, batches, totals)
         if not np.isfinite(prediction.shares).all():
             raise InputError("The model overflows on these documents. Check their units.")
         return prediction

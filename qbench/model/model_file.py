@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
@@ -23,9 +23,10 @@ from qbench.features.vectors import Sketch
 from qbench.methods.aggregators.counting import Cc, Count
 from qbench.methods.aggregators.guesses import Constant, EmptyRows, Prior
 from qbench.methods.aggregators.readme import PatternMatching, PatternTables, WordPatterns
+from qbench.methods.auto.gauge import Gauge
 from qbench.methods.contracts import Representation, Validation
 from qbench.methods.dqn.training import MeanOverTuplets, TupletHead
-from qbench.methods.pipeline import Pipeline
+from qbench.methods.pipeline import Pipeline, with_final_answers
 from qbench.methods.registry import AGGREGATIONS
 from qbench.model.profile import STANDARD_ERRORS
 
@@ -105,9 +106,15 @@ def _upgraded(tag: str, stored: Fields) -> object:
         # squared difference of arcsin √rate. A new group may still differ by that much.
         tolerated = np.ravel(stored.pop("tolerated", _TOLERATED_IN_FORMAT_1))[0]
         stored["group_variance"] = tolerated / STANDARD_ERRORS**2
-    if tag == "drift-tempering":  # it stores these two, but always at their defaults
-        stored.pop("shared", None)
-        stored.pop("withheld", None)
+    if tag == "drift-tempering":  # the rule needs none of these
+        for name in ("shared", "withheld", "held_variance"):
+            stored.pop(name, None)
+    if tag == "pipeline" and stored.get("tempering") and stored["validation"].sketch is None:
+        # Format 3 measures drift in a column of answers from the folds' posteriors.
+        validation = with_final_answers(stored["validation"], stored["representation"])
+        if validation.sketch is not None:
+            stored["validation"] = validation
+            stored["tempering"] = replace(stored["tempering"], gauge=Gauge.of(validation))
     return stored_class(tag)(**stored)
 
 

@@ -175,6 +175,25 @@ def of_groups(group_of_row: np.ndarray, weights: np.ndarray | None = None) -> It
         )
 
 
+def joined(batches: list[Batch], totals: np.ndarray) -> Samples:
+    """Return all the samples' rows as one sample, whose weights have a mean of 1.
+
+    Args:
+        batches: the samples.
+        totals: what each weighs in the whole, in the order of their numbers (samples,).
+    """
+    ranked = np.sort(np.concatenate([numbers for numbers, _ in batches]))
+    indices = []
+    weights = []
+    for numbers, samples in batches:
+        scales = totals[np.searchsorted(ranked, numbers)] / samples.totals
+        is_real = samples.weights > 0
+        indices.append(samples.indices[is_real])
+        weights.append((samples.weights * scales[:, None])[is_real])
+    all_weights = np.concatenate(weights)
+    return Samples.of(np.concatenate(indices), all_weights / all_weights.mean())
+
+
 def effective_sizes(group_of_row: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Kish's, for survey weights: (Σw)² / Σw²."""
     totals, squares = (np.bincount(group_of_row, weights**power) for power in (1, 2))

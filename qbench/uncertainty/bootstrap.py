@@ -89,15 +89,9 @@ class SimulatedErrors:
 
     @property
     def caveat(self) -> str:
-        covered = "intervals cover the noise of the sample and of the labelled data"
-        if self.model.tempering:
-            return (
-                f"{covered}, and grow with the drift that is seen. They do not cover a change that "
-                "leaves the features as they were."
-            )
         return (
-            f"{covered}. They do not cover drift within a class, which does not shrink as samples "
-            "grow."
+            "intervals cover the noise of the sample and of the labelled data. They do not cover "
+            "drift within a class, which does not shrink as samples grow."
         )
 
     def expectation(self) -> str:
@@ -106,7 +100,8 @@ class SimulatedErrors:
         guessing = metrics.mae(simulation.true, self.held.prior).mean()
         return (
             f"Expect a share to be off by about {error:.3f} (MAE on held-out shifted samples of "
-            f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f})."
+            f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f}). Real groups "
+            "also drift: to measure the error on yours, give --group-column."
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:

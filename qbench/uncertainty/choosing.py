@@ -14,6 +14,7 @@ from qbench.uncertainty.bayes import BayesianCounts, BayesianKdey
 from qbench.uncertainty.bootstrap import Bootstrap
 from qbench.uncertainty.conformal import Conformal
 from qbench.uncertainty.contracts import Errors, Estimated, FromRows, Uncertainty
+from qbench.uncertainty.delta import DeltaErrors
 from qbench.uncertainty.drift import allowing_for
 
 
@@ -36,22 +37,22 @@ class FromPlugin(FromRows):
         return gathered(of_batch, estimated.batches).swapaxes(0, 1)
 
 
-# In order of preference: errors on real groups include drift, and simulated ones do not.
-_USUAL = (Conformal, Bootstrap)
 UNCERTAINTIES: dict[str, type[Uncertainty | FromRows]] = {
-    part.name: part for part in (*_USUAL, BayesianCounts, BayesianKdey, FromPlugin)
+    part.name: part for part in (Conformal, Bootstrap, BayesianCounts, BayesianKdey, FromPlugin)
 }
 
 
 @one_thread("blas")
 def errors_of(model: Pipeline, seed: int) -> Errors | None:
     """Measure the model's errors in the first of the usual ways that its held-out data allow."""
-    for kind in _USUAL:
-        errors = kind().errors(model, seed)
-        if errors is not None:
-            return errors
-    note("This model has no held-out rows or bags, so it gives no intervals.")
-    return None
+    # Errors on real groups include drift, so they come first.
+    errors: Errors | None = Conformal().errors(model, seed)
+    if errors is None and model.tempering and model.validation:
+        errors = DeltaErrors.of(model.validation)  # `allowing_for` adds the drift that is seen
+    errors = errors or Bootstrap().errors(model, seed)
+    if errors is None:
+        note("This model has no held-out rows or bags, so it gives no intervals.")
+    return errors
 
 
 def bounds_of(estimated: Estimated, name: str | None, level: float) -> np.ndarray | None:

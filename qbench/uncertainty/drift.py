@@ -1,27 +1,23 @@
-"""A model's errors on held-out data, blended with those that follow from the drift that it sees.
+"""A model's errors on held-out data, with those that follow from the drift that it sees.
 
-`methods.auto.drift` gives each sample a trust t and an added variance V, on the scale of
-arcsin √share. If the held-out errors put a bound at the distance h on that scale, it moves to
-√(t h² + z² V), where z is the normal quantile of the level. So at t = 1 drift only widens the
-held-out interval. At t = 0 the interval is wholly V's, and may be the narrower of the two.
+`methods.auto.drift` gives each share a variance on the scale of arcsin √share, which puts a bound
+at some distance D. If the held-out errors put it at H, it moves to √(H² + D²).
 
-The held-out errors are those of the model's own answer, but they are looked up at the blended
-estimate. Between t = 0 and t = 1 that is an approximation.
+Errors on held-out groups already hold the usual drift. With the weight t on the answer that those
+groups chose, the distance is √(H² + (1 - t) D²), and never less than D.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from qbench.methods.contracts import Drift
-from qbench.sampling.samples import generator
 from qbench.solvers.shares import angle_of, share_of
 from qbench.uncertainty.contracts import Errors
+from qbench.uncertainty.delta import heavy_tailed_quantile, unit_errors
 
-# Both are set by hand.
-_JOINT_DRAWS = 500
-_CORRELATION = 0.2  # between the errors that drift adds to any two samples of one call
+_DOWN_AND_UP = np.array([-1, 1])[:, None, None]
+_USUAL_LEVEL = 0.95  # at which draws are matched to the intervals
 
 
 def allowing_for(drift: Drift | None, errors: Errors) -> Errors:
@@ -31,7 +27,10 @@ def allowing_for(drift: Drift | None, errors: Errors) -> Errors:
 
 @dataclass(frozen=True)
 class WithDrift:
-    """The `Errors` of exactly those samples that `drift` describes, in their order."""
+    """The `Errors` of exactly those samples that `drift` describes, in their order.
+
+    Their sizes are `drift.noise_sizes`, which allow for copies and for leaning on a call.
+    """
 
     held: Errors
     drift: Drift
@@ -44,39 +43,37 @@ class WithDrift:
         return self.held.expectation()
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
-        centre = angle_of(estimated)
-        squared_distances = np.zeros((2, *estimated.shape))
-        trusted = np.flatnonzero(self.drift.trust)
-        if len(trusted):
-            held_bounds = self.held.intervals(estimated[trusted], sizes[trusted], level)
-            distances = angle_of(held_bounds) - centre[trusted]
-            squared_distances[:, trusted] = self.drift.trust[trusted, None] * np.square(distances)
-        z = ndtri((1 + level) / 2)
-        down, up = np.sqrt(squared_distances + z**2 * self.drift.variance)
-        lower = np.minimum(share_of(centre - down), estimated)
-        upper = np.maximum(share_of(centre + up), estimated)
-        return np.stack([lower, upper])
+        held_bounds = self.held.intervals(estimated, self.drift.noise_sizes, level)
+        held = np.square(held_bounds - estimated)
+        variance = self.drift.shared_variance + self.drift.own_variance
+        of_drift = np.square(_distances(estimated, variance, level))
+        distances = np.sqrt(held + self._counted_part(held, of_drift) * of_drift)
+        return (estimated + _DOWN_AND_UP * distances).clip(0, 1)
 
     def draws(self, estimated: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Return the held-out errors times √t, plus correlated normal errors of variance V."""
-        trusted = np.flatnonzero(self.drift.trust)
-        if len(trusted):
-            held_draws = self.held.draws(estimated[trusted], sizes[trusted])
-            errors = np.zeros((len(held_draws), *estimated.shape))
-            errors[:, trusted] = np.sqrt(self.drift.trust[trusted, None]) * held_draws
-        else:
-            errors = np.zeros((_JOINT_DRAWS, *estimated.shape))
-
-        rng = generator(0, "drift")
-        own = rng.normal(size=errors.shape)
-        common = rng.normal(size=errors[:, :1].shape)
-        noise = np.sqrt(1 - _CORRELATION) * own + np.sqrt(_CORRELATION) * common
-        # What one class gains, the others lose. The roots of shares lie on the unit sphere, so the
-        # noise is projected on its tangent. That leaves a variance of 1 - share, which is undone.
-        roots = np.sqrt(estimated)
-        noise -= roots * (roots * noise).sum(axis=2, keepdims=True)
-        noise *= np.sqrt(self.drift.variance / (1 - estimated).clip(1e-12))
-        return errors + estimated - share_of(angle_of(estimated) - noise)
+        """Return the held-out errors, plus normal errors for the call and for each group."""
+        held = self.held.draws(estimated, self.drift.noise_sizes)
+        # Draws are symmetric, so each gets the mean square of its distances down and up.
+        squares = np.stack(
+            [
+                np.square(_distances(estimated, variance, _USUAL_LEVEL)).mean(axis=0)
+                for variance in (self.drift.shared_variance, self.drift.own_variance)
+            ]
+        )
+        variances = squares / self.critical_value(_USUAL_LEVEL) ** 2
+        variances *= self._counted_part(np.square(held).mean(axis=0), variances.sum(axis=0))
+        errors = unit_errors(estimated, len(held), "drift") * np.sqrt(variances)[:, None]
+        return held + errors.sum(axis=0)
 
     def critical_value(self, level: float) -> float:
         return self.held.critical_value(level)
+
+    def _counted_part(self, held: np.ndarray, of_drift: np.ndarray) -> np.ndarray:
+        """Return the part of D² that is added to H²."""
+        return np.maximum(1 - self.drift.held_trust, 1 - held / (of_drift + 1e-30))
+
+
+def _distances(estimated: np.ndarray, variance: np.ndarray, level: float) -> np.ndarray:
+    """Return D, below and above each share (2, samples, classes), for a variance of that shape."""
+    angles = angle_of(estimated) + _DOWN_AND_UP * heavy_tailed_quantile(level) * np.sqrt(variance)
+    return np.abs(share_of(angles) - estimated)

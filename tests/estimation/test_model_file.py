@@ -10,6 +10,8 @@ import qbench
 from tests.fresh import predicted_in_a_new_process
 
 KEPT = Path(__file__).parents[1] / "formats/models-1"
+# Stored models get the mended drift rule, so these answer a little otherwise than they did.
+MENDED = KEPT.parents[1] / "reference/mended_models.json"
 FILES = sorted(KEPT.parent.glob("models-*/*.qbench"))
 
 
@@ -17,7 +19,8 @@ FILES = sorted(KEPT.parent.glob("models-*/*.qbench"))
 def test_each_format_opens_in_a_new_process_and_predicts_as_it_did(path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     shares = predicted_in_a_new_process(path, expected["sample"])
-    np.testing.assert_allclose(shares, expected["shares"], atol=1e-3)
+    mended = json.loads(MENDED.read_text()).get(f"{path.parent.name}/{path.stem}")
+    np.testing.assert_allclose(shares, mended or expected["shares"], atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")

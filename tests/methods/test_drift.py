@@ -1,11 +1,17 @@
 """`emq-drift` is EM where only the shares move, and nearly PCC where the classes drift."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import qbench
-from qbench.methods.auto.drift import Gauge
+from benchmarks.measuring import MEASUREMENTS
+from qbench.methods.auto.drift import Constants
+from qbench.methods.auto.gauge import Gauge
+from qbench.methods.contracts import Validation
+from qbench.uncertainty.delta import USUAL_DRIFT, DeltaErrors
 from tests import toy
 
 pytestmark = pytest.mark.filterwarnings("ignore::qbench.QbenchWarning")
@@ -53,7 +59,7 @@ def test_a_call_measures_the_drift_of_each_sample_once(models, monkeypatch, call
         models[2].predict(new)
     else:
         models[2].predict_interval(new)
-    assert measured == [samples]
+    assert measured[-1] == samples and len(measured) <= 2  # groups are also measured as one
 
 
 def test_a_few_wild_values_are_no_drift(models):
@@ -112,7 +118,8 @@ def test_auto_corrects_a_shift_and_not_a_drift_unless_a_hedge_is_set():
     )
     calm, moved = (qbench.predict(auto, new).iloc[1] for new in (shifted, drifted))
     assert calm["prevalence"] == pytest.approx(0.9, abs=0.06) and calm["correction"] > 0.9
-    assert calm["prevalence"] == pytest.approx(hedged.predict(shifted)[1])
+    # Only the last sliver of the correction is withheld.
+    assert calm["prevalence"] == pytest.approx(hedged.predict(shifted)[1], abs=1e-3)
     assert moved["correction"] < 0.3 and moved["prevalence"] < hedged.predict(drifted)[1] - 0.05
 
 
@@ -122,3 +129,76 @@ def test_the_more_groups_auto_learned_from_the_less_drift_counts():
         return model._fitted.model.tempering.held_trust
 
     assert 4 / 14 <= trust(4) < 0.5 and 30 / 40 <= trust(30) < 0.9
+
+
+def scored_rows(counts, seed, gap=2.0):
+    posteriors, labels = toy.posteriors(counts, seed, gap)
+    return pd.DataFrame({"p_ants": posteriors[:, 0], "p_bees": posteriors[:, 1]}), toy.NAMES[labels]
+
+
+@pytest.fixture(scope="module")
+def on_scores():
+    rows, labels = scored_rows([500, 500], 0, 1.3)
+    return qbench.fit(rows.assign(label=labels), score_columns=list(rows), method="emq-drift")
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_small_groups_add_up_to_the_estimate_without_groups(on_scores, is_weighted):
+    new, labels = scored_rows([3800, 200], 1, 1.3)
+    new["day"] = np.arange(len(new)) // 20
+    # The weights follow the days' shares, so that a total which ignored them would be off.
+    by_day = pd.Series(labels == "bees").groupby(new["day"]).transform("mean")
+    new["weight"] = np.exp(12 * by_day) if is_weighted else 1.0
+    days, whole = (
+        qbench.predict(on_scores, new, by=by, weight_column="weight").query("`class` == 'bees'")
+        for by in ("day", None)
+    )
+    totals = new["weight"].groupby(new["day"].astype(str)).sum()[days["group"]]
+    total = np.average(days["prevalence"], weights=totals)
+    assert total == pytest.approx(whole["prevalence"].item(), abs=0.002)
+    assert total == pytest.approx(np.average(labels == "bees", weights=new["weight"]), abs=0.03)
+
+
+def test_one_group_that_is_full_of_a_rare_class_is_not_pulled_to_the_others(on_scores):
+    usual, spike = scored_rows([8000, 0], 1, 1.3)[0], scored_rows([20, 180], 2, 1.3)[0]
+    usual["day"] = np.arange(len(usual)) // 200
+    table = qbench.predict(on_scores, pd.concat([usual, spike.assign(day=99)]), by="day")
+    bees = table.query("`class` == 'bees'").set_index("group")
+    assert bees["lower"]["99"] < 0.9 < bees["upper"]["99"] and bees["prevalence"]["99"] > 0.75
+    assert bees["prevalence"].drop("99").max() < 0.06
+
+
+def answered(count, share, seed):
+    """A judge that is right on 85% of either class."""
+    rng = np.random.default_rng(seed)
+    labels = rng.random(count) < share
+    answers = labels ^ (rng.random(count) < 0.15)
+    return pd.DataFrame({"llm": toy.NAMES[answers * 1], "label": toy.NAMES[labels * 1]})
+
+
+def test_a_column_of_two_answers_shows_no_drift_and_gets_the_adjusted_count():
+    known, new = answered(600, 0.5, 0), answered(5000, 0.2, 1)
+    table = qbench.predict(qbench.fit(known, prediction_column="llm"), new[["llm"]]).iloc[1]
+    rates = (known["llm"] == "bees").groupby(known["label"]).mean()
+    adjusted = ((new["llm"] == "bees").mean() - rates["ants"]) / (rates["bees"] - rates["ants"])
+    assert table["drift"] == 0 and table["prevalence"] == pytest.approx(adjusted, abs=0.015)
+
+
+def test_the_noise_of_a_hard_classifier_is_that_of_the_adjusted_count():
+    """Its error does not shrink with the share: V = ε(1 - ε) / (1 - 2ε)² (1/n + Σq²/m)."""
+    labels = np.repeat([0, 1], 1000)
+    is_right = np.tile(np.arange(1000) >= 150, 2)
+    second = np.where(labels == is_right, 0.85, 0.15)
+    errors = DeltaErrors.of(Validation.of(np.column_stack([1 - second, second]), labels))
+    shares = np.array([[0.99, 0.01], [0.5, 0.5]])
+    draws = errors.draws(shares, np.array([400, 400]))
+    exact = 0.15 * 0.85 / 0.7**2 * (1 / 400 + np.square(shares).sum(axis=1) / 1000)
+    np.testing.assert_allclose(draws[..., 1].std(axis=0), np.sqrt(exact), rtol=0.08)
+    np.testing.assert_allclose(draws.sum(axis=2), 0, atol=1e-6)
+    _, upper = errors.intervals(shares, np.array([400, 400]), 0.95)
+    np.testing.assert_allclose(upper[:, 1] - shares[:, 1], 2.571 * np.sqrt(exact), rtol=0.03)
+
+
+def test_the_constants_are_those_that_the_benchmark_fitted():
+    measured = json.loads((MEASUREMENTS / "drift_constants.json").read_text())["rows"]
+    assert measured == [Constants()._asdict() | {"usual_drift": USUAL_DRIFT}]

@@ -8,7 +8,8 @@ from qbench.methods.aggregators.counting import Pacc
 from qbench.methods.aggregators.guesses import Prior
 from qbench.methods.aggregators.likelihood import Emq, EmqBcts, Kdey, Tempered, TemperedEmq
 from qbench.methods.aggregators.matching import Dmy
-from qbench.methods.auto.drift import DriftTempering, Gauge
+from qbench.methods.auto.drift import DriftTempering
+from qbench.methods.auto.gauge import Gauge
 from qbench.methods.contracts import Aggregation, Choice, Shrinkage, Validation
 from qbench.methods.settings import setting
 from qbench.methods.validation import HeldGroups, folds_of
@@ -42,7 +43,7 @@ class Selection(Aggregation):
     """
 
     name = "auto"
-    version = 3
+    version = 4
     reads_sketch = True
 
     bandwidth: float = Kdey.same_setting("bandwidth")
