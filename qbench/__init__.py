@@ -23,7 +23,7 @@ _MODULE_OF = {
     "sweep": "qbench.api.run",
     "quantifier": "qbench.model.quantifier",
     **dict.fromkeys(
-        ("register", "register_aggregator", "register_pooling"),
+        ("register", "register_aggregator", "register_encoder", "register_pooling"),
         "qbench.methods.plugins.registering",
     ),
     "register_protocol": "qbench.methods.plugins.protocols",

@@ -101,10 +101,11 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def own_registry():
     """What a test registers is gone after it."""
+    from qbench.methods.encoders import ENCODERS
     from qbench.methods.registry import METHODS
     from qbench.sampling.protocols import PROTOCOLS
 
-    before = [(table, dict(table)) for table in (METHODS, PROTOCOLS)]
+    before = [(table, dict(table)) for table in (METHODS, PROTOCOLS, ENCODERS)]
     yield
     for table, entries in before:
         table.clear()

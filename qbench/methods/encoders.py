@@ -36,6 +36,10 @@ class Encoder(Part):
         """Return a fitted transform for a linear model, and the training vectors (n, features)."""
         return fit_numbers(documents)
 
+    def network_fields(self) -> dict[str, object]:
+        """Return the fields of a network's `Architecture` that it needs beyond its settings."""
+        return {}
+
 
 class Words(Encoder):
     """Word embeddings that are trained with the network."""

@@ -35,3 +35,5 @@ class Architecture:
     inner_size: int = 0
     norm_epsilon: float = 0.0
     head_size: int = 256  # the hidden units after the pooling
+    encoder_module: type | None = None  # a plugin's encoder
+    encoder_settings: tuple[tuple[str, object], ...] = ()  # that encoder's keyword arguments

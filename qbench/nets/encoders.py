@@ -24,7 +24,7 @@ def block_rows() -> int | None:
     return _CPU_BLOCK_ROWS if platform() == "cpu" else None
 
 
-def _embedding_table(architecture: Architecture, rngs: nnx.Rngs) -> nnx.Param:
+def embedding_table(architecture: Architecture, rngs: nnx.Rngs) -> nnx.Param:
     size = (architecture.input_shape[0], architecture.embedding_size)
     return nnx.Param(jax.random.uniform(rngs.params(), size, minval=-0.05, maxval=0.05))
 
@@ -39,7 +39,7 @@ class LstmEncoder(nnx.Module):
         )
         recurrent = nnx.initializers.orthogonal()(rngs.params(), (hidden, 4 * hidden))
         self.architecture = architecture
-        self.table = _embedding_table(architecture, rngs)
+        self.table = embedding_table(architecture, rngs)
         self.kernel = nnx.Param(jnp.concatenate([inward, recurrent]))
         self.bias = nnx.Param(jnp.zeros(4 * hidden).at[hidden : 2 * hidden].set(1))  # forget gate
 
@@ -84,7 +84,7 @@ class WordSumEncoder(nnx.Module):
 
     def __init__(self, architecture: Architecture, rngs: nnx.Rngs) -> None:
         self.architecture = architecture
-        self.table = _embedding_table(architecture, rngs)
+        self.table = embedding_table(architecture, rngs)
         self.dense = nnx.Linear(architecture.embedding_size, architecture.hidden_size, rngs=rngs)
 
     def __call__(self, tokens: Array, key: Array | None) -> Array:

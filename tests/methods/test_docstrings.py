@@ -23,7 +23,9 @@ def test_every_built_in_method_has_a_docstring_that_names_the_settings_it_adds()
         assert not [name for name in added if name not in arguments], part.name
 
 
-@pytest.mark.parametrize("name", ["register", "register_aggregator", "register_pooling"])
+@pytest.mark.parametrize(
+    "name", ["register", "register_aggregator", "register_encoder", "register_pooling"]
+)
 def test_registering_functions_describe_every_parameter(name):
     function = getattr(qbench, name)
     arguments = function.__doc__.partition("Args:")[2]

@@ -92,6 +92,34 @@ def test_the_pooling_in_the_docs_learns(examples):
     assert errors()["dqn-u-attention"] < 0.1
 
 
+def test_the_encoder_in_the_docs_learns_and_its_edits_make_new_cells(examples):
+    flags = "--method pcc --encoder convolution --set window=2 --set steps=200 --set hidden_size=16"
+    examples(flags)
+    assert pd.read_parquet("results/local")["accuracy"].min() > 0.8
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("0.2", "0.3"))
+    assert "1 to run" in examples(f"{flags} --dry-run").out
+
+
+def test_an_encoder_of_numbers_serves_dqn_and_is_checked(tmp_path):
+    from flax import nnx
+
+    class Dense(nnx.Linear):
+        def __init__(self, inputs, width, rngs, extra: int = 0):
+            super().__init__(inputs, width + extra, rngs=rngs)
+
+    qbench.register_encoder("dense", Dense, kind="numbers")
+    small = {"encoder": "dense", "hidden_size": 8, "tuplet_size": 8, "batch_size": 64}
+    training = toy.numbers([150, 150])
+    fitted = qbench.quantifier("dqn-u-nn", steps=300, learning_rate=0.01, **small).fit(*training)
+    np.testing.assert_allclose(fitted.predict(toy.numbers([80, 20], 1)[0]), [0.8, 0.2], atol=0.08)
+    with pytest.raises(qbench.InputError, match="cannot be saved"):
+        fitted.save(tmp_path / "model")
+    with pytest.raises(qbench.InputError, match=r"must return \(documents, width\)"):
+        qbench.quantifier("dqn-u-nn", extra=1, **small).fit(*training)
+    with pytest.raises(qbench.InputError, match="built-in encoder"):
+        qbench.register_encoder("lstm", Dense)
+
+
 def test_a_plugin_imports_the_file_beside_it_and_its_errors_show_their_lines(cli, tmp_path):
     (tmp_path / "lab").mkdir()
     Path("lab/beside.py").write_text(

@@ -187,6 +187,7 @@ def _architecture(
     """Fill each field of the architecture from the setting of the same name, if there is one."""
     encoder = task.encoder
     given: dict[str, Any] = encoder.model_dump() | learner.model_dump() | learner.head_fields(task)
+    given |= encoder.network_fields()
     names = [field.name for field in fields(Architecture)]
     chosen = {name: given[name] for name in names if name in given}
     if "kernel" in chosen:

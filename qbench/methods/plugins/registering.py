@@ -1,9 +1,9 @@
-"""`qbench.register`, `register_aggregator` and `register_pooling`."""
+"""`qbench.register`, `register_aggregator`, `register_encoder` and `register_pooling`."""
 
 import inspect
 import re
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, create_model
 
@@ -13,7 +13,8 @@ from qbench.methods.auto.stack import Stacking
 from qbench.methods.contracts import OnPosteriors, Validation
 from qbench.methods.dqn.training import Dqn, RandomDqn, TupletHead, ZipfDqn
 from qbench.methods.dqn.variants import SampleDqn, UniformDqn
-from qbench.methods.method import Method
+from qbench.methods.encoders import ENCODERS, Encoder, Mlp, Words
+from qbench.methods.method import GIVEN, Method
 from qbench.methods.plugins import estimators
 from qbench.methods.plugins.estimators import PREFIX, OneByOne, Parameter
 from qbench.methods.plugins.loading import origin
@@ -26,6 +27,7 @@ _RESERVED = (
     "uniform|prior|p?a?cc|ha|readme|emq|emq-bcts|kdey|hdy|dmy|auto|llp-rf|llp-rf-warm|meanmap|"
     "invcal|psvm|dllp|forest|dqn-[rzu]-(con|avg|med|max|nn|hist|gauss)"
 )
+_RESERVED_ENCODERS = (*ENCODERS, GIVEN, "none")
 P = TypeVar("P", bound=Part)
 
 
@@ -105,7 +107,7 @@ def register_aggregator(name: str, aggregator: type, *, binary_only: bool = Fals
         binary_only=binary_only,
         brings_intervals=hasattr(aggregator, "predict_interval"),
     )
-    aggregation = _with_settings(declared, aggregator, 0, registry.METHODS["cc"])
+    aggregation = _with_settings(declared, aggregator, 0, "cc")
     _add(replace(registry.on_classifier(aggregation, "plugin"), origin=origin.get()))
 
 
@@ -132,8 +134,49 @@ def register_pooling(name: str, pooling: type) -> None:
     for strategy in (RandomDqn, ZipfDqn, UniformDqn, SampleDqn):
         declared = strategy.pooled(name, f"pooled by {pooling.__name__}")
         declared = declared.variant(head_fields=head_fields, outside_version=lambda *_: version)
-        learner = _with_settings(declared, pooling, 2, registry.METHODS["dqn-z-nn"])
+        learner = _with_settings(declared, pooling, 2, "dqn-z-nn")
         _add(Method.of(learner, "plugin", TupletHead))
+
+
+def register_encoder(name: str, module: type, *, kind: Literal["text", "numbers"] = "text") -> None:
+    """Add an encoder that is trained under DQN, and under the neural classifier of the others.
+
+    Args:
+        name: what `--encoder` calls it.
+        module: a Flax NNX module class, made with `(inputs, width, rngs)`, that turns a batch of
+            documents into features (documents, width). Its constructor's keyword defaults become
+            settings.
+        kind: what it reads. For "text" it is called with word embeddings (documents, length,
+            inputs) and a mask of the words (documents, length). For "numbers" it is called with the
+            scaled rows of a table, or flattened images, (documents, inputs).
+    """
+    from flax import nnx
+
+    from qbench.nets.encoders import ENCODER_MODULES
+    from qbench.nets.user_encoders import OnNumbers, OnWords
+
+    if not isinstance(module, type) or not issubclass(module, nnx.Module):
+        raise InputError(f"The encoder {name!r} must be a subclass of flax.nnx.Module.")
+    if kind not in ("text", "numbers"):
+        raise unknown("kind of encoder", kind, ("text", "numbers"))
+    _check_name(name, "An encoder")
+    if name in _RESERVED_ENCODERS:
+        raise InputError(f"{name!r} is a built-in encoder. Choose another name.")
+
+    version = origin.get()
+
+    def network_fields(self: Encoder) -> dict[str, object]:
+        settings = tuple((key, getattr(self, key)) for key in _keywords(module, skipped=3))
+        return {"encoder_module": module, "encoder_settings": settings}
+
+    declared = (Words if kind == "text" else Mlp).variant(
+        name=name,
+        about=module.__name__,
+        network_fields=network_fields,
+        outside_version=lambda *_: version,
+    )
+    ENCODERS[name] = _with_settings(declared, module, 3, "cc", "dqn-z-nn")
+    ENCODER_MODULES[name] = OnWords if kind == "text" else OnNumbers
 
 
 def _fits_and_predicts(given: object) -> bool:
@@ -165,10 +208,15 @@ def _keywords(user_class: type, skipped: int) -> dict[str, inspect.Parameter]:
     return {p.name: p for p in named if isinstance(p.default, bool | int | float | str)}
 
 
-def _with_settings(part: type[P], user_class: type, skipped: int, host: Method) -> type[P]:
-    """Add the user's keywords to `part` as settings, unless the method `host` has their names."""
+def _with_settings(part: type[P], user_class: type, skipped: int, *hosts: str) -> type[P]:
+    """Add the user's keywords to `part` as settings, unless one of the `hosts` has their names."""
     keywords = _keywords(user_class, skipped)
-    taken = {name for encoder in host.encoders for name in host.parts(encoder, {}).settings}
+    taken: set[str] = set()
+    for host in map(registry.method_named, hosts):
+        for encoder in host.encoders:
+            # Two encoders are never in one method, so users' encoders may share names of settings.
+            if encoder in _RESERVED_ENCODERS or not issubclass(part, Encoder):
+                taken.update(host.parts(encoder, {}).settings)
     if clashing := [name for name in keywords if name in taken or hasattr(part, name)]:
         raise InputError(
             f"qbench has a {listed(clashing)} already. Rename it in {user_class.__name__}."
@@ -183,10 +231,14 @@ def _with_settings(part: type[P], user_class: type, skipped: int, host: Method) 
     return create_model(user_class.__name__, __base__=part, **fields)
 
 
+def _check_name(name: str, named: str) -> None:
+    if not name or name != name.strip() or "," in name:
+        raise InputError(f"{named}'s name cannot be empty, padded or have a comma: {name!r}.")
+
+
 def _add(method: Method) -> None:
     name = method.name
-    if not name or name != name.strip() or "," in name:
-        raise InputError(f"A method's name cannot be empty, padded or have a comma: {name!r}.")
+    _check_name(name, "A method")
     is_built_in = name in registry.METHODS and registry.METHODS[name].family != "plugin"
     if is_built_in and re.fullmatch(_RESERVED, name):
         raise InputError(f"{name!r} is a built-in method. Choose another name.")
