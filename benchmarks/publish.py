@@ -54,7 +54,10 @@ def published_cells(name: str) -> dict[str, pa.Table]:
 
 def publish(name: str, keep: bool) -> None:
     plan = make_plan(specs_of({}, SUITES / f"{name}.toml"))
-    kept = published_cells(name) if keep else {}
+    kept = published_cells(name)
+    if not keep:
+        current = {cell.id for cell in plan.cells}
+        kept = {at: cell for at, cell in kept.items() if cell["cell_id"][0].as_py() in current}
     missing = [cell for cell in plan.cells if place_of(cell) not in kept]
     if jobs := pending_jobs(replace(plan, cells=missing), WORK, None, force=False):
         with bars() as shown:

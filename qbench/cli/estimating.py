@@ -56,6 +56,9 @@ def pick(
     total: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Rows to pick over all groups.")
     ] = None,
+    focus: Annotated[
+        str | None, option("Pick mostly rows that may be of this class, for a rare one.", "CLASS")
+    ] = None,
     by: By = None,
     id_column: IdColumn = None,
     audit: Annotated[

@@ -126,7 +126,6 @@ def separate_estimate(
 def pooled_estimate(
     answer: ModelAnswer,
     samples: Mapping[int, CheckedSample],
-    means: np.ndarray,
     data: NewData,
     parts: GroupParts,
     measures: Measures,
@@ -140,7 +139,6 @@ def pooled_estimate(
     Args:
         answer: for all parts.
         samples: the checked rows, by part.
-        means: the parts' mean posteriors (parts, classes).
         rng: for the joint errors; None if they are not wanted.
     """
     features = group_features(data.group_keys.iloc[parts.group], data.period)
@@ -152,8 +150,8 @@ def pooled_estimate(
     if not focused:
         return estimate
     own = separate_estimate(list(focused.values()), measures, level, rng)
-    places = np.arange(len(means))
-    places[list(focused)] = len(means) + np.arange(len(focused))
+    places = np.arange(len(answer.shares))
+    places[list(focused)] = len(answer.shares) + np.arange(len(focused))
     return concatenate([estimate, own], axis=0).take(places)
 
 

@@ -17,7 +17,6 @@ from qbench.estimation.from_audit import (
     check_model_agrees,
     checked_counts,
     checked_samples,
-    mean_posteriors,
     pooled_estimate,
     separate_estimate,
     split_into_parts,
@@ -89,7 +88,8 @@ def estimate_groups(
     parts = split_into_parts(data, checked)
     samples = checked_samples(data, parts, checked, _posteriors(fitted, data)) if checked else {}
     spots = _blind_spots(fitted, data, parts)
-    is_pooled = request.may_pool and len(samples) >= FEWEST_GROUPS
+    n_even = sum(sample.focused is None for sample in samples.values())
+    is_pooled = request.may_pool and n_even >= FEWEST_GROUPS
     estimate_parts = _estimate_pooled if is_pooled else _estimate_separately
     found = estimate_parts(fitted, data, parts, samples, spots, request)
     estimate = add_up(found.estimate, parts.group, parts.weights)
@@ -113,7 +113,8 @@ def estimate_groups(
         columns["unfamiliar"] = unfamiliar_shares(parts, spots)
     table = _table(estimate, request.measures, data, columns)
     notes = [fitted.lacking_in_words] if fitted.lacking else []
-    notes += interval_notes(parts, found.errors, warnings, request.level, is_pooled)
+    is_focused = n_even < len(samples)
+    notes += interval_notes(parts, found.errors, warnings, request.level, is_pooled, is_focused)
     if found.answer and found.answer.drift and not is_pooled:
         notes.append(drift_note(found.answer.drift, fitted))
     if data.weights is not None:
@@ -132,12 +133,9 @@ def _estimate_pooled(
     """Correct the model's answer for every part by the checked rows of all parts."""
     rng = generator(fitted.seed, "audit errors")
     answer = ask_model(fitted, data.rows, parts.of_row, data.row_weights)
-    means = answer.shares
-    if fitted.model.gives_posteriors:
-        means = mean_posteriors(data, parts, _posteriors(fitted, data))
     drawing = rng if request.with_draws else None
     estimate = pooled_estimate(
-        answer, samples, means, data, parts, request.measures, request.level, drawing
+        answer, samples, data, parts, request.measures, request.level, drawing
     )
     reach = _reach_of(spots, answer.samples)
     estimate = widen(estimate, reach, reach, rng)

@@ -104,6 +104,7 @@ def interval_notes(
     warnings: list[GroupWarning],
     level: float,
     is_pooled: bool,
+    is_focused: bool,
 ) -> list[str]:
     """Say what the intervals cover, and what they leave out.
 
@@ -112,6 +113,8 @@ def interval_notes(
     """
     notes = []
     condition = "if the checked labels are right"
+    if is_focused:
+        condition += " and the model finds most of the class that was picked for"
     if any(warning.flag is Flag.UNFINISHED_AUDIT for warning in warnings):
         condition += " and the missing ones are like them"
     if is_pooled:

@@ -65,7 +65,7 @@ class Recipe:
         registry.check_setting_names([*chosen, *grid], accepted)
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31 - 2:
             raise InputError(f"The seed must be a whole number from 0 to 2 billion, not {seed!r}.")
-        if encoder is not None and not method.encoders:
+        if encoder not in (None, method.features.name) and not method.encoders:
             note(f"{method.name} makes its own features, so the encoder {encoder} is not used.")
         return cls(method, encoder, int(seed), preset, chosen, grid)
 

@@ -1,8 +1,7 @@
-"""Tables as terminal text, Markdown, HTML, LaTeX, CSV and xlsx. Users' text stays text in each."""
+"""Tables as terminal text, Markdown, HTML, LaTeX and CSV. Users' text stays text in each."""
 
 import base64
 import html
-import io
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ import pandas as pd
 from rich.text import Text
 
 from qbench import __version__
-from qbench.base.notices import InputError, listed
+from qbench.base.notices import listed
 from qbench.reporting.table import (
     BEST,
     OWN,
@@ -26,13 +25,6 @@ from qbench.reporting.table import (
     printable,
     width_of,
 )
-
-# The limits of the xlsx format. A cell's is in UTF-16 units.
-_MOST_ROWS = 1_048_576
-_MOST_COLUMNS = 16_384
-_LONGEST_CELL = 32_767
-# What XML cannot hold or would change, and an underscore that would pass for an escape.
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 _WEB_PAGE_WIDTH = 135  # characters; a wider table is cut into several
 
@@ -166,32 +158,6 @@ def spreadsheet_safe(frame: pd.DataFrame, header: bool = True) -> str:
     texts = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: texts[name].map(inert) for name in texts})
     return safe.rename(columns=inert).to_csv(index=False, header=header, lineterminator="\n")
-
-
-def workbook(frame: pd.DataFrame) -> bytes:
-    """An xlsx file whose texts are typed as text, so that none is a formula or loses its zeros."""
-    from openpyxl import Workbook
-
-    if len(frame) >= _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
-        raise InputError(
-            f"{len(frame):,} rows of {frame.shape[1]:,} columns do not fit in a workbook. Write a "
-            "CSV file."
-        )
-    book = Workbook()
-    sheet = book.active
-    for row in [frame.columns, *frame.itertuples(index=False)]:
-        sheet.append([_cell_text(value) if isinstance(value, str) else value for value in row])
-    for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
-        cell.data_type = "s"
-        cell.number_format = "@"
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def _cell_text(text: str) -> str:
-    """Escape a text as the xlsx format does, and cut it to the length that a cell holds."""
-    escaped = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
-    return escaped.encode("utf-16-le")[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")
 
 
 def _latex_text(text: str) -> str:

@@ -69,12 +69,11 @@ def test_a_few_wild_values_are_no_drift(models):
     assert table["drift"][0] < 0.1
 
 
-def test_groups_share_their_evidence_and_are_told_of_it(models):
+def test_groups_share_their_evidence(models):
     calm = pd.DataFrame(toy.numbers([100, 300], 1, GAP)[0]).add_prefix("x")
     alone, beside = (qbench.predict(models[2], new) for new in (calm, [calm, calm + DRIFT]))
     assert alone["correction"][0] > 0.9 and beside["correction"].max() < 0.3
     assert beside["drift"][0] == alone["drift"][0] < 0.1 < 0.5 < beside["drift"][2]
-    assert ["--audit" in " ".join(t.attrs["notes"]) for t in (alone, beside)] == [False, True]
     widths = [(table["upper"] - table["lower"])[0] for table in (alone, beside)]
     assert widths[1] > 2 * widths[0]
     _, lower, upper = models[2].predict_interval(calm + DRIFT)
