@@ -41,7 +41,7 @@ def published_alone(suite: str | None, patterns: Sequence[str] = ()) -> Results:
 
 def beside_published(own: Results, suite: str | None) -> Results:
     """Add the published results on the same data sets and samples, from any suite or this one."""
-    added = _published_for(own.cells, suite)
+    added = _published_for(own.cells, [suite] if suite else suites_with_results())
     if added.empty:
         warn(
             "No published result has these data sets, protocols and sizes. To run a method as "
@@ -52,13 +52,19 @@ def beside_published(own: Results, suite: str | None) -> Results:
 
 def with_missing_baselines(own: Results) -> Results:
     """Add the published results on each problem where the user ran no baseline."""
-    is_baseline = own.cells["method"].map(family_of).isin(BASELINE_FAMILIES)
-    has_baseline = is_baseline.groupby(own.cells["problem"]).transform("any")
-    added = _published_for(own.cells[~has_baseline], None)
+    has_baseline = _is_baseline(own.cells).groupby(own.cells["problem"]).transform("any")
+    methods = pd.read_parquet(SUMMARY, columns=["published", "method"]).drop_duplicates()
+    with_baselines = set(methods.loc[_is_baseline(methods), "published"])
+    suites = [name for name in suites_with_results() if name in with_baselines]
+    added = _published_for(own.cells[~has_baseline], suites)
     return own.beside(added) if len(added) else own
 
 
-def _published_for(cells: pd.DataFrame, suite: str | None) -> pd.DataFrame:
+def _is_baseline(cells: pd.DataFrame) -> pd.Series:
+    return cells["method"].map(family_of).isin(BASELINE_FAMILIES)
+
+
+def _published_for(cells: pd.DataFrame, suites: list[str]) -> pd.DataFrame:
     """For each of the cells' problems, the cells of the suite that is most like these runs."""
     means = pd.read_parquet(SUMMARY)
     means = means[means["dataset"].isin(cells["dataset"])]
@@ -67,7 +73,7 @@ def _published_for(cells: pd.DataFrame, suite: str | None) -> pd.DataFrame:
     wanted_forms = set(_keys(own, [*_SAME_TASK, "changed"]))
     offers = [
         Results.of_means(rows).cells
-        for name in ([suite] if suite else suites_with_results())
+        for name in suites
         if len(rows := means[means["published"] == name])
     ]
 

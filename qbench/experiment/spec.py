@@ -154,7 +154,7 @@ def published_suites() -> dict[str, str]:
     comments = {}
     for path in sorted(SUITES.glob("*.toml")):
         lines = takewhile(lambda line: line.startswith("#"), path.read_text("utf-8").splitlines())
-        comments[path.stem] = " ".join(line.lstrip("# ") for line in lines)
+        comments[path.stem] = " ".join(line.lstrip("# ") for line in lines) or f"See {path.name}"
     return comments
 
 

@@ -61,6 +61,11 @@ def test_a_lone_dqn_is_shown_beside_the_published_baselines_and_the_paper(cli):
     assert "In the published results, agnews is a subset" in page and "kdey 0.0" in page
 
 
+def test_a_sweep_of_dqn_gets_baselines_and_not_the_published_sweep(cli):
+    keep(published_cell("figure7", "agnews", "dqn-z-nn"))
+    assert "pacc" in cli("report").out
+
+
 def test_other_samples_are_not_set_beside_the_published_ones(cli):
     keep(published_cell("starter", "blobs", "kdey").assign(sample_size=77))
     outcome = cli("report --against published")
