@@ -44,11 +44,16 @@ class Report:
     has_details: bool = False
     _drawn: dict[tuple[str, bool], dict[str, bytes]] = field(default_factory=dict)
 
+    @property
+    def asked(self) -> tuple[str, ...]:
+        """The metrics that the user named, or else the one that is ranked."""
+        return self.metrics if self.shows_every_metric else self.metrics[:1]
+
     @cached_property
     def screen(self) -> Screen:
         board = Leaderboard(self.ranked, self.metrics[0])
-        has_room = self.shows_every_metric or len(board.problems) == 1
-        return Screen(board, self.metrics if has_room else self.metrics[:1], self.against_paper)
+        metrics = self.metrics if len(board.problems) == 1 else self.asked
+        return Screen(board, metrics, self.against_paper)
 
     @cached_property
     def curves(self) -> list[Curves]:
@@ -59,7 +64,7 @@ class Report:
         return without_sweeps(self.results, self.curves)
 
     def frame(self) -> pd.DataFrame:
-        return exported(self.results, self.metrics, self.against_paper)
+        return exported(self.results, self.asked, self.against_paper)
 
     def one_screen(self, width: int) -> list[Table]:
         return self.screen.fitted(min(width, WIDTH))
@@ -138,8 +143,7 @@ class Report:
         if kind == "table":
             return formats.terminal(self.screen.tables(width) + self.details(), width)
         if kind == "latex-table" and self.has_details:
-            metrics = self.metrics if self.shows_every_metric else self.metrics[:1]
-            return formats.tabulars(paper_tables(self.compared, metrics))
+            return formats.tabulars(paper_tables(self.compared, self.asked))
         is_latex = kind.startswith("latex")
         # A browser wraps the headings, so it has room for more columns than paper has.
         leaderboard = self.screen.tables(WIDTH if is_latex else 2 * WIDTH, marks_own=not is_latex)

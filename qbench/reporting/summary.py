@@ -68,10 +68,12 @@ def exported(results: Results, metrics: Sequence[str], against_paper: bool) -> p
         pairs = zip(flat["method"], flat["dataset"], strict=True)
         flat[f"paper_{name}"] = [paper.published(*pair, name) for pair in pairs]
     unused = [f"{name}_sd" for name in (*UNIFORM, "coverage", "width", "seconds")]
-    unused += [*UNIFORM[len(METRICS) :], "rae", "rae_sd"]
+    unused += UNIFORM[len(METRICS) :]
+    # One measure has two names. It keeps only the one that was asked for, if either was.
+    unused += ["rae", "rae_sd"] if {"rae", "rmae"} & set(metrics) else []
     unused += ["leader", "is_baseline", "train_request", "margin"]
     flat = flat.drop(columns=unused).replace({"": None})
-    if "rae" in metrics:  # the other name of the same measure
+    if "rae" in metrics:
         flat = flat.rename(columns=lambda name: name.replace("rmae", "rae"))
     return flat.replace({"bag_size": 0, "tuplet_size": 0, "sample_size": 0}, None)
 

@@ -56,9 +56,8 @@ def test_the_study_in_the_docs_takes_20_lines_and_its_table_compiles(cli):
     assert len(STUDY.splitlines()) <= 20 and len(table) == 6 * 3 and table["coverage"].notna().all()
     wald, pcc = (table[table["method"] == m].set_index("dataset") for m in ("wald", "pcc"))
     np.testing.assert_allclose(wald["rae"], pcc["rae"], rtol=1e-4)
-    assert (wald["width"] < pcc["width"]).all() and "RAE & coverage" in Path(
-        "table.tex"
-    ).read_text()
+    assert (wald["width"] < pcc["width"]).all()
+    assert all(f"\n{name} &" in Path("table.tex").read_text() for name in ("RAE", "coverage"))
     if shutil.which("pdflatex"):
         log = subprocess.check_output(["pdflatex", "-halt-on-error", "table.tex"])
         assert b"Output written" in log and b"Overfull" not in log
