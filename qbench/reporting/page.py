@@ -350,6 +350,14 @@ class EstimatesPage:
         return warned
 
     @property
+    def unfamiliar(self) -> dict[str, float]:
+        """The share of rows unlike the training data, in each group that is flagged for them."""
+        if "unfamiliar" not in self.table:
+            return {}
+        shares = self.table.groupby("group", sort=False)["unfamiliar"].max()
+        return {str(group): share for group, share in shares.items() if share > 0}
+
+    @property
     def is_wholly_audited(self) -> bool:
         return "source" in self._per_group and (self._per_group["source"] == "audit").all()
 

@@ -1,6 +1,7 @@
 """What a reader is shown of an estimate, and what is left to the data formats."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +43,18 @@ def test_the_page_opens_with_the_largest_class(cli):
     cli("predict m new.csv --output page.html")
     page = Path("page.html").read_text("utf-8")
     assert page.index(">bees<") < page.index(">cats<") < page.index(">ants<")
+
+
+def test_the_page_gives_the_share_of_unfamiliar_rows(cli):
+    rng = np.random.default_rng(0)
+    train = pd.DataFrame(rng.normal(size=(400, 3)), columns=[*"xyz"]).assign(label=["a", "b"] * 200)
+    train["x"] += 3 * (train["label"] == "b")
+    new = train.drop(columns="label").add(rng.normal(0, 0.1, (400, 3)))
+    new.loc[300:, "y"] += 30
+    model = qbench.fit(train, method="cc", encoder="linear", set={"c": 1})
+    with pytest.warns(qbench.QbenchWarning):
+        qbench.predict(model, new.assign(half=new.index // 200), by="half", output="page.html")
+    listed = re.findall(
+        r"<bdi>(\d)</bdi></th><td>about (\d+)%", Path("page.html").read_text("utf-8")
+    )
+    assert [group for group, _ in listed] == ["1"] and 40 <= int(listed[0][1]) <= 60
