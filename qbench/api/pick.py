@@ -98,14 +98,15 @@ def pick(
             "The model was trained on some of these rows, so those will not count as an "
             "audit. Give earlier picks with --audit, or leave training rows out of the file."
         )
+    offered = fitted.with_classes(earlier.new_classes) if earlier else fitted
     picks.attrs["notes"] = [
-        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {fitted.answers}.",
+        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {offered.answers}.",
         expected_precision(fitted, data, design, picks[ROW].to_numpy() - 1),
     ]
     if output:
         cells = picks.apply(as_strings).assign(**{ROW: picks[ROW]})
         if kind == "xlsx":
-            classes = list(map(str, fitted.classes))
+            classes = list(map(str, offered.classes))
             content = pick_workbook(cells, classes, not isinstance(fitted, SeveralLabels))
         else:
             content = spreadsheet_safe(cells).encode("utf-8-sig")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ from qbench.api.arguments import (
     sources_of,
     with_column_options,
 )
-from qbench.audit.matching import Checked, read_audit
+from qbench.audit.matching import Audit, Checked, read_audit
 from qbench.audit.population import Population
 from qbench.base.notices import InputError, QbenchWarning, listed
 from qbench.estimation.changes import NOTHING_TO_COMPARE, changes_table
@@ -78,6 +78,7 @@ def predict(
     changes: File | None = None,
     trend: File | None = None,
     census: bool = False,
+    every_row: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
@@ -108,6 +109,8 @@ def predict(
         trend: a CSV or JSON file for the table of `qbench.trend`.
         census: in `changes` and on the page, compare the rows at hand, and not the underlying rates
             of which they are samples. Each difference is then tested alone, with no sampling noise.
+        every_row: give all rows to the model's pretrained encoder, as `labels` does. Otherwise it
+            reads a random part of each large group, and the intervals allow for that.
         encoder_folder: the files of the model's pretrained encoder, if they have moved.
         **columns: the column options, which the decorator lists here.
 
@@ -121,6 +124,72 @@ def predict(
         If a group holds rows unlike the training data, `unfamiliar` has their estimated share.
         `attrs["notes"]` says what the intervals leave out, and so does the first row of `notes`.
     """
+    sources = sources_of(files)
+    outputs = checked_outputs(
+        sources,
+        [*sources, *sources_of(audit, "audit")],
+        model=model,
+        by=by,
+        merge=merge,
+        format=format,
+        output=output,
+        plot=plot,
+        labels=labels,
+        changes=changes,
+        trend=trend,
+    )
+    if outputs.kind == "lequa":
+        sources = [*sample_files(Path(str(sources[0])))]
+    check_level(level)
+    fitted, data_files = opened(
+        model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
+    )
+    return answer(
+        fitted,
+        data_files,
+        _audit_of(fitted, data_files, audit),
+        outputs,
+        merge=merge,
+        level=level,
+        separate=separate,
+        census=census,
+        strict=strict,
+        every_row=every_row,
+    )
+
+
+class Outputs(NamedTuple):
+    """The files that an estimate is to be written to. The paths are `predict`'s arguments."""
+
+    output: Path | None
+    plot: Path | None
+    labels: Path | None
+    changes: Path | None
+    trend: Path | None
+    kind: str  # the format of `output`
+    made_from: list[Source]  # no output is more readable than these
+
+
+def checked_outputs(
+    sources: list[Source],
+    inputs: list[Source],
+    *,
+    model: Quantifier | File | None = None,
+    by: str | Sequence[str] | None,
+    merge: Merges,
+    format: str | None,
+    output: File | None,
+    plot: File | None,
+    labels: File | None,
+    changes: File | None,
+    trend: File | None,
+) -> Outputs:
+    """Refuse outputs that cannot be made or must not be replaced, before any work is done.
+
+    Args:
+        sources: the data.
+        inputs: those and any other tables that are read. The rest is as for `predict`.
+    """
     check_choice("format", format, ["table", "lequa", *DATA_FORMATS.values()])
     output, plot, labels, changes, trend = map(path_of, (output, plot, labels, changes, trend))
     kind = format or format_for(output, OUTPUT_FORMATS)
@@ -128,8 +197,6 @@ def predict(
     trend_kind = format_for(trend, DATA_FORMATS)
     format_for(labels, {".csv": "csv"})
     check_distinct(output, plot, labels, changes, trend)
-    sources = sources_of(files)
-    inputs = [*sources, *sources_of(audit, "audit")]
     if kind == "lequa":
         is_folder = len(sources) == 1 and isinstance(sources[0], Path) and sources[0].is_dir()
         if by or merge or not is_folder:
@@ -137,7 +204,6 @@ def predict(
                 "--format lequa takes one folder of samples (0.txt, 1.txt, ...), and no --by or "
                 "--merge."
             )
-        sources = [*sample_files(Path(str(sources[0])))]
     if plot and plot.suffix.lower() != ".png":
         raise InputError(f"Plots are PNG files. Name it {plot.with_suffix('.png')}.")
     for path, opening in (
@@ -147,15 +213,39 @@ def predict(
         (labels, _OPENING_OF_LABELS),
         (plot, _OPENING_OF_PLOTS),
     ):
-        check_output(path, [model, *inputs], opening)
-    if changes:
+        check_output(path, [model, *inputs] if model else inputs, opening)
+    if changes and kind != "lequa":  # whose one folder holds many groups
         _check_several_groups(sources, by)
     if trend:
         _check_has_period(by)
-    check_level(level)
-    fitted, data_files = opened(
-        model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
-    )
+    return Outputs(output, plot, labels, changes, trend, kind, inputs)
+
+
+def answer(
+    fitted: Fitted,
+    data_files: DataFiles,
+    audit: Audit | None,
+    outputs: Outputs,
+    *,
+    merge: Merges,
+    level: float,
+    separate: bool,
+    census: bool,
+    strict: bool,
+    every_row: bool = False,
+    notes: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read the rows, estimate their shares, write the outputs, and return `predict`'s table.
+
+    Args:
+        fitted, data_files: from `opened`.
+        audit: the checked rows.
+        outputs: from `checked_outputs`.
+        notes: to stand before the estimate's own. The rest is as for `predict`.
+    """
+    output, plot, labels, changes, trend, kind, inputs = outputs
+    checked = audit.checked if audit else None
+    fitted = _with_new_classes(fitted, checked)
     draws_trend = kind == "html" or bool(plot)
     wants_trend = bool(trend) or (draws_trend and data_files.period is not None)
     request = Request(
@@ -166,8 +256,11 @@ def predict(
         with_draws=bool(changes) or kind == "html" or wants_trend,
     )
     facts = RowFacts(fitted, data_files) if labels else None
-    data, checked = _read(fitted, data_files, audit, facts)
+    if facts and audit:
+        facts.audit_labels = audit.labels_by_row
+    data = _read(fitted, data_files, checked, every_row, facts)
     found = estimate_groups(fitted, data, checked, request)
+    found = found._replace(notes=[*notes, *found.notes])
     shown = shown_measures(found.estimate, data.totals, request.measures, fitted.is_binary)
     table = found.table.assign(notes="")
     table.loc[0, "notes"] = " ".join(found.notes)
@@ -192,10 +285,10 @@ def predict(
         contents[output] = str(rendered(table, kind)).encode()
     if changes:
         compared = changes_table(found.estimate, data, comparer, fitted.is_binary)
-        contents[changes] = as_data(compared, changes_kind).encode()
+        contents[changes] = as_data(compared, format_for(changes, DATA_FORMATS)).encode()
     if trend and smoothed:
         rates = trend_table(smoothed, data, request.measures)
-        contents[trend] = as_data(rates, trend_kind).encode()
+        contents[trend] = as_data(rates, format_for(trend, DATA_FORMATS)).encode()
     if plot:
         from qbench.reporting.share_plots import shares_plot  # Matplotlib is slow to import
 
@@ -220,6 +313,7 @@ def changes(
     weight_column: str | None = None,
     level: float = 0.95,
     census: bool = False,
+    every_row: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
@@ -231,7 +325,7 @@ def changes(
 
     Args:
         model, files, by, audit, separate, merge, id_column, weight_column, level, census,
-            encoder_folder: as for `qbench.predict`.
+            every_row, encoder_folder: as for `qbench.predict`.
         **columns: the column options, which the decorator lists here.
 
     Returns:
@@ -244,9 +338,11 @@ def changes(
     fitted, data_files = opened(
         model, sources, by, asked_in(columns), encoder_folder, id_column, weight_column
     )
+    checked = _checked_of(fitted, data_files, audit)
+    fitted = _with_new_classes(fitted, checked)
     measures = Measures.of(fitted, _merges(merge))
     request = Request(measures, level, may_pool=not separate, with_draws=True)
-    data, checked = _read(fitted, data_files, audit)
+    data = _read(fitted, data_files, checked, every_row)
     found = estimate_groups(fitted, data, checked, request)
     return changes_table(found.estimate, data, Comparer(measures, level, census), fitted.is_binary)
 
@@ -263,6 +359,7 @@ def trend(
     id_column: str | None = None,
     weight_column: str | None = None,
     level: float = 0.95,
+    every_row: bool = False,
     encoder_folder: File | None = None,
     **columns: object,
 ) -> pd.DataFrame:
@@ -273,8 +370,8 @@ def trend(
 
     Args:
         by: a period, as in `"date:day"`. Any further columns part the rows into several series.
-        model, files, audit, separate, merge, id_column, weight_column, level, encoder_folder: as
-            for `qbench.predict`.
+        model, files, audit, separate, merge, id_column, weight_column, level, every_row,
+            encoder_folder: as for `qbench.predict`.
         **columns: the column options, which the decorator lists here.
 
     Returns:
@@ -287,9 +384,11 @@ def trend(
     fitted, data_files = opened(
         model, sources_of(files), by, asked_in(columns), encoder_folder, id_column, weight_column
     )
+    checked = _checked_of(fitted, data_files, audit)
+    fitted = _with_new_classes(fitted, checked)
     measures = Measures.of(fitted, _merges(merge))
     request = Request(measures, level, may_pool=not separate, with_draws=True)
-    data, checked = _read(fitted, data_files, audit)
+    data = _read(fitted, data_files, checked, every_row)
     found = estimate_groups(fitted, data, checked, request)
     return trend_table(trend_of(found.estimate, fitted, data, checked, request), data, measures)
 
@@ -324,19 +423,34 @@ def opened(
     return open_files(fitted, data)
 
 
+def _audit_of(
+    fitted: Fitted, files: DataFiles, picks: Data | Sequence[Data] | None
+) -> Audit | None:
+    """Read the picks. This comes first, so that bad ones are refused before any encoding."""
+    sources = sources_of(picks, "audit")
+    return read_audit(sources, Population(fitted, files)) if sources else None
+
+
+def _checked_of(
+    fitted: Fitted, files: DataFiles, picks: Data | Sequence[Data] | None
+) -> Checked | None:
+    audit = _audit_of(fitted, files, picks)
+    return audit.checked if audit else None
+
+
+def _with_new_classes(fitted: Fitted, checked: Checked | None) -> Fitted:
+    return fitted.with_classes(checked.new_classes) if checked else fitted
+
+
 def _read(
     fitted: Fitted,
     files: DataFiles,
-    audit: Data | Sequence[Data] | None,
+    checked: Checked | None,
+    every_row: bool,
     facts: RowFacts | None = None,
-) -> tuple[NewData, Checked | None]:
-    """Read the picks and then the new rows, so that bad picks are refused before any encoding."""
-    checked = None
-    if audits := sources_of(audit, "audit"):
-        checked, labels_by_row = read_audit(audits, Population(fitted, files))
-        if facts:
-            facts.audit_labels = labels_by_row
-    return read(fitted, files, facts.add if facts else None), checked
+) -> NewData:
+    """Encode the new rows."""
+    return read(fitted, files, facts.add if facts else None)
 
 
 def _merges(given: Merges) -> dict[str, list[str]]:

@@ -7,7 +7,6 @@ its place, its cells are compared with that row's, and a file that does not fit 
 import re
 import unicodedata
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 
 from qbench.audit.identities import id_keys
 from qbench.audit.labellers import is_labellers_header, majority, without_unsure
+from qbench.audit.new_classes import UnknownLabels, hint_at_class, judge_labels
 from qbench.audit.pick_files import (
     BOOKKEEPING,
     LABEL,
@@ -31,14 +31,15 @@ from qbench.audit.pick_files import (
 )
 from qbench.audit.population import Population
 from qbench.audit.strata import Chances, chances_of
-from qbench.base.notices import InputError, listed, warn
+from qbench.base.notices import InputError, listed, note, warn
 from qbench.files.columns import find
 from qbench.files.dates import looks_like_dates
-from qbench.files.labels import label_key
+from qbench.files.labels import label_key, one_label_a_row
 from qbench.files.sources import readable
 from qbench.files.tables import Source, column_key
 from qbench.files.values import as_numbers, as_strings
 from qbench.model.fitted import Fitted
+from qbench.model.several_labels import SeveralLabels
 from qbench.model.trained import hashed
 
 # A spreadsheet may cut a long text short, and its start is enough to know it by. Set by hand.
@@ -55,11 +56,24 @@ _THOUSANDS_SEPARATOR = r"[\s,.'](?=\d{3})"
 
 
 class Checked(NamedTuple):
-    """The labelled rows that enter the estimates, each once."""
+    """The labelled rows that enter the estimates, each once.
 
-    rows: np.ndarray  # (n,): their places in the data, from 0
-    labels: np.ndarray  # (n,): as numbers
-    chances: Chances  # their design weights
+    Attributes:
+        rows: their places in the data, from 0 (n,).
+        labels: as numbers (n,).
+        chances: their design weights.
+        new_classes: those that the model does not know. They are numbered after its own.
+        posteriors: (n, the model's classes), from fits that did not see these rows, if the model
+            was trained on them.
+        may_be_chosen_by_class: whether the rows may be training rows, and no random sample.
+    """
+
+    rows: np.ndarray
+    labels: np.ndarray
+    chances: Chances
+    new_classes: tuple[str, ...] = ()
+    posteriors: np.ndarray | None = None
+    may_be_chosen_by_class: bool = False
 
 
 class Audit(NamedTuple):
@@ -80,7 +94,13 @@ def read_audit(
             looks better on them than it is.
     """
     files = [_PickFile(source, population) for source in readable(sources)]
-    picks = [pick for number, file in enumerate(files) for pick in file.picks(number)]
+    unknown = _unknown_labels(files, population.fitted)
+    picks = [pick for number, file in enumerate(files) for pick in file.picks(number, unknown)]
+    if unknown.new_classes:
+        note(
+            f"The picks have the new class {listed(unknown.new_classes)}. The model does not know "
+            "it, so its share rests on the checked rows alone."
+        )
 
     labels = _labels_by_row(picks)
     if not labels:
@@ -106,7 +126,24 @@ def read_audit(
     rows = rows_of(pick for pick in picks if pick.is_counted)
     labels_by_row = pd.Series(labels)
     chances = chances_of(picks, population, is_training_row)
-    return Audit(Checked(rows, labels_by_row.loc[rows].to_numpy(), chances), labels_by_row)
+    new_classes = tuple(unknown.new_classes)
+    checked = Checked(rows, labels_by_row.loc[rows].to_numpy(), chances, new_classes)
+    return Audit(checked, labels_by_row)
+
+
+def _unknown_labels(files: list["_PickFile"], fitted: Fitted) -> UnknownLabels:
+    """Judge the labels that the model does not know, over all files and labellers together."""
+    # With several labels a row, a pick that lacks a new one may not have been read for it.
+    if isinstance(fitted, SeveralLabels):
+        return UnknownLabels([], {})
+    unknown: list[str] = []
+    n_known = 0
+    for file in files:
+        for column in file.labellers:
+            labels, is_unknown = file.numbered(column, fitted)
+            unknown += file.single_labels(column)[is_unknown].tolist()
+            n_known += int((labels >= 0).sum())
+    return judge_labels(unknown, n_known, fitted.classes)
 
 
 def _labels_by_row(picks: list[Pick]) -> dict[int, int]:
@@ -165,7 +202,7 @@ class _PickFile:
             f"{path}, data row {line} ({ROW} {row})" for line, row in self._column(ROW).items()
         ]
 
-    def picks(self, file_number: int) -> list[Pick]:
+    def picks(self, file_number: int, unknown: UnknownLabels) -> list[Pick]:
         """Return the file's picks, or refuse it and name the first line that is wrong."""
         origins = self._origins()
         id_column = self.population.files.id_column or max(origins["column"])
@@ -179,7 +216,7 @@ class _PickFile:
                 "rows. Keep a column such as the text, or pick with --id-column."
             )
         sizes = self._sizes()
-        labels = np.column_stack([self._labels(column) for column in self.labellers])
+        labels = np.column_stack([self._labels(column, unknown) for column in self.labellers])
         self._warn_of_unread_labels()
         was_given_to_fit = _were_given_to_fit(self.population.fitted, self.table)
         groupings = self._column(PICKED_BY).str.lstrip("'").tolist()
@@ -284,25 +321,29 @@ class _PickFile:
         )
         return sizes.assign(rate=rates.fillna(1), focus=np.where(rates.notna(), focus, NO_FOCUS))
 
-    def _numbered(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+    def numbered(self, column: str, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers of a column's labels, or -1; and which cells are not understood."""
-        fitted = self.population.fitted
         written = self._column(column)
         labels, is_unknown = fitted.numbered(written)
         is_unsure = without_unsure(written, fitted.classes).isna().to_numpy()
         return np.where(is_unsure, -1, labels), is_unknown & ~is_unsure
 
-    def _labels(self, column: str) -> np.ndarray:
+    def single_labels(self, column: str) -> pd.Series:
+        """Return a column's labels as text, out of any list that a labelling tool put them in."""
+        return as_strings(one_label_a_row(self._column(column), self.population.fitted.classes))
+
+    def _labels(self, column: str, unknown: UnknownLabels) -> np.ndarray:
         """Return the numbers of one labeller's labels, which are negative where there is none."""
         fitted = self.population.fitted
-        labels, is_unknown = self._numbered(column)
+        labels, is_unknown = self.numbered(column, fitted.with_classes(unknown.new_classes))
         if is_unknown.any():
-            unknown = self._column(column).iloc[is_unknown.argmax()]
+            label = self._column(column).iloc[is_unknown.argmax()]
             where = "" if column == LABEL else f" under {column!r}"
-            nearest = get_close_matches(label_key(unknown), list(map(label_key, fitted.classes)), 1)
-            hint = f" Is it {nearest[0]!r}?" if nearest else ""
-            cause = f"the label {unknown!r}{where} is none of the classes {fitted.answers}."
-            self._refuse(is_unknown, cause + hint)
+            cause = f"the label {label!r}{where} is none of the classes {fitted.answers}."
+            advice = unknown.advice.get(label_key(label), "")
+            if isinstance(fitted, SeveralLabels):
+                advice = hint_at_class(label_key(label), fitted.classes)
+            self._refuse(is_unknown, f"{cause} {advice}".strip())
         return labels
 
     def _warn_of_unread_labels(self) -> None:
@@ -312,7 +353,7 @@ class _PickFile:
             if column in {*BOOKKEEPING, *self.labellers} or column.endswith(" in the file"):
                 continue
             with suppress(InputError):
-                labels, is_unknown = self._numbered(column)
+                labels, is_unknown = self.numbered(column, self.population.fitted)
                 if (labels >= 0).any() and not is_unknown.any():
                     unread.append(column)
         if unread:

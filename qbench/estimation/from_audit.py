@@ -80,6 +80,9 @@ def checked_samples(
     mean_squares = np.bincount(parts.of_row, np.square(weights)) / counts
     means = mean_posteriors(data, parts, posteriors)
     part_of_pick = np.where(weights[checked.rows] > 0, parts.of_row[checked.rows], -1)
+    of_checked = posteriors[checked.rows]
+    if checked.posteriors is not None:  # any further classes keep their zeros
+        of_checked[:, : checked.posteriors.shape[1]] = checked.posteriors
     samples = {}
     for part in np.flatnonzero(parts.is_audited).tolist():
         is_own = part_of_pick == part
@@ -88,7 +91,7 @@ def checked_samples(
         foci = foci[foci != NO_FOCUS]
         samples[part] = checked_sample(
             labels=checked.labels[is_own],
-            posteriors=posteriors[rows],
+            posteriors=of_checked[is_own],
             mean_posterior=means[part],
             group_size=int(counts[part]),
             design_weights=checked.chances.stands_for[is_own],

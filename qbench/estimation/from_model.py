@@ -36,7 +36,8 @@ def ask_model(
     totals = np.bincount(sample_of_row, weights)
     samples = np.flatnonzero(totals)
     shares, drift = fitted.predict(rows, list(of_groups(sample_of_row, weights)), totals[samples])
-    return ModelAnswer(samples, shares, effective_sizes(sample_of_row, weights)[samples], drift)
+    sizes = effective_sizes(sample_of_row, weights)[samples]
+    return ModelAnswer(samples, fitted.padded(shares), sizes, drift)
 
 
 def model_estimate(

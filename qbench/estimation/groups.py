@@ -9,7 +9,7 @@ import pandas as pd
 from qbench.audit.matching import Checked
 from qbench.audit.pooling import FEWEST_GROUPS
 from qbench.audit.ppi import CheckedSample
-from qbench.base.notices import warn
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.estimation.estimate import Estimate, add_up, concatenate, half_width, widen
 from qbench.estimation.from_audit import (
     LEVEL_OF_A_DISAGREEMENT,
@@ -79,6 +79,9 @@ def estimate_groups(
 
     Without checked rows, a group has the model's estimate. With them, it has a prediction-powered
     one: from its own checked rows or, where enough groups have some, from those of all groups.
+
+    Args:
+        fitted: with the checked rows' new classes, if they have any (`Fitted.with_classes`).
     """
     if isinstance(fitted, SeveralLabels):
         return _estimate_each_label(fitted, data, checked, request)
@@ -90,9 +93,13 @@ def estimate_groups(
     spots = _blind_spots(fitted, data, parts)
     n_even = sum(sample.focused is None for sample in samples.values())
     is_pooled = request.may_pool and n_even >= FEWEST_GROUPS
+    if checked and checked.new_classes and not is_pooled:
+        _check_all_parts_are_audited(data, parts, checked)
     estimate_parts = _estimate_pooled if is_pooled else _estimate_separately
     found = estimate_parts(fitted, data, parts, samples, spots, request)
     estimate = add_up(found.estimate, parts.group, parts.weights)
+    if checked and checked.may_be_chosen_by_class:
+        estimate = _holding_the_models_too(estimate, fitted, data, request)
 
     warnings = model_warnings(fitted, data, parts, spots, found.is_confused, is_pooled)
     if checked:
@@ -120,6 +127,28 @@ def estimate_groups(
     if data.weights is not None:
         notes.append("The weights are survey weights, not counts: intervals use effective n.")
     return GroupEstimates(estimate, table, warnings, notes, is_pooled)
+
+
+def _check_all_parts_are_audited(data: NewData, parts: GroupParts, checked: Checked) -> None:
+    """Refuse to let the model alone estimate rows that may hold a class that it does not know."""
+    if not parts.is_audited.all():
+        unaudited = np.array(data.names)[parts.groups_having(~parts.is_audited)]
+        raise InputError(
+            f"The model does not know the class {listed(checked.new_classes)}, and group "
+            f"{listed(unaudited)} has rows that no checked row stands for. Label picks from those "
+            "rows too, or fit the model again with these labels."
+        )
+
+
+def _holding_the_models_too(
+    audited: Estimate, fitted: Fitted, data: NewData, request: Request
+) -> Estimate:
+    """Widen an audit's intervals to hold the model's, which stand if its rows were not random."""
+    with muted():
+        by_model = estimate_groups(fitted, data, None, request).estimate
+    down = np.nan_to_num(audited.lower - by_model.lower, nan=1).clip(0)
+    up = np.nan_to_num(by_model.upper - audited.upper, nan=1).clip(0)
+    return widen(audited, down, up, generator(fitted.seed, "chosen by class"))
 
 
 def _estimate_pooled(

@@ -71,6 +71,8 @@ def _class_values(fitted: Fitted) -> np.ndarray | None:
     validation = fitted.model.validation
     if validation is None or not validation.ordered:
         return None
+    if len(fitted.classes) > validation.n_classes:  # a new class has no place in the order
+        return None
     named = pd.to_numeric(pd.Series(fitted.classes), errors="coerce").to_numpy(float)
     if np.isfinite(named).all() and np.ptp(named) > 0:
         return named

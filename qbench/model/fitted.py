@@ -24,7 +24,7 @@ from qbench.files.gaps import (
 )
 from qbench.files.labels import label_key, one_label_a_row
 from qbench.files.values import BLANKS
-from qbench.methods.classifiers.given import CalibratedPosteriors, GivenPosteriors
+from qbench.methods.classifiers.given import Answers, CalibratedPosteriors, GivenPosteriors
 from qbench.methods.contracts import EncodedRows, Prediction, Rows, Shares
 from qbench.methods.pipeline import Pipeline
 from qbench.methods.settings import Settings
@@ -39,7 +39,7 @@ from qbench.uncertainty.drift import allowing_for
 T = TypeVar("T")
 
 UNCHECKED = (
-    "These shares come from the classes' descriptions, and no label has checked them. For "
+    "These shares count the model's own answers, and no label has checked them. For "
     "intervals, label rows from `qbench pick` and give --audit."
 )
 GUESS = "On held-out data this model was no better than guessing, so its shares are a guess."
@@ -67,7 +67,17 @@ class Fitted:
 
     @property
     def is_unchecked(self) -> bool:
-        return bool(self.descriptions) and self.model.validation is None
+        is_given = takes_scores(self.model) or isinstance(self.model.representation, Answers)
+        return (bool(self.descriptions) or is_given) and self.model.validation is None
+
+    def with_classes(self, new_classes: Sequence[str]) -> "Fitted":
+        """Return the model with further classes, to which it gives no row and no share."""
+        return replace(self, classes=[*self.classes, *new_classes]) if new_classes else self
+
+    def padded(self, by_class: np.ndarray) -> np.ndarray:
+        """Give the classes that `with_classes` added a column of zeros: (n, classes)."""
+        n_added = len(self.classes) - by_class.shape[1]
+        return np.pad(by_class, ((0, 0), (0, n_added))) if n_added else by_class
 
     @property
     def is_binary(self) -> bool:
@@ -86,7 +96,7 @@ class Fitted:
         return labels, (labels < 0) & ~keys.isin(BLANKS).to_numpy()
 
     def posteriors(self, rows: EncodedRows) -> Rows | None:
-        return rows.posteriors if self.model.gives_posteriors else None
+        return self.padded(rows.posteriors) if self.model.gives_posteriors else None
 
     @property
     def class_array(self) -> np.ndarray:
