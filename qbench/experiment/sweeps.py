@@ -24,7 +24,8 @@ SWEEPS = {
         {
             "method": "dqn-r-nn,dqn-z-nn",
             "dataset": "imdb,agnews",
-            "tuplet_multiple": [2**k for k in range(8)],
+            # The sizes that the verdict on Figure 7 compares. The suite figure7 has all eight.
+            "tuplet_multiple": [1, 8, 32, 128],
         },
     ),
     "train-size": Sweep(

@@ -142,7 +142,7 @@ def test_a_sweep_ends_with_a_table_and_a_plot(cli, axis, flags):
 
 def test_the_tuplet_sweep_is_the_papers_figure_7(cli):
     outcome = cli("sweep tuplet-size --dataset toy --dry-run")
-    assert "dqn-r-nn ×8, dqn-z-nn ×8" in outcome.out and "--encoder lstm" in outcome.err
+    assert "dqn-r-nn ×4, dqn-z-nn ×4" in outcome.out and "--encoder lstm" in outcome.err
 
 
 @pytest.mark.parametrize(

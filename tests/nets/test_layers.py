@@ -44,7 +44,8 @@ def test_the_median_and_its_gradient_match_a_sort(rows):
 
 @pytest.mark.parametrize("rows", [2, None])
 def test_the_bag_sum_and_its_gradient_match_a_plain_sum(rows):
-    tokens = jnp.array([[2, 3, 3, 0], [1, 4, 0, 0], [0, 0, 0, 0], [5, 6, 7, 2], [9, 0, 0, 0]])
+    texts = [[2, 3, 3], [1, 4], [], [5, 6, 7, 2, 8], [9]]  # the longest ends within a pass
+    tokens = jnp.array([text + [0] * (5 - len(text)) for text in texts])
     forms = [
         lambda table: embedding_sum(rows, table, tokens),
         lambda table: (table[tokens] * (tokens > 1)[..., None]).sum(axis=1),
