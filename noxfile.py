@@ -8,6 +8,7 @@ nox.options.sessions = ["lint", "types", "tests"]
 nox.options.default_venv_backend = "none"  # they run in the environment that has '.[test]'
 
 TINY_RUNS = ("--method dqn-z-nn --set steps=10", "--method auto --set c=1 --train-size 200")
+GPU_TESTS = ("tests/solvers", "tests/nets")
 
 
 @nox.session
@@ -56,6 +57,27 @@ def newest(session: nox.Session) -> None:
         with session.chdir(folder):
             for flags in TINY_RUNS:
                 session.run(*uv, "qbench", "run", "--dataset", "digits", *flags.split(), env=strict)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Train, time and test on a GPU, and write the figures into docs/speed.md.
+
+    `nox -s gpu -- --rehearse` takes the same steps on any device, in their smallest form. It needs
+    no PyTorch and no data, only prints the figures, and only collects the tests.
+    """
+    # The tests' processes and PyTorch share the card with JAX.
+    session.env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    if "--rehearse" in session.posargs:
+        with TemporaryDirectory() as folder:
+            # A tiny network takes far longer to compile than to run.
+            tiny = {"QBENCH_MEASUREMENTS": folder, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+            session.run("python", "-m", "benchmarks.gpu", "--rehearse", env=tiny)
+        session.run("pytest", "--quiet", "--collect-only", "--quiet", *GPU_TESTS)
+        return
+    session.run("python", "-m", "benchmarks.gpu")
+    session.run("python", "-m", "benchmarks.figures")
+    session.run("pytest", "-n", "auto", "--maxprocesses", "8", *GPU_TESTS)
 
 
 @nox.session

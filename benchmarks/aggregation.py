@@ -4,33 +4,40 @@
 that take two classes, on semeval2016-d.
 """
 
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 import qbench
 from benchmarks import quapy_peer
-from benchmarks.measuring import interleaved, record, seconds, tfidf_posteriors
+from benchmarks.measuring import record, tfidf_posteriors
 from qbench.data.loading import load_dataset
 from qbench.sampling.samples import generator, shifted_samples
 from qbench.solvers.matching import hellinger
 
-SAMPLES, SIZE = 1000, 1000
-# QuaPy takes the samples one by one, so its slow methods are timed on the first few.
+SAMPLES = 1000
+SIZE = 1000
+ROUNDS = 5
+# QuaPy takes the samples one by one, so each round times it on another few of them.
 PEER_SAMPLES = {
-    "pacc": 50,
-    "kdey": 10,
-    "emq": 1000,
-    "dmy": 10,
-    "edy": 5,
-    "kdey-cs": 5,
-    "emq-ts": 300,
-    "emq-vs": 300,
+    **{"pacc": 20, "kdey": 4, "emq": 200, "dmy": 6},
+    **{"edy": 6, "kdey-cs": 4, "emq-ts": 200, "emq-vs": 200},
 }
-BINARY_PEER_SAMPLES = {**dict.fromkeys(("t50", "x", "max", "dys"), 1000), "ms": 30, "ms2": 30}
-STACKED_SAMPLES = 64
+BINARY_PEER_SAMPLES = {**dict.fromkeys(("t50", "x", "max", "dys"), 200), "ms": 40, "ms2": 40}
+STACKED_SAMPLES = 32
+LEAST_SECONDS = 0.2  # for which a quick call is repeated
+
+
+def seconds_a_call(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    calls = 0
+    while (passed := time.perf_counter() - start) < LEAST_SECONDS:
+        call()
+        calls += 1
+    return passed / calls
 
 
 def why_they_differ(method: str, theirs: Any, samples: np.ndarray, *answers: np.ndarray) -> str:
@@ -54,38 +61,37 @@ def why_they_differ(method: str, theirs: Any, samples: np.ndarray, *answers: np.
 
 
 def measure(method: str, validation: Any, pool: np.ndarray, indices: np.ndarray) -> dict[str, Any]:
-    ours, theirs = (
-        qbench.from_posteriors(method, *validation),
-        quapy_peer.aggregator(method, *validation),
-    )
-    some, stacked = (
-        pool[indices[: (PEER_SAMPLES | BINARY_PEER_SAMPLES)[method]]].astype(float),
-        pool[indices[:STACKED_SAMPLES]],
-    )
-    jax.clear_caches()
-    first = seconds(partial(ours.predict, pool, indices))
-    ours.predict(stacked)
-    answers: list[np.ndarray] = []
-    calls = {
-        "pooled": partial(ours.predict, pool, indices),
-        "stacked": partial(ours.predict, stacked),
-        "quapy": lambda: answers.append(np.array([theirs(sample) for sample in some])),
-    }
-    taken, own = interleaved(calls, 3), ours.predict(pool, indices)[: len(some)]
+    """Return each round's milliseconds a sample, and how far the two libraries' answers differ."""
+    ours = qbench.from_posteriors(method, *validation)
+    theirs = quapy_peer.aggregator(method, *validation)
+    count = (PEER_SAMPLES | BINARY_PEER_SAMPLES)[method]
+    some = pool[indices[: ROUNDS * count]].astype(float)
+    own = ours.predict(pool, indices)[: len(some)]
+    answers: dict[int, np.ndarray] = {}
+
+    def run_peer(first: int) -> None:
+        answers[first] = np.array([theirs(sample) for sample in some[first : first + count]])
+
+    taken: dict[str, list[float]] = {"qbench_ms": [], "stacked_ms": [], "quapy_ms": []}
+    for number in range(ROUNDS):
+        stacked = pool[indices[number * STACKED_SAMPLES :][:STACKED_SAMPLES]]
+        for name, call, samples in (
+            ("qbench_ms", partial(ours.predict, pool, indices), SAMPLES),
+            ("stacked_ms", partial(ours.predict, stacked), STACKED_SAMPLES),
+            ("quapy_ms", partial(run_peer, number * count), count),
+        ):
+            taken[name].append(1000 * seconds_a_call(call) / samples)
+    other = np.concatenate(list(answers.values()))
     return {
         "method": method,
         "quapy_samples": len(some),
-        "quapy_ms": 1000 * taken["quapy"] / len(some),
-        "qbench_ms": 1000 * taken["pooled"] / SAMPLES,
-        "with_compilation_ms": 1000 * first / SAMPLES,
-        "stacked_ms": 1000 * taken["stacked"] / len(stacked),
-        "largest_difference": np.abs(own - answers[0]).max(),
-        "remark": why_they_differ(method, theirs, some, own, answers[0]),
+        **taken,
+        "largest_difference": np.abs(own - other).max(),
+        "remark": why_they_differ(method, theirs, some, own, other),
     }
 
 
 if __name__ == "__main__":
-    jax.config.update("jax_enable_compilation_cache", False)
     rows = []
     for name, methods in (("20news", PEER_SAMPLES), ("semeval2016-d", BINARY_PEER_SAMPLES)):
         dataset, rng = load_dataset(name), generator(0, "benchmark")

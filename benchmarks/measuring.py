@@ -7,8 +7,10 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,8 @@ import qbench
 from qbench.base.disk import replacing
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
-MEASUREMENTS = RESULTS / "_measurements"
+# A rehearsal names another folder, so that it publishes nothing.
+MEASUREMENTS = Path(os.environ.get("QBENCH_MEASUREMENTS", RESULTS / "_measurements"))
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -26,10 +29,26 @@ def seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
-    """Median seconds. The calls take turns, so a slow spell of the machine hits them alike."""
+def in_turns(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+    """Each round's seconds. The calls take turns, so a slow spell hits them alike."""
     taken = [{name: seconds(call) for name, call in calls.items()} for _ in range(rounds)]
-    return {name: statistics.median(own[name] for own in taken) for name in calls}
+    return {name: [own[name] for own in taken] for name in calls}
+
+
+def interleaved(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+    """The median seconds of calls that take turns."""
+    return {name: statistics.median(own) for name, own in in_turns(calls, rounds).items()}
+
+
+@contextmanager
+def as_a_new_user() -> Iterator[None]:
+    """Work in an empty folder with an empty cache. Bytecode is kept, as `pip install` keeps it."""
+    if data := os.environ.get("QBENCH_DATA"):
+        os.environ["QBENCH_DATA"] = str(Path(data).resolve())
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["QBENCH_CACHE"] = str(Path(folder, "cache"))
+        yield
 
 
 def command(*arguments: object) -> tuple[float, float]:

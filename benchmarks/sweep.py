@@ -1,12 +1,16 @@
-"""Time the bare `qbench sweep tuplet-size` with an empty cache: python -m benchmarks.sweep"""
+"""Time the bare tuplet-size sweep beside the README's run: python -m benchmarks.sweep
 
-import os
-import tempfile
+Each starts with an empty cache.
+"""
 
-from benchmarks.measuring import command, record
+from benchmarks.measuring import as_a_new_user, command, record
+
+LINES = ("run --method dqn-z-nn --dataset agnews", "sweep tuplet-size")
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as results:
-        os.environ["QBENCH_CACHE"] = cache
-        taken, peak = command("sweep", "tuplet-size", "--out", results)
-    record("sweep", [{"seconds": taken, "peak_gb": peak}])
+    rows = []
+    for line in LINES:
+        with as_a_new_user():
+            taken, peak = command(*line.split())
+        rows.append({"what": f"qbench {line}", "seconds": taken, "peak_gb": peak})
+    record("sweep_beside_run", rows)

@@ -1,6 +1,8 @@
 """The tables of docs/speed.md."""
 
+import numpy as np
 import pandas as pd
+from scipy.stats import gmean, ttest_1samp
 
 from benchmarks.figures.common import measured, table
 from benchmarks.measuring import MEASUREMENTS
@@ -14,8 +16,10 @@ def _steps(platform: str) -> str:
     lines = [
         [
             f"{r.dataset}, {r.what} ({r.kernel})",
-            *(f"{r.qbench_ms:,.1f}", f"{r.torch_ms:,.1f}", r.torch_form),
-            f"{r.torch_ms / r.qbench_ms:.2f}",
+            f"{r.qbench_ms:,.1f}",
+            f"{r.torch_ms:,.1f}" if r.torch_form else "",
+            r.torch_form,
+            f"{r.torch_ms / r.qbench_ms:.2f}" if r.torch_form else "",
             f"{r.compile_seconds:.1f}",
             "" if pd.isna(r.share_of_limit) else f"{r.share_of_limit:.0%}",
         ]
@@ -32,32 +36,86 @@ def gpu_step() -> str:
     return _steps("gpu")
 
 
+def gpu_run() -> str:
+    rows, where = measured("gpu_run")
+    lines = [
+        [f"{r.dataset}, {r.kernel}", r.device, f"{r.seconds:.1f}", f"{r.mae:.4f}"]
+        for r in rows.itertuples()
+    ]
+    return table(["dqn-z-nn on", "device", "seconds of the command", "MAE"], lines, where)
+
+
 def transformer_step() -> str:
     rows, where = measured("transformer_step")
     lines = [[r.side, f"{r.ms:,.0f}", f"{r.ms / rows['ms'][0]:.2f}"] for r in rows.itertuples()]
     return table(["a training step", "ms", "over qbench's"], lines, where)
 
 
+def _with_range(values: np.ndarray) -> str:
+    """Give the median and the extremes, to two significant digits."""
+    middle, least, most = (
+        f"{float(f'{value:.2g}'):,g}" for value in np.quantile(values, [0.5, 0, 1])
+    )
+    return f"{middle} ({least} to {most})"
+
+
+def waits() -> str:
+    rows, where = measured("waits")
+    lines = [
+        [r.what, _with_range(r.seconds), len(r.seconds), f"{r.peak_gb:.2f}"]
+        for r in rows.itertuples()
+    ]
+    return table(["command", "seconds", "runs", "peak GB"], lines, where)
+
+
 def aggregation() -> str:
     rows, where = measured("aggregation")
-    header = ["method", "QuaPy, ms", "samples timed", "qbench, ms", "times as fast"]
     lines = [
         [
-            *(r.method, f"{r.quapy_ms:,.1f}", r.quapy_samples, f"{r.qbench_ms:.3f}"),
-            *(
-                f"{r.quapy_ms / ms:,.1f}"
-                for ms in (r.qbench_ms, r.with_compilation_ms, r.stacked_ms)
-            ),
+            *(r.method, f"{np.median(r.quapy_ms):,.3f}", f"{r.quapy_samples:,}"),
+            f"{np.median(r.qbench_ms):.3f}",
+            *(_with_range(np.divide(r.quapy_ms, ms)) for ms in (r.qbench_ms, r.stacked_ms)),
             f"{r.largest_difference:.4f}",
         ]
         for r in rows.itertuples()
     ]
-    header += [
-        "the same, with compiling",
-        "the same, with no shared rows",
-        "largest difference in a share",
-    ]
+    header = ["method", "QuaPy, ms", "samples timed", "qbench, ms", "times as fast"]
+    header += ["the same, with no shared rows", "largest difference in a share"]
     return table(header, lines, *filter(None, rows["remark"]), where)
+
+
+def encoder_choice() -> str:
+    """The default's MAE on each set, and the other encoders' over it."""
+    rows, _ = measured("encoder_choice")
+    rows["mae"] = rows["mae"].map(np.mean)
+    by_set = rows.pivot_table(["mae", "log_loss"], "dataset", "encoder", sort=False)
+    default, *others = rows["encoder"].unique()
+    ratios, losses = (
+        by_set[measure][others].div(by_set[measure][default], axis=0)
+        for measure in ("mae", "log_loss")
+    )
+    lines = [
+        [name, f"{by_set['mae'][default][name]:.4f}", *(f"{ratio:.2f}" for ratio in own)]
+        for name, own in ratios.iterrows()
+    ]
+    lower, upper = np.exp(ttest_1samp(np.log(ratios.to_numpy()), 0).confidence_interval())
+    intervals = [f"{low:.2f} to {high:.2f}" for low, high in zip(lower, upper, strict=True)]
+    lines += [
+        ["geometric mean", "", *(f"{ratio:.2f}" for ratio in gmean(ratios))],
+        ["95% over sets", "", *intervals],
+        ["the classifier's log loss, likewise", "", *(f"{loss:.2f}" for loss in gmean(losses))],
+    ]
+    return table(["auto's MAE", default, *(f"{name}, over that" for name in others)], lines)
+
+
+def english_cost() -> str:
+    rows, where = measured("english_cost")
+    totals = rows["fit_seconds"] + rows["predict_seconds"]
+    lines = [
+        [r.encoder, f"{r.fit_seconds:.1f}", f"{r.predict_seconds:.1f}", f"{total / totals[0]:.1f}"]
+        for r, total in zip(rows.itertuples(), totals, strict=True)
+    ]
+    return table(["encoder", "fit, s", "predict, s", "both, over the default's"], lines, where)
 
 
 def scaling() -> str:
@@ -89,9 +147,17 @@ def commands() -> str:
 
 
 def sweep() -> str:
-    rows, where = measured("sweep")
-    minutes, peak = rows["seconds"][0] / 60, rows["peak_gb"][0]
-    return f"It takes {minutes:.1f} minutes and {peak:.1f} GB. {where}\n"
+    rows, where = measured("sweep_beside_run")
+    lines = [
+        [
+            r.what,
+            f"{r.seconds / 60:.1f}",
+            f"{r.seconds / rows['seconds'][0]:.1f}",
+            f"{r.peak_gb:.1f}",
+        ]
+        for r in rows.itertuples()
+    ]
+    return table(["command", "minutes", "over the first", "peak GB"], lines, where)
 
 
 def llp_cost() -> str:
@@ -107,6 +173,10 @@ def llp_cost() -> str:
 TABLES = [
     cpu_step,
     gpu_step,
+    gpu_run,
+    waits,
+    encoder_choice,
+    english_cost,
     transformer_step,
     aggregation,
     scaling,
