@@ -18,7 +18,7 @@ from qbench.files.shares import check_shares
 from qbench.methods import fitting, registry
 from qbench.methods.aggregators.counting import Cc
 from qbench.methods.classifiers.linear import Linear
-from qbench.methods.classifiers.pretrained import MayEmbed, from_descriptions
+from qbench.methods.classifiers.pretrained import MayEmbed, described_rows, from_descriptions
 from qbench.methods.contracts import Learned, Validation
 from qbench.methods.method import Method
 from qbench.methods.pipeline import Pipeline, calibrate
@@ -240,8 +240,11 @@ def fit_described(
         note(f"The {len(kept):,} labels give the intervals, and are too few to improve the model.")
     explanation = "It counts the answers of a classifier made from the classes' descriptions."
     model = calibrate(Learned(classifier, held, explanation), Cc(), True, recipe.seed)
-    unlabelled = Training(documents=texts, n_classes=len(classes), seed=recipe.seed)
-    profile = _profile(replace(model, validation=None), unlabelled, np.zeros_like(labels), None)
+    embedded = texts[np.sort(described_rows(texts, guides, recipe.seed))]
+    unlabelled = Training(documents=embedded, n_classes=len(classes), seed=recipe.seed)
+    profile = _profile(
+        replace(model, validation=None), unlabelled, np.zeros(len(embedded), int), None
+    )
     fields = recipe.method.name, None, parts.settings, recipe.seed, classes, (), model, profile
     trained = Trained.of(texts[kept], labels[kept], None) if len(kept) else None
     if trained:

@@ -22,7 +22,7 @@ from qbench.features.corpus import tokenise
 from qbench.features.tables import TableVectors
 from qbench.features.vectors import Features, Scaled
 from qbench.methods.contracts import Rows, Validation
-from qbench.model.prototypes import Prototypes
+from qbench.model.prototypes import Prototypes, vectors_of
 from qbench.sampling.samples import Samples, generator
 from qbench.sampling.splits import fold_of_group, fold_of_run, numbered
 from qbench.solvers.mixtures import mixture_shares
@@ -109,24 +109,26 @@ class Yardstick:
             # the fit that is kept can say what to expect of it.
             held = held[:1]
         references = [_reference(documents[rows[~is_held]]) for is_held in held]
-        prototypes: list[Prototypes | None] = []
-        for is_held, reference in zip(held, references, strict=True):
-            features = encoder if isinstance(reference, list) else reference
-            known = documents[rows[~is_held]]
-            prototypes.append(Prototypes.fit(features, known, rng) if features else None)
-        if not all(prototypes):  # all folds must measure on one scale
-            prototypes = [None] * len(held)
+        features = encoder if isinstance(references[0], list) else references[0]
+        prototypes: list[Prototypes] = []
+        if features is not None:
+            vectors = vectors_of(features, documents[rows])
+            fits = [Prototypes.fit(features, vectors[~is_held], rng) for is_held in held]
+            prototypes = list(filter(None, fits)) if all(fits) else []  # one scale for all folds
 
         strangeness = np.empty(len(rows))
-        for is_held, reference, own in zip(held, references, prototypes, strict=True):
-            strangeness[is_held] = _strangeness(reference, own, documents[rows[is_held]])
+        for number, is_held in enumerate(held):
+            if prototypes:
+                strangeness[is_held] = prototypes[number].distances_of_vectors(vectors[is_held])
+            else:
+                own = documents[rows[is_held]]
+                strangeness[is_held] = _strangeness(references[number], None, own)
         stretches = np.arange(len(rows)) // _ROWS_A_STRETCH
         is_measured = np.any(held, axis=0)
         groups = numbered((stretches if groups is None else groups[rows])[is_measured])
         # One fold's fit is kept. A fit to all rows would find new ones less strange than these.
-        return cls(
-            references[0], prototypes[0], rows[is_measured], strangeness[is_measured], groups
-        )
+        kept = prototypes[0] if prototypes else None
+        return cls(references[0], kept, rows[is_measured], strangeness[is_measured], groups)
 
 
 @storable("profile")

@@ -40,10 +40,9 @@ class Prototypes:
 
     @classmethod
     def fit(
-        cls, features: Features, documents: Documents, rng: np.random.Generator
+        cls, features: Features, vectors: Documents, rng: np.random.Generator
     ) -> "Prototypes | None":
         """Cluster by a few steps of k-means. Return None if the vectors are too few or too wide."""
-        vectors = _vectors(features, documents)
         width = vectors.shape[1]
         if is_sparse(vectors) or width > _MOST_VALUES // _NEAREST:
             return None
@@ -66,7 +65,10 @@ class Prototypes:
     @shared
     def distances(self, documents: Documents) -> np.ndarray:
         """Return each document's mean squared distance from its nearest prototypes."""
-        vectors = _vectors(self.features, documents)
+        return self.distances_of_vectors(vectors_of(self.features, documents))
+
+    def distances_of_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the same for documents that `vectors_of` has read."""
         means = self.means.astype(np.float32)
         found = []
         for first in range(0, len(vectors), _ROWS_AT_ONCE):
@@ -76,8 +78,8 @@ class Prototypes:
         return np.concatenate(found)
 
 
-def _vectors(features: Features, documents: Documents) -> Documents:
-    """The model reads the same documents, and it says whatever is to be said of them."""
+def vectors_of(features: Features, documents: Documents) -> Documents:
+    """Return the vectors quietly, since the model reads the same documents and reports on them."""
     with muted(), unreported():
         return features.transform(text_of(documents) if kind_of(documents) == "text" else documents)
 

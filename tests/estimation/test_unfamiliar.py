@@ -156,6 +156,6 @@ def test_no_prototype_is_a_training_row_even_of_copies_or_outliers():
     rng = np.random.default_rng(0)
     distinct = rng.normal(size=(300, 20)) * rng.lognormal(size=(300, 1))
     rows = np.vstack([distinct, np.repeat(distinct[:10], 30, axis=0)])
-    means = Prototypes.fit(Unscaled(), rows, rng).means.astype(float)
+    means = Prototypes.fit(Unscaled(), rows.astype(np.float32), rng).means.astype(float)
     distances = np.linalg.norm(means[:, None] - distinct, axis=2)
     assert (distances / np.linalg.norm(distinct, axis=1)).min() > 0.1

@@ -118,11 +118,7 @@ def from_descriptions(
         labels: known class numbers (rows,), which replace the pseudo-labels; -1 for other texts.
         seed: chooses the texts.
     """
-    rows = generator(seed, "described texts").permutation(len(texts))
-    has_words = [bool(text.strip()) for text in texts[rows]]
-    rows = rows[has_words]
-    labelled_first = np.argsort(labels[rows] < 0, kind="stable")
-    rows = rows[labelled_first][:_MOST_TEXTS]
+    rows = described_rows(texts, labels, seed)
     needed = _FEWEST_TEXTS_A_CLASS * len(descriptions)
     if len(rows) < needed:
         raise InputError(f"--class learns from the texts, and needs {needed} or more of them.")
@@ -135,6 +131,15 @@ def from_descriptions(
         weights = logistic(vectors[used], pseudo_labels[used], _SELF_TRAINING_C, is_balanced=True)
         scores = weights.logits(vectors)
     return Described(features, weights.coefficients, weights.intercepts)
+
+
+def described_rows(texts: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """Return the numbers of the texts that `from_descriptions` embeds and learns from."""
+    rows = generator(seed, "described texts").permutation(len(texts))
+    has_words = [bool(text.strip()) for text in texts[rows]]
+    rows = rows[has_words]
+    labelled_first = np.argsort(labels[rows] < 0, kind="stable")
+    return rows[labelled_first][:_MOST_TEXTS]
 
 
 def _pseudo_labels(
