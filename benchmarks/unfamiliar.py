@@ -24,7 +24,7 @@ TRAINING_ROWS, GROUPS, GROUP_SIZE, HIDDEN_SHARE = 3000, 40, 300, 0.3
 # On 20news's long texts `auto`'s word counts are slow to fit, and the check needs only the encoder.
 METHODS = {"agnews": {}, "20news": {"method": "emq", "encoder": "pretrained", "c": 10}}
 TEST_ROWS = {"agnews": 7600, "20news": 2000}
-HIDDEN_CLASSES = {"agnews": range(4), "20news": range(0, 20, 4)}
+HIDDEN_CLASSES = {"agnews": range(4), "20news": range(2, 20, 5)}
 
 
 def some_of(rows: Labelled, count: int) -> Labelled:

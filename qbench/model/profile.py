@@ -37,6 +37,9 @@ _DOUBT = 0.5  # what a text's doubt counts beside its distance, each in standard
 # m above a threshold may vary by at least this times m, on the scale arcsin √m.
 _DRIFT_OF_NUMBERS = 0.5
 _DRIFT_OF_SCORES = 0.1  # the same for any m, since drift makes a classifier less sure of all rows
+# The same for texts, whose wording moves with time. It was set on test posts of 20 Newsgroups,
+# which are later than the training posts, with other classes hidden than the benchmark hides.
+_DRIFT_OF_TEXTS = 0.035
 
 # The others are set by hand.
 _FAMILIAR_WORDS = 3000
@@ -202,8 +205,8 @@ class Profile:
         by_class = counts / rows_seen[..., None]
         profile = cls(yardstick.reference, edges, centres, by_class, rows_seen)
         variance = profile._variance_among(yardstick, labels[yardstick.held])
-        if not is_text:
-            variance = np.maximum(variance, np.square(_DRIFT_OF_NUMBERS * (1 - _QUANTILES)))
+        usual_drift = _DRIFT_OF_TEXTS if is_text else _DRIFT_OF_NUMBERS * (1 - _QUANTILES)
+        variance = np.maximum(variance, np.square(usual_drift))
         prototypes = yardstick.prototypes
         return replace(
             profile, group_variance=variance, prototypes=prototypes, doubt_weight=doubt_weight
