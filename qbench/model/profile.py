@@ -38,7 +38,7 @@ _DOUBT = 0.5  # what a text's doubt counts beside its distance, each in standard
 _DRIFT_OF_NUMBERS = 0.5
 _DRIFT_OF_SCORES = 0.1  # the same for any m, since drift makes a classifier less sure of all rows
 # The same for texts, whose wording moves with time. It was set on test posts of 20 Newsgroups,
-# which are later than the training posts, with other classes hidden than the benchmark hides.
+# which are later than the training posts: without it, a third of their groups are flagged.
 _DRIFT_OF_TEXTS = 0.035
 
 # The others are set by hand.
