@@ -35,7 +35,7 @@ def hidden_classes() -> str:
         lines.append(line(str(name), "each in turn", without.query("hidden != ''")))
         lines.append(line(str(name), "each in turn", having))
         lines += [line("", str(hidden), one) for hidden, one in having.groupby("hidden")]
-    header = ["data", "hidden class", "its share", "groups flagged", "their `unfamiliar`"]
+    header = ["data", "hidden class", "its share", "groups flagged", "estimated share"]
     return table([*header, "coverage"], lines)
 
 
