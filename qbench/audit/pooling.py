@@ -63,6 +63,9 @@ FEWEST_GROUPS = 4
 _LOG_DEVIATION = 2.0
 _BETWEEN_SCORES = np.linspace(-2.4, 2.4, 9)
 _BIAS_SCORES = np.linspace(-2.4, 2.4, 5)
+# A model that was trained on the checked rows shares their noise, so its gaps are small on average
+# however far off it is. The common bias then has a prior so wide that the labels alone decide it.
+_VAGUE_BIAS_VARIANCE = 1.0
 # An odd group's prior counts for as many labels as a uniform one.
 _LABELS_OF_A_VAGUE_PRIOR = 2
 # More labels leave no error to speak of, and only make the beta functions slow and inexact.
@@ -204,7 +207,7 @@ def fay_herriot(
     direct = _direct_estimates(samples, class_weights, len(sizes))
     measures = _measures(direct, by_model @ class_weights, sizes)
     design = np.column_stack([np.ones(len(sizes)), patterns])  # the first feature is the bias
-    grid = _grid(constants.gap_variance)
+    grid = _grid(constants.gap_variance, any(each.trained_the_model for each in samples.values()))
 
     def regress(measure: _Measure) -> _Regression:
         return _regress_gaps(measure, design, grid, constants)
@@ -339,7 +342,13 @@ def _confirmed(
     return Confirmed(*map(np.array, zip(*by_group.values(), strict=True)))
 
 
-def _grid(median_variance: float) -> _Grid:
+def _grid(median_variance: float, has_vague_bias: bool) -> _Grid:
+    if has_vague_bias:
+        return _Grid(
+            between_variance=median_variance * np.exp(_LOG_DEVIATION * _BETWEEN_SCORES),
+            bias_variance=np.full(len(_BETWEEN_SCORES), _VAGUE_BIAS_VARIANCE),
+            log_prior=-(_BETWEEN_SCORES**2) / 2,
+        )
     between_scores, bias_scores = np.transpose(list(product(_BETWEEN_SCORES, _BIAS_SCORES)))
     return _Grid(
         between_variance=median_variance * np.exp(_LOG_DEVIATION * between_scores),

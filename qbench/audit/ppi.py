@@ -91,6 +91,7 @@ class CheckedSample(NamedTuple):
     thin_share: float  # the share of the group that its most thinly checked rows stand for
     confirmed: Confirmed
     focused: FocusedCount | None  # of the class that the rows were picked for, if there is one
+    trained_the_model: bool = False  # if so, f is from fits that did not see these rows
 
     def of_measures(self, weights: np.ndarray) -> "CheckedSample":
         """Return the same for weighted sums of the classes, given as (classes, measures)."""
