@@ -18,7 +18,7 @@ _MODULE_OF = {
     "trend": "qbench.api.predict",
     **{
         name: f"qbench.api.{name}"
-        for name in ("fit", "predict", "pick", "inspect", "run", "report")
+        for name in ("fit", "predict", "estimate", "pick", "inspect", "run", "report")
     },
     "sweep": "qbench.api.run",
     "quantifier": "qbench.model.quantifier",

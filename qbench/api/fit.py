@@ -24,29 +24,33 @@ from qbench.api.arguments import (
 from qbench.api.progress import TrainingBar, bars
 from qbench.audit.pick_files import for_training, with_origin
 from qbench.base.documents import Documents
-from qbench.base.notices import InputError, muted, note
+from qbench.base.notices import InputError, listed, muted, note
 from qbench.data.loading import given_samples
 from qbench.experiment.spec import parsed_settings
 from qbench.features import pretrained
-from qbench.files.labels import label_key, number_labels, order_of, typed
+from qbench.files.classifier_output import lacks_labels, output_columns
+from qbench.files.labels import FEWEST_ROWS, label_key, number_labels, order_of, typed
 from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.files.outputs import check_writable
 from qbench.files.reading import (
     Read,
     checked_descriptions,
+    labelled_table,
     read_bagged,
     read_described,
     read_labelled,
+    read_table,
+    title_of,
 )
 from qbench.files.screening import without_share_giveaways
 from qbench.files.shares import read_shares
-from qbench.files.sources import check_training_size, task_folder
+from qbench.files.sources import check_training_size, is_table, task_folder
 from qbench.files.tables import Source
 from qbench.files.values import rejoined
 from qbench.methods.dqn.variants import SampleDqn
 from qbench.methods.method import GIVEN
 from qbench.model.fitted import Fitted
-from qbench.model.fitting import Recipe, fit_described, numbered_bags
+from qbench.model.fitting import Recipe, fit_described, fit_unchecked, numbered_bags
 from qbench.model.loading import quantifier_of
 from qbench.model.model_file import check_replaceable, write_model
 from qbench.model.quantifier import Quantifier
@@ -89,7 +93,8 @@ def fit(
         preset: `paper` or `quick`.
         **columns: the column options, which the decorator lists here.
 
-    A column that is an ordered Categorical needs no `ordered`.
+    A column that is an ordered Categorical needs no `ordered`. With `prediction_column` or
+    `score_columns` and no labels, the model is unchecked: it counts the classifier's answers.
 
     Returns:
         A fitted `Quantifier`, for `qbench.predict`. `save(path)` stores it.
@@ -102,10 +107,7 @@ def fit(
         asked = asked.with_groups()
     if bag_column and (asked.group_column or asked.order or asked.brings_classifier):
         raise InputError("Groups, an order and a classifier's output need labelled rows, not bags.")
-    if classes and (bag_column or asked.brings_classifier or method not in (None, "auto")):
-        raise InputError("--class works with the method auto, on texts that are not in bags.")
-    if asked.separator is not None and (bag_column or classes):
-        raise InputError("--label-separator needs labelled rows, not bags or --class.")
+    check_sources_of_labels(asked, method, classes, bag_column)
     sources = sources_of(files)
     settings = parsed_settings(set)
     if model := path_of(model):
@@ -122,7 +124,7 @@ def fit(
         if bag_column:
             fitted = _on_bags(recipe, sources, asked, bag_column, sources_of(shares, "shares")[0])
         elif classes:
-            fitted = _on_descriptions(recipe, sources, asked, classes)
+            fitted = on_descriptions(recipe, sources, asked, classes)
         else:
             fitted = _on_labels(recipe, sources, asked)
     fitted = with_origin(fitted, sources, picks)
@@ -132,12 +134,28 @@ def fit(
     return quantifier_of(fitted)
 
 
+def check_sources_of_labels(
+    asked: Asked, method: str | None, classes: Classes, bag_column: str | None = None
+) -> None:
+    """Refuse ways of learning that do not go together."""
+    if classes and (bag_column or asked.brings_classifier or method not in (None, "auto")):
+        raise InputError("--class works with the method auto, on texts that are not in bags.")
+    if asked.separator is not None and (bag_column or classes):
+        raise InputError("--label-separator needs labelled rows, not bags or --class.")
+
+
 def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
     if recipe.method.from_bags:
         raise InputError(f"{recipe.method.name} learns from bags. Give --bag-column and --shares.")
     if asked.brings_classifier:
         recipe = replace(recipe, encoder=GIVEN)
-    read = read_labelled(sources, asked)
+    if asked.brings_classifier and all(map(is_table, sources)):
+        table = read_table(sources, asked)
+        if lacks_labels(table, asked):
+            return counting_model(recipe, table, title_of(sources), asked)
+        read = labelled_table(table, title_of(sources), asked, None)
+    else:
+        read = read_labelled(sources, asked)
     reads_samples = recipe.tune or issubclass(recipe.method.learners[0], SampleDqn)
     if reads_samples and isinstance(path := sources[0], Path) and task_folder(path).is_dir():
         with muted():
@@ -149,20 +167,40 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
             f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
             "validate on real groups, such as months or topics."
         )
+    return _on_columns(recipe, read, fitter_of(read, asked))
+
+
+def fitter_of(read: Read, asked: Asked) -> Callable[[Recipe, Documents], Fitted]:
+    """Return the function that fits a recipe to these rows' labels, given their documents."""
     if asked.separator is not None:
         cells = pd.Series(read.labels)
-        fit = partial(fit_several, cells=cells, groups=read.groups, separator=asked.separator)
-        return _on_columns(recipe, read, fit)
+        return partial(fit_several, cells=cells, groups=read.groups, separator=asked.separator)
     labels = read.labels if read.table is None else typed(read.labels, read.table)
 
     def fit_labels(how: Recipe, documents: Documents) -> Fitted:
         task, classes = how.labelled_task(documents, labels, read.groups, asked.order)
         return how.fit(task, classes)
 
-    return _on_columns(recipe, read, fit_labels)
+    return fit_labels
 
 
-def _on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given: Classes) -> Fitted:
+def counting_model(
+    recipe: Recipe, table: pd.DataFrame, title: str, asked: Asked, known: Sequence[object] = ()
+) -> Fitted:
+    """Return the unchecked model of a classifier's output. `known` are classes that labels show."""
+    if recipe.method.name != "auto" or recipe.tune or asked.order:
+        raise InputError(
+            f"--method, --tune and --ordered need {FEWEST_ROWS} labelled rows of each class. "
+            "Leave them out, or name the labels with --label-column."
+        )
+    columns, classes = output_columns(table, asked, known)
+    note(f"{title}: {len(table):,} rows of {table.shape[1]:,} columns.\n{columns}")
+    note(f"The classes are {listed(classes, 20)}.")
+    fitted = fit_unchecked(recipe, columns.documents(table, title), classes)
+    return replace(fitted, columns=columns)
+
+
+def on_descriptions(recipe: Recipe, sources: list[Source], asked: Asked, given: Classes) -> Fitted:
     pretrained.require()
     pairs = list(given.items()) if isinstance(given, Mapping) else []
     for item in () if pairs else several(plain(given)):

@@ -26,4 +26,6 @@ The modules, in the order in which an audit happens:
     nonresponse  splits a stratum whose labels are not missing at random
     ppi          one group's shares, from its labels and the model's posteriors
     pooling      several groups' shares, which borrow from one another
+
+`qbench estimate` takes labels that `pick` did not draw. `selection` finds their design weights.
 """

@@ -28,7 +28,7 @@ _MOST_PARTS = 400
 _MOST_SPLITS = 8
 
 
-class _Shortfall(NamedTuple):
+class Shortfall(NamedTuple):
     """Some parts of a partition that have fewer labels than their share."""
 
     p_value: float  # of so few labels, if they are missing at random
@@ -90,7 +90,7 @@ def split_by_response(
         all_rows = np.flatnonzero(has_respondents)
         all_picks = np.append(respondents, blanks[has_respondents[blanks]])
         tests = [
-            _worst_shortfall(stratum, partition, respondents, pool)
+            worst_shortfall(stratum, partition, respondents, pool)
             for partition in partitions
             for pool in (all_rows, all_picks)
         ]
@@ -103,9 +103,9 @@ def split_by_response(
     return stratum
 
 
-def _worst_shortfall(
+def worst_shortfall(
     stratum: np.ndarray, partition: np.ndarray, respondents: np.ndarray, pool: np.ndarray
-) -> _Shortfall | None:
+) -> Shortfall | None:
     """Test whether the respondents are a random sample of the rows in `pool`.
 
     The parts are sorted by their ratio of labels to expected labels, and the lowest k are tested
@@ -135,4 +135,4 @@ def _worst_shortfall(
     labels = observed[lowest_first].cumsum()
     p_values = np.exp(hypergeom.logcdf(labels, len(pool), sizes, len(respondents)))
     p_values *= binom(len(present), np.arange(1, len(present)))
-    return _Shortfall(p_values.min(), partition, lowest_first[: p_values.argmin() + 1])
+    return Shortfall(p_values.min(), partition, lowest_first[: p_values.argmin() + 1])

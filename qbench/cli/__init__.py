@@ -30,6 +30,7 @@ _command()(with_options(benchmarking.run, grid_options, training_options, column
 _command()(with_options(benchmarking.sweep, grid_options, training_options, columns=COLUMN_OPTIONS))
 _command()(benchmarking.report)
 _command("list")(listing.listing)
+_command()(with_options(estimating.estimate, training_options, columns=COLUMN_OPTIONS))
 _command()(with_options(estimating.fit, training_options, columns=COLUMN_OPTIONS))
 _command()(with_options(estimating.predict, columns=NEW_DATA_OPTIONS))
 _command()(with_options(estimating.pick, columns=NEW_DATA_OPTIONS))

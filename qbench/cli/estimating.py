@@ -1,33 +1,68 @@
-"""The commands that estimate a user's shares: `fit`, `pick`, `predict` and `inspect`."""
+"""The commands for a user's own files: `estimate`, `fit`, `pick`, `predict` and `inspect`."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import qbench
 from qbench.cli.options import By, EncoderFolder, IdColumn, option
 
-_WARNED = 3  # the exit status of `predict --strict`
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WARNED = 3  # the exit status under --strict
+
+# The flags that `estimate` shares with `fit`.
+Encoder = Annotated[str | None, option("See `qbench list encoders`.", "E")]
+Classes = Annotated[
+    list[str] | None,
+    option("A class, for texts with few labels or none. Repeats.", "NAME[=DESCRIPTION]", "--class"),
+]
+Seed = Annotated[int, option("Default: 0.", "S")]
+
+# Those that it shares with `predict`.
+_HELP_OF_FORMAT = "Default: by the suffix of --output, or table."
+Output = Annotated[
+    Path | None, option("Write to this file: CSV, JSON, text or an HTML page.", "FILE")
+]
+Plot = Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")]
+Labels = Annotated[Path | None, option("Write each document's label to this CSV file.", "FILE")]
+Separate = Annotated[
+    bool, option("Do not pool the checked rows of several groups.", None, "--separate")
+]
+Merge = Annotated[
+    list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
+]
+Changes = Annotated[
+    Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
+]
+Trend = Annotated[
+    Path | None, option("Write the smoothed rates over time to this CSV or JSON file.", "FILE")
+]
+Census = Annotated[
+    bool, option("Compare the rows at hand, not the rates behind them.", None, "--census")
+]
+EveryRow = Annotated[
+    bool, option("Encode every row of a large group, not a random part.", None, "--every-row")
+]
+WeightColumn = Annotated[str | None, option("Survey weights.", "COLUMN")]
+Strict = Annotated[bool, option("Exit with 3 if a group has a warning.", None, "--strict")]
+Level = Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")]
 
 
 def fit(
     files: Annotated[list[Path], typer.Argument(help="Labelled documents: files or a folder.")],
     model: Annotated[Path, option("Where to save the model.", "PATH")],
     method: Annotated[str | None, option("Default: auto, or llp-auto for bags.", "M")] = None,
-    encoder: Annotated[str | None, option("See `qbench list encoders`.", "E")] = None,
-    classes: Annotated[
-        list[str] | None,
-        option(
-            "A class, for texts with few labels or none. Repeats.", "NAME[=DESCRIPTION]", "--class"
-        ),
-    ] = None,
+    encoder: Encoder = None,
+    classes: Classes = None,
     bag_column: Annotated[
         str | None, option("Learn from bags: the column that names them.", "COLUMN")
     ] = None,
     shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
-    seed: Annotated[int, option("Default: 0.", "S")] = 0,
+    seed: Seed = 0,
     **flags: Any,
 ) -> None:
     """Train on your own labelled documents, and save a model."""
@@ -82,45 +117,63 @@ def predict(
     ],
     by: By = None,
     format: Annotated[
-        Literal["table", "csv", "json", "lequa"] | None,
-        option("Default: by the suffix of --output, or table."),
+        Literal["table", "csv", "json", "lequa"] | None, option(_HELP_OF_FORMAT)
     ] = None,
-    output: Annotated[
-        Path | None, option("Write to this file: CSV, JSON, text or an HTML page.", "FILE")
-    ] = None,
-    plot: Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")] = None,
-    labels: Annotated[
-        Path | None, option("Write each document's label to this CSV file.", "FILE")
-    ] = None,
+    output: Output = None,
+    plot: Plot = None,
+    labels: Labels = None,
     audit: Annotated[
         list[Path] | None, option("Rows from `qbench pick`, labelled. Repeats.", "FILE")
     ] = None,
-    separate: Annotated[
-        bool, option("Do not pool the checked rows of several groups.", None, "--separate")
-    ] = False,
-    merge: Annotated[
-        list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
-    ] = None,
+    separate: Separate = False,
+    merge: Merge = None,
     id_column: IdColumn = None,
-    changes: Annotated[
-        Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
-    ] = None,
-    trend: Annotated[
-        Path | None, option("Write the smoothed rates over time to this CSV or JSON file.", "FILE")
-    ] = None,
-    census: Annotated[
-        bool, option("Compare the rows at hand, not the rates behind them.", None, "--census")
-    ] = False,
-    weight_column: Annotated[str | None, option("Survey weights.", "COLUMN")] = None,
-    strict: Annotated[
-        bool, option("Exit with 3 if a group has a warning.", None, "--strict")
-    ] = False,
-    level: Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")] = 0.95,
+    changes: Changes = None,
+    trend: Trend = None,
+    census: Census = False,
+    every_row: EveryRow = False,
+    weight_column: WeightColumn = None,
+    strict: Strict = False,
+    level: Level = 0.95,
     encoder_folder: EncoderFolder = None,
     **flags: Any,
 ) -> None:
     """Estimate the class shares of your own files."""
     table = qbench.predict(**_keywords(**locals()) | {"strict": False})
+    _show_shares(table, format, output, strict)
+
+
+def estimate(
+    file: Annotated[Path, typer.Argument(help="A table in which some rows have a label.")],
+    by: By = None,
+    format: Annotated[Literal["table", "csv", "json"] | None, option(_HELP_OF_FORMAT)] = None,
+    output: Output = None,
+    plot: Plot = None,
+    labels: Labels = None,
+    separate: Separate = False,
+    merge: Merge = None,
+    id_column: Annotated[str | None, option("The rows' ids, for --labels.", "COLUMN")] = None,
+    changes: Changes = None,
+    trend: Trend = None,
+    census: Census = False,
+    every_row: EveryRow = False,
+    weight_column: WeightColumn = None,
+    strict: Strict = False,
+    level: Level = 0.95,
+    method: Annotated[str | None, option("Default: auto.", "M")] = None,
+    encoder: Encoder = None,
+    classes: Classes = None,
+    seed: Seed = 0,
+    **flags: Any,
+) -> None:
+    """Estimate the class shares of one table, from the labels that a few of its rows have."""
+    table = qbench.estimate(**_keywords(**locals()) | {"strict": False})
+    _show_shares(table, format, output, strict)
+
+
+def _show_shares(
+    table: "pd.DataFrame", format: str | None, output: Path | None, strict: bool
+) -> None:
     from qbench.cli.output import show, width
     from qbench.reporting.estimates import rendered
 

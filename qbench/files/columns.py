@@ -166,7 +166,9 @@ class Columns:
         return np.where(np.isnan(documents), self.medians, documents)
 
     def _categories(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
-        return {name: _keys(cells) for name, cells in _named(table, self.categories).items()}
+        return {
+            name: category_keys(cells) for name, cells in _named(table, self.categories).items()
+        }
 
     def _numbers(self, table: pd.DataFrame, source: str) -> np.ndarray:
         features = _named(table, self.features)
@@ -215,7 +217,8 @@ def _texts(table: pd.DataFrame, source: str) -> np.ndarray:
     return np.array(texts, dtype=object)
 
 
-def _keys(column: pd.Series) -> np.ndarray:
+def category_keys(column: pd.Series) -> np.ndarray:
+    """Return what the spellings of each cell's category share, or "" for a blank."""
     codes, written = pd.factorize(as_strings(column))
     # "None" is often an answer, as in "previous loans".
     keys = ["" if key in BLANKS and key != "none" else key for key in map(label_key, written)]

@@ -51,13 +51,8 @@ class Read(NamedTuple):
         kept = original_rows(self.documents, self.labels, asked, self.columns, self.table)
         if len(kept) == self.documents.shape[0]:
             return self
-        return Read(
-            self.documents[kept],
-            pd.Series(self.labels).iloc[kept],
-            None if self.groups is None else self.groups[kept],
-            self.columns and with_form_letters(self.columns, self.documents),
-            None if self.table is None else self.table.iloc[kept],
-        )
+        columns = self.columns and with_form_letters(self.columns, self.documents)
+        return self.take(kept)._replace(columns=columns)
 
     def without_giveaways(self, asked: Asked, title: str) -> "Read":
         """Leave out the columns that give the label away."""
@@ -73,6 +68,16 @@ class Read(NamedTuple):
             return self._replace(columns=columns)
         columns = columns.fitted_to(self.table, title)
         return self._replace(documents=columns.documents(self.table, title), columns=columns)
+
+    def take(self, rows: np.ndarray) -> "Read":
+        """Return the rows at these places."""
+        return Read(
+            self.documents[rows],
+            pd.Series(self.labels).iloc[rows],
+            None if self.groups is None else self.groups[rows],
+            self.columns,
+            None if self.table is None else self.table.iloc[rows],
+        )
 
     def possible_grouping(self) -> str | None:
         if self.columns is None or self.table is None:
@@ -97,7 +102,7 @@ def read_labelled(paths: Sequence[Source], asked: Asked, like: Read | None = Non
             return read_labelled([inner], asked)
         paths = folders.tables_in(path) or paths
     if len(paths) > 1 or is_table(paths[0]):
-        return labelled_table(read_table(paths, asked), _title(paths), asked, like)
+        return labelled_table(read_table(paths, asked), title_of(paths), asked, like)
     assert isinstance(paths[0], Path)
     if asked.needs_groups or asked.features or asked.ignore or asked.brings_classifier:
         raise InputError(f"Naming columns needs a table, but {paths[0]} is none.")
@@ -142,7 +147,7 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
     check_computed(table, [labelled_by])
     if verdict := _verdict_column(table):
         taken[verdict] = "unused"
-    labels, kept = _labels_of(table, labelled_by, asked, like)
+    labels, kept = labels_of(table, labelled_by, asked, like)
     if not kept.all():
         table = table[kept]
         groups = None if groups is None else groups[kept]
@@ -168,7 +173,7 @@ def labelled_table(table: pd.DataFrame, title: str, asked: Asked, like: Read | N
     return read
 
 
-def _labels_of(
+def labels_of(
     table: pd.DataFrame, name: str, asked: Asked, like: Read | None
 ) -> tuple[pd.Series, np.ndarray]:
     """The labels of the rows to keep, and which rows those are.
@@ -207,7 +212,7 @@ def read_bagged(paths: Sequence[Source], asked: Asked, bag: str) -> Read:
     """Documents, with their bags' names in the place of labels."""
     table = read_table(readable(paths), asked._replace(label=bag))
     asked, bagged_by = asked.matched_to(table), find(table, bag, "--bag-column")
-    title = _title(paths)
+    title = title_of(paths)
     read = _with_roles(table, title, asked, {bagged_by: "bag"}, as_strings(table[bagged_by]))
     _describe(read, title)
     return read
@@ -245,7 +250,7 @@ def _group_column(table: pd.DataFrame, asked: Asked, name: str) -> str | None:
     return found
 
 
-def _title(paths: Sequence[Source]) -> str:
+def title_of(paths: Sequence[Source]) -> str:
     return paths[0].name + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
 
 

@@ -35,7 +35,7 @@ def label_column(table: pd.DataFrame, asked: Asked) -> str:
         return find(table, asked.label, "--label-column")
     spoken_for = set(map(column_key, asked._replace(grouping=None).names))
     others = [name for name in table if column_key(name) not in spoken_for]
-    candidates = _called(others, LABEL_NAMES) or [n for n in others if _has_few_values(table[n])]
+    candidates = called(others, LABEL_NAMES) or [n for n in others if has_few_values(table[n])]
     chosen = _only(candidates, table, "label", "--label-column")
     values = set(map(label_key, as_strings(table[chosen].head(_ROWS_TO_JUDGE_BY))))
     if label_key(chosen) in values and column_key(chosen) not in LABEL_NAMES:
@@ -197,14 +197,14 @@ def _sample(column: pd.Series, rows: int = _ROWS_TO_JUDGE_BY) -> pd.Series:
 
 
 def _the_text(candidates: list[str], table: pd.DataFrame) -> str:
-    named = _called(candidates, TEXT_NAMES)
+    named = called(candidates, TEXT_NAMES)
     if named and column_key(named[0]) == "text":
         return named[0]
     prose = [name for name in candidates if is_prose(_sample(table[name]))]
     return _only(list(dict.fromkeys(named + prose)) or candidates, table, "text", "--text-column")
 
 
-def _called(columns: list[str], names: tuple[str, ...]) -> list[str]:
+def called(columns: list[str], names: tuple[str, ...]) -> list[str]:
     """The column with the first of the names, else all that have one of them."""
     first = [column for column in columns if column_key(column) == names[0]]
     return first or [column for column in columns if column_key(column) in names]
@@ -234,7 +234,7 @@ def _is_identifier(name: str, column: pd.Series, role: str) -> bool:
     return numbers.is_unique and (is_named or is_dense or (is_serial and role != "date"))
 
 
-def _has_few_values(column: pd.Series) -> bool:
+def has_few_values(column: pd.Series) -> bool:
     values = as_strings(column).nunique()
     is_few = 2 <= values <= min(MAX_CLASSES, len(column) / 3)
     return is_few and not looks_like_dates(column.head(200))

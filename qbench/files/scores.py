@@ -11,6 +11,8 @@ from qbench.files.labels import label_key
 
 _ROUNDING_A_COLUMN, _MOST_ROUNDING, _FLOAT_NOISE = 0.01, 0.05, 1e-6
 _MOST_OVERSHOOT = 0.002  # past 0 or 1; two steps of a 16-bit float at 1
+_SCORE = r"(?:p|pr|prob|proba|probability|score|conf|confidence)"
+_WORDS_FOR_A_SCORE = re.compile(rf"(?i)^(?:.*?[ _.-])??{_SCORE}[ _.:-]+|(?:^|[ _.-]+){_SCORE}$")
 
 
 def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str | None]:
@@ -36,6 +38,19 @@ def in_class_order(names: Sequence[str], classes: Sequence[object]) -> list[str 
     pairs = (f"{named[label_key(c)]!r} for {str(c)!r}" for c in classes if label_key(c) in named)
     note(f"Scores: {', '.join(pairs)}.")
     return [named.get(key) for key in keys]
+
+
+def classes_named_by(names: Sequence[str]) -> list[str]:
+    """Return each column's class where no label names it: "spam" for `p_spam` beside `p_ham`.
+
+    One column stands for two classes, of which its own is the second.
+    """
+    bare = [_WORDS_FOR_A_SCORE.sub("", name) for name in names]
+    if len(names) == 1:
+        is_named = bare[0] and bare[0] != names[0]
+        return [f"not {bare[0]}", bare[0]] if is_named else ["0", "1"]
+    keys = set(map(label_key, bare)) - {""}
+    return bare if len(keys) == len(names) else list(names)
 
 
 def probabilities(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qbench.base.arrow import as_pandas
-from qbench.base.documents import Documents
+from qbench.base.documents import Documents, is_mixed
 from qbench.base.notices import InputError, listed, listening, muted, note, tell, warn
 from qbench.base.threads import one_thread
 from qbench.data.dataset import GivenSamples
@@ -16,11 +16,12 @@ from qbench.features.blanks import unreported
 from qbench.files.labels import FEWEST_ROWS, check_class_sizes, label_key, number_labels, order_of
 from qbench.files.shares import check_shares
 from qbench.methods import fitting, registry
-from qbench.methods.aggregators.counting import Cc
+from qbench.methods.aggregators.counting import Cc, Count, Pcc
+from qbench.methods.classifiers.given import Answers, GivenPosteriors
 from qbench.methods.classifiers.linear import Linear
 from qbench.methods.classifiers.pretrained import MayEmbed, described_rows, from_descriptions
 from qbench.methods.contracts import Learned, Validation
-from qbench.methods.method import Method
+from qbench.methods.method import GIVEN, Method
 from qbench.methods.pipeline import Pipeline, calibrate
 from qbench.methods.plugins.loading import load_plugins
 from qbench.methods.tasks import BagTask, OnEpoch, Task, Training, WorkCache
@@ -197,6 +198,31 @@ def _white_in(documents: Documents) -> float:
 def _check_lengths(documents: Documents, values: np.ndarray, what: str) -> None:
     if documents.shape[0] != len(values):
         raise InputError(f"There are {documents.shape[0]:,} documents but {len(values):,} {what}.")
+
+
+def fit_unchecked(recipe: Recipe, documents: Documents, classes: list[Any]) -> Fitted:
+    """Return a model that counts the answers of a user's classifier, for want of labels.
+
+    Args:
+        documents: that classifier's scores or answers.
+    """
+    explanation = "It counts the answers of your classifier."
+    if is_mixed(documents):
+        # A known answer is certain, so the mean posterior counts it, and spreads the blank ones.
+        answers = Answers.at_face_value(documents, list(map(label_key, classes)))
+        model = Pipeline(answers, True, None, [Pcc()], [Count(False, None)], explanation)
+    else:
+        model = Pipeline(GivenPosteriors(), True, None, [Cc()], [Count(True, None)], explanation)
+    return Fitted(
+        method=recipe.method.name,
+        encoder=GIVEN,
+        settings=recipe.method.parts(GIVEN, recipe.chosen, recipe.preset).settings,
+        seed=recipe.seed,
+        classes=classes,
+        document_shape=tuple(documents.shape[1:]),
+        model=model,
+        profile=None,
+    )
 
 
 # With fewer, a correction adds more noise than it takes bias from good descriptions.

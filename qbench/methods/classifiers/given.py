@@ -67,6 +67,13 @@ class Answers:
         np.add.at(counts, (codes, labels), 1)
         return cls(list(known), (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32))
 
+    @classmethod
+    def at_face_value(cls, documents: Documents, known: list[str]) -> "Answers":
+        """Take the answer `known[c]` for class c. Any other gets the shares of those answers."""
+        counts = np.array([np.sum(documents["categories"][:, 0] == answer) for answer in known])
+        posteriors = np.vstack([np.eye(len(known)), counts / counts.sum()])
+        return cls(known, posteriors.astype(np.float32))
+
     def places(self, documents: Documents) -> np.ndarray:
         """Return each answer's row in `posteriors`. An unknown one gets -1, the last row."""
         import pandas as pd
