@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.measuring import RESULTS
+from benchmarks.summary import write_summary
 from qbench.api.progress import GridWatcher, bars
 from qbench.experiment.cells import Cell
 from qbench.experiment.executors import Executor
@@ -85,3 +86,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for wanted in arguments.suites or sorted(path.stem for path in SUITES.glob("*.toml")):
         publish(wanted, arguments.keep)
+    write_summary()

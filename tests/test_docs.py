@@ -17,17 +17,11 @@ def test_every_generated_table_is_current():
     assert not stale, "Run: nox -s docs"
 
 
-def test_the_headline_shows_every_baseline_at_its_best():
-    cells = published("real-suite").cells
-    guess = cells.query("method == 'prior'").set_index("dataset")["mae"]
-    forms = [cells["method"], cells["params"].map(lambda p: str(json.loads(p)["run"]["changed"]))]
-    means = (cells["mae"] / cells["dataset"].map(guess)).groupby(forms).agg(gmean)
-    best = means.groupby(lambda form: form[0].removesuffix("-stack")).min()
+def test_the_readme_shows_every_method_of_the_standard_suite():
     readme = (ROOT / "README.md").read_text("utf-8")
-    for method, ratio in best.drop(
-        ["auto", "emq-drift", "emq-tempered", "prior", "uniform"]
-    ).items():
-        assert f"| {method} | {ratio:.2f} |" in readme
+    shown = readme.partition("<!-- figures: leaderboard -->")[2].partition("<!-- end -->")[0]
+    for method in set(published("standard").cells["method"]) - {"uniform"}:
+        assert re.search(rf"\b{method}\b", shown), method
 
 
 def follow(page, cli):

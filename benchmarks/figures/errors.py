@@ -107,24 +107,12 @@ def auto_versus_quapy() -> str:
 
 
 def intervals() -> str:
-    cells = published("auto").cells.query("method == 'auto' and coverage.notna()")
-    keys = ["protocol", "sample_size", "dataset", "train_size"]
-    lines = [
-        [
-            *(marked(name), protocol, f"{rows:,}", f"{size:,}"),
-            over_seeds(own, "coverage", digits=1, scale=100),
-            *(over_seeds(own, "width"), over_seeds(own)),
-            f"{own['width'].mean() / own['mae'].mean():.1f}",
-        ]
-        for (protocol, size, name, rows), own in cells.groupby(keys)
-    ]
-    uci = published("uci-multiclass").cells.query("method == 'auto'")["coverage"]
-    note = (
-        f"On the {len(uci)} multi-class UCI sets they cover {uci.mean():.1%} on average, and "
-        f"{uci.min():.0%} at worst."
+    uci = published("uci-multiclass").cells.query("method == 'auto'")
+    return (
+        f"On the {len(uci)} multi-class UCI sets, `auto`'s intervals cover "
+        f"{uci['coverage'].mean():.1%} on average, and {uci['coverage'].min():.0%} at worst. At the "
+        f"median they are {(uci['width'] / uci['mae']).median():.1f} times as wide as the MAE.\n"
     )
-    header = ["data", "protocol", "labels", "sample", "coverage, %", "width", "MAE", "width / MAE"]
-    return table(header, lines, note)
 
 
 TABLES = [

@@ -64,10 +64,9 @@ def languages() -> str:
 def labels_and_images() -> str:
     cells = published("inputs").cells.query("train_request == ''")
     sets = cells.groupby([cells["dataset"].str.partition(": ")[0], "method"])
-    errors, coverage = (sets[column].mean().unstack() for column in ("mae", "coverage"))
-    shown: pd.DataFrame = errors[["prior", "pcc-stack", "auto"]].map("{:.3f}".format)
+    errors = sets["mae"].mean().unstack().rename(columns={"pcc-stack": "pcc"})
+    shown: pd.DataFrame = errors[["prior", "pcc", "auto"]].map("{:.3f}".format)
     shown["auto over prior"] = (errors["auto"] / errors["prior"]).map("{:.2f}".format)
-    shown["its 95% intervals cover"] = coverage["auto"].map("{:.0%}".format)
     return table(["MAE", *shown], shown.itertuples())
 
 

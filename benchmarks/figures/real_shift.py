@@ -10,89 +10,25 @@ from scipy.stats import gmean
 from benchmarks.figures.common import GROUPED_SETS, TEXT_SETS, measured, published, table
 from qbench.reporting.plots import drawing, grid, legend
 
-_FORM = ["name", "classifier", "folds"]
-_OURS = ("auto", "emq-drift", "emq-tempered")
-_HIDDEN, _GIVEN = "runs of rows", "groups"
-
 
 def _cells() -> pd.DataFrame:
-    """A method's form is its classifier, and what its folds are made of."""
     cells = published("real-suite").cells.query("method != 'uniform'")
-    changed = cells["params"].map(lambda params: json.loads(params)["run"]["changed"])
-    folds = changed.map(lambda names: _HIDDEN if "use_groups" in names else _GIVEN)
-    encoders = {"": "stack", "tfidf": "logistic", "linear": "logistic"}
-    guess = cells.query("method == 'prior'").set_index("dataset")["mae"]
-    return cells.assign(
-        name=cells["method"].str.removesuffix("-stack"),
-        classifier=cells["encoder"].map(encoders).fillna("network"),
-        folds=folds.mask(changed.map(lambda names: "folds_by" in names), "shuffled rows"),
-        ratio=cells["mae"] / cells["dataset"].map(guess),
-    )
-
-
-def _forms() -> pd.DataFrame:
-    cells = _cells().query("method != 'prior'")
-    cells["rank"] = cells.groupby("dataset")["mae"].rank()
-    return (
-        cells.groupby(_FORM)
-        .agg(
-            over_guess=("ratio", gmean),
-            worst=("ratio", "max"),
-            guess_wins=("ratio", lambda ratios: (ratios > 1).sum()),
-            mean_rank=("rank", "mean"),
-            coverage=("coverage", "mean"),
-        )
-        .sort_values("over_guess")
-        .reset_index()
-    )
-
-
-def real_shift_headline() -> str:
-    """`auto` both ways, and each baseline in the form that did best."""
-    forms = _forms()
-    shown = forms[
-        (forms["name"] == "auto") | ~(forms["name"].isin(_OURS) | forms.duplicated("name"))
-    ]
-    ways = {_GIVEN: ", with groups in training", _HIDDEN: ", without"}
-    lines = [
-        [
-            r.name + (ways[r.folds] if r.name == "auto" else ""),
-            *(f"{r.over_guess:.2f}", f"{r.worst:.2f}", r.guess_wins),
-            "" if pd.isna(r.coverage) else f"{r.coverage:.0%}",
-        ]
-        for r in shown.itertuples()
-    ]
-    header = ["geometric mean", "worst set", "sets where guessing wins", "95% intervals cover"]
-    return table(["MAE over the guess's", *header], lines)
-
-
-def real_suite() -> str:
-    lines = [
-        [*r[1:4], f"{r.over_guess:.3f}", f"{r.worst:.2f}", r.guess_wins, f"{r.mean_rank:.1f}"]
-        for r in _forms().itertuples()
-    ]
-    header = ["classifier", "folds", "mean", "worst set", "guess wins", "mean rank"]
-    return table(["MAE over the guess's", *header], lines)
+    return cells.assign(sees_groups=~cells["changed"].str.contains("use_groups"))
 
 
 def real_suite_by_set() -> str:
-    errors = _cells().pivot_table("mae", "dataset", _FORM)
-    wanted = {
-        "prior": ("prior", "stack", _GIVEN),
-        "emq-bcts": ("emq-bcts", "stack", _HIDDEN),
-        "pcc": ("pcc", "stack", _HIDDEN),
-        "pcc, shuffled folds": ("pcc", "stack", "shuffled rows"),
-        "auto": ("auto", "stack", _HIDDEN),
-        "auto, groups given": ("auto", "stack", _GIVEN),
-    }
-    shown = errors[list(wanted.values())].map("{:.3f}".format)
-    return table(["MAE", *wanted], shown.itertuples())
+    errors = _cells().pivot_table("mae", "dataset", ["method", "sees_groups"])
+    wanted = {name: (name, True) for name in ("prior", "emq-bcts", "pcc", "emq-tempered", "auto")}
+    wanted["auto, groups hidden"] = ("auto", False)
+    shown = errors[list(wanted.values())]
+    shown.loc["geometric mean"] = gmean(shown)
+    return table(["MAE", *wanted], shown.map("{:.3f}".format).itertuples())
 
 
 def real_suite_intervals() -> str:
     cells, columns = _cells().query("method == 'auto'").set_index("dataset").sort_index(), []
-    for folds in (_HIDDEN, _GIVEN):
-        sets = cells[cells["folds"] == folds]
+    for sees_groups in (False, True):
+        sets = cells[cells["sees_groups"] == sees_groups]
         coverage, widths = sets["coverage"], sets["width"] / sets["mae"]
         columns.append([*map("{:.0%}".format, [*coverage, coverage.mean()])])
         columns.append([*map("{:.1f}".format, [*widths, widths.median()])])
@@ -153,7 +89,7 @@ def hedges() -> str:
 @drawing
 def complaints_plot() -> Figure:
     results, cells = published("real-suite"), _cells().query("method == 'auto'")
-    cells = cells[(cells["dataset"] == "airline-tweets") & (cells["folds"] == _HIDDEN)]
+    cells = cells[(cells["dataset"] == "airline-tweets") & ~cells["sees_groups"]]
     days = results.table.take(results.only(cells).samples["row"].to_numpy()).to_pandas()
     negative = list(days["classes"][0]).index("negative")
     for column in ("true", "estimated", "lower", "upper"):
@@ -175,7 +111,4 @@ def complaints_plot() -> Figure:
     return figure
 
 
-TABLES = [
-    *(real_shift_headline, real_suite, real_suite_by_set, real_suite_intervals),
-    *(six_kinds, drift_constants, hedges),
-]
+TABLES = [real_suite_by_set, real_suite_intervals, six_kinds, drift_constants, hedges]
