@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.figures import (
     bags,
+    changes,
     checking,
     claims,
     errors,
@@ -25,7 +26,18 @@ from qbench.reporting.summary import summarise
 ROOT = RESULTS.parent
 TABLES = {
     table.__name__: table
-    for module in (bags, checking, claims, errors, inputs, real_shift, speed, studies, tables)
+    for module in (
+        bags,
+        changes,
+        checking,
+        claims,
+        errors,
+        inputs,
+        real_shift,
+        speed,
+        studies,
+        tables,
+    )
     for table in module.TABLES
 }
 PLOTS = {"figure6": "train_size", "figure7": "tuplet_size", "bag-size": "bag_size"}

@@ -5,7 +5,6 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from benchmarks.figures.common import measured, table
-from qbench.audit.ppi import wilson_interval
 
 _DESIGNS = {
     "5": "5 labels a group",
@@ -169,15 +168,6 @@ def uneven_audits() -> str:
     return table(["data", "design", "coverage", "width"], lines)
 
 
-def rate_changes() -> str:
-    rows = measured("rate_changes")[0]
-    shares = rows["found"] / rows["runs"]
-    bounds = wilson_interval(shares.to_numpy(), rows["runs"].to_numpy(), 0.95)
-    rows["cell"] = list(map("{:.0%} ({:.0%} to {:.0%})".format, shares, *bounds))
-    lines = [[design, *own["cell"]] for design, own in rows.groupby("design", sort=False)]
-    return table(["runs with a change", *rows["classifier"].unique()], lines)
-
-
 def changes() -> str:
     lines = [
         [r.data, r.gap, f"{r.pairs:,}", f"{r.changes:.1%}", f"{r.no_overlap:.1%}"]
@@ -234,6 +224,5 @@ TABLES = [
     rare_classes,
     audits,
     uneven_audits,
-    rate_changes,
     changes,
 ]

@@ -1,6 +1,5 @@
 """The tables of the real suite, and the README's picture."""
 
-import json
 
 import pandas as pd
 from matplotlib.figure import Figure

@@ -201,3 +201,15 @@ def test_the_noise_of_a_hard_classifier_is_that_of_the_adjusted_count():
 def test_the_constants_are_those_that_the_benchmark_fitted():
     measured = json.loads((MEASUREMENTS / "drift_constants.json").read_text())["rows"]
     assert measured == [Constants()._asdict() | {"usual_drift": USUAL_DRIFT}]
+
+
+def test_two_close_arms_under_a_weak_classifier_get_an_interval_that_holds_their_difference():
+    rows, labels = scored_rows([500, 500], 0, 0.75)
+    model = qbench.fit(rows.assign(label=labels), score_columns=list(rows), method="emq-drift")
+    held = []
+    for seed in range(1, 25, 2):
+        arms = [scored_rows([1800, 200], seed, 0.75), scored_rows([1700, 300], seed + 1, 0.75)]
+        new = pd.concat([arm.assign(arm=name) for name, (arm, _) in zip("ab", arms, strict=True)])
+        change = qbench.changes(model, new, by="arm").query("group == 'b' and `class` == 'bees'")
+        held.append(change["lower"].item() < 0.05 < change["upper"].item())
+    assert sum(held) >= 11

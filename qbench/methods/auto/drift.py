@@ -230,8 +230,10 @@ class Rule(NamedTuple):
         shared_terms = np.broadcast_to(call.shared_terms, own_terms.shape)
         sizes = groups.independent_size
         if self.tempering.held_trust is None:
-            # Leaning on the call leaves from r² (at λ = 0) to all of full EM's variance.
-            sizes = sizes * (1 - strength * (1 - gauge.skill)) / gauge.skill
+            # Leaning on the call removes up to 1 - r² of full EM's variance. A few groups cannot
+            # show how alike groups are, so they are credited with less of that (Morris 1983).
+            removed = 1 - gauge.skill / (1 - strength * (1 - gauge.skill))
+            sizes = sizes / (1 - removed * max(0, 1 - 3 / len(sizes)))
         shown_strength = self._blended_strength(strength)
         return Assessment(shares, groups.drift, shown_strength, sizes, shared_terms, own_terms)
 
