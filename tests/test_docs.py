@@ -1,9 +1,7 @@
-import json
 import re
 from pathlib import Path
 
 import pandas as pd
-from scipy.stats import gmean
 
 import qbench
 from benchmarks import figures

@@ -1,6 +1,5 @@
 """The tables of the real suite, and the README's picture."""
 
-
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter

@@ -110,7 +110,10 @@ def grid_options(
         str | None, option("random (default), skewed, clustered or groups.", "KIND")
     ] = None,
     folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
-    config: Annotated[Path | None, option("A TOML file, or a name from `qbench list suites`. Flags override it.", "SUITE")] = None,
+    config: Annotated[
+        Path | None,
+        option("A TOML file, or a name from `qbench list suites`. Flags override it.", "SUITE"),
+    ] = None,
     plugin: Annotated[
         list[str] | None, option("A Python file that calls qbench.register.", "FILE")
     ] = None,

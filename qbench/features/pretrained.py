@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Protocol, cast
@@ -31,7 +31,12 @@ _MOST_FOREIGN, _TEXTS_READ, _CHARACTERS_READ = 0.2, 2000, 1000
 def foreign_share(texts: np.ndarray) -> float:
     """The share of texts that lack English function words, and for more than their shortness."""
     some = texts[:: 1 + len(texts) // _TEXTS_READ]
-    words = [words_of(text[:_CHARACTERS_READ]) for text in some]
+    return _foreign_share_of(tuple(text[:_CHARACTERS_READ] for text in some))
+
+
+@lru_cache(maxsize=8)  # a plan asks about the same training texts for each of its cells
+def _foreign_share_of(texts: tuple[str, ...]) -> float:
+    words = [words_of(text) for text in texts]
     lengths = np.array([len(each) for each in words])
     markers = np.array([sum(word in _MARKERS for word in each) for each in words])
     is_unmarked = markers <= _STRAY_RATE * lengths
