@@ -108,10 +108,11 @@ def auto_versus_quapy() -> str:
 
 def intervals() -> str:
     uci = published("uci-multiclass").cells.query("method == 'auto'")
+    width = (uci["width"] / uci["mae"]).median()
     return (
         f"On the {len(uci)} multi-class UCI sets, `auto`'s intervals cover "
         f"{uci['coverage'].mean():.1%} on average, and {uci['coverage'].min():.0%} at worst. At "
-        f"the median they are {(uci['width'] / uci['mae']).median():.1f} times as wide as the MAE.\n"
+        f"the median they are {width:.1f} times as wide as the MAE.\n"
     )
 
 
