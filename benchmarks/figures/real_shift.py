@@ -42,7 +42,7 @@ def six_kinds() -> str:
         ratios = (f"{gmean(sets['mae'] / sets[other]):.2f}" for other in ("mae_pcc", "mae_em"))
         coverage = f"{sets['coverage'].mean():.1%} ({sets['coverage'].min():.0%})"
         means = (f"{gmean(sets[name]):.3f}" for name in ("mae", "width", "interval_score"))
-        lines.append([f"`{kind}`", *ratios, coverage, *means])
+        lines.append([kind, *ratios, coverage, *means])
     groups = trials.query("kind == 'groups'")
     departures = groups["departures_covered"]
     expected = groups["mae_expected"] / groups["mae"]
@@ -57,8 +57,8 @@ def six_kinds() -> str:
     return table(
         ["protocol", *header],
         lines,
-        f"Under `groups`, the interval of a group's difference from all groups covers "
-        f"{departures.mean():.0%} (worst set {departures.min():.0%}). The error that `fit` says to "
+        f"Under groups, the interval of a group's difference from all groups covers "
+        f"{departures.mean():.0%} (worst set {departures.min():.0%}). The error that fit says to "
         f"expect is {expected.min():.1f} to {expected.max():.1f} times the real one, by set.",
     )
 
