@@ -148,7 +148,8 @@ def trials_of(name: str, folder: Path | None) -> list[Trial]:
         rows = model.encode(test.documents)
         tempering = replace(model.tempering, gauge=RememberingGauge(**vars(model.tempering.gauge)))
         rule = Rule(tempering, rows, remembering(model, rows), Constants())
-        return rule, DeltaErrors.of(model.validation), test
+        held = model.validation
+        return rule, DeltaErrors.of(tempering.calibrated(held.rows), held.labels), test
 
     dataset = load_dataset(name)
     trials = []

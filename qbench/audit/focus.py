@@ -13,7 +13,6 @@ interval (Fay and Feuer 1997), whose upper bound trusts the posteriors to find m
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, gammaincinv, logit
 
 # This part of the picks is spread evenly, so that every row has a chance. Set by hand.
@@ -88,6 +87,8 @@ def at_share(posteriors: np.ndarray, share: float, weights: np.ndarray | None = 
     def excess(shift: float) -> float:
         return np.average(expit(log_odds + shift), weights=weights) - share
 
+    from scipy.optimize import brentq  # slow to import
+
     return expit(log_odds + brentq(excess, -50, 50))
 
 
@@ -126,6 +127,8 @@ def design_weights(rates: np.ndarray, is_labelled: np.ndarray, n_rows: float) ->
 
     weights = np.ones(len(rates))
     if n_rows > len(rates):
+        from scipy.optimize import brentq  # slow to import
+
         weights = weights_at(brentq(lambda each: weights_at(each).sum() - n_rows, -50, 50))
     # The weights of one band are within a factor of two.
     bands = np.log2(weights).astype(int)

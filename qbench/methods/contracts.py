@@ -125,6 +125,9 @@ class Tempering(Protocol):
     ) -> Prediction:
         """Do the work of `Pipeline.predict`. `untempered` gives the aggregators' own shares."""
 
+    def calibrated(self, posteriors: Rows) -> np.ndarray:
+        """Return the posteriors (n, classes) as the correction reads them."""
+
 
 @storable("validation")
 @dataclass(frozen=True)

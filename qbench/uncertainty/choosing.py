@@ -48,7 +48,9 @@ def errors_of(model: Pipeline, seed: int) -> Errors | None:
     # Errors on real groups include drift, so they come first.
     errors: Errors | None = Conformal().errors(model, seed)
     if errors is None and model.tempering and model.validation:
-        errors = DeltaErrors.of(model.validation)  # `allowing_for` adds the drift that is seen
+        # `allowing_for` adds the drift that is seen.
+        posteriors = model.tempering.calibrated(model.validation.rows)
+        errors = DeltaErrors.of(posteriors, model.validation.labels)
     errors = errors or Bootstrap().errors(model, seed)
     if errors is None:
         note("This model has no held-out rows or bags, so it gives no intervals.")

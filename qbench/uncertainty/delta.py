@@ -15,8 +15,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from qbench.methods.aggregators.likelihood import EmqBcts
-from qbench.methods.contracts import Validation
 from qbench.sampling.samples import generator
 from qbench.solvers.shares import share_of
 
@@ -50,15 +48,14 @@ class DeltaErrors:
     skill: float
 
     @classmethod
-    def of(cls, validation: Validation) -> "DeltaErrors":
-        ratios = EmqBcts().calibrate(validation)
-        prior = ratios.prior.astype(float)
-        posteriors = ratios.densities(validation.rows) * prior
-        brier = np.square(posteriors - np.eye(len(prior))[validation.labels]).sum(axis=1).mean()
+    def of(cls, posteriors: np.ndarray, labels: np.ndarray) -> "DeltaErrors":
+        """Take the validation rows' calibrated posteriors (n, classes), and their labels (n,)."""
+        posteriors = posteriors.astype(float)
+        prior = posteriors.mean(axis=0)
+        brier = np.square(posteriors - np.eye(len(prior))[labels]).sum(axis=1).mean()
         skill = float(np.clip(1 - brier / (1 - prior @ prior), 0, 1))
         curves = [
-            _variances(posteriors[:, own], validation.labels == own, prior[own])
-            for own in range(len(prior))
+            _variances(posteriors[:, own], labels == own, prior[own]) for own in range(len(prior))
         ]
         of_a_row, of_validation = np.stack(curves, axis=1)
         return cls(of_a_row, of_validation, prior, skill)

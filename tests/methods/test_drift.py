@@ -10,7 +10,6 @@ import qbench
 from benchmarks.measuring import MEASUREMENTS
 from qbench.methods.auto.drift import Constants
 from qbench.methods.auto.gauge import Gauge
-from qbench.methods.contracts import Validation
 from qbench.uncertainty.delta import USUAL_DRIFT, DeltaErrors
 from tests import toy
 
@@ -188,7 +187,7 @@ def test_the_noise_of_a_hard_classifier_is_that_of_the_adjusted_count():
     labels = np.repeat([0, 1], 1000)
     is_right = np.tile(np.arange(1000) >= 150, 2)
     second = np.where(labels == is_right, 0.85, 0.15)
-    errors = DeltaErrors.of(Validation.of(np.column_stack([1 - second, second]), labels))
+    errors = DeltaErrors.of(np.column_stack([1 - second, second]), labels)
     shares = np.array([[0.99, 0.01], [0.5, 0.5]])
     draws = errors.draws(shares, np.array([400, 400]))
     exact = 0.15 * 0.85 / 0.7**2 * (1 / 400 + np.square(shares).sum(axis=1) / 1000)

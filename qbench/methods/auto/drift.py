@@ -29,6 +29,7 @@ from qbench.methods.contracts import (
     EncodedRows,
     OnPosteriors,
     Prediction,
+    Rows,
     Shares,
     Validation,
 )
@@ -122,6 +123,9 @@ class DriftTempering:
         constants = Constants()
         assessment = Rule(self, rows, untempered, constants).assess(batches, totals)
         return Prediction(assessment.shares, self.drift_of(assessment, constants))
+
+    def calibrated(self, posteriors: Rows) -> np.ndarray:
+        return self.gauge.ratios.densities(posteriors) * self.gauge.ratios.prior
 
     def drift_of(self, assessment: "Assessment", constants: Constants) -> Drift:
         """Weigh the terms of an assessment, for the user and for the intervals."""
