@@ -10,9 +10,11 @@ import pandas as pd
 from qbench.api.arguments import (
     Data,
     File,
+    Names,
     asked_in,
     check_choice,
     name_of,
+    names_in,
     plain,
     several,
     sources_of,
@@ -37,13 +39,13 @@ from qbench.audit.selection import (
     partitions_of,
     posteriors_differ,
 )
-from qbench.base.notices import InputError, listed, muted, warn
+from qbench.base.notices import InputError, listed, muted, note, tell, warn
 from qbench.experiment.spec import parsed_settings
 from qbench.features.blanks import unreported
 from qbench.files.classifier_output import answers_in
 from qbench.files.columns import find
 from qbench.files.dates import Grouping
-from qbench.files.labels import FEWEST_ROWS, in_order
+from qbench.files.labels import FEWEST_ROWS, in_order, number_labels
 from qbench.files.options import COLUMN_OPTIONS, Asked
 from qbench.files.reading import Read, labelled_table, read_table
 from qbench.files.sources import readable
@@ -67,6 +69,7 @@ def estimate(
     file: Data,
     *,
     by: str | Sequence[str] | None = None,
+    chosen_by: Names = None,
     separate: bool = False,
     merge: Merges = None,
     id_column: str | None = None,
@@ -99,6 +102,8 @@ def estimate(
 
     Args:
         file: a DataFrame or a table, whose label column is partly filled.
+        chosen_by: the columns by which the labelled rows were drawn, if not evenly. This vouches
+            that nobody chose them by their class, which the intervals otherwise allow for.
         by, separate, merge, id_column, weight_column, level, strict, format, output, plot, labels,
             changes, trend, census, every_row: as for `qbench.predict`.
         method, encoder, classes, seed, set, tune, preset: as for `qbench.fit`.
@@ -138,10 +143,12 @@ def estimate(
         readable(sources), asked, groupings, name_of(weight_column), name_of(id_column)
     )
     own = _read(files)
+    guides = [find(own.table, name, "--chosen-by") for name in names_in(chosen_by)]
     title = sources[0].name
     with bars() as shown:
         recipe = replace(recipe, on_epoch=TrainingBar(shown, recipe.method.name))
-        use = _use_labels(_Trainer(recipe, own, title, classes), groupings)
+        use = _use_labels(_Trainer(recipe, own, title, classes), groupings, guides)
+    tell("warning" if use.is_doubtful else "note", use.said)
     # The table is in memory, so it is not parsed again.
     fitted, files = open_files(use.fitted, replace(files, paths=[Frame(own.table, title)]))
     return answer(
@@ -155,7 +162,7 @@ def estimate(
         census=census,
         strict=strict,
         every_row=every_row,
-        notes=[use.note],
+        notes=[use.said],
     )
 
 
@@ -178,7 +185,8 @@ class _Use(NamedTuple):
 
     fitted: Fitted
     audit: Audit | None  # None if they are no random sample
-    note: str  # tells the user
+    said: str  # to the user
+    is_doubtful: bool = False  # whether that is a warning
 
 
 class _Trainer(NamedTuple):
@@ -233,7 +241,13 @@ class _Trainer(NamedTuple):
         # posteriors must be like those of the other rows, whose neighbours the model has seen.
         order = generator(self.recipe.seed, "own labels").permutation(read.documents.shape[0])
         read = read.take(order)
-        fitted = self._fit(read, own.asked)
+        if not own.asked.separator:
+            number_labels(read.labels, own.asked.order)  # which warns of spellings that it merges
+        # The fit would warn that its estimates say little, but the audit holds for any model.
+        with muted():
+            fitted = self._fit(read, own.asked)
+        if fitted.model.explanation:
+            note(fitted.model.explanation)
 
         assert read.table is not None
         validation = fitted.model.validation
@@ -267,7 +281,7 @@ class _Trainer(NamedTuple):
         return on_descriptions(self.recipe, [Frame(table, self.title)], asked, self.classes)
 
 
-def _use_labels(trainer: _Trainer, by: Sequence[Grouping]) -> _Use:
+def _use_labels(trainer: _Trainer, by: Sequence[Grouping], chosen_by: list[str]) -> _Use:
     """Let the labels audit the model if they look like a random sample, within strata or not."""
     own = trainer.own
     asked = own.asked
@@ -275,21 +289,21 @@ def _use_labels(trainer: _Trainer, by: Sequence[Grouping]) -> _Use:
         return _Use(trainer.without_labels(), None, "No row has a label.")
     if not trainer.classes:
         check_no_slips(own, trainer.title)
-    partitions = partitions_of(own.table, own.guides, own.rows, by, asked.day_first)
-    selection = find_selection(own.rows, len(own.table), partitions)
+    guides = list(dict.fromkeys([*chosen_by, *own.guides]))
+    partitions = partitions_of(own.table, guides, own.rows, by, asked.day_first)
+    selection = find_selection(own.rows, len(own.table), partitions, chosen_by)
     chances = selection.chances()
     labelled = f"The {len(own.rows):,} labelled rows"
     uneven = f"{labelled} are spread unevenly over {listed(selection.columns)}"
 
     def as_training_rows(cause: str) -> _Use:
-        warn(said := f"{cause}. {_AS_TRAINING_ROWS}")
-        return _Use(trainer.as_fit_does(), None, said)
+        return _Use(trainer.as_fit_does(), None, f"{cause}. {_AS_TRAINING_ROWS}", is_doubtful=True)
 
     outputs = [*asked.scores, *filter(None, [asked.prediction])]
     if _keys(selection.columns) & _keys(outputs):
         if not chances.had_chance.all():
             return as_training_rows(f"{uneven}, and {_unreached(selection)} have none like them")
-        if has_equal_counts(own.keys.to_numpy()):
+        if has_equal_counts(own.keys.to_numpy()) and not chosen_by:
             return as_training_rows(f"{uneven}, and every class has the same number of them")
 
     fitted, posteriors = trainer.cross_fitted()
@@ -298,26 +312,31 @@ def _use_labels(trainer: _Trainer, by: Sequence[Grouping]) -> _Use:
     ):
         return as_training_rows(f"{labelled} differ from the rest in a way that no column explains")
     numbers, new_classes = _numbered(own, fitted)
-    may_be_by_class = _may_be_by_class(own, fitted, selection)
+    may_be_by_class = not chosen_by and _may_be_by_class(own, fitted, selection)
     if may_be_by_class and new_classes:  # of which the model could say nothing
         return as_training_rows(f"{uneven}, and may have been chosen by their class")
 
-    note = f"{labelled} look like a random sample, and count as one."
+    said = f"{labelled} look like a random sample, and count as one."
     if selection.columns:
-        note = f"{uneven}, and are weighted for that."
+        said = f"{uneven}, and are weighted for that."
         if not chances.had_chance.all():
-            note += (
+            said += (
                 f" For {_unreached(selection)}, none is like them, so they only train the model."
             )
         if may_be_by_class:
-            note += " They may have been chosen by their class instead, so the intervals are wider."
-        warn(note)
+            said += (
+                " They may have been chosen by their class instead, so the intervals are wider. If "
+                "they were drawn by columns alone, name those with --chosen-by."
+            )
+    elif len(own.rows) == len(own.table):
+        said = f"Every row has a label under {asked.label!r}, so the shares are counted."
     elif np.ptp(own.rows) < len(own.table) / 2:
-        note += " They stand together in the file, so that holds only if its order is random."
+        said += " They stand together in the file, so that holds only if its order is random."
     if posteriors is not None and not posteriors.size:
         posteriors = np.zeros((len(own.rows), 2 if asked.separator else len(fitted.classes)))
+    is_doubtful = may_be_by_class or not chances.had_chance.all()
     checked = Checked(own.rows, numbers, chances, new_classes, posteriors, may_be_by_class)
-    return _Use(fitted, Audit(checked, pd.Series(numbers, own.rows)), note)
+    return _Use(fitted, Audit(checked, pd.Series(numbers, own.rows)), said, is_doubtful)
 
 
 def _unreached(selection: Selection) -> str:
@@ -327,6 +346,9 @@ def _unreached(selection: Selection) -> str:
 def _numbered(own: OwnLabels, fitted: Fitted) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the labels' numbers, and the names of the classes that the model does not know."""
     is_unknown = fitted.numbered(own.cells)[1]
+    if own.asked.separator and is_unknown.any():
+        unread = listed(own.cells[is_unknown].astype(str).unique(), 3)
+        raise InputError(f"The labels {unread} are not understood. Write {fitted.answers}.")
     spelled = own.cells[is_unknown].groupby(own.keys[is_unknown]).first()
     new_classes = tuple(key if key.isdecimal() else str(name) for key, name in spelled.items())
     if new_classes:
@@ -338,7 +360,7 @@ def _numbered(own: OwnLabels, fitted: Fitted) -> tuple[np.ndarray, tuple[str, ..
 def _may_be_by_class(own: OwnLabels, fitted: Fitted, selection: Selection) -> bool:
     """A choice by class shows in the columns that the model reads, as a choice by those does."""
     assert fitted.columns is not None
-    if not _keys(selection.columns) & _keys(fitted.columns.names):
+    if not _keys(selection.sure_columns) & _keys(fitted.columns.names):
         return False
     if own.asked.brings_classifier and has_equal_counts(answers_in(own.table, own.asked)[own.rows]):
         return False

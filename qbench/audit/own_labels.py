@@ -16,9 +16,9 @@ from qbench.files.options import Asked
 from qbench.files.reading import labels_of
 from qbench.files.roles import has_few_values, label_column, role_by_content
 from qbench.files.tables import check_computed, column_key
-from qbench.files.values import is_blank
+from qbench.files.values import as_strings, is_blank
 
-# A column marks the labelled rows if it tells them from the others this surely. Set by hand.
+# A column marks the labelled rows if they are this share of the rows where it is set. Set by hand.
 _PURITY_OF_A_MARK = 0.9
 # A rare label this like a common one is taken for a slip. It lets "maternal" stand by "external".
 _LIKENESS_OF_A_SLIP = 0.8
@@ -69,10 +69,11 @@ def own_labels(table: pd.DataFrame, title: str, asked: Asked, beside: Sequence[s
         table = _with_majority(table, title, label, free, asked)
     with muted():
         cells, is_kept = labels_of(table, label, asked, None)
-    rows = np.flatnonzero(is_kept)
     if asked.separator is None:
         table = table.assign(**{label: cells})
         rows = np.flatnonzero(cells.notna())
+    else:  # `fit` may read a blank as "none of the labels", but here most rows are blank
+        rows = np.flatnonzero(is_kept & (as_strings(table[label]).str.strip() != ""))
 
     free = [name for name in free if name in table]
     marks = [name for name in free if _marks_the_labelled(table[name], rows)]
@@ -142,8 +143,7 @@ def _marks_the_labelled(column: pd.Series, rows: np.ndarray) -> bool:
     # Such a column has one value, often a blank, in the other rows.
     is_set = values != sizes.argmax()
     n_both = is_set[rows].sum()
-    is_only_in_labelled = n_both > 0 and n_both >= _PURITY_OF_A_MARK * is_set.sum()
-    return bool(is_only_in_labelled)
+    return bool(n_both > 0 and n_both >= _PURITY_OF_A_MARK * is_set.sum())
 
 
 def check_no_slips(own: OwnLabels, title: str) -> None:

@@ -6,7 +6,7 @@ labels then count as a random sample of each stratum. That holds if they were ch
 table shows. It fails if they were chosen by their class, as when someone searched for complaints.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ from qbench.files.values import as_numbers, share_of_numbers
 _SIGNIFICANCE = 0.05
 # Of the two tests whose mistakes cost the intervals their guarantee, so it is stricter.
 _STRICT_SIGNIFICANCE = 0.01
+# Random labels are taken for surely uneven this seldom, since that can widen the intervals
+# severalfold. Set by hand.
+_SIGNIFICANCE_OF_CERTAINTY = 0.002
 # A part with no label stands apart only if this many were to be expected. Chance leaves it empty
 # once in 150 times.
 _LABELS_MISSED = 5
@@ -48,6 +51,7 @@ class Selection(NamedTuple):
     rows: np.ndarray  # (n,): the places of the labelled rows
     stratum: np.ndarray  # (all rows,)
     columns: list[str]  # by which they differ from the rest; none if they look random
+    sure_columns: list[str]  # those of them for which chance is no explanation
 
     def chances(self) -> Chances:
         sizes = np.bincount(self.stratum)
@@ -126,7 +130,7 @@ def _finest_period(dates: pd.Series, day_first: bool | None) -> str:
 
 
 def find_selection(
-    rows: np.ndarray, n_rows: int, partitions: Mapping[str, list[np.ndarray]]
+    rows: np.ndarray, n_rows: int, partitions: Partitions, chosen_by: Sequence[str] = ()
 ) -> Selection:
     """Split off the part that most clearly has too few labels, until no part does.
 
@@ -134,27 +138,29 @@ def find_selection(
         rows: the places of the labelled rows.
         n_rows: of the table.
         partitions: from `partitions_of`.
+        chosen_by: columns that the user knows to have guided the choice.
     """
     stratum = np.zeros(n_rows, int)
-    columns: list[str] = []
+    p_values: dict[str, float] = {}  # of each column's first split
     for _ in range(_MOST_SPLITS):
         pool = np.flatnonzero(np.isin(stratum, stratum[rows]))
         tests = []
         for name, ways in partitions.items():
             # Bonferroni's correction, which a column that is known to matter needs no longer.
-            n_tests = 1 if name in columns else len(ways) * len(partitions)
+            n_tests = 1 if name in (*p_values, *chosen_by) else len(ways) * len(partitions)
             found = filter(None, (worst_shortfall(stratum, way, rows, pool) for way in ways))
             tests += [(each.p_value * n_tests, name, each) for each in found]
         significant = [test for test in tests if test[0] < _SIGNIFICANCE]
         if not significant:
             break
-        _, name, worst = min(significant, key=lambda test: test[0])
+        p_value, name, worst = min(significant, key=lambda test: test[0])
         finer = _split(stratum, np.isin(worst.partition, worst.parts), rows)
         if finer.max() == stratum.max():
             break
         stratum = finer
-        columns += [] if name in columns else [name]
-    return Selection(rows, stratum, columns)
+        p_values.setdefault(name, p_value)
+    sure = [name for name, p_value in p_values.items() if p_value < _SIGNIFICANCE_OF_CERTAINTY]
+    return Selection(rows, stratum, list(p_values), sure)
 
 
 def _split(stratum: np.ndarray, is_short: np.ndarray, rows: np.ndarray) -> np.ndarray:

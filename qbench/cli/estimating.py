@@ -146,6 +146,9 @@ def predict(
 def estimate(
     file: Annotated[Path, typer.Argument(help="A table in which some rows have a label.")],
     by: By = None,
+    chosen_by: Annotated[
+        str | None, option("The columns by which the labelled rows were drawn, if any.", "A,B")
+    ] = None,
     format: Annotated[Literal["table", "csv", "json"] | None, option(_HELP_OF_FORMAT)] = None,
     output: Output = None,
     plot: Plot = None,

@@ -106,6 +106,14 @@ def test_intervals_hold_where_the_labels_may_have_been_chosen_by_their_class():
     assert "intervals are wider" in found.attrs["notes"][0] and holds(found, table)
 
 
+def test_naming_the_column_that_the_labels_were_drawn_by_narrows_the_intervals():
+    table = judged()
+    partly = labelled(table, drawn(300, np.where(table["llm"] == "bad", 3, 1)))
+    unsaid, said = estimate(partly), estimate(partly, chosen_by="llm")
+    assert (said["lower"] >= unsaid["lower"]).all() and (said["lower"] > unsaid["lower"]).any()
+    assert said.attrs["notes"][0].endswith("weighted for that.") and holds(said, table)
+
+
 def test_labels_of_one_answer_alone_say_nothing_of_the_other():
     table = judged()
     found = estimate(labelled(table, drawn(150, table["llm"] == "bad")))
@@ -232,3 +240,14 @@ def test_labels_under_any_name_still_train_and_an_empty_column_does_not():
 )
 def test_score_columns_name_their_classes(names, classes):
     assert classes_named_by(names) == classes
+
+
+def test_with_several_labels_a_row_a_blank_is_unlabelled_and_the_labels_stand_alone():
+    table = judged()
+    rows = drawn(150)
+    tags = np.where(table["label"] == "bad", "bad", "none").astype(object)
+    tags[::4] = np.where(tags[::4] == "bad", "bad|late", "late")
+    partly = labelled(table.assign(label=tags), rows)
+    found = qbench.estimate(partly, label_separator="|", method="pcc", encoder="linear")
+    assert list(found["class"]) == ["bad", "late"]
+    assert found["prevalence"][1] == pytest.approx(np.mean(rows % 4 == 0))
