@@ -157,9 +157,9 @@ def test_a_labellers_sheet_gives_what_a_clean_one_gives():
 def test_a_class_too_rare_to_train_on_gets_a_share_and_a_slip_is_refused():
     rows = drawn(150)
     table = labelled(judged(), rows)
-    table.loc[rows[0], "label"] = "spam"
+    table.loc[rows[0], "label"] = "None"  # which is no blank here
     found = estimate(table, method="pcc").set_index("class")
-    assert found["prevalence"]["spam"] == pytest.approx(1 / 150, abs=0.001)
+    assert found["prevalence"]["None"] == pytest.approx(1 / 150, abs=0.001)
     table.loc[rows[0], "label"] = "badd"
     with pytest.raises(qbench.InputError, match=f"data row {rows[0] + 1}: .*'badd'.*like 'bad'"):
         estimate(table)
