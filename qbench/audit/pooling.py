@@ -66,6 +66,8 @@ _BIAS_SCORES = np.linspace(-2.4, 2.4, 5)
 # A model that was trained on the checked rows shares their noise, so its gaps are small on average
 # however far off it is. The common bias then has a prior so wide that the labels alone decide it.
 _VAGUE_BIAS_VARIANCE = 1.0
+# Such a model's `gap_variance`. On PHMRC with an SVM's answers, twice this only widens intervals.
+_OWN_GAP_VARIANCE = 0.04
 # An odd group's prior counts for as many labels as a uniform one.
 _LABELS_OF_A_VAGUE_PRIOR = 2
 # More labels leave no error to speak of, and only make the beta functions slow and inexact.
@@ -342,10 +344,10 @@ def _confirmed(
     return Confirmed(*map(np.array, zip(*by_group.values(), strict=True)))
 
 
-def _grid(median_variance: float, has_vague_bias: bool) -> _Grid:
-    if has_vague_bias:
+def _grid(median_variance: float, is_trained_on_labels: bool) -> _Grid:
+    if is_trained_on_labels:
         return _Grid(
-            between_variance=median_variance * np.exp(_LOG_DEVIATION * _BETWEEN_SCORES),
+            between_variance=_OWN_GAP_VARIANCE * np.exp(_LOG_DEVIATION * _BETWEEN_SCORES),
             bias_variance=np.full(len(_BETWEEN_SCORES), _VAGUE_BIAS_VARIANCE),
             log_prior=-(_BETWEEN_SCORES**2) / 2,
         )
