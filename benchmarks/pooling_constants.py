@@ -17,9 +17,10 @@ from qbench.audit.pooling import FITTED, Constants
 from qbench.sampling.samples import generator
 
 CANDIDATES = {
-    "gap_variance": (0.02, 0.04, 0.08),
-    "shrinkage": (1.0, 2.0, 3.0),
-    "odd_chance": (0.025, 0.05, 0.1),
+    "gap_variance": (0.04, 0.08, 0.16),
+    "shrinkage": (2.0, 3.0, 4.0),
+    # With less, five picks in ten do not open the interval to 0.6 where the pool says a fifth.
+    "odd_chance": (0.05, 0.1),
 }
 # The value that takes each constant's part out of the model. A variance of 1 says nothing of gaps.
 ABLATIONS = dict.fromkeys(Constants._fields, 0.0) | {"gap_variance": 1.0}
@@ -53,7 +54,9 @@ def fit(scores: Scorer, names: list[str]) -> Constants:
         shortfall = (AIMS - found["coverage"].groupby(level=0).mean()).clip(lower=0).sum()
         return shortfall, np.log(found.drop(ODD)[["pooled", "score"]]).to_numpy().mean()
 
-    best = Constants(**{name: values[1] for name, values in CANDIDATES.items()})
+    best = Constants(
+        **{name: values[(len(values) - 1) // 2] for name, values in CANDIDATES.items()}
+    )
     for name in list(CANDIDATES) * ROUNDS:
         best = min((best._replace(**{name: value}) for value in CANDIDATES[name]), key=loss)
     return best

@@ -45,10 +45,10 @@ class Constants(NamedTuple):
     """The tuned constants. `python -m benchmarks.pooling_constants` fits them on the real suite."""
 
     # The prior median of the gaps' variance between groups, and of the square of their bias.
-    gap_variance: float = 0.04
+    gap_variance: float = 0.08
     # The estimate weighs each point of the grid by its total variance to the power of minus this,
     # or a quantifier that is right would only gain noise. The interval is not shrunk in this way.
-    shrinkage: float = 2.0
+    shrinkage: float = 3.0
     # The part of the variance between groups that like groups share. It is an even split and not
     # fitted, since the suite can hardly tell one value from another.
     pattern_share: float = 0.5
@@ -81,23 +81,23 @@ class _Labels(NamedTuple):
     """Shares, and how many labels alone would be as precise. The two arrays have one shape."""
 
     shares: np.ndarray
-    count: np.ndarray
+    n_labels: np.ndarray
 
     def of_measure(self, number: int) -> "_Labels":
-        return _Labels(self.shares[:, number], self.count[:, number])
+        return _Labels(self.shares[:, number], self.n_labels[:, number])
 
     def joined(self, other: "_Labels") -> "_Labels":
         """Return the beta posterior, from a beta prior and a group's labels."""
-        count = self.count + other.count
-        shares = (self.count * self.shares + other.count * other.shares) / count
+        count = self.n_labels + other.n_labels
+        shares = (self.n_labels * self.shares + other.n_labels * other.shares) / count
         return _Labels(shares.clip(1e-9, 1 - 1e-9), count)
 
     def log_likelihood(self, labels: "_Labels") -> np.ndarray:
         """Return the beta-binomial one of a group's labels under this prior, less a constant."""
-        alpha = self.count * self.shares
-        beta = self.count - alpha
-        hits = labels.count * labels.shares.clip(0, 1)
-        return betaln(alpha + hits, beta + labels.count - hits) - betaln(alpha, beta)
+        alpha = self.n_labels * self.shares
+        beta = self.n_labels - alpha
+        hits = labels.n_labels * labels.shares.clip(0, 1)
+        return betaln(alpha + hits, beta + labels.n_labels - hits) - betaln(alpha, beta)
 
 
 class PooledEstimate(NamedTuple):
@@ -121,7 +121,7 @@ class PooledEstimate(NamedTuple):
         own_tails = tail / (2 * self.odd_chances).clip(1e-9, 1)
         pooled = _binomial_interval(self.if_alike, pooled_tails.clip(max=0.5))
         own_levels = (1 - 2 * own_tails).clip(0)
-        own = wilson_interval(self.if_odd.shares, self.if_odd.count.clip(1e-9), own_levels)
+        own = wilson_interval(self.if_odd.shares, self.if_odd.n_labels.clip(1e-9), own_levels)
         pooled = np.where(pooled_tails < 0.5, pooled, self.shares)
         own = np.where(own_tails < 0.5, own, self.shares)
         lower = np.min([pooled[0], own[0], self.shares], axis=0)
@@ -226,25 +226,29 @@ def fay_herriot(
         log_weights = grid.log_prior + (n_classes - 2) * of_classes + own
         prior = _prior(measure, regression, softmax(log_weights))
         posterior = prior.joined(measure.direct)
-        odd_chance = _odd_chance(prior, measure.direct, direct.misfit[:, number], constants)
+        misfit = direct.misfit[:, number]
+        odd_chance = _odd_chance(prior, measure.direct, misfit, constants)
+
         tilted = softmax(log_weights - constants.shrinkage * _log_variance(measure, grid))
-        shrunk.append(_prior(measure, regression, tilted).joined(measure.direct).shares)
+        tight = _prior(measure, regression, tilted)
+        odd_if_tight = _odd_chance(tight, measure.direct, misfit, constants)
+        own_shares = direct.own.shares[:, number]
+        shrunk.append(_mixed(tight.joined(measure.direct).shares, own_shares, odd_if_tight))
         posteriors.append(posterior)
         odd_chances.append(odd_chance)
-        weight_of_others = (1 - odd_chance) * prior.count / posterior.count
+        weight_of_others = (1 - odd_chance) * prior.n_labels / posterior.n_labels
         effects = design @ _covariance_root(regression, softmax(log_weights))
         loadings.append(_loadings(posterior, (weight_of_others * measure.unit)[:, None] * effects))
 
-    if_alike = _Labels(*np.transpose(posteriors, (1, 2, 0)))
+    if_alike = _Labels(*np.array(posteriors).transpose(1, 2, 0))
     if_alike.shares[:, :n_classes] /= if_alike.shares[:, :n_classes].sum(axis=1, keepdims=True)
-    chances = np.transpose(odd_chances)
-    shares = _mixed(np.transpose(shrunk), direct.own.shares, chances)[:, :n_classes]
+    shares = np.transpose(shrunk[:n_classes])
     confirmed = _confirmed(samples, sizes, n_classes)
     return PooledEstimate(
         shares=confirmed.nearest_shares(shares / shares.sum(axis=1, keepdims=True)) @ class_weights,
         if_alike=if_alike,
         if_odd=direct.own,
-        odd_chances=chances,
+        odd_chances=np.transpose(odd_chances),
         confirmed=confirmed._replace(shares=confirmed.shares @ class_weights),
         loadings=np.array(loadings),
     )
@@ -370,7 +374,7 @@ def _regress_gaps(
     unpatterned = grid.between_variance * (1 - pattern_share)
     return _ridge_regression(
         gaps=(measure.direct.shares - measure.by_model) / measure.unit,
-        precisions=measure.direct.count,
+        precisions=measure.direct.n_labels,
         design=design,
         prior_variances=np.column_stack(prior_variances),
         own_variances=unpatterned[:, None] + measure.finite_population_variance,
@@ -445,9 +449,9 @@ def _odd_chance(
     Labels can contradict the pool in two ways. Their share may be far from the prior's, or they may
     follow the rows' posteriors less than other groups' labels do.
     """
-    vague = prior._replace(count=np.full_like(prior.count, _LABELS_OF_A_VAGUE_PRIOR))
+    vague = prior._replace(n_labels=np.full_like(prior.n_labels, _LABELS_OF_A_VAGUE_PRIOR))
     evidence = vague.log_likelihood(direct) - prior.log_likelihood(direct) + misfit
-    return np.where(direct.count > 0, expit(logit(constants.odd_chance) + evidence), 0)
+    return np.where(direct.n_labels > 0, expit(logit(constants.odd_chance) + evidence), 0)
 
 
 def _mixed(if_alike: np.ndarray, if_odd: np.ndarray, odd_chances: np.ndarray) -> np.ndarray:
@@ -464,8 +468,8 @@ def _binomial_interval(posterior: _Labels, tails: np.ndarray) -> np.ndarray:
 
     That lengthens the tails towards 0 and 1, which a prior of unsure strength leaves too light.
     """
-    hits = posterior.shares * (posterior.count + 1)
-    misses = posterior.count + 1 - hits
+    hits = posterior.shares * (posterior.n_labels + 1)
+    misses = posterior.n_labels + 1 - hits
     lower = betaincinv((hits - 0.5).clip(1e-9), misses + 1, tails)
     upper = 1 - betaincinv((misses - 0.5).clip(1e-9), hits + 1, tails)
     return np.stack([lower, upper])
@@ -479,7 +483,7 @@ def _loadings(posterior: _Labels, shared_errors: np.ndarray) -> np.ndarray:
     Args:
         shared_errors: the same in units of a share.
     """
-    variance = posterior.shares * (1 - posterior.shares) / (posterior.count + 1)
+    variance = posterior.shares * (1 - posterior.shares) / (posterior.n_labels + 1)
     deviation = np.maximum(np.sqrt(variance), np.linalg.norm(shared_errors, axis=1))
     return shared_errors / deviation[:, None]
 
