@@ -25,7 +25,7 @@ from qbench.base.notices import InputError, warn
 from qbench.files.options import NEW_DATA_OPTIONS
 from qbench.files.outputs import check_output, format_for, write_outputs
 from qbench.files.values import as_strings
-from qbench.model.new_data import read
+from qbench.model.new_data import read, read_enough
 from qbench.model.quantifier import Quantifier
 from qbench.model.several_labels import SeveralLabels
 from qbench.reporting.formats import spreadsheet_safe
@@ -84,7 +84,8 @@ def pick(
     population = Population(fitted, files)
     audits = sources_of(audit, "audit")
     earlier = read_audit(audits, population, counts_training=True).checked if audits else None
-    data = read(fitted, files)
+    # A focus looks for single rows. Even picks need the posteriors only to forecast their worth.
+    data = read_enough(fitted, files) if focus is None else read(fitted, files)
 
     served = None if focused_class is None else focus_on(focused_class, fitted, data)
     design = design_of(

@@ -1,6 +1,7 @@
 """`qbench.predict`, `qbench.changes` and `qbench.trend`"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -37,7 +38,7 @@ from qbench.files.sources import readable
 from qbench.files.tables import Source
 from qbench.model.fitted import Fitted, read_fitted
 from qbench.model.loading import with_encoder_folder
-from qbench.model.new_data import DataFiles, NewData, open_files, read
+from qbench.model.new_data import DataFiles, NewData, open_files, read, read_enough
 from qbench.model.quantifier import Quantifier
 from qbench.reporting.estimates import (
     DATA_FORMATS,
@@ -146,7 +147,7 @@ def predict(
     )
     return answer(
         fitted,
-        data_files,
+        replace(data_files, reports_labels=True),
         _audit_of(fitted, data_files, audit),
         outputs,
         merge=merge,
@@ -342,7 +343,7 @@ def changes(
     fitted = _with_new_classes(fitted, checked)
     measures = Measures.of(fitted, _merges(merge))
     request = Request(measures, level, may_pool=not separate, with_draws=True)
-    data = _read(fitted, data_files, checked, every_row)
+    data = _read(fitted, replace(data_files, reports_labels=True), checked, every_row)
     found = estimate_groups(fitted, data, checked, request)
     return changes_table(found.estimate, data, Comparer(measures, level, census), fitted.is_binary)
 
@@ -388,7 +389,7 @@ def trend(
     fitted = _with_new_classes(fitted, checked)
     measures = Measures.of(fitted, _merges(merge))
     request = Request(measures, level, may_pool=not separate, with_draws=True)
-    data = _read(fitted, data_files, checked, every_row)
+    data = _read(fitted, replace(data_files, reports_labels=True), checked, every_row)
     found = estimate_groups(fitted, data, checked, request)
     return trend_table(trend_of(found.estimate, fitted, data, checked, request), data, measures)
 
@@ -449,8 +450,12 @@ def _read(
     every_row: bool,
     facts: RowFacts | None = None,
 ) -> NewData:
-    """Encode the new rows."""
-    return read(fitted, files, facts.add if facts else None)
+    """Encode the new rows: all of them if that is asked for, or if each is to get a label."""
+    if facts or every_row:
+        return read(fitted, files, facts.add if facts else None)
+    if checked:
+        return read_enough(fitted, files, checked.rows, checked.chances.had_chance)
+    return read_enough(fitted, files)
 
 
 def _merges(given: Merges) -> dict[str, list[str]]:

@@ -98,7 +98,7 @@ def checked_samples(
             survey_weights=weights[rows] / mean_weights[part],
             mean_square_weight=mean_squares[part] / mean_weights[part] ** 2,
             focus=int(np.bincount(foci).argmax()) if len(foci) else None,
-        )
+        )._replace(trained_the_model=checked.posteriors is not None)
     return samples
 
 

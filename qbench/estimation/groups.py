@@ -23,6 +23,7 @@ from qbench.estimation.from_audit import (
 )
 from qbench.estimation.from_model import ModelAnswer, ask_model, model_estimate
 from qbench.estimation.measures import Measures
+from qbench.estimation.reading_noise import reading_noise, reading_notes, with_noise
 from qbench.estimation.remarks import (
     audit_warnings,
     drift_note,
@@ -97,7 +98,14 @@ def estimate_groups(
         _check_all_parts_are_audited(data, parts, checked)
     estimate_parts = _estimate_pooled if is_pooled else _estimate_separately
     found = estimate_parts(fitted, data, parts, samples, spots, request)
-    estimate = add_up(found.estimate, parts.group, parts.weights)
+    of_parts = found.estimate
+    notes = [fitted.lacking_in_words] if fitted.lacking else []
+    if data.stand_ins:
+        noise = reading_noise(fitted, data, parts, samples, request.measures, request.level)
+        rng = generator(fitted.seed, "reading noise")
+        of_parts = with_noise(of_parts, noise, samples, request.measures, rng)
+        notes += reading_notes(data, noise, of_parts.has_intervals)
+    estimate = add_up(of_parts, parts.group, parts.weights)
     if checked and checked.may_be_chosen_by_class:
         estimate = _holding_the_models_too(estimate, fitted, data, request)
 
@@ -119,7 +127,6 @@ def estimate_groups(
     if any(spot.unfamiliar for spot in spots.values()):
         columns["unfamiliar"] = unfamiliar_shares(parts, spots)
     table = _table(estimate, request.measures, data, columns)
-    notes = [fitted.lacking_in_words] if fitted.lacking else []
     is_focused = n_even < len(samples)
     notes += interval_notes(parts, found.errors, warnings, request.level, is_pooled, is_focused)
     if found.answer and found.answer.drift and not is_pooled:
@@ -275,7 +282,7 @@ def _posteriors(fitted: Fitted, data: NewData) -> np.ndarray:
 def _blind_spots(fitted: Fitted, data: NewData, parts: GroupParts) -> dict[int, BlindSpot]:
     """Return the blind spots of the unaudited parts. Checked rows see what the model cannot."""
     judge = BlindSpots(fitted)
-    weights = data.row_weights
+    weights = data.weights_as_read
     members = data.members
     spots = {}
     for part in np.flatnonzero(~parts.is_audited).tolist():

@@ -24,6 +24,7 @@ from qbench.model.blind_spots import BlindSpots
 from qbench.model.fitted import Fitted
 from qbench.model.new_data import DataFiles, NewData
 from qbench.model.several_labels import SeveralLabels
+from qbench.model.unused_labels import first_present, label_column_in, trained_with_role
 
 # A column of the data that has one of these names is renamed.
 _OWN_COLUMNS = ("file", "row", "label", "probability", "source", "model_label", "unfamiliar")
@@ -59,8 +60,7 @@ class RowFacts:
             return
         table = table.set_axis(pd.RangeIndex(first, first + len(table)))
         self.ids.append(self._ids_in(table, are_image_files(documents)))
-        label_names = self._trained_with_role("label") or ["label"]
-        label_column = _first_present(label_names, table, excluded=self._inputs)
+        label_column = label_column_in(table, self.fitted, self._inputs)
         if label_column:
             self.typed_labels.append(as_strings(table[label_column]))
 
@@ -85,20 +85,15 @@ class RowFacts:
         named = filter(None, [self.files.asked.text, self.files.asked.image, self.files.weight])
         return [*named, *(columns.names if columns else ())]
 
-    def _trained_with_role(self, wanted: str) -> list[str]:
-        """Return the columns that had this role in the training table."""
-        roles = self.fitted.columns.roles if self.fitted.columns else {}
-        return [name for name, role in roles.items() if role == wanted]
-
     def _id_column(self, table: pd.DataFrame, excluded: list[str]) -> str | None:
         """Return the column of ids. A few rows may not show it, so other files help."""
         if self.files.id_column:
             return find(table, self.files.id_column, "--id-column")
         return (
-            _first_present(list(self.id_names), table, excluded)
+            first_present(list(self.id_names), table, excluded)
             or id_column(table, excluded + self.files.beside)
             or id_column(table, excluded)
-            or _first_present([*self._trained_with_role("id"), "id"], table, excluded)
+            or first_present([*trained_with_role(self.fitted, "id"), "id"], table, excluded)
         )
 
     def _image_column(self, table: pd.DataFrame) -> str | None:
@@ -212,11 +207,3 @@ def _path_in(cell: object) -> str:
     """
     path = cell.get("path") if isinstance(cell, dict) else cell
     return str(path) if isinstance(path, str | Path) else ""
-
-
-def _first_present(names: list[str], table: pd.DataFrame, excluded: list[str]) -> str | None:
-    """Return the first of these columns that the table has, as it spells it."""
-    spelling = {column_key(name): name for name in table}
-    for name in excluded:
-        spelling.pop(column_key(name), None)
-    return next((spelling[key] for key in map(column_key, names) if key in spelling), None)

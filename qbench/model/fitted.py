@@ -145,11 +145,15 @@ class Fitted:
         return gaps_in(documents, self.columns)
 
     def encode(self, documents: Documents) -> EncodedRows:
+        return self.model.encode(self.as_input(documents))
+
+    def as_input(self, documents: Documents) -> Documents:
+        """Return new documents in the form of the training's, or refuse them."""
         if self.columns and self.columns.is_mixed and not is_mixed(documents):
             raise InputError(
                 f"The model needs a table with the columns {listed(self.columns.names)}."
             )
-        return self.model.encode(self._as_in_training(documents))
+        return self._as_in_training(documents)
 
     @property
     def reads_images(self) -> bool:
@@ -256,12 +260,14 @@ def takes_scores(model: Pipeline) -> bool:
     return isinstance(model.representation, GivenPosteriors | CalibratedPosteriors)
 
 
-def parts_within(part: object, kind: type[T]) -> Iterator[T]:
+def parts_within(part: object, kind: type[T] | tuple[type[T], ...]) -> Iterator[T]:
     """Yield a model's parts of this kind."""
     if isinstance(part, kind):
         yield part
     elif isinstance(part, Fitted):  # the profile's scaling is of the columns as they were given
         yield from parts_within([part.profile, part.model], kind)
+    elif isinstance(part, list) and part and isinstance(part[0], str):
+        return  # a vocabulary, which is long
     elif is_dataclass(part) or isinstance(part, list):
         inner = part if isinstance(part, list) else [getattr(part, f.name) for f in fields(part)]
         yield from (found for each in inner for found in parts_within(each, kind))

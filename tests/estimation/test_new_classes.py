@@ -7,6 +7,7 @@ import pytest
 import qbench
 from qbench import InputError
 from qbench.audit.new_classes import judge_labels
+from qbench.base.notices import overhearing
 from tests import toy
 
 
@@ -86,3 +87,14 @@ def test_a_slip_is_no_new_class(unknown, advice):
 def test_a_slip_of_a_new_class_is_not_another():
     judged = judge_labels(["Spam", "spam ", "Spam", "spma", "spma"], 50, ["negative", "positive"])
     assert judged.new_classes == ["Spam"] and "Is it 'spam'?" in judged.advice["spma"]
+
+
+def test_labels_in_the_data_are_not_ignored_in_silence(model, table):
+    late = pd.concat([table] * 6, ignore_index=True)
+    late["kind"] = np.where(late.index >= 11_850, "bees", "")
+    with pytest.warns(qbench.QbenchWarning, match="'kind' labels 150 of 12,000 .*qbench estimate"):
+        qbench.predict(model, late)
+    with overhearing() as said:
+        qbench.predict(model, table.assign(kind="ants"))
+        qbench.predict(model, table.assign(kind="no class"))
+    assert [level for level, message in said if "qbench estimate" in message] == ["note"]

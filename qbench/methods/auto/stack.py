@@ -3,6 +3,7 @@
 Texts get three linear models on TF-IDF and, where they are available, pretrained embeddings and a
 fine-tuned transformer. Numbers get a linear model and, if they add to it, a forest and boosted
 trees. Each member is cross-fitted, and one weight for each is then learned from those logits.
+Where texts are too many to embed, the embeddings and those weights are learned on a random part.
 """
 
 from dataclasses import dataclass, field, replace
@@ -38,8 +39,8 @@ from qbench.methods.contracts import Learned, Representation, Rows
 from qbench.methods.encoders import Encoder, PretrainedKernel, Stacked, Transformer
 from qbench.methods.method import Method
 from qbench.methods.settings import Part, setting
-from qbench.methods.tasks import Task
-from qbench.methods.validation import CrossValidating, Fold, cross_fit
+from qbench.methods.tasks import Task, WorkCache
+from qbench.methods.validation import FEWEST_ROWS, CrossValidating, Fold, cross_fit
 from qbench.solvers.calibration import calibrated, fit_calibration, log_of
 
 _OPERATIONS_A_SECOND = 1e11  # about what two cores of a CPU reach in training
@@ -49,6 +50,9 @@ _FEWEST_ROWS_TO_BOOST = 1000
 _MOST_COLUMNS_TO_BOOST = 1000
 _FEWEST_ROWS_TO_JUDGE = 600  # in the first fold; with fewer, the forest is always a member
 _LEAST_GAIN = 0.005  # the part of the log loss that a forest must remove
+# The same for an encoder that read a part of the texts. It leaves only those rows for validation,
+# and slows every later estimate.
+_LEAST_GAIN_OF_A_PART = 0.03
 
 
 @storable("fine-tuned")
@@ -176,6 +180,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
     name = "stack"
     version = 4
     reads = "stack"
+    embeds_a_part = True
 
     def fit(self, task: Task) -> Learned:
         is_text = kind_of(task.documents) == "text"
@@ -186,6 +191,18 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
             main = self._number_members(task.seen_through(WithoutText()))
         else:
             main = self._text_members(task) if is_text else self._number_members(task)
+
+        with muted():  # what there is to say of the encoder has been said
+            embeds = is_text and self.embeds(task.documents)
+        if embeds:
+            texts = task.seen_through(TextAlone()) if beside_table else task
+            with unreported():
+                part, further = self._members_on_a_part(texts, main + beside_table)
+            if further:  # only that part has every member's logits
+                task = _part_of(task, part)
+                main = [each._replace(logits=each.logits[part]) for each in main]
+                beside_table = [each._replace(logits=each.logits[part]) for each in beside_table]
+                (beside_table or main).extend(further)
 
         members = main + beside_table
         logits = np.stack([member.logits for member in members], axis=1)  # (rows, members, classes)
@@ -203,6 +220,12 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         mix = [f"{each.name} ({part:.0%})" for each, part in zip(members, fractions, strict=True)]
         return Learned(stack, validation, f"auto stacked {', '.join(mix)}.")
 
+    def hold_out(self, task: Task) -> Fold:
+        """Return the other rows, and those that validate a stack whose encoder read only a part."""
+        part = self.affordable_part(task.documents, task.seed)
+        assert part is not None
+        return np.delete(np.arange(len(task.labels)), part), part
+
     def outside_version(self, documents: Documents) -> str:
         tuned = identity_of(self.base_model) if self.fine_tunes(documents) else ""
         return MayEmbed.outside_version(self, documents) + tuned
@@ -219,13 +242,9 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         }
         members = [self._member(name, task, task.encoder, fit) for name, fit in fitters.items()]
         encoders = {"tfidf": task.encoder}
-        if embeds:
+        if embeds and self.affordable_part(task.documents, task.seed) is None:
             encoders["pretrained"] = self.frozen
-            members.append(self._member("pretrained", task, encoders["pretrained"]))
-            if self.groups(task) is not None:  # where its gain was found worth its time
-                kernel = PretrainedKernel.picking(self.model_dump())
-                fitter = partial(linear.logistic, c=3)
-                members.append(self._member("pretrained with a kernel", task, kernel, fitter))
+            members += self._pretrained_members(task)
         if task.described:
             part = Linear(*task.described)
             members.append(
@@ -234,6 +253,49 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         if fine_tunes:
             members.append(_FittedMember("transformer", *self.fine_tuned(task, self.folds(task))))
         return members + self._ordinal_members(task, encoders)
+
+    def _pretrained_members(self, task: Task) -> list[_FittedMember]:
+        members = [self._member("pretrained", task, self.frozen)]
+        if self.groups(task) is not None:  # where its gain was found worth its time
+            kernel = PretrainedKernel.picking(self.model_dump())
+            fitter = partial(linear.logistic, c=3)
+            members.append(self._member("pretrained with a kernel", task, kernel, fitter))
+        return members
+
+    def _members_on_a_part(
+        self, task: Task, rivals: list[_FittedMember]
+    ) -> tuple[np.ndarray, list[_FittedMember]]:
+        """Cross-fit the pretrained members on a part of texts that are too many to embed.
+
+        Returns:
+            The rows of that part, and the members. There are none if all texts were affordable, or
+            if they add too little to the rivals, which learned from all rows.
+        """
+        part = self.affordable_part(task.documents, task.seed)
+        if part is None:
+            return np.arange(len(task.labels)), []
+        left_out = "auto leaves out the pretrained encoder"
+        remedy = "--set pretrained=yes gives it all the texts."
+        on_part = _part_of(task, part)
+        if not self._can_validate(on_part):
+            note(f"{left_out}: {len(part):,} affordable texts are too few to judge it. {remedy}")
+            return part, []
+        note(f"auto tries the pretrained encoder on {len(part):,} of {len(task.labels):,} texts.")
+        members = self._pretrained_members(on_part)
+        members += self._ordinal_members(on_part, {"pretrained": self.frozen})
+        others = [rival.logits[part] for rival in rivals]
+        own = [member.logits for member in members]
+        if _adds_to(others, own, on_part.labels, _LEAST_GAIN_OF_A_PART):
+            return part, members
+        note(f"{left_out}, which adds little to the words of so many texts. {remedy}")
+        return part, []
+
+    def _can_validate(self, part: Task) -> bool:
+        """Whether a part has enough rows of each class and, for the most part, of each group."""
+        if np.bincount(part.labels, minlength=part.n_classes).min() < FEWEST_ROWS:
+            return False
+        groups = self.groups(part)
+        return groups is None or np.median(np.bincount(groups)[groups]) >= FEWEST_ROWS
 
     def _ordinal_members(self, task: Task, encoders: dict[str, Encoder]) -> list[_FittedMember]:
         """Return a regression of the rank on each encoder, if the classes have an order."""
@@ -255,7 +317,7 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         others += self._ordinal_members(task, {"linear": task.encoder})
         rivals = [member.logits[held] for member in (plain, *others)]
         can_judge = len(held) >= _FEWEST_ROWS_TO_JUDGE
-        if can_judge and not _adds_to(rivals, forest_logits, task.labels[held]):
+        if can_judge and not _adds_to(rivals, [forest_logits], task.labels[held], _LEAST_GAIN):
             return [plain, *others]
         trees, votes = forests.cross_fitted()
         return [
@@ -299,15 +361,27 @@ class Stacking(CrossValidating, linear.Regularised, GrowsTrees, MayEmbed, MayFin
         return _FittedMember(name, Linear(features, coefficients, intercepts), logits)
 
 
-def _adds_to(rivals: list[np.ndarray], logits: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether these logits lower the log loss of a stack of the rivals by `_LEAST_GAIN`."""
+def _part_of(task: Task, rows: np.ndarray) -> Task:
+    return replace(
+        task,
+        documents=task.documents[rows],
+        labels=task.labels[rows],
+        groups=None if task.groups is None else task.groups[rows],
+        cache=WorkCache(),
+    )
+
+
+def _adds_to(
+    rivals: list[np.ndarray], logits: list[np.ndarray], labels: np.ndarray, gain: float
+) -> bool:
+    """Whether further members' logits remove the part `gain` of a stack's log loss."""
 
     def stacked_loss(members: list[np.ndarray]) -> float:
         stacked = np.stack(members, axis=1, dtype=float)
         weights, bias = fit_calibration(stacked, labels, np.ones(len(labels)))
         return linear.log_loss(stacked.swapaxes(1, 2) @ weights + bias, labels)
 
-    return stacked_loss([*rivals, logits]) < (1 - _LEAST_GAIN) * stacked_loss(rivals)
+    return stacked_loss(rivals + logits) < (1 - gain) * stacked_loss(rivals)
 
 
 def _contrast_weighted(vectors: Documents, labels: np.ndarray) -> LinearWeights:

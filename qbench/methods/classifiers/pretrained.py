@@ -4,7 +4,7 @@
 classifier from a description of each class, with few labels or none.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -31,10 +31,13 @@ class MayEmbed(NamedModel):
     """Declares the settings of a learner that may add a frozen pretrained encoder to its features.
 
     Args:
-        pretrained: whether it does. "if-affordable" means that the extra is installed and that the
-            training texts are few enough.
+        pretrained: whether it does. "if-affordable" means that the extra is installed. Of more
+            training words than are affordable, the encoder then reads a part or none.
         pretrained_words: the most training words that count as affordable.
     """
+
+    # Whether, past that limit, it gives the encoder the rows of `affordable_part`, and not none.
+    embeds_a_part: ClassVar[bool] = False
 
     pretrained: Literal["if-affordable", "yes", "no"] = setting(
         "if-affordable", "Whether auto uses that encoder"
@@ -76,9 +79,8 @@ class MayEmbed(NamedModel):
                 "pretrained encoder. With few labels, one often gives better estimates."
             )
             return False
-        texts = text_of(documents) if is_text else ()
-        words = sum(min(_words_in(text), pretrained.MAX_TOKENS) for text in texts)
-        if words > self.pretrained_words:
+        words = int(_words_to_embed(documents).sum()) if is_text else 0
+        if words > self.pretrained_words and not self.embeds_a_part:
             note(
                 f"auto leaves out the pretrained encoder: {words:,} training words are slow to "
                 "embed. --set pretrained=yes includes it."
@@ -86,11 +88,24 @@ class MayEmbed(NamedModel):
             return False
         return True
 
+    def affordable_part(self, texts: Documents, seed: int) -> np.ndarray | None:
+        """Return as many random rows as are affordable, in rising order, or None if all are."""
+        words = _words_to_embed(texts)
+        if self.pretrained != "if-affordable" or words.sum() <= self.pretrained_words:
+            return None
+        # A model's profile embeds the first rows of this same order, so those are embedded once.
+        order = generator(seed, "profile").permutation(len(words))
+        return np.sort(order[words[order].cumsum() <= self.pretrained_words])
+
     @property
     def _names_an_encoder(self) -> bool:
         """Whether the user asked for an encoder other than the default."""
         is_default = self.model == DEFAULT_MODEL and self.image_model == DEFAULT_IMAGE_MODEL
         return not is_default or self.multilingual == "yes"
+
+
+def _words_to_embed(documents: Documents) -> np.ndarray:
+    return np.array([min(_words_in(text), pretrained.MAX_TOKENS) for text in text_of(documents)])
 
 
 def _words_in(text: str) -> int:
