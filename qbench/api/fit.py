@@ -130,7 +130,7 @@ def fit(
     fitted = with_origin(fitted, sources, picks)
     if model:
         write_model(fitted, Path(model), made_from=inputs)
-        note(f"Wrote {model}: {fitted.method}, {len(fitted.classes)} classes.")
+        note(f"Wrote {model}")
     return quantifier_of(fitted)
 
 
@@ -163,9 +163,9 @@ def _on_labels(recipe: Recipe, sources: list[Source], asked: Asked) -> Fitted:
         recipe = replace(recipe, development=given_samples(task_folder(path), "dev", read, classes))
     if read.groups is None:
         note(
-            "With no groups, validation sees no drift within a class. "
-            f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')} would "
-            "validate on real groups, such as months or topics."
+            "If the rows come from several months, sites or topics, give "
+            f"--group-column {shlex.quote(read.possible_grouping() or 'COLUMN')}. The model is "
+            "then tested on groups that it has not seen."
         )
     return _on_columns(recipe, read, fitter_of(read, asked))
 

@@ -23,7 +23,7 @@ from qbench.audit.selection import (
     partitions_of,
     posteriors_differ,
 )
-from qbench.base.notices import InputError, listed, muted, note, warn
+from qbench.base.notices import InputError, listed, muted, warn
 from qbench.features.blanks import unreported
 from qbench.files.classifier_output import answers_in
 from qbench.files.dates import Grouping
@@ -109,8 +109,6 @@ class Trainer(NamedTuple):
         # The fit would warn that its estimates say little, but the audit holds for any model.
         with muted():
             fitted = self._fit(read, own.asked)
-        if fitted.model.explanation:
-            note(fitted.model.explanation)
 
         assert read.table is not None
         validation = fitted.model.validation

@@ -11,14 +11,18 @@ import typer
 from qbench import __version__
 from qbench.base.notices import InputError, TrainingError, listening
 from qbench.cli import benchmarking, estimating, listing
-from qbench.cli.options import Command, grid_options, training_options, with_options
+from qbench.cli.commands import Command, Commands
+from qbench.cli.options import grid_options, training_options, with_options
 from qbench.files.options import COLUMN_OPTIONS, NEW_DATA_OPTIONS
 
 _INTERRUPTED = 130  # the exit status after Ctrl-C
 
-# Plain help text: Rich's would take longer to import than all the rest.
 app = typer.Typer(
-    help="Estimate class shares under prior shift, and benchmark the methods that do.",
+    cls=Commands,
+    help="Estimate what share of a set of documents belongs to each class, and benchmark the "
+    "methods that do so.",
+    epilog="`qbench COMMAND --help` shows a command's examples and options. `qbench run` needs no "
+    "options and no download, and is a good start.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -47,7 +51,7 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _common(
     version: bool = typer.Option(
-        False, "--version", callback=_show_version, help="Print it and exit."
+        False, "--version", callback=_show_version, help="Show the version and exit."
     ),
 ) -> None:
     pass

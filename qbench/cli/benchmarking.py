@@ -34,7 +34,7 @@ def sweep(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Vary one size or the label noise, and end with a table and a plot."""
+    """Show how the error depends on one size or on label noise, as a table and a plot."""
     from qbench.experiment.sweeps import SWEEPS
 
     axis = SWEEPS[name].axis if name in SWEEPS else None
@@ -43,7 +43,8 @@ def sweep(
 
 def report(
     folders: Annotated[
-        list[Path] | None, typer.Argument(help="Default: results/local.", metavar="[DIR|FILE]...")
+        list[Path] | None,
+        typer.Argument(help="Folders or files of results. Default: results/local."),
     ] = None,
     metric: Annotated[
         list[str] | None,
@@ -59,7 +60,7 @@ def report(
     output: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
     plots: Annotated[Path | None, option("Save the plots in this folder.", "DIR")] = None,
     plot_format: Annotated[
-        Literal["png", "pdf", "svg"], option("Of --plots. Default: png.")
+        Literal["png", "pdf", "svg"], option("The kind of file for --plots. Default: png.")
     ] = "png",
     method: Annotated[
         list[str] | None, option("Show only these, in this order; emq=EMQ renames one.", "M[=NAME]")
@@ -70,13 +71,13 @@ def report(
     against: Annotated[
         str | None,
         option(
-            "published: beside the published results, or those alone if you have none. Or a "
-            "suite's name; paper, for the DQN paper's figures; or none.",
+            "Other results to show beside yours: published, a suite's name, paper (the DQN "
+            "paper's figures) or none. If you have no results, the published ones stand alone.",
             "WHAT",
         ),
     ] = None,
     details: Annotated[
-        bool, option("Every table, after the leaderboard.", None, "--details")
+        bool, option("Show every table after the leaderboard.", None, "--details")
     ] = False,
 ) -> None:
     """Rank the methods in stored results, on one screen."""

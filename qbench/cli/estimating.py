@@ -15,12 +15,18 @@ if TYPE_CHECKING:
 _WARNED = 3  # the exit status under --strict
 
 # The flags that `estimate` shares with `fit`.
-Encoder = Annotated[str | None, option("See `qbench list encoders`.", "E")]
+Encoder = Annotated[
+    str | None, option("What turns a document into features; see `qbench list encoders`.", "E")
+]
 Classes = Annotated[
     list[str] | None,
-    option("A class, for texts with few labels or none. Repeats.", "NAME[=DESCRIPTION]", "--class"),
+    option(
+        "Name a class of texts, and describe it in a few words. Give one for each class.",
+        "NAME[=DESCRIPTION]",
+        "--class",
+    ),
 ]
-Seed = Annotated[int, option("Default: 0.", "S")]
+Seed = Annotated[int, option("The seed of all that is random. Default: 0.", "S")]
 
 # Those that it shares with `predict`.
 _HELP_OF_FORMAT = "Default: by the suffix of --output, or table."
@@ -30,10 +36,11 @@ Output = Annotated[
 Plot = Annotated[Path | None, option("Draw the shares in this PNG file.", "FILE")]
 Labels = Annotated[Path | None, option("Write each document's label to this CSV file.", "FILE")]
 Separate = Annotated[
-    bool, option("Do not pool the checked rows of several groups.", None, "--separate")
+    bool, option("Correct each group by its own labelled rows alone.", None, "--separate")
 ]
 Merge = Annotated[
-    list[str] | None, option("Also give the share of classes together. Repeats.", "NAME=A,B")
+    list[str] | None,
+    option("Also give the sum of these classes' shares. Can be repeated.", "NAME=A,B"),
 ]
 Changes = Annotated[
     Path | None, option("Write the changes between groups to this CSV or JSON file.", "FILE")
@@ -42,24 +49,39 @@ Trend = Annotated[
     Path | None, option("Write the smoothed rates over time to this CSV or JSON file.", "FILE")
 ]
 Census = Annotated[
-    bool, option("Compare the rows at hand, not the rates behind them.", None, "--census")
+    bool,
+    option(
+        "Compare exactly these rows, and do not take them as a sample of more.", None, "--census"
+    ),
 ]
 EveryRow = Annotated[
-    bool, option("Encode every row of a large group, not a random part.", None, "--every-row")
+    bool,
+    option(
+        "Read every row of a large group, not a random part. It takes longer.", None, "--every-row"
+    ),
 ]
-WeightColumn = Annotated[str | None, option("Survey weights.", "COLUMN")]
-Strict = Annotated[bool, option("Exit with 3 if a group has a warning.", None, "--strict")]
-Level = Annotated[float, typer.Option(min=0.5, max=0.99, help="Of the intervals.")]
+WeightColumn = Annotated[str | None, option("The column of survey weights.", "COLUMN")]
+Strict = Annotated[bool, option("Exit with status 3 if a group has a warning.", None, "--strict")]
+Level = Annotated[
+    float,
+    typer.Option(min=0.5, max=0.99, metavar="P", help="The confidence level of the intervals."),
+]
 
 
 def fit(
     files: Annotated[list[Path], typer.Argument(help="Labelled documents: files or a folder.")],
     model: Annotated[Path, option("Where to save the model.", "PATH")],
-    method: Annotated[str | None, option("Default: auto, or llp-auto for bags.", "M")] = None,
+    method: Annotated[
+        str | None, option("See `qbench list methods`. Default: auto, or llp-auto for bags.", "M")
+    ] = None,
     encoder: Encoder = None,
     classes: Classes = None,
     bag_column: Annotated[
-        str | None, option("Learn from bags: the column that names them.", "COLUMN")
+        str | None,
+        option(
+            "If you know only the shares of sets of rows (bags): the column that names them.",
+            "COLUMN",
+        ),
     ] = None,
     shares: Annotated[Path | None, option("A table of each bag's class shares.", "FILE")] = None,
     seed: Seed = 0,
@@ -68,23 +90,16 @@ def fit(
     """Train on your own labelled documents, and save a model."""
     keywords = _keywords(**locals())
     from qbench.cli.output import show
-    from qbench.model.fitted import UNCHECKED
-    from qbench.uncertainty.choosing import errors_of
+    from qbench.reporting.fit_summary import fit_summary
 
     # The error is measured after the model is saved, so that stopping there loses nothing.
-    fitted = qbench.fit(**keywords)._fitted
-    if fitted.is_unchecked:
-        show(f"{UNCHECKED}\n")
-        return
-    errors = errors_of(fitted.model, fitted.seed)
-    said = errors.expectation() if errors else "With nothing held out, its error is not known."
-    show(f"{said}\n")
+    show(fit_summary(qbench.fit(**keywords)._fitted, model))
 
 
 def pick(
     model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
     file: Annotated[Path, typer.Argument(help="A table of unlabelled documents.")],
-    output: Annotated[Path, option("A new CSV or xlsx file.", "FILE")],
+    output: Annotated[Path, option("Write the rows to this new CSV or xlsx file.", "FILE")],
     count: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Rows to pick in each group.")
     ] = None,
@@ -97,9 +112,12 @@ def pick(
     by: By = None,
     id_column: IdColumn = None,
     audit: Annotated[
-        list[Path] | None, option("Earlier picks, labelled, to add to. Repeats.", "FILE")
+        list[Path] | None,
+        option("Rows that you picked and labelled before, to add to. Can be repeated.", "FILE"),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="S", help="Of the random choice.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="S", help="The seed of the random choice.")
+    ] = 0,
     encoder_folder: EncoderFolder = None,
     **flags: Any,
 ) -> None:
@@ -123,7 +141,11 @@ def predict(
     plot: Plot = None,
     labels: Labels = None,
     audit: Annotated[
-        list[Path] | None, option("Rows from `qbench pick`, labelled. Repeats.", "FILE")
+        list[Path] | None,
+        option(
+            "Correct the shares by rows from `qbench pick` that you labelled. Can be repeated.",
+            "FILE",
+        ),
     ] = None,
     separate: Separate = False,
     merge: Merge = None,
@@ -138,7 +160,7 @@ def predict(
     encoder_folder: EncoderFolder = None,
     **flags: Any,
 ) -> None:
-    """Estimate the class shares of your own files."""
+    """Estimate the class shares of new files, with a model from `fit`."""
     table = qbench.predict(**_keywords(**locals()) | {"strict": False})
     _show_shares(table, format, output, strict)
 
@@ -163,7 +185,7 @@ def estimate(
     weight_column: WeightColumn = None,
     strict: Strict = False,
     level: Level = 0.95,
-    method: Annotated[str | None, option("Default: auto.", "M")] = None,
+    method: Annotated[str | None, option("See `qbench list methods`. Default: auto.", "M")] = None,
     encoder: Encoder = None,
     classes: Classes = None,
     seed: Seed = 0,
@@ -190,7 +212,7 @@ def inspect(
     model: Annotated[Path, typer.Argument(help="A model from `qbench fit`.")],
     format: Annotated[Literal["table", "json"], option("Default: table.")] = "table",
 ) -> None:
-    """Show what a model was trained on, how well it does, and what it goes by."""
+    """Show what a model was trained on, how well it does, and what it learned."""
     facts = qbench.inspect(model)
     from qbench.cli.output import show, width
     from qbench.reporting.model_facts import described

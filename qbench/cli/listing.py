@@ -1,5 +1,6 @@
 """The command `list`, which shows what qbench knows by name."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +11,29 @@ from qbench.cli.options import option
 Topic = Literal[
     "methods", "datasets", "encoders", "protocols", "uncertainties", "suites", "settings"
 ]
+
+_TUPLETS = {
+    "r": "random",
+    "z": "Zipf",
+    "u": "uniform prevalences",
+    "s": "real samples beside uniform prevalences",
+}
+_POOLINGS = {
+    "con": "concatenated",
+    "avg": "mean",
+    "med": "median",
+    "max": "maximum",
+    "nn": "a dense layer",
+    "hist": "histograms",
+    "gauss": "Gaussians",
+}
+_DQN_NAME = re.compile(f"dqn-(doc|({'|'.join(_TUPLETS)})-({'|'.join(_POOLINGS)}))")
+_DQN_FAMILY = {
+    "dqn-T-P": "DQN, a network that learns shares from tuplets of documents, as in dqn-z-nn",
+    "  T, the tuplets": ", ".join(f"{key} ({meaning})" for key, meaning in _TUPLETS.items()),
+    "  P, the pooling": ", ".join(f"{key} ({meaning})" for key, meaning in _POOLINGS.items()),
+    "  or dqn-doc": "with a loss on each document",
+}
 
 
 def listing(
@@ -25,16 +49,13 @@ def listing(
     from qbench.experiment.spec import published_suites
     from qbench.methods.encoders import ENCODERS
     from qbench.methods.plugins.loading import PluginFile, load_plugins
-    from qbench.methods.registry import METHODS, described_settings
+    from qbench.methods.registry import described_settings
     from qbench.sampling.protocols import PROTOCOLS
     from qbench.uncertainty.choosing import UNCERTAINTIES
 
     load_plugins(tuple(map(PluginFile.read, plugin or ())))
     topics = {
-        "methods": {
-            name: f"{method.about} (two classes)" if method.is_binary_only else method.about
-            for name, method in METHODS.items()
-        },
+        "methods": _methods(),
         "datasets": {name: entry.summary for name, entry in DATASETS.items()}
         | {"real/*": f"The {len(REAL_SUITE)} sets above that are tweets or named real/NAME"}
         | {"blind/*": f"The {len(BLIND_SETS)} sets above that had no part in any design"}
@@ -57,3 +78,16 @@ def listing(
             )
             show("".join(f"{line}\n" for line in lines))
         show("" if topic else "\n")
+
+
+def _methods() -> dict[str, str]:
+    """Describe each method. DQN's names are shown as one pattern, with the values of its parts."""
+    from qbench.methods.registry import METHODS
+
+    described = {}
+    for name, method in METHODS.items():
+        if _DQN_NAME.fullmatch(name) and method.family == "dqn":
+            described |= _DQN_FAMILY
+        else:
+            described[name] = method.about + " (two classes)" * method.is_binary_only
+    return described

@@ -7,23 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from typer.core import TyperCommand
 
-from qbench.base.notices import InputError
 from qbench.files.options import OptionField
-
-
-class Command(TyperCommand):
-    """Refuses a flag that is given twice, where the parser would keep the last unsaid."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
-        for flag in given:
-            is_switch = getattr(flag, "is_flag", False) and not flag.secondary_opts
-            if given.count(flag) > 1 and not flag.multiple and not is_switch:
-                names = "/".join(flag.opts + flag.secondary_opts)
-                raise InputError(f"{names} is given twice, but takes one value. Give it once.")
-        return super().parse_args(ctx, args)
 
 
 def option(help: str, metavar: str | None = None, *flags: str) -> Any:
@@ -37,22 +22,27 @@ EncoderFolder = Annotated[
 By = Annotated[
     list[str] | None,
     option(
-        "Group by a column, or by its day, week, month, quarter or year: date:month. Repeats.",
+        "Group the rows by a column, or by its day, week, month, quarter or year, as in "
+        "date:month. Can be repeated.",
         "COLUMN[:PERIOD]",
     ),
 ]
 IdColumn = Annotated[
-    str | None, option("The rows' ids. Picks then survive sorting and added rows.", "COLUMN")
+    str | None,
+    option("The rows' ids, by which picked rows are found even after the file changes.", "COLUMN"),
 ]
 
 
 def training_options(
     set: Annotated[
         list[str] | None,
-        option("A setting, such as epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"),
+        option(
+            "Change a setting, as in epochs=20; see `qbench list settings`.", "KEY=VALUE", "--set"
+        ),
     ] = None,
     tune: Annotated[
-        list[str] | None, option("Choose a setting on validation samples. Repeats.", "KEY=A,B,C")
+        list[str] | None,
+        option("Try these values of a setting, and keep the best. Can be repeated.", "KEY=A,B,C"),
     ] = None,
     preset: Annotated[
         str | None,
@@ -68,18 +58,32 @@ def training_options(
 
 def grid_options(
     method: Annotated[
-        list[str] | None, option("Repeat it or use commas; 'dqn-*' is a family.", "M")
+        list[str] | None,
+        option("Names from `qbench list methods`, with commas; 'dqn-*' is a family.", "M"),
     ] = None,
     dataset: Annotated[
         list[str] | None,
-        option("A name, a folder with train.* and test.*, or a labelled file.", "D"),
+        option(
+            "A name from `qbench list datasets`, a folder with train.* and test.*, or a labelled "
+            "file.",
+            "D",
+        ),
     ] = None,
     encoder: Annotated[
-        list[str] | None, option("Default: lstm for text, mlp for numbers, cnn for images.", "E")
+        list[str] | None,
+        option(
+            "What turns a document into features. Default: lstm for text, mlp for numbers, cnn "
+            "for images.",
+            "E",
+        ),
     ] = None,
     protocol: Annotated[
         list[str] | None,
-        option("paper (default), groups, upp, or another of `qbench list protocols`.", "P"),
+        option(
+            "How test samples are drawn: paper (default), groups, upp, or another of "
+            "`qbench list protocols`.",
+            "P",
+        ),
     ] = None,
     sample_size: Annotated[
         str | None, option("Documents in a test sample. Default: 1000, or what fits.", "N")
@@ -92,24 +96,32 @@ def grid_options(
         option("Draw rows again where the test set cannot fill a sample.", None, "--replace"),
     ] = None,
     seed: Annotated[int | None, option("The first seed. Default: 0.", "S")] = None,
-    seeds: Annotated[int | None, option("Runs, seeded S, S+1, ... Default: 1.", "N")] = None,
+    seeds: Annotated[
+        int | None, option("How many runs, each with the next seed. Default: 1.", "N")
+    ] = None,
     train_size: Annotated[
-        str | None, option("A share with a decimal point (0.2), or rows (500).", "X")
+        str | None,
+        option("Train on a part: a share with a decimal point (0.2), or rows (500).", "X"),
     ] = None,
     label_noise: Annotated[
         str | None, option("The chance that a training label is changed to another.", "P")
     ] = None,
     hide_class: Annotated[
         list[str] | None,
-        option("Leave it out of training, but not of the samples; '*' is each in turn.", "C"),
+        option(
+            "Leave this class out of training, but not of the samples; '*' is each in turn.", "C"
+        ),
     ] = None,
     bag_size: Annotated[
         str | None, option("Documents in a training bag. Default: 16.", "N")
     ] = None,
     bags: Annotated[
-        str | None, option("random (default), skewed, clustered or groups.", "KIND")
+        str | None,
+        option("How bags are made: random (default), skewed, clustered or groups.", "KIND"),
     ] = None,
-    folds: Annotated[int | None, option("For data without a test split. Default: 5.", "K")] = None,
+    folds: Annotated[
+        int | None, option("Folds, for data without a test split. Default: 5.", "K")
+    ] = None,
     config: Annotated[
         Path | None,
         option("A TOML file, or a name from `qbench list suites`. Flags override it.", "SUITE"),
@@ -133,10 +145,10 @@ def grid_options(
     device: Annotated[
         Literal["cpu", "gpu", "tpu"] | None, option("Default: the best there is.")
     ] = None,
-    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Local processes.")] = 1,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to run at once.")] = 1,
     cluster: Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS")] = None,
     dry_run: Annotated[bool, option("Print the plan and stop.", None, "--dry-run")] = False,
-    force: Annotated[bool, option("Run finished cells again.", None, "--force")] = False,
+    force: Annotated[bool, option("Run again what already has a result.", None, "--force")] = False,
 ) -> None:
     """The options of `run` and `sweep`."""
 

@@ -142,7 +142,7 @@ def check_class_sizes(labels: np.ndarray, classes: Sequence[Any]) -> None:
             f"{too_few}. Add rows, or merge or drop the class."
         )
     if few := under(FEW_ROWS):
-        warn(f"Few training rows make validation and the estimates unreliable: {few}.")
+        warn(f"Few training rows make the estimates and their stated error unreliable: {few}.")
 
 
 def _as_ordered(keys: list[str], order: Sequence[Any]) -> list[str]:

@@ -99,7 +99,7 @@ class Asked(NamedTuple):
         str | None,
         ColumnOption(
             "encoding",
-            "The encoding of text files, if it is not found.",
+            "The encoding of text files, such as cp1250, if it is not found.",
             "NAME",
             is_for_new_data=True,
         ),
@@ -108,8 +108,8 @@ class Asked(NamedTuple):
         str | None,
         ColumnOption(
             "group_column",
-            "The column of real groups, such as topic or date:month. Validation holds whole groups "
-            "out, and so sees drift. Default: group.",
+            "A column that divides the rows into groups, such as topic or date:month. The model is "
+            "then tested on groups that it has not seen. Default: the column named group.",
             "COLUMN[:PERIOD]",
         ),
     ] = None

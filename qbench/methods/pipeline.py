@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from qbench.base.documents import Documents, are_image_files, is_mixed, kind_of
-from qbench.base.notices import note, warn
+from qbench.base.notices import warn
 from qbench.base.storable import storable
 from qbench.base.threads import one_thread
 from qbench.features.blanks import unreported
@@ -64,7 +64,7 @@ class Pipeline:
         validation: the held-out rows. None after learning from bags, and for some plugins.
         aggregations: the aggregators' declarations, from which they can be calibrated again.
         aggregators: the estimate is the mean of theirs. Only `auto` has several.
-        explanation: what training chose, in sentences for the user.
+        explanation: what training chose, in sentences for `inspect`.
         shrinkage: pulls that mean towards the training shares.
         view: converts mixed rows or images for a representation that cannot take them.
         held_bags: the errors on held-out bags, which give a bag learner its intervals.
@@ -184,8 +184,6 @@ def calibrate(
         _warn_of_weak_validation(learned.validation, gives_posteriors)
         choice = aggregation.settled(learned.validation, seed)
     explanation = f"{learned.explanation} {choice.explanation}".strip()
-    if explanation:
-        note(explanation)
     return Pipeline(
         representation=learned.representation,
         gives_posteriors=gives_posteriors,
@@ -253,12 +251,11 @@ def with_final_answers(validation: Validation, representation: Representation) -
 def _warn_of_weak_validation(validation: Validation, gives_posteriors: bool) -> None:
     if gives_posteriors and confuses_classes(validation):
         warn(
-            "On validation data the classifier cannot tell some classes apart (its confusion "
-            "matrix is singular within noise), so the estimates say little. Add labelled rows, "
-            "merge classes or try another encoder."
+            "On held-out rows the model cannot tell some classes apart, so its estimates say "
+            "little. Add labelled rows, merge those classes or try another --encoder."
         )
     if validation.groups is not None and HeldGroups.of(validation) is None:
         warn(
-            f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so choices "
-            "and intervals assume that only the shares shift."
+            f"Fewer than {FEWEST_GROUPS} held-out groups have {FEWEST_ROWS} rows, so the model "
+            "cannot be tested on groups. It assumes that only the shares differ between them."
         )

@@ -172,8 +172,8 @@ class Validating(Learner):
         count = numbers.max() + 1
         if count < FEWEST_GROUPS:
             warn(
-                f"Validating on groups needs {FEWEST_GROUPS} or more, and there are {count}. They "
-                "are ignored, and only the shares are assumed to shift."
+                f"Testing the model on groups needs {FEWEST_GROUPS} or more, and there are "
+                f"{count}. It ignores them, and assumes that only the shares differ between them."
             )
             return None
         return numbers
@@ -247,7 +247,7 @@ def _with_every_class_spread(
     confined = [c for c in np.unique(labels) if len(np.unique(by_group[labels == c])) == 1]
     if confined:
         warn(
-            f"{len(confined)} of the classes lie in too few groups to validate on whole groups. "
-            "Their rows are dealt singly, so their errors may be larger than stated."
+            f"For {len(confined)} of the classes, the rows lie in too few groups to test the model "
+            "on a group that it has not seen. Their errors may be larger than stated."
         )
     return np.where(np.isin(labels, confined), by_row, by_group)

@@ -105,7 +105,7 @@ def facts_of(fitted: Fitted, saved_by: str) -> Facts:
     if isinstance(fitted, SeveralLabels):
         return _of_labels(fitted, saved_by)
     trained, held = fitted.trained, fitted.model.validation
-    confusion, errors = _confusion(fitted), errors_of(fitted.model, fitted.seed)
+    confusion, errors = confusion_of(fitted), errors_of(fitted.model, fitted.seed)
     expected = [errors.expectation()] if errors else []
     return {
         "method": fitted.method,
@@ -155,7 +155,7 @@ def _of_labels(fitted: SeveralLabels, saved_by: str) -> Facts:
     return whole
 
 
-def _confusion(fitted: Fitted) -> np.ndarray:
+def confusion_of(fitted: Fitted) -> np.ndarray:
     """Held-out rows by true and by given class. None are counted if the model gives no labels."""
     counts, held = np.zeros((len(fitted.classes),) * 2, int), fitted.model.validation
     if held and (given := fitted.model.label(held.encoded)) is not None:

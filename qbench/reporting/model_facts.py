@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 from rich.text import Text
@@ -12,6 +13,10 @@ from qbench.reporting.formats import terminal
 from qbench.reporting.table import Table, figure, printable
 
 _MOST_COLUMNS = 12
+_PRECISION_AND_RECALL = (
+    "precision: of the held-out rows that the model gives this class, the share that have it. "
+    "recall: of those that have it, the share that the model finds."
+)
 
 
 def described(facts: Facts, width: int) -> Text:
@@ -25,7 +30,6 @@ def described(facts: Facts, width: int) -> Text:
     encoder = f" on {facts['encoder']}" if facts["encoder"] else ""
     influence = list(facts["influence"].items())[:_MOST_COLUMNS]
     parts = [
-        section("Method", f"{facts['method']}{encoder}, seed {facts['seed']}.", facts["chosen"]),
         section("Trained on", _training(facts)),
         section(
             "Columns",
@@ -33,7 +37,7 @@ def described(facts: Facts, width: int) -> Text:
         ),
         terminal([_classes(facts)], width) + "\n",
         section(
-            "On held-out data",
+            "How well it does on held-out data",
             ""
             if held["accuracy"] is None
             else f"{held['accuracy']:.1%} of {held['rows']:,} rows get the right label.",
@@ -47,6 +51,7 @@ def described(facts: Facts, width: int) -> Text:
             "Columns that matter most (how much of a row's probability moves with each)",
             *(f"{name}: {moved:.1%}" for name, moved in influence),
         ),
+        section("Method", f"{facts['method']}{encoder}, seed {facts['seed']}.", facts["chosen"]),
         section("Settings", _pairs(facts["settings"], "=")),
         section("Versions", _pairs(facts["versions"], " ")),
     ]
@@ -73,7 +78,8 @@ def _classes(facts: Facts) -> Table:
         lambda of: of.map(lambda v: figure(v, digits=0 if of.name == "rows" else 3))
     )
     title = "Classes, in their order" if facts["ordered"] else "Classes"
-    return Table.of(title, texts.rename_axis("class"))
+    table = Table.of(title, texts.rename_axis("class"))
+    return replace(table, notes=[_PRECISION_AND_RECALL]) if "recall" in values else table
 
 
 def _pairs(values: Mapping[str, object], between: str) -> str:

@@ -11,6 +11,7 @@ from qbench.reporting.results import MEASURES
 _LONGEST_LIST = 120  # of methods, in characters
 _MOST_OWN = 2  # of the user's methods that get a sentence
 _LONGEST_NAME = 60
+_WIDEST_INTERVAL = 10  # upper over lower bound; set by hand, as a wider one tells no size
 _ENOUGH_SETS = 6  # with fewer, even winning on every set is not significant by the sign test
 
 
@@ -128,10 +129,19 @@ class _Writer:
 
 def _times(lead: Lead, what: str = "as much") -> str:
     """Such as "1.05 times as much (95% interval over 13 data sets: 0.95 to 1.16)"."""
+    return f"{ratio_text(lead.ratio)} times {what} ({_doubt(lead)})"
+
+
+def _doubt(lead: Lead) -> str:
+    """Give the interval, or only as much of it as tells the reader something."""
+    repeated = "data set" if "data set" in lead.basis else "seed"
     if np.isnan(lead.lower):
-        lacking = "data set" if "data set" in lead.basis else "seed"
-        doubt = f"no interval: that needs a second {lacking}"
-    else:
-        bounds = f"{ratio_text(lead.lower)} to {ratio_text(lead.upper)}"
-        doubt = f"95% interval over {lead.basis}: {bounds}"
-    return f"{ratio_text(lead.ratio)} times {what} ({doubt})"
+        return f"no interval: that needs a second {repeated}"
+    lower = ratio_text(lead.lower)
+    upper = ratio_text(lead.upper)
+    if lead.upper <= _WIDEST_INTERVAL * lead.lower:
+        return f"95% interval over {lead.basis}: {lower} to {upper}"
+    if lead.is_unclear:
+        return f"there are too few {repeated}s for a useful interval"
+    bound = f"at least {lower}" if lead.lower > 1 else f"at most {upper}"
+    return f"95% interval over {lead.basis}: {bound}"

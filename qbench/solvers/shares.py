@@ -51,7 +51,7 @@ def checked(solver: str, shares: np.ndarray, converged: np.ndarray) -> np.ndarra
     if failed:
         warn(
             f"The {solver} solver did not converge on {failed:,} of {converged.size:,} samples; "
-            "their estimates are its last iterate."
+            "their estimates are those of its last step."
         )
     return normalised(shares)
 

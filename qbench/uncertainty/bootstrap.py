@@ -99,9 +99,9 @@ class SimulatedErrors:
         error = metrics.mae(simulation.true, simulation.estimated).mean()
         guessing = metrics.mae(simulation.true, self.held.prior).mean()
         return (
-            f"Expect a share to be off by about {error:.3f} (MAE on held-out shifted samples of "
-            f"{_USUAL_SIZE:,}; guessing the training shares gives {guessing:.3f}). Real groups "
-            "also drift: to measure the error on yours, give --group-column."
+            f"Expect a share to be off by about {error:.3f} in a group of {_USUAL_SIZE:,} rows, "
+            f"where guessing the training shares is off by {guessing:.3f}. Expect more if the "
+            "rows of a class differ from its training rows."
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:

@@ -110,8 +110,8 @@ class GroupErrors:
         if self._count < _groups_needed(0.95):
             self._warn_of_few_groups(0.95)
         return (
-            f"Expect a new group's share to be off by about {error:.3f} (MAE on {self._count:,} "
-            f"held-out groups; guessing the training shares gives {guessing:.3f})."
+            f"Expect a new group's share to be off by about {error:.3f} (the mean error on "
+            f"{self._count:,} held-out groups; guessing the training shares gives {guessing:.3f})."
         )
 
     def intervals(self, estimated: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
@@ -166,9 +166,9 @@ class GroupErrors:
     def _warn_of_few_groups(self, level: float) -> None:
         count = self._count
         warn(
-            f"{count} held-out groups show the usual error, but not the rare one: they can "
-            f"vouch for {count / (count + 1):.0%} intervals, and {level:.0%} takes "
-            f"{_groups_needed(level)}. The intervals assume bell-shaped errors instead."
+            f"{count} held-out groups are too few to show how large a rare error can be: they are "
+            f"enough for {count / (count + 1):.0%} intervals, and {level:.0%} takes "
+            f"{_groups_needed(level)}. So the intervals assume that errors follow a bell curve."
         )
 
 

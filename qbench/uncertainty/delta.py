@@ -72,8 +72,8 @@ class DeltaErrors:
         in_small, in_large = self.expected_errors(np.array(_USUAL_SIZES), USUAL_DRIFT)
         return (
             f"Expect a share to be off by about {in_small:.3f} in a group of {small:,} rows, and "
-            f"{in_large:.3f} in one of {large:,}, if your groups drift as real ones usually do. To "
-            "measure that on your own groups, give --group-column."
+            f"{in_large:.3f} in one of {large:,}, if new rows differ from the training rows no "
+            "more than is usual in real data."
         )
 
     def expected_errors(self, sizes: np.ndarray, usual_drift: float) -> np.ndarray:

@@ -69,7 +69,7 @@ def test_without_groups_fit_says_what_it_assumes_and_names_a_column(cli):
     days = pd.date_range("2024-01-01", periods=300).strftime("%d.%m.%Y")
     toy.table([150, 150]).assign(when=days).to_csv("dated.csv", index=False)
     fit = "fit dated.csv --model m --method pacc --encoder tfidf"
-    assert "no drift within a class. --group-column when:month" in cli(fit).err
+    assert "give --group-column when:month" in cli(fit).err
     assert "10 held-out groups" in cli(f"{fit} --group-column when:month").out
 
 

@@ -148,7 +148,7 @@ def test_the_tuplet_sweep_is_the_papers_figure_7(cli):
 @pytest.mark.parametrize(
     ("topic", "name"),
     [
-        ("methods", "dqn-u-gauss"),
+        ("methods", "kdey-cs"),
         ("datasets", "20news"),
         ("encoders", "tfidf"),
         ("protocols", "upp"),

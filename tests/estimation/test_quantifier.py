@@ -23,12 +23,8 @@ def test_lists_arrays_pandas_and_sparse(form):
 
 
 def test_auto_on_numbers_says_what_it_chose():
-    from qbench.base.notices import listening
-
-    said = []
-    with listening(lambda level, message: said.append(message)):
-        fitted = qbench.quantifier(trees=20).fit(*toy.numbers([100] * 3))
-    assert any("auto stacked linear" in message for message in said)
+    fitted = qbench.quantifier(trees=20).fit(*toy.numbers([100] * 3))
+    assert "auto stacked linear" in qbench.inspect(fitted)["chosen"]
     shares = fitted.predict(toy.numbers([140, 40, 20], 1)[0])
     np.testing.assert_allclose(shares, [0.7, 0.2, 0.1], atol=0.05)
 

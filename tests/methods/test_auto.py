@@ -4,7 +4,6 @@ from scipy.special import softmax
 
 import qbench
 from qbench import metrics
-from qbench.base.notices import listening
 from qbench.methods.aggregators.counting import Cc, Pacc, Pcc
 from qbench.methods.aggregators.likelihood import Emq
 from qbench.methods.auto import selection
@@ -29,10 +28,8 @@ def test_a_calibration_that_saw_the_trial_rows_gives_emq_no_advantage():
 def test_it_uses_the_aggregator_that_did_best_in_its_trials(monkeypatch):
     errors = {Cc(): 0.2, Pacc(): 0.01, Pcc(): 0.3}
     monkeypatch.setattr(selection, "trial_errors", lambda *_: errors)
-    said = []
-    with listening(lambda level, message: said.append(message)):
-        fitted = qbench.quantifier(trees=20).fit(*toy.numbers([500, 500], gap=1))
-    assert any("chose pacc." in message for message in said)
+    fitted = qbench.quantifier(trees=20).fit(*toy.numbers([500, 500], gap=1))
+    assert "Its shares come from pacc, which" in qbench.inspect(fitted)["chosen"]
     assert metrics.mae([0.9, 0.1], fitted.predict(toy.numbers([1800, 200], 1, 1)[0])) < 0.07
 
 

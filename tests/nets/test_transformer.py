@@ -63,7 +63,8 @@ def test_auto_stacks_it_when_asked_and_says_the_cost(tmp_path):
     said, settings = [], {"pretrained": "no", "validation_folds": 2, "transformer": "yes"}
     with listening(lambda level, message: said.append(message)):
         fitted = qbench.quantifier(base_model=tiny_bert.write(tmp_path), **settings).fit(*TRAIN)
-    assert "min on two CPU cores" in said[0] and "transformer (" in said[-1]
+    assert "min on two CPU cores" in said[0]
+    assert "transformer (" in qbench.inspect(fitted)["chosen"]
     fitted.save(tmp_path / "model")
     assert qbench.load(tmp_path / "model").predict(SAMPLE)[0] == pytest.approx(0.8, abs=0.05)
 

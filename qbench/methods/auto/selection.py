@@ -67,13 +67,14 @@ class Selection(Aggregation):
         limit = _ERROR_TOLERANCE * min(errors.values())
         chosen = [candidate for candidate, error in errors.items() if error <= limit]
 
-        names = " + ".join(each.name for each in chosen)
-        explanation = f"On shifted held-out samples it chose {names}."
+        names = ", ".join(each.name for each in chosen)
+        source = f"the mean of {names}" if len(chosen) > 1 else names
+        explanation = f"Its shares come from {source}, which did best on held-out samples."
         if self.hedge == 0:
             return Choice(chosen, explanation)
         if self.hedge > 0:
             return Choice(chosen, explanation, shrinkage(validation, self.hedge))
-        explanation += " It corrects less where new rows have drifted."
+        explanation += " It corrects the classifier less where new rows differ from training rows."
         tempering = DriftTempering(Gauge.of(validation))
         return Choice(chosen, explanation, shrinkage(validation, _DEFAULT_HEDGE), tempering)
 
@@ -90,7 +91,7 @@ def _on_groups(groups: HeldGroups, seed: int) -> Choice:
         explanation = "On held-out groups nothing beat the training shares, so it leans on those."
         tempering = DriftTempering.beside(groups, 0, error_of_prior)
         return Choice([Prior()], explanation, tempering=tempering)
-    explanation = f"It uses emq-tempered. {choice.explanation}"
+    explanation = f"Its shares come from emq-tempered. {choice.explanation}"
     tempering = DriftTempering.beside(groups, tempered.strength, error)
     return Choice(choice.aggregations, explanation, tempering=tempering)
 

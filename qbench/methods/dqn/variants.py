@@ -14,7 +14,7 @@ import numpy as np
 
 from qbench import metrics
 from qbench.base.documents import is_mixed
-from qbench.base.notices import InputError
+from qbench.base.notices import InputError, note
 from qbench.base.storable import storable
 from qbench.methods.aggregators.counting import Count
 from qbench.methods.classifiers.network import NetworkClassifier
@@ -270,7 +270,9 @@ class SampleDqn(UniformDqn):
         measure = "MAE" if self.tuplet_loss == "jsd" else self.tuplet_loss.upper()
         explanation = network.describe_best_epoch(measure)
         if uses_development:
-            explanation += " It learned from the development samples, so score it on others."
+            caution = "It learned from the development samples, so score it on others."
+            note(caution)
+            explanation += f" {caution}"
         return Learned(network, validation, explanation)
 
     def mixed_batches(self, real: RealSamples, fit_rows: np.ndarray, epoch: int) -> Batches:
