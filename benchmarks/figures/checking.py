@@ -212,7 +212,52 @@ def blind_spots() -> str:
     return table(["rows blanked", "MAE", "groups flagged", "coverage (worst set)", "width"], lines)
 
 
+def _with_margin(row: pd.Series, name: str, form: str) -> str:
+    """Return a mean over draws, with half the width of its 95% interval."""
+    return f"{row[name]:{form}} ± {1.96 * row[f'{name}_se']:{form}}"
+
+
+def _error_width_coverage(row: pd.Series) -> list[str]:
+    forms = {"mae": ".4f", "width": ".3f", "coverage": ".1%"}
+    return [_with_margin(row, name, form) for name, form in forms.items()]
+
+
+def own_labels_sites() -> str:
+    found = measured("own_labels_sites")[0]
+    lines = [[row["tool"], *_error_width_coverage(row)] for _, row in found.iterrows()]
+    return table(["tool", "MAE", "width", "coverage"], lines, f"{found['draws'][0]} draws.")
+
+
+def own_labels_arms() -> str:
+    lines = [
+        [row["arms"], row["tool"], row["draws"], *_error_width_coverage(row), f"{row['found']:.0%}"]
+        for _, row in measured("own_labels_arms")[0].iterrows()
+    ]
+    return table(["arms", "tool", "draws", "MAE", "width", "coverage", "difference found"], lines)
+
+
+def own_labels_uneven() -> str:
+    found = measured("own_labels_uneven")[0]
+    lines = [
+        [
+            row["design"],
+            f"{row['noticed']:.0%}",
+            f"{row['refused']:.0%}",
+            f"{row['mae']:.3f}",
+            f"{row['width']:.2f}",
+            f"{row['coverage']:.0%}",
+            f"{row['coverage_as_random']:.0%}",
+        ]
+        for _, row in found.iterrows()
+    ]
+    header = ["labels drawn", "seen to be uneven", "refused", "MAE", "width", "coverage"]
+    return table([*header, "coverage of ppi_py"], lines, f"{found['draws'][0]} draws each.")
+
+
 TABLES = [
+    own_labels_sites,
+    own_labels_arms,
+    own_labels_uneven,
     copies,
     blind_spots,
     pooled_audits,
