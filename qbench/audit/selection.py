@@ -23,8 +23,8 @@ from qbench.files.columns import category_keys, find
 from qbench.files.dates import MISSING_GROUP, Grouping, looks_like_dates
 from qbench.files.values import as_numbers, share_of_numbers
 
-# The probability that random labels are split. It is the customary level: a needless split costs
-# precision, and adds no bias.
+# Of each split. It is the customary level: a needless split costs precision, and adds no bias.
+# `python -m benchmarks.own_labels` measures how often random labels get one.
 _SIGNIFICANCE = 0.05
 # Of the two tests whose mistakes cost the intervals their guarantee, so it is stricter.
 _STRICT_SIGNIFICANCE = 0.01
