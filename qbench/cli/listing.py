@@ -84,7 +84,7 @@ def _methods() -> dict[str, str]:
     """Describe each method. DQN's names are shown as one pattern, with the values of its parts."""
     from qbench.methods.registry import METHODS
 
-    described = {}
+    described: dict[str, str] = {}
     for name, method in METHODS.items():
         if _DQN_NAME.fullmatch(name) and method.family == "dqn":
             described |= _DQN_FAMILY
