@@ -9,7 +9,7 @@ import pandas as pd
 from qbench.audit.matching import Checked
 from qbench.audit.pooling import FEWEST_GROUPS
 from qbench.audit.ppi import CheckedSample
-from qbench.base.notices import InputError, listed, muted, warn
+from qbench.base.notices import InputError, listed, muted, note, warn
 from qbench.estimation.estimate import Estimate, add_up, concatenate, half_width, widen
 from qbench.estimation.from_audit import (
     LEVEL_OF_A_DISAGREEMENT,
@@ -104,7 +104,9 @@ def estimate_groups(
         noise = reading_noise(fitted, data, parts, samples, request.measures, request.level)
         rng = generator(fitted.seed, "reading noise")
         of_parts = with_noise(of_parts, noise, samples, request.measures, rng)
-        notes += reading_notes(data, noise, of_parts.has_intervals)
+        for sentence in reading_notes(data, noise, of_parts.has_intervals):
+            note(sentence)
+            notes.append(sentence)
     estimate = add_up(of_parts, parts.group, parts.weights)
     if checked and checked.may_be_chosen_by_class:
         estimate = _holding_the_models_too(estimate, fitted, data, request)
@@ -261,7 +263,7 @@ def _estimate_each_label(
             with speaking_of(fitted.classes[number]):
                 answers.append(estimate_groups(own_fit, own_data, own_checked, own_request))
     tables = [answer.table[1::2] for answer in answers]
-    common_notes = [note for note in answers[0].notes if all(note in a.notes for a in answers)]
+    common_notes = [said for said in answers[0].notes if all(said in a.notes for a in answers)]
     return GroupEstimates(
         concatenate([answer.estimate.of_measure(1) for answer in answers], axis=1),
         pd.concat(tables).sort_index(kind="stable", ignore_index=True).fillna({"unfamiliar": 0.0}),
