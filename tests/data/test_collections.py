@@ -71,10 +71,8 @@ def test_the_ordered_task_is_named_tuned_on_dev_and_scored_on_test(cli, ordinal_
     assert len(results) == 3 and results["nmd"].max() < 0.06
     assert "test samples are scored" in outcome.err and "chose c=10" in outcome.err
     assert outcome.out.split("Errors")[1].index("NMD") < outcome.out.split("Errors")[1].index("MAE")
-    assert (
-        "3 classes"
-        in cli(f"fit {folder} --method pcc --encoder linear --tune c=1,10 --model m").err
-    )
+    fit = cli(f"fit {folder} --method pcc --encoder linear --tune c=1,10 --model m")
+    assert "the shares of '1', '2', '3'." in fit.out
 
 
 @pytest.mark.parametrize(
