@@ -82,5 +82,13 @@ def gpu(session: nox.Session) -> None:
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Write every table and plot of the README and docs/ again, from results/."""
+    """Write the generated parts of the README and docs/: figures, the reference and outputs."""
     session.run("python", "-m", "benchmarks.figures")
+    session.run("python", "-m", "benchmarks.reference")
+    session.run("pytest", "--quiet", "tests/test_guides.py", env={"QBENCH_WRITE_GUIDES": "1"})
+
+
+@nox.session
+def site(session: nox.Session) -> None:
+    """Build the manual into build/site, and fail on a broken link. It needs '.[docs]'."""
+    session.run("python", "-m", "mkdocs", "build")

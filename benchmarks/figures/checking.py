@@ -120,19 +120,6 @@ def rare_classes() -> str:
     return table(["the scores miss", "picks", "estimated by", "MAE", "width", "coverage"], lines)
 
 
-def pooled_by_set() -> str:
-    lines = [
-        [
-            *(r.data, r.groups, r.classes),
-            *(f"{value:.3f}" for value in (r.model, r.separate, r.pooled)),
-            *(f"{r.coverage:.1%}", f"{r.width:.3f}", f"{r.separate_width:.3f}"),
-        ]
-        for r in _pooled().query("design == '10'").itertuples()
-    ]
-    header = ["data", "groups", "classes", "model's error", "--separate", "pooled"]
-    return table([*header, "coverage", "width", "width of --separate"], lines)
-
-
 def pooled_derived() -> str:
     sets = _pooled().query("design == '10'")
     names = {
@@ -261,7 +248,6 @@ TABLES = [
     copies,
     blind_spots,
     pooled_audits,
-    pooled_by_set,
     pooled_derived,
     pooling_constants,
     picks_by_doubt,
