@@ -5,6 +5,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -90,11 +91,13 @@ def _section(match: re.Match[str]) -> str:
         return f"**{title}:** {_escaped(' '.join(body.split()))}\n"
     entries = re.split(r"\n(?=    \S)", body)
     rows = [" ".join(entry.split()).partition(": ")[::2] for entry in entries]
+    rows = [(names.replace(", ", "`, `"), meaning) for names, meaning in rows]
     return _table("Argument" if title == "Args" else "Attribute", rows) + "\n"
 
 
 def _described(thing: object) -> str:
-    blocks = (inspect.getdoc(thing) or "").split("\n\n")
+    # Markdown would take an indented list for code.
+    blocks = map(textwrap.dedent, (inspect.getdoc(thing) or "").split("\n\n"))
     return "\n\n".join(
         _SECTION.sub(_section, block).strip() if _SECTION.match(block) else _escaped(block)
         for block in blocks
@@ -128,7 +131,7 @@ def _members(owner: Any, prefix: str, module: str) -> Iterator[str]:
 
 def functions() -> str:
     public = {name: getattr(qbench, name) for name in qbench.__all__ if name != "metrics"}
-    functions_first = sorted(public, key=lambda name: inspect.isclass(public[name]))
+    functions_first = sorted(public, key=lambda name: (inspect.isclass(public[name]), name))
     paragraphs = [
         "# Python functions",
         "These names are public, and keep working in later releases. All other modules are "
