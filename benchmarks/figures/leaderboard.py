@@ -2,7 +2,7 @@
 
 from benchmarks.figures.common import NotMeasuredError, published
 from benchmarks.measuring import RESULTS
-from qbench.reporting.formats import markdown
+from qbench.reporting.formats import markdown, terminal
 from qbench.reporting.leaderboard import Leaderboard
 from qbench.reporting.results import Results
 from qbench.reporting.screen import WIDTH, Screen
@@ -28,4 +28,10 @@ def blind_leaderboard() -> str:
     return _as_markdown(_standard().on_sets(["blind/*"]))
 
 
-TABLES = [leaderboard, blind_leaderboard]
+def starter() -> str:
+    """What `qbench run` ends with."""
+    screen = Screen(Leaderboard(published("starter"), "mae"), ["mae", "rmae", "kld"], False)
+    return f"```text\n{terminal(screen.tables(WIDTH), WIDTH).plain.strip()}\n```\n"
+
+
+TABLES = [starter, leaderboard, blind_leaderboard]
