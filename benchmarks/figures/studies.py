@@ -102,11 +102,12 @@ def quapy_extras() -> str:
 
 
 def uci_binary() -> str:
-    errors = published("uci-binary").cells.pivot_table("mae", "dataset", "method")
-    ranks = errors.drop(columns="uniform").round(12).rank(axis=1).mean().sort_values()
-    rows = [["mean MAE", *errors[ranks.index].mean().map("{:.4f}".format)]]
-    rows += [["mean rank", *ranks.map("{:.1f}".format)]]
-    return table([f"{len(errors)} sets", *ranks.index], rows)
+    cells = published("uci-binary").cells.query("method != 'uniform'")
+    cells = cells.assign(encoder=cells["encoder"].replace("", "stack"))  # auto names none
+    means = cells.pivot_table("mae", "encoder", "method").sort_values("stack", axis=1)
+    means = means.rename({"linear": "tuned logistic regression", "stack": "auto's classifier"})
+    shown = means.map("{:.4f}".format, na_action="ignore").fillna("")
+    return table([f"mean MAE on {cells['dataset'].nunique()} sets", *shown], shown.itertuples())
 
 
 TABLES = [coverage, real_samples, lequa_layout, quapy_extras, uci_binary]
