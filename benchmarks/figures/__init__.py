@@ -65,7 +65,7 @@ def pages() -> dict[Path, str]:
 
 def plots() -> dict[Path, bytes]:
     uci = published("uci-multiclass")
-    names = {variant: name.split()[0] for variant, name in variant_names(uci.cells).items()}
+    names = variant_names(uci.cells)
     ranks = critical_difference_plot(ranking(summarise(uci, "mae"), "mae"), names)
     drawn = {
         suite: curve_plot(curves_along(published(suite), axis, "mae"))

@@ -58,13 +58,6 @@ def figure5() -> str:
     return table(["MAE, on the LSTM", *header], rows, f"{count} {_SPREAD}")
 
 
-def other_encoders() -> str:
-    rows = [[f"{m} ({e})", *_errors(m, e)] for e in ("bag", "tfidf") for m in METHODS]
-    return table(
-        ["MAE", *map(marked, TEXT_SETS)], [row for row in rows if set(row[1:]) != {NOT_RUN}]
-    )
-
-
 def transformer_on_agnews() -> str:
     cells = published("transformer").cells.query("encoder != '' and dataset == 'agnews'")
     errors = cells.pivot(index="encoder", columns="method", values="mae")
@@ -120,7 +113,6 @@ TABLES = [
     headline,
     data_differences,
     figure5,
-    other_encoders,
     transformer_on_agnews,
     transformer_on_topics,
     same_posteriors,

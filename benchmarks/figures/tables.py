@@ -52,9 +52,12 @@ def adult() -> str:
 
 
 def uci() -> str:
-    errors = _errors(published("uci-multiclass").cells).rename(lambda name: name[4:])
+    cells = published("uci-multiclass").cells
+    names = cells["method"].mask(cells["encoder"] == "stack", cells["method"] + " (stack)")
+    errors = _errors(cells.assign(method=names)).rename(lambda name: name[4:])
     theirs = pd.DataFrame(_PUBLISHED, index=["published EMQ", "best published"]).T
-    shown = errors[["uniform", "pacc", "emq", "emq-map", "auto"]].join(theirs)
+    ours = ["uniform", "pacc", "emq", "emq-map", "kdey", "emq (stack)", "kdey (stack)", "auto"]
+    shown = errors[ours].join(theirs)
     ratios = (shown["emq"] / shown["published EMQ"]).drop(_WITH_COPIES)
     worst = (shown["auto"] / shown["uniform"]).max()
     shown = shown.rename({name: f"{name} †" for name in _WITH_COPIES})

@@ -1,7 +1,7 @@
 """The drift rule: tempered EM whose strength comes from the drift that `Gauge` measures.
 
 The more a sample's classes have drifted, the less a correction for prior shift can be trusted, and
-the wider its interval must be. docs/real-shift.md has the formulas, and these are its symbols:
+the wider its interval must be. docs/intervals.md has the formulas, and these are its symbols:
 
     π   the training shares
     r²  the classifier's skill
