@@ -65,7 +65,10 @@ def pages() -> dict[Path, str]:
 
 def plots() -> dict[Path, bytes]:
     uci = published("uci-multiclass")
-    names = variant_names(uci.cells)
+    names = {
+        variant: name.replace(", tuned=c+class_weight", "")
+        for variant, name in variant_names(uci.cells).items()
+    }
     ranks = critical_difference_plot(ranking(summarise(uci, "mae"), "mae"), names)
     drawn = {
         suite: curve_plot(curves_along(published(suite), axis, "mae"))
