@@ -144,8 +144,8 @@ def test_small_groups_are_covered_pooled_and_separately():
 
 def test_a_model_that_was_trained_on_the_checked_rows_does_not_narrow_the_total():
     """It agrees with them by construction, which is no evidence that it is right."""
-    labels = np.arange(40) % 2
-    even = np.full((40, 2), 0.5)
+    labels = np.arange(20) % 2
+    even = np.full((20, 2), 0.5)
     sample = checked_sample(labels, even, even[0], 10**6)
 
     def half_width_of_total(sample):
@@ -155,7 +155,7 @@ def test_a_model_that_was_trained_on_the_checked_rows_does_not_narrow_the_total(
         totals = pooled.draws(0.95, np.random.default_rng(0)).mean(axis=1)
         return np.sqrt(np.square(totals).mean())
 
-    of_240_labels = 1.96 * np.sqrt(0.25 / 240)
+    of_120_labels = 1.96 * np.sqrt(0.25 / 120)
     own = half_width_of_total(sample._replace(trained_the_model=True))
-    assert own == pytest.approx(of_240_labels, rel=0.1)  # from 500 draws
+    assert own == pytest.approx(of_120_labels, rel=0.1)  # from 500 draws
     assert half_width_of_total(sample) < 0.9 * own

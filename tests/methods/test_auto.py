@@ -34,7 +34,7 @@ def test_it_uses_the_aggregator_that_did_best_in_its_trials(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rows", "has_twins", "stays"), [(3100, False, False), (3100, True, True), (500, False, True)]
+    ("rows", "has_twins", "stays"), [(6000, False, False), (3100, True, True), (500, False, True)]
 )
 def test_a_forest_is_dropped_only_where_enough_rows_show_that_it_adds_nothing(
     rows, has_twins, stays

@@ -88,7 +88,7 @@ def test_the_sketch_stays_out_of_labels_and_audits_on_a_mixed_table(tmp_path):
         picks["label"] = table["label"].to_numpy()[picks["file_row"] - 1]
         shares = qbench.predict(model, new, audit=picks, labels=tmp_path / "labels.csv")
         assert set(shares["source"]) == {"audit"}
-        found.append((shares.to_csv(), (tmp_path / "labels.csv").read_text(), picks.attrs))
+        found.append((shares.to_csv(), (tmp_path / "labels.csv").read_text(), picks.to_csv()))
     assert found[0] == found[1]
 
 

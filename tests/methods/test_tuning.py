@@ -36,7 +36,7 @@ def test_a_classifier_is_fitted_once_and_the_test_set_chooses_nothing(cli, tmp_p
     folder = toy.dataset_folder(tmp_path / "toy")
     line = "run --dataset toy --method pacc,dmy --encoder tfidf --tune c=0.01,10 --tune bins=2,8"
     cli(f"{line} --out first")
-    assert sorted(fits) == [0.01] * 6 + [10] * 6  # five folds, and all rows
+    assert sorted(fits) == [0.01, *[0.0125] * 5, 10, *[12.5] * 5]  # all rows, and five folds
     test = pd.read_csv(folder / "test.csv")
     test.assign(label=test["label"].to_numpy()[::-1]).to_csv(folder / "test.csv", index=False)
     cli(f"{line} --out second")
