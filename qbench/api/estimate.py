@@ -140,6 +140,7 @@ def estimate(
         strict=strict,
         every_row=every_row,
         notes=[use.said],
+        has_own_labels=True,
     )
 
 

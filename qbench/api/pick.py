@@ -101,7 +101,7 @@ def pick(
         )
     offered = fitted.with_classes(earlier.new_classes) if earlier else fitted
     picks.attrs["notes"] = [
-        f"Fill in {LABEL!r} for these {len(picks):,} rows, with {offered.answers}.",
+        f"Fill in {LABEL!r} for these {len(picks):,} rows. The choices are {offered.answers}.",
         expected_precision(fitted, data, design, picks[ROW].to_numpy() - 1),
     ]
     if output:

@@ -29,7 +29,7 @@ from qbench.estimation.groups import Request, estimate_groups
 from qbench.estimation.measures import Measures
 from qbench.estimation.periods import Calendar
 from qbench.estimation.row_labels import RowFacts, labels_table
-from qbench.estimation.trends import NEEDS_PERIODS, trend_of, trend_table
+from qbench.estimation.trends import NEEDS_PERIODS, tell_trend, trend_of, trend_table
 from qbench.files.dates import Grouping
 from qbench.files.options import NEW_DATA_OPTIONS, Asked
 from qbench.files.outputs import check_distinct, check_output, format_for, write_outputs
@@ -235,6 +235,7 @@ def answer(
     strict: bool,
     every_row: bool = False,
     notes: Sequence[str] = (),
+    has_own_labels: bool = False,
 ) -> pd.DataFrame:
     """Read the rows, estimate their shares, write the outputs, and return `predict`'s table.
 
@@ -242,7 +243,9 @@ def answer(
         fitted, data_files: from `opened`.
         audit: the checked rows.
         outputs: from `checked_outputs`.
-        notes: to stand before the estimate's own. The rest is as for `predict`.
+        notes: to stand before the estimate's own.
+        has_own_labels: whether the model and the audit come from the data's own labels, as in
+            `qbench.estimate`. The rest is as for `predict`.
     """
     output, plot, labels, changes, trend, kind, inputs = outputs
     checked = audit.checked if audit else None
@@ -281,13 +284,15 @@ def answer(
     if labels and facts:
         contents[labels] = spreadsheet_safe(labels_table(data, facts)).encode()
     if output and kind == "html":
-        contents[output] = page_of(found, smoothed, fitted, data, comparer).html().encode()
+        page = page_of(found, smoothed, fitted, data, comparer, has_own_labels)
+        contents[output] = page.html().encode()
     elif output:
         contents[output] = str(rendered(table, kind)).encode()
     if changes:
         compared = changes_table(found.estimate, data, comparer, fitted.is_binary)
         contents[changes] = as_data(compared, format_for(changes, DATA_FORMATS)).encode()
     if trend and smoothed:
+        tell_trend(smoothed, data.names, request.measures, shown)
         rates = trend_table(smoothed, data, request.measures)
         contents[trend] = as_data(rates, format_for(trend, DATA_FORMATS)).encode()
     if plot:
@@ -391,7 +396,10 @@ def trend(
     request = Request(measures, level, may_pool=not separate, with_draws=True)
     data = _read(fitted, replace(data_files, reports_labels=True), checked, every_row)
     found = estimate_groups(fitted, data, checked, request)
-    return trend_table(trend_of(found.estimate, fitted, data, checked, request), data, measures)
+    smoothed = trend_of(found.estimate, fitted, data, checked, request)
+    shown = shown_measures(found.estimate, data.totals, measures, fitted.is_binary)
+    tell_trend(smoothed, data.names, measures, shown)
+    return trend_table(smoothed, data, measures)
 
 
 def _check_has_period(by: str | Sequence[str] | None) -> None:

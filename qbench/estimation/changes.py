@@ -104,6 +104,9 @@ def changes_table(
     weights = np.array([each.weights for each in compared])
     is_distinct = distinct_changes(data, len(names), only=1 if is_binary else None)
     change = comparer.differences(estimate, data.effective_sizes(), weights, is_distinct)
+    if is_binary:  # each class's margin is read from its own random draws, so the two would differ
+        change.lower[:, 0] = -change.upper[:, 1]
+        change.upper[:, 0] = -change.lower[:, 1]
     table = pd.DataFrame(
         {
             "group": np.repeat(np.array(data.names)[[each.group for each in compared]], len(names)),
@@ -118,6 +121,11 @@ def changes_table(
 
     counted = table["changed"][is_distinct.ravel()]
     note(f"{counted.sum():,} of {len(counted):,} changes are beyond their noise.")
+    if data.period is not None and not counted.any():
+        note(
+            "So no single period differs clearly from the one before it. The rate may still have "
+            "moved, which --trend tests on all periods together."
+        )
     _offer_time_order(data.group_keys)
     return table
 

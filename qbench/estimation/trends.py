@@ -32,6 +32,7 @@ NEEDS_PERIODS = "--trend needs rows from two or more periods. Give a period, as 
 # Set by hand. A span grows to 500 rows, or to a sixteenth of its series if that is less.
 _SPAN_ROWS = 500
 _FEWEST_SPANS = 16
+_MOST_TOLD = 5  # steps, and as many movements, that the terminal tells in words; set by hand
 
 
 class ChangePoint(NamedTuple):
@@ -44,10 +45,39 @@ class ChangePoint(NamedTuple):
     latest: int
 
 
+class Movement(NamedTuple):
+    """A measure whose bands in the first and the last group of a series do not overlap."""
+
+    measure: int
+    first: int
+    last: int
+
+
 class Trend(NamedTuple):
     rates: Estimate  # of each group; NaN for the rows that have no date
     change_points: list[ChangePoint]  # in the order of time
     calendar: Calendar
+
+    @property
+    def movements(self) -> list[Movement]:
+        """Where a rate ends clearly above or below its start, by steps or gradually."""
+        found = []
+        for groups in self.calendar.series.values():
+            ends = groups[[0, -1]]
+            is_apart = self.rates.lower[ends].max(axis=0) > self.rates.upper[ends].min(axis=0)
+            found += [Movement(int(at), *ends.tolist()) for at in np.flatnonzero(is_apart)]
+        return found
+
+    def as_shown(
+        self, classes: dict[int, str], measures: Measures
+    ) -> tuple[dict[int, str], np.ndarray]:
+        """Return these names with that of any mean, and the rates with the mean in its steps."""
+        names = dict(classes)
+        rates = self.rates.shares.copy()
+        if measures.class_values is not None:
+            names[rates.shape[1] - 1] = MEAN
+            rates[:, -1] = in_steps(rates[:, -1], measures.class_values)
+        return names, rates
 
 
 class _Observed(NamedTuple):
@@ -152,9 +182,37 @@ def trend_table(trend: Trend, data: NewData, measures: Measures) -> pd.DataFrame
         for by, keys in data.group_keys.items():
             table[f"by {by}"] = np.repeat(keys.to_numpy()[groups], len(names))
 
-    changed = table["group"][table["change_point"]].unique()
-    note(f"Change points of the trend: {listed(changed) or 'none'}.")
     return table
+
+
+def tell_trend(trend: Trend, groups: list[str], measures: Measures, shown: dict[int, str]) -> None:
+    """Say where the rates stepped, and which of them end clearly above or below their start.
+
+    Args:
+        groups: their names.
+        shown: the names of the measures to speak of, by their numbers.
+    """
+    names, rates = trend.as_shown(shown, measures)
+    steps = [
+        f"In {groups[group]}, the rate of {listed([names[measure]])} stepped from "
+        f"{rates[before, measure]:.3f} to {rates[group, measure]:.3f}."
+        for measure, before, group, _, _ in trend.change_points
+        if measure in names
+    ]
+    movements = [
+        f"From {groups[first]} to {groups[last]}, the rate of {listed([names[measure]])} clearly "
+        f"{'rose' if rates[last, measure] > rates[first, measure] else 'fell'}, from "
+        f"{rates[first, measure]:.3f} to {rates[last, measure]:.3f}."
+        for measure, first, last in trend.movements
+        if measure in names
+    ]
+    finding = "has these steps:" if steps else "has no clear step."
+    lines = [f"The trend, which uses all periods together, {finding}"]
+    for sentences, indent in ((steps, "  "), (movements, "")):
+        lines += [indent + sentence for sentence in sentences[:_MOST_TOLD]]
+        if len(sentences) > _MOST_TOLD:
+            lines.append(f"{indent}The trend's table shows {len(sentences) - _MOST_TOLD:,} more.")
+    note("\n".join(lines))
 
 
 def in_steps(mean: np.ndarray, class_values: np.ndarray) -> np.ndarray:

@@ -188,7 +188,8 @@ class Columns:
     def __str__(self) -> str:
         names: dict[str, list[str]] = {}
         for name, role in self.roles.items():
-            names.setdefault(role, []).append(name)
+            # A column with no role may still serve --by, so "unused" would mislead.
+            names.setdefault("not learned from" if role == "unused" else role, []).append(name)
         return "\n".join(f"  {role}: {listed(having, 12)}" for role, having in names.items())
 
 

@@ -38,6 +38,11 @@ def check_distinct(*outputs: Path | None) -> None:
 def check_writable(path: Path | None, *inputs: object, is_folder: bool = False) -> None:
     if path is None:
         return
+    if str(path).startswith("--"):  # as in `--changes --trend`, where a name was left out
+        raise InputError(
+            f"{path} looks like a flag, and not like the name of an output. Give the flag before "
+            "it a name to write to."
+        )
     if path.exists() and path.is_dir() != is_folder:
         raise InputError(
             f"{path} is not a {'folder' if is_folder else 'file'}. Choose another path."

@@ -41,7 +41,7 @@ def _quality(fitted: Fitted) -> list[str]:
     confusion = confusion_of(fitted)
     if count := confusion.sum():
         sentences.append(
-            f"Tested on {count:,} rows that were held out in training, it labels "
+            f"Tested on {count:,} rows, each left out of training for its test, it labels "
             f"{confusion.trace() / count:.1%} correctly."
         )
     errors = errors_of(fitted.model, fitted.seed)

@@ -25,7 +25,7 @@ from qbench.estimation.estimate import Estimate
 from qbench.estimation.groups import GroupEstimates
 from qbench.estimation.measures import MEAN
 from qbench.estimation.periods import Calendar, series_names
-from qbench.estimation.trends import Trend, in_steps
+from qbench.estimation.trends import Trend
 from qbench.files.labels import in_order
 from qbench.model.fitted import Fitted
 from qbench.model.flags import Flag, GroupWarning
@@ -38,7 +38,12 @@ _MOST_DRIFTED = 5  # groups that are listed for their drift; set by hand
 
 
 def page_of(
-    found: GroupEstimates, trend: Trend | None, fitted: Fitted, data: NewData, comparer: Comparer
+    found: GroupEstimates,
+    trend: Trend | None,
+    fitted: Fitted,
+    data: NewData,
+    comparer: Comparer,
+    has_own_labels: bool,
 ) -> "EstimatesPage":
     """Gather all that the page shows. The estimate must have draws."""
     estimate = found.estimate
@@ -92,6 +97,7 @@ def page_of(
         method=fitted.method,
         training_rows=fitted.trained.rows if fitted.trained else None,
         is_pooled=found.is_pooled,
+        has_own_labels=has_own_labels,
     )
 
 
@@ -143,6 +149,18 @@ class ShownStep(NamedTuple):
     after: float
     earliest: str  # the periods between which it could have happened
     latest: str
+
+    @property
+    def is_of_mean(self) -> bool:
+        return self.class_name == MEAN
+
+
+class ShownMovement(NamedTuple):
+    class_name: str
+    first_group: str
+    last_group: str
+    first: float
+    last: float
 
     @property
     def is_of_mean(self) -> bool:
@@ -207,6 +225,7 @@ class EstimatesPage:
     method: str
     training_rows: int | None
     is_pooled: bool
+    has_own_labels: bool  # whether the labels came with the data, as in `estimate`
 
     def html(self) -> str:
         return from_template("estimates.html", page=self, version=__version__)
@@ -270,12 +289,7 @@ class EstimatesPage:
         """The trend's change points, the latest first."""
         if self.trend is None:
             return []
-        names = dict(self.classes)
-        rates = self.trend.rates.shares.copy()
-        class_values = self.comparer.measures.class_values
-        if class_values is not None:
-            names[rates.shape[1] - 1] = MEAN
-            rates[:, -1] = in_steps(rates[:, -1], class_values)
+        names, rates = self.trend.as_shown(self.classes, self.comparer.measures)
         calendar = self.trend.calendar
         points = sorted(self.trend.change_points, key=lambda each: -calendar.times[each.group])
         return [
@@ -287,6 +301,19 @@ class EstimatesPage:
             )
             for point in points
             if point.measure in names
+        ]
+
+    @property
+    def movements(self) -> list[ShownMovement]:
+        """The rates that end clearly above or below their start."""
+        if self.trend is None:
+            return []
+        names, rates = self.trend.as_shown(self.classes, self.comparer.measures)
+        groups = self._per_group.index
+        return [
+            ShownMovement(names[measure], *groups[[first, last]], *rates[[first, last], measure])
+            for measure, first, last in self.trend.movements
+            if measure in names
         ]
 
     @property

@@ -69,7 +69,11 @@ def shares_plot(
     for ax in axes:
         ax.set(ylim=(0, 1.05 * top or 1), xlim=(-0.5, np.nanmax(places) + 0.5))
     if trend:
-        said = "Points: each period's own share. Line and band: the trend."
+        has_bars = min(map(len, panels.values())) <= _MOST_BARS
+        said = "Points: each period's own share."
+        if has_bars:
+            said += " Bars: its interval."
+        said += "\nLine and band: the underlying rate."
         if trend.change_points:
             said += " Dashes: a change point."
         figure.suptitle(said, fontsize="medium", color="0.35")

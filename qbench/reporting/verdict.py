@@ -62,7 +62,11 @@ class _Writer:
         if ahead and set(ahead) <= set(board.flat_rows(board.main)):
             among = ", of the methods that did not collapse"
             ahead = []
-        sentences = [f"{best} has the least {self.measure}{among}."]
+        where = ""
+        if len(board.blind):  # the sentence on those comes first
+            sets = board.problems.loc[board.main, "set"].nunique()
+            where = "On the other set, " if sets == 1 else f"On the other {sets} sets, "
+        sentences = [f"{where}{best} has the least {self.measure}{among}."]
         for row in behind[:1]:
             sentences.append(f"The next, {self.names[row]}, has {_times(self.leads[row])}.")
         for row in ahead[:1]:

@@ -69,7 +69,9 @@ def test_the_labels_show_a_difference_that_the_judge_hides(cli):
     assert change["changed"] and change["lower"] < in_a - in_b < change["upper"]
     assert (pd.read_csv("rows.csv")["source"] == "audit").sum() == 400
     cli("estimate judge.csv --prediction-column llm --by arm --output page.html")
-    assert "look like a random sample" in Path("page.html").read_text("utf-8")
+    page = Path("page.html").read_text("utf-8")
+    assert "look like a random sample" in page and "came with a label" in page
+    assert "picked at random" not in page and "Drift" not in page
 
 
 def test_a_model_that_only_memorises_its_labels_gains_no_precision():

@@ -173,14 +173,31 @@ def test_merged_classes_and_the_mean_have_trends_of_their_own():
     np.testing.assert_allclose(of_class(table, "(mean)")["rate"], [1.6] * 3 + [2] * 3, atol=1e-3)
 
 
+def test_a_slow_rise_is_told_although_no_day_differs_from_the_last(model, cli):
+    model.save("m")
+    days(np.linspace(0.1, 0.4, 12), 200).to_csv("new.csv", index=False)
+    said = cli("predict m new.csv --by date:day --changes c.csv --trend t.csv --output p.html")
+    page = Path("p.html").read_text("utf-8")
+    assert "clearly rose" in said.err and "no single period differs" in said.err
+    assert "clearly rose" in page and "No single day differs" in page
+    changes = pd.read_csv("c.csv")
+    np.testing.assert_allclose(changes["lower"][::2], -changes["upper"][1::2])
+
+    days([0.2] * 12, 200).to_csv("flat.csv", index=False)
+    assert "From" not in cli("predict m flat.csv --by date:day --trend t.csv").err
+    forgotten = cli("predict m flat.csv --by date:day --changes --trend", status=2)
+    assert "looks like a flag" in forgotten.err and not Path("--trend").exists()
+
+
 def test_the_file_the_page_and_the_plot_show_the_step(model, cli):
     model.save("m")
     days([0.1] * 6 + [0.4] * 6, 200).to_csv("new.csv", index=False)
     said = cli("predict m new.csv --by date:day --trend t.json --output p.html --plot p.png")
-    assert "Change points of the trend: '2024-01-07'." in said.err
     table = pd.DataFrame(json.loads(Path("t.json").read_bytes()))
     pd.testing.assert_frame_equal(table, qbench.trend(model, "new.csv", by="date:day"))
     before, after = of_class(table)["rate"][["2024-01-06", "2024-01-07"]]
+    assert "In 2024-01-07, the rate" in said.err
+    assert f"stepped from {before:.3f} to {after:.3f}." in said.err
     page = Path("p.html").read_text("utf-8")
     assert f"{before:.1%} → {after:.1%}" in page and page.count('<path class="step"') == 1
     headings = [section.partition("<")[0] for section in page.split("<h2>")[1:]]

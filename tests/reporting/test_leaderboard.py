@@ -109,7 +109,7 @@ def test_many_sets_give_a_column_to_each_kind_of_shift_and_the_blind_ones_stand_
     assert "groups- groups- upp- upp- upp- 95% blind MAE groups alone joined held-out" in words
     assert "emq-bcts 1.00* 2.00 4.00 8.00 16.0† 32.0† 5.04 5.04–5.04 1.00*" in words
     assert "design, emq-bcts has the least MAE, and auto has 10.0 times as much" in words
-    assert "auto has the least MAE. The next, emq-bcts, has 5.04" in words
+    assert "other 13 sets, auto has the least MAE. The next, emq-bcts, has 5.04" in words
     board = Leaderboard(made_up(errors).on_sets(["blind/*"]), "mae")
     assert board.labels[board.best(board.main)] == "emq-bcts" and board.blind.empty
 
