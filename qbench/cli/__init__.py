@@ -59,7 +59,6 @@ def _common(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0; 2 for bad usage or input; 1 when a cell, a training or a write failed."""
-    gc.set_threshold(100_000)  # imports make many objects and little garbage
     atexit.register(gc.freeze)  # or the exit would spend half a second collecting garbage
     said: set[str] = set()
 
